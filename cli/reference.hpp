@@ -62,7 +62,7 @@ struct Terms {
 };
 
 inline Terms terms_of(const gemm::Problem& problem) {
-  const auto& [a, b, d, options] = problem;
+  const auto& [a, b, d, options, duty] = problem;
   const auto side = [](int block) { return block == 0 ? 1 : block; };
   const Scale& left = options.scale_a;
   const Scale& right = options.scale_b;

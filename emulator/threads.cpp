@@ -44,6 +44,19 @@ class Threads final : public Unit, public ThreadUnit {
     return mine.result;
   }
 
+  uint32_t maximum(uint32_t value) override {
+    cluster_.as_warp(&value, 0, [](Warp& warp) {
+      uint32_t largest = 0;
+      for (uint32_t lanes = warp.live; lanes != 0; lanes &= lanes - 1) {
+        largest = greater(largest, Cluster::operands_of<uint32_t>(warp, std::countr_zero(lanes)));
+      }
+      for (uint32_t lanes = warp.live; lanes != 0; lanes &= lanes - 1) {
+        Cluster::operands_of<uint32_t>(warp, std::countr_zero(lanes)) = largest;
+      }
+    });
+    return value;
+  }
+
   bool elect() override {
     bool elected = false;
     cluster_.as_warp(&elected, 0, [this](Warp& warp) {

@@ -41,6 +41,8 @@ set_source_files_properties(cache.cpp compiler.cpp gpu_platform.cpp emulator_pla
 set_source_files_properties(aligned_copy.cpp choice.cpp list.cpp matmul.cpp needs.cpp parallel.cpp replace_file.cpp
   tuning.cpp PROPERTIES UNITY_GROUP front)
 set_source_files_properties(conv.cpp conv_planner.cpp convolve.cpp PROPERTIES UNITY_GROUP conv)
+set_source_files_properties(blas.cpp factor.cpp linalg.cpp linalg_check.cpp refine.cpp steps.cpp
+  PROPERTIES UNITY_GROUP linalg)
 # nlohmann-json is slow to optimise, and a tuning file is read once.
 set_source_files_properties(tuning_file.cpp PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O1>)
 # The C interface's files too read the same headers.

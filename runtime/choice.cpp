@@ -2,15 +2,13 @@
 
 #include <algorithm>
 #include <array>
-#include <string_view>
-#include <unordered_map>
-#include <utility>
 
 #include <kukri/gemm/terms.hpp>
 #include <kukri/host/tensor_map.hpp>
 
 #include "runtime/cost_model.hpp"
 #include "runtime/planner.hpp"
+#include "runtime/remembered.hpp"
 #include "runtime/tuning.hpp"
 
 namespace kukri::runtime {
@@ -30,7 +28,7 @@ int traits_of(const AnyConstView& view) {
 }
 
 Signature signature_of(const gemm::Problem& problem, const DeviceInfo& device) {
-  const auto& [a, b, d, options] = problem;
+  const auto& [a, b, d, options, duty] = problem;
   const auto& [capability, sm_count, shared_bytes, l2_bytes, memory_gb_per_s] = device;
   const epilogue::Terms terms = gemm::detail::terms_of(options);
   const epilogue::OperandList operands = gemm::detail::list_operands(terms, options);
@@ -50,7 +48,7 @@ Signature signature_of(const gemm::Problem& problem, const DeviceInfo& device) {
           traits_of(b),
           problem.reads_c() ? traits_of(options.c) : -1,
           traits_of(d),
-          kinds,
+          problem.duty.lower ? -1 - kinds : kinds,
           (4 * static_cast<int>(problem.grouping())) + (options.groups.gather != nullptr ? 2 : 0) +
               (options.groups.scatter != nullptr ? 1 : 0),
           problem.packed()
@@ -88,40 +86,6 @@ ConvSignature signature_of(const conv::Problem& problem, const DeviceInfo& devic
     add(convolution.stride[axis], convolution.padding[axis], convolution.after(axis), convolution.dilation[axis]);
   }
   return signature;
-}
-
-struct HashOfBytes {
-  template <class Key>
-  size_t operator()(const Key& key) const {
-    return std::hash<std::string_view>{}({reinterpret_cast<const char*>(key.data()), sizeof key});
-  }
-};
-
-/// What `decide(answer)` gave this thread for the key, since the tuning last changed.
-template <class Key, class Answer, class Decide>
-Status remembered(const Key& key, Answer& answer, Decide decide) {
-  constexpr size_t kMaxAnswers = (2 << 20) / sizeof(Key);
-  thread_local bool gone = false;  // A call may still come from a destructor that runs after that of the memory.
-  struct Memory {
-    std::unordered_map<Key, Answer, HashOfBytes> answers;
-    uint64_t generation = 0;
-
-    ~Memory() { gone = true; }
-  };
-  if (gone) return decide(answer);
-  thread_local Memory memory;
-  // Read before deciding: if the tuning changes meanwhile, the next call drops this answer.
-  const uint64_t generation = tuning_generation();
-  if (std::exchange(memory.generation, generation) != generation) memory.answers.clear();
-
-  if (const auto known = memory.answers.find(key); known != memory.answers.end()) {
-    answer = known->second;
-    return {};
-  }
-  KUKRI_TRY(decide(answer));
-  if (memory.answers.size() == kMaxAnswers) memory.answers.clear();
-  memory.answers.emplace(key, answer);
-  return {};
 }
 
 Status decide(const gemm::Problem& problem, const DeviceInfo& device, gemm::Config& config) {

@@ -64,6 +64,23 @@ Status compile_once(Slot& slot) {
   return {};
 }
 
+/// A leaf's class, within its folder's namespace `detail`.
+std::string class_of(const Leaf& leaf) {
+  std::string arguments = fmt::format("kukri::DataType::{}", name_of(leaf.type));
+  if (leaf.kind == Leaf::Kind::copy) arguments += fmt::format(", kukri::DataType::{}", name_of(leaf.from));
+  for (const int number : {leaf.size, leaf.rows, leaf.blocks}) {
+    if (number != 0) arguments += fmt::format(", {}", number);
+  }
+  return fmt::format("{}<{}>", leaf.names().body, arguments);
+}
+
+Source source_of(const Leaf& leaf) {
+  const Leaf::Names names = leaf.names();
+  return {fmt::format("#include <kukri/{0}/{1}.hpp>\nusing Body = kukri::{0}::detail::{2};\n", names.folder,
+                      names.header, class_of(leaf)),
+          {fmt::format("kukri::{}::detail::{}", names.folder, names.params)}};
+}
+
 /// The kernels that copy operands. Each has a header, a class, and parameters of that name with "Params" after it.
 struct Copier {
   const char* folder;
@@ -86,6 +103,7 @@ const Copier* copier_of(Job job) {
 
 arch::Launch launch_of(const Instance& instance) {
   if (const Copier* const copier = copier_of(instance.job)) return copier->launch;
+  if (instance.job == Job::leaf) return instance.leaf.launch();
   if (instance.job == Job::direct) return conv::detail::DirectParams::kLaunch;
   return instance.job == Job::slice_sum ? gemm::detail::SliceSumParams::kLaunch
                                         : gemm::detail::launch_of(instance.spec);
@@ -114,6 +132,7 @@ Source source_of(const Instance& instance) {
                         copier->header, copier->name),
             {fmt::format("kukri::{}::detail::{}Params", copier->folder, copier->name)}};
   }
+  if (instance.job == Job::leaf) return source_of(instance.leaf);
   const auto [folder, header, name, params] = product_of(instance);
   Source source{
       fmt::format(R"(#include <kukri/epilogue/formula.hpp>
@@ -132,6 +151,7 @@ using Body = kukri::{0}::detail::{6}<kukri::gemm::Spec{7}, Functor>;
 
 std::string description(const Instance& instance) {
   if (const Copier* const copier = copier_of(instance.job)) return fmt::format("the kernel that {}", copier->purpose);
+  if (instance.job == Job::leaf) return "the kernel " + class_of(instance.leaf);
   const gemm::Spec& spec = instance.spec;
   epilogue::Terms others = instance.terms;
   const epilogue::Declared c = std::exchange(others.c, {});
@@ -141,7 +161,8 @@ std::string description(const Instance& instance) {
                   others == epilogue::Terms{} ? "" : " with " + initializer(others),
                   instance.expression.empty() ? "" : " and options.epilogue");
   if (instance.job == Job::slice_sum) return "the kernel that adds up slices for " + outputs;
-  const char* const ungrouped = spec.unfolds ? " in a convolution" : "";
+  const char* const masked = spec.lower ? " in a triangle" : "";
+  const char* const ungrouped = spec.unfolds ? " in a convolution" : masked;
   const char* const grouped = spec.grouping != Grouping::none ? " in groups" : ungrouped;
   return fmt::format("the kernel {} for A {}, B {}, {}{}", initializer(spec.config), label(spec.a),
                      spec.packed.bits != 0 ? fmt::format("int{}", spec.packed.bits) : label(spec.b), outputs,

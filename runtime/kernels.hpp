@@ -9,11 +9,12 @@
 #include <kukri/host/device.hpp>
 #include <kukri/host/status.hpp>
 
+#include "runtime/leaf.hpp"
 #include "runtime/platform.hpp"
 
 namespace kukri::runtime {
 
-enum class Job : uint8_t { gemm, slice_sum, repack, relayout, expand, rearrange, list, direct };
+enum class Job : uint8_t { gemm, slice_sum, repack, relayout, expand, rearrange, list, direct, leaf };
 
 /// One instantiation of a kernel. What its job does not depend on is left at the default.
 struct Instance {
@@ -22,6 +23,7 @@ struct Instance {
   DataType formula_type = DataType::f32;
   std::string expression{};  ///< From expression_source().
   Job job = Job::gemm;
+  Leaf leaf{};
 
   bool operator==(const Instance&) const = default;
 };

@@ -18,10 +18,7 @@ using gemm::Problem;
 using gemm::detail::ListParams;
 
 Status check_settings_only(const Options& options) {
-  if (options.alpha.is(1) && gemm::detail::terms_of(options) == epilogue::Terms{} && !options.c.present() &&
-      options.epilogue.text == nullptr && options.groups.kind == Grouping::none && options.packing.format.bits == 0) {
-    return {};
-  }
+  if (gemm::detail::has_only_settings(options)) return {};
   return Status::error(StatusCode::invalid_argument,
                        "options has a term of the formula, groups or packing: for a list it may set only precision, "
                        "batch_invariant, max_sms, workspace and stream, and each problem has its alpha, beta and c");
@@ -46,7 +43,7 @@ Geometry lines_of(const AnyConstView& view) { return order_of(view) == Order::ro
 bool may_share(const Problem& problem, const DeviceInfo& device) {
   constexpr int64_t kSide = 64;
   constexpr int64_t kMaxDepth = 4096;
-  const auto& [a, b, d, options] = problem;
+  const auto& [a, b, d, options, duty] = problem;
   const auto plain = [](const AnyConstView& view) {
     const Geometry lines = lines_of(view);
     return view.pointers == nullptr && !(view.conjugate && is_complex(view.type)) &&
@@ -160,7 +157,7 @@ class ListPlan {
     const gemm::Config& config = kind.instance.spec.config;
     for (size_t i = 0; i < ListParams::kCapacity && first + i < kind.members.size(); ++i) {
       const Problem problem = at(kind.members[first + i]);
-      const auto& [a, b, d, options] = problem;
+      const auto& [a, b, d, options, duty] = problem;
       const auto constants = gemm::detail::constants_of(options, problem.formula_type(), problem.depth() == 0);
       params.tiles += gemm::detail::Division(problem, config, info_).tiles;
       params.products[i] = {listed_matrix(a),

@@ -39,7 +39,7 @@ Status read_tuning(const char* path, std::shared_ptr<const Tuning>& tuning) {
 }
 
 bool allows(const gemm::Problem& problem, const gemm::Config& config, const DeviceInfo& device) {
-  const auto& [a, b, d, options] = problem;
+  const auto& [a, b, d, options, duty] = problem;
   // Entries are measured on strided batches and with the whole GPU.
   if (a.pointers != nullptr || b.pointers != nullptr || d.pointers != nullptr) return false;
   if (usable_sms(device, options.max_sms) < device.sm_count) return false;
@@ -78,7 +78,7 @@ Status current_tuning(std::shared_ptr<const Tuning>& tuning) {
 uint64_t tuning_generation() { return generation; }
 
 TuningKey tuning_key(const gemm::Problem& problem, const DeviceInfo& device) {
-  const auto& [a, b, d, options] = problem;
+  const auto& [a, b, d, options, duty] = problem;
   const auto operand = [](const AnyConstView& view) { return gemm::Operand{view.type, order_of(view)}; };
   return {.capability = device.capability,
           .sm_count = device.sm_count,
@@ -99,6 +99,7 @@ TuningKey tuning_key(const gemm::Problem& problem, const DeviceInfo& device) {
 }
 
 std::optional<Tuned> find_tuned(const TuningTable& table, const gemm::Problem& problem, const DeviceInfo& device) {
+  if (problem.duty.lower) return std::nullopt;  // What is fastest for all of D says little about half.
   const auto entry = table.find(tuning_key(problem, device));
   if (entry == table.end() || !allows(problem, entry->second.config, device)) return std::nullopt;
   return entry->second;

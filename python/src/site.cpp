@@ -40,6 +40,13 @@ class LendingDevice final : public Device {
     return inner_.launch(kernel, blocks, arguments, stream);
   }
   Status synchronize(cudaStream_t stream) override { return inner_.synchronize(stream); }
+  Status open_urgent_stream(cudaStream_t& stream) override { return inner_.open_urgent_stream(stream); }
+  void close_stream(cudaStream_t stream) override { inner_.close_stream(stream); }
+  Status order(cudaStream_t earlier, cudaStream_t later) override { return inner_.order(earlier, later); }
+  bool is_capturing(cudaStream_t stream) override { return inner_.is_capturing(stream); }
+  Status fetch(void* to, const void* from, size_t bytes, cudaStream_t stream) override {
+    return inner_.fetch(to, from, bytes, stream);
+  }
 
  private:
   Device& inner_;

@@ -33,6 +33,10 @@ KUKRI_DEVICE float rcp_approx(float x) {
   return result;
 }
 
+/// 1 / sqrt(x), within two units in the last place. It takes subnormal numbers too.
+KUKRI_DEVICE float rsqrt(float x) { return ::rsqrtf(x); }
+KUKRI_DEVICE double rsqrt(double x) { return ::rsqrt(x); }
+
 /// Nibble i of `selector` picks byte i of the result: 0 to 3 from `a`, 4 to 7 from `b`. With 8 added, that byte's top
 /// bit fills all eight.
 KUKRI_DEVICE uint32_t prmt(uint32_t a, uint32_t b, uint32_t selector) {

@@ -28,6 +28,17 @@ KUKRI_DEVICE T shfl_xor_sync(T value, int mask) {
   return __shfl_xor_sync(~0U, value, mask);
 }
 
+/// The largest of the lanes' values. Before sm_80 it takes five shuffles.
+KUKRI_DEVICE uint32_t redux_max_sync(uint32_t value) {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("redux.sync.max.u32 %0, %0, 0xffffffff;" : "+r"(value));
+#else
+  KUKRI_UNROLL
+  for (int mask = 16; mask > 0; mask >>= 1) value = greater(value, shfl_xor_sync(value, mask));
+#endif
+  return value;
+}
+
 /// True in one lane of the warp, the same one every time. Unlike a test of the lane number, it lets the compiler
 /// keep the operands of TMA in uniform registers.
 KUKRI_DEVICE bool elect_sync() {

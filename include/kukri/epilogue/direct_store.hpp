@@ -34,6 +34,7 @@ class DirectStore {
   /// One element inside D. `right` is the second sum for a gated functor.
   template <class Sum>
   KUKRI_DEVICE void store(MatrixCoord place, Sum left, Sum right = {}) {
+    if (!signature.mask.keeps(place)) return;
     if constexpr (signature.renumbers) {
       place[0] = caller_.renumbered(place.row());
       if (place.row() < 0) return;
@@ -66,16 +67,19 @@ class DirectStore {
     const Patch patch = warp_patch.from(Mma::coord(tile::lane_index(), 0));
     select(patch.batch);
     const bool aligned = d_.aligned && reinterpret_cast<uint64_t>(matrix_) % 16 == 0;
-    if (order == Order::row_major && aligned && MatrixCoord(Mma::kRows, Mma::kCols) <= warp_patch.extent) {
+    if (order == Order::row_major && aligned && MatrixCoord(Mma::kRows, Mma::kCols) <= warp_patch.extent &&
+        signature.mask.keeps_all(warp_patch.origin, Mma::kRows, Mma::kCols)) {
       store_runs<Mma>(sums, patch.origin);
-      return;
-    }
-    KUKRI_UNROLL
-    for (int i = 0; i < kCount; ++i) {
-      const MatrixCoord at = Mma::coord(0, i);
-      const auto left = Mma::sum(sums[0], i);
-      const auto right = Mma::sum(sums[kHalves - 1], i);
-      if (at < patch.extent) store(patch.origin + at, left, right);
+    } else if constexpr (signature.operands.count > 0 && !signature.scatters && !signature.renumbers) {
+      store_batches<Mma>(sums, patch);
+    } else {
+      KUKRI_UNROLL
+      for (int i = 0; i < kCount; ++i) {
+        const MatrixCoord at = Mma::coord(0, i);
+        const auto left = Mma::sum(sums[0], i);
+        const auto right = Mma::sum(sums[kHalves - 1], i);
+        if (at < patch.extent) store(patch.origin + at, left, right);
+      }
     }
   }
 
@@ -119,6 +123,32 @@ class DirectStore {
       } else {
         KUKRI_UNROLL
         for (int i = 0; i < kBatch; i += kRun) arch::st_global(place_of(start + i), runs[i / kRun]);
+      }
+    }
+  }
+
+  /// The same where some of a lane's results fall outside D or its mask.
+  template <class Mma>
+  KUKRI_DEVICE void store_batches(const typename Mma::Sums (&sums)[kHalves], const Patch& patch) {
+    constexpr int kCount = Mma::kRows * Mma::kCols / arch::kWarpThreads;
+    constexpr int kBatch = lesser(kCount, sizeof(Element) <= 8 ? 16 : 4);
+    const auto counts = [&](MatrixCoord at) { return at < patch.extent && signature.mask.keeps(patch.origin + at); };
+    KUKRI_UNROLL
+    for (int start = 0; start < kCount; start += kBatch) {
+      Stored<Element> results[kBatch] = {};
+      KUKRI_UNROLL
+      for (int i = 0; i < kBatch; ++i) {
+        const MatrixCoord at = Mma::coord(0, start + i);
+        const auto left = Mma::sum(sums[0], start + i);
+        const auto right = Mma::sum(sums[kHalves - 1], start + i);
+        if (counts(at))
+          results[i] = bit_cast<Stored<Element>>(Element(results_of<1>(patch.origin + at, &left, &right)[0]));
+      }
+      KUKRI_UNROLL
+      for (int i = 0; i < kBatch; ++i) {
+        const MatrixCoord at = Mma::coord(0, start + i);
+        if (counts(at))
+          matrix_[d_.view.offset(patch.origin.row() + at.row(), patch.origin.column() + at.column())] = results[i];
       }
     }
   }

@@ -4,23 +4,11 @@
 #include <kukri/epilogue/activations.hpp>
 #include <kukri/epilogue/functor.hpp>
 #include <kukri/epilogue/terms.hpp>
+#include <kukri/numeric/field.hpp>
 
 namespace kukri::epilogue::detail {
 
-/// x * y + z. It names its fused operations, so that no two kernels contract it differently. Integers wrap.
-template <class T>
-KUKRI_DEVICE T multiply_add(T x, T y, T z) {
-  if constexpr (kIsComplex<T>) {
-    return {multiply_add(-x.im, y.im, multiply_add(x.re, y.re, z.re)),
-            multiply_add(x.im, y.re, multiply_add(x.re, y.im, z.im))};
-  } else if constexpr (kukri::detail::kSame<T, int32_t>) {
-    return static_cast<T>((static_cast<uint32_t>(x) * static_cast<uint32_t>(y)) + static_cast<uint32_t>(z));
-  } else if constexpr (kukri::detail::kSame<T, float>) {
-    return fmaf(x, y, z);
-  } else {
-    return fma(x, y, z);
-  }
-}
+using kukri::detail::fused_add;
 
 /// `Custom` is an Expression as the runtime wraps it: `Custom::apply(x, at)`. Its operands follow those of the terms.
 template <Terms terms, DataType type, class Custom = void>
@@ -65,10 +53,10 @@ struct Formula : Constants {
     const Real product = kHas<Term::alpha> && first == Real{0} ? Real{0} : convert<Real>(sum);
 
     // Adding -0 changes no number, so without a bias the compiler leaves a plain product.
-    Real x = multiply_add(factor, product, value<Term::bias>(at, -Real{0}));
+    Real x = fused_add(factor, product, value<Term::bias>(at, -Real{0}));
     if constexpr (kHas<Term::c>) {
       const Real second = value<Term::beta>(at, beta.as<Real>());
-      x = kHas<Term::beta> && second == Real{0} ? x : multiply_add(second, value<Term::c>(at, {}), x);
+      x = kHas<Term::beta> && second == Real{0} ? x : fused_add(second, value<Term::c>(at, {}), x);
     }
     if constexpr (kHas<Term::pre_activation>) get<Term::pre_activation>(at).put(x);
     return x;

@@ -88,7 +88,8 @@ class Outbox {
     const MatrixCoord start = patch_.origin + corner;
     const arch::TensorPosition at{start[kRowMajor ? 1 : 0], start[kRowMajor ? 0 : 1],
                                   shape.grouped && output_.view.batch_count == 1 ? 0 : patch_.batch};
-    const bool cut = shape.grouped && (patch_.extent - corner)[kRowMajor ? 0 : 1] < shape.buffer().outer;
+    const bool cut = (shape.grouped && (patch_.extent - corner)[kRowMajor ? 0 : 1] < shape.buffer().outer) ||
+                     !shape.mask.keeps_all(start, 16, kChunkCols);
     if (shape.grouped && output_.aligned && (patch_.extent - corner)[kRowMajor ? 1 : 0] >= shape.buffer().inner) {
       store_vectors(buffer, start, patch_.extent - corner);
     } else if (cut || (!shape.tma_only && at.inner > output_.last_tma_start)) {
@@ -190,7 +191,10 @@ class Outbox {
         }
         KUKRI_UNROLL
         for (int j = 0; j < staged.inner / kLanes; ++j) {
-          if (line + (i * kLines) < lines && along + (j * kLanes) < length)
+          const int down = line + (i * kLines);
+          const int across = along + (j * kLanes);
+          if (down < lines && across < length &&
+              shape.mask.keeps(start + (kRowMajor ? MatrixCoord(down, across) : MatrixCoord(across, down))))
             to[int64_t{j} * kLanes * d.col_stride] = held[i][j];
         }
       }

@@ -9,6 +9,18 @@
 
 namespace kukri::epilogue {
 
+/// Which elements of D are written.
+struct Mask {
+  int side = 0;  ///< 1 for the lower triangle, -1 for the upper, and 0 for all.
+
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr bool keeps(MatrixCoord place) const {
+    return side * (place.row() - place.column()) >= 0;
+  }
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr bool keeps_all(MatrixCoord origin, int rows, int cols) const {
+    return side * (origin.row() - origin.column()) >= (side > 0 ? cols - 1 : -side * (rows - 1));
+  }
+};
+
 /// How a warp's results leave: in chunks of 16 rows, each through one of the warp's own buffers in shared memory.
 struct OutputTile {
   DataType type = DataType::bf16;
@@ -19,6 +31,7 @@ struct OutputTile {
   int held = 0;           ///< How many of the last chunks wait in registers, to be sent later.
   bool tma_only = false;  ///< Leaves out the predicated stores, for a D that tma_stores_all() of.
   bool grouped = false;   ///< A Patch may end at any line, and the lines after it belong to another.
+  Mask mask{};
 
   /// The widest power of two that fits in a strip and in 128 bytes.
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr int chunk_cols() const {
@@ -69,6 +82,7 @@ struct Signature {
   /// tile, and D, the operands and the functor all go by those.
   bool renumbers = false;
   bool side_by_side = false;  ///< The batches are runs of columns of what the functor sees as one matrix.
+  Mask mask{};
 
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr OperandList declared() const {
     return swap ? operands.transposed() : operands;

@@ -16,11 +16,20 @@ inline Extent extent_of(const Problem& problem, const Config& config) {
 
 inline int blocks_in(const Extent& cluster) { return cluster.m * cluster.n * cluster.k; }
 
+inline int64_t count_tiles(const Problem& problem, const Config& config) {
+  const Extent extent = extent_of(problem, config);
+  const auto batches = static_cast<int>(problem.d.batch_count);
+  const int64_t all = TileOrder::count_tiles(extent, batches, config);
+  return problem.duty.lower && all <= kMaxExtent ? Staircase(extent, config, 1).count() * batches : all;
+}
+
 /// Whether a possible Config can divide this checked problem as its options ask.
 inline Status check_division(const Problem& problem, const Config& config, const DeviceInfo& device) {
   const Options& options = problem.options;
-  if (TileOrder::count_tiles(extent_of(problem, config), static_cast<int>(problem.d.batch_count), config) >
-      kMaxExtent) {
+  if (problem.duty.lower && !Staircase::suits(config)) {
+    return Status::error(StatusCode::unsupported, "for a triangle, one side of a cluster's tile must divide the other");
+  }
+  if (count_tiles(problem, config) > kMaxExtent) {
     return Status::error(StatusCode::unsupported, "D has more than %ld tiles: split the call", kMaxExtent);
   }
   if (options.max_sms > 0 && usable_sms(device, options.max_sms) < blocks_in(config.cluster)) {
@@ -48,16 +57,18 @@ struct Division {
   int steps;
   Tail tail;
   size_t workspace_bytes;
+  bool yields;
 
   /// Under Grouping::rows these describe one group with all the rows. check_division() has passed, and D is not empty.
   Division(const Problem& problem, const Config& config, const DeviceInfo& device)
       : extent(extent_of(problem, config)),
         batches(static_cast<int>(problem.d.batch_count)),
         wave(greater(usable_sms(device, problem.options.max_sms) / blocks_in(config.cluster), 1)),
-        tiles(static_cast<int>(TileOrder::count_tiles(extent, batches, config))),
+        tiles(static_cast<int>(count_tiles(problem, config))),
         steps(ceil_div(extent.k, config.tile.k)),
         tail(tiles, steps, wave, config.slices),
-        workspace_bytes(sizeof(float) * config.tile.m * config.tile.n * blocks_in(config.cluster) * tail.slots()) {}
+        workspace_bytes(sizeof(float) * config.tile.m * config.tile.n * blocks_in(config.cluster) * tail.slots()),
+        yields(problem.duty.yields) {}
 };
 
 }  // namespace kukri::gemm::detail

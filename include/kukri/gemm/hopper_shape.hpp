@@ -42,6 +42,7 @@ struct HopperShape {
     d = {spec.d.type, spec.d.order, strips / readers, config.tile.n};
     d.tma_only = spec.whole_lines;
     d.grouped = spec.grouping == Grouping::rows || spec.renumbers;
+    d.mask = spec.mask();
     const bool exchanges = config.cluster.k > 1;  // Results then leave, and operands come, without shared memory.
     if (exchanges) {
       d.buffers = 0;

@@ -20,7 +20,7 @@ KUKRI_HOST_DEVICE constexpr Role scales_along_k(Declared scale, bool starts_bloc
 
 /// The warps that would gather also load block scales, and they neither round nor split f32. See tile::GatherLoader.
 inline bool gathers_in_kernel(const Problem& problem, const Spec& spec) {
-  const auto& [a, b, d, options] = problem;
+  const auto& [a, b, d, options, duty] = problem;
   if (options.groups.gather == nullptr || options.packing.permutation != nullptr || problem.depth() == 0) return false;
   // It slows a kernel that is bound by arithmetic by a tenth or so. One copy costs less, if B is wide enough.
   if (b.cols > 4096 && options.groups.rows > 64 * b.batch_count) return false;
@@ -31,14 +31,15 @@ inline bool gathers_in_kernel(const Problem& problem, const Spec& spec) {
 
 /// For the formula in the problem's options.
 inline Spec spec_of(const Problem& problem, const Config& config) {
-  const auto& [a, b, d, options] = problem;
+  const auto& [a, b, d, options, duty] = problem;
   const Terms terms = terms_of(options);
   Spec spec{.config = config,
             .a = {a.type, order_of(a), scales_along_k(terms.scale_a, problem.grouping() != Grouping::rows)},
             .b = {b.type, order_of(b), scales_along_k(terms.scale_b, !problem.gated() || d.cols % 128 == 0)},
             .d = {d.type, order_of(d)},
             .gated = problem.gated(),
-            .operands = list_operands(terms, options)};
+            .operands = list_operands(terms, options),
+            .lower = problem.duty.lower};
   const bool hopper = config.backend == Backend::hopper;
   spec.grouping = problem.groups_rows() ? Grouping::rows : problem.grouping();
   // Copies in the workspace have K along their lines.

@@ -33,7 +33,8 @@ struct Params {
 /// This block's scheduler.
 template <Spec spec>
 KUKRI_HOST_DEVICE auto scheduler_for(const Params& params, int block, int blocks) {
-  const Scheduler<spec.config> tiles(params.tiles, params.tail, block, blocks);
+  const Scheduler<spec.config, spec.config.backend == Backend::hopper, spec.mask()> tiles(params.tiles, params.tail,
+                                                                                          block, blocks);
   if constexpr (spec.grouping == Grouping::none) {
     return tiles;
   } else if constexpr (spec.grouping == Grouping::depth) {
@@ -50,7 +51,8 @@ KUKRI_HOST_DEVICE constexpr Spec slice_sum_spec(const Spec& spec) {
           .d = {spec.d.type},
           .operands = spec.operands,
           .unfolds = spec.unfolds,
-          .renumbers = spec.renumbers};
+          .renumbers = spec.renumbers,
+          .lower = spec.lower};
 }
 
 /// For the kernel that adds up the tail's slices.

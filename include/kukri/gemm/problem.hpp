@@ -6,12 +6,22 @@
 #include <kukri/host/options.hpp>
 
 namespace kukri::gemm {
+namespace detail {
+
+/// What the BLAS routines and the solvers ask of a product, beyond what kukri::matmul can.
+struct Duty {
+  bool lower = false;   ///< Only the elements of D on and under its diagonal count. D is no wider than it is tall.
+  bool yields = false;  ///< No block stays for a second tile, so that a more urgent stream's kernels find room.
+};
+
+}  // namespace detail
 
 struct Problem {
   AnyConstView a;
   AnyConstView b;
   AnyView d;
   Options options;
+  detail::Duty duty{};
 
   /// The K that is summed over. A zero alpha leaves nothing to sum, so A and B are not read.
   [[nodiscard]] int64_t depth() const { return options.alpha.is(0) ? 0 : a.cols; }

@@ -56,12 +56,13 @@ struct Queue {
     const bool hopper = config.backend == Backend::hopper;
     const bool limited = options.max_sms > 0 || (hopper && division.tail.tiles() > 0);
     const int wave = limited ? lesser(resident, division.wave) : resident;
-    params.tiles = TileOrder(division.extent, division.batches, config, wave);
+    params.tiles = spec.lower ? TileOrder::lower(division.extent, division.batches, config, wave)
+                              : TileOrder(division.extent, division.batches, config, wave);
     params.tail = division.tail;
     params.invites_next = options.max_sms == 0;
     // Only the kernel knows how many tiles groups of rows have.
     int clusters = spec.grouping == Grouping::rows ? wave : params.tail.first_tile() + params.tail.shares();
-    if (hopper || limited) clusters = lesser(clusters, wave);
+    if ((hopper || limited) && !division.yields) clusters = lesser(clusters, wave);
     KUKRI_TRY(add(*kernels.gemm, int64_t{clusters} * kernels.gemm->launch.cluster, &params));
     if (params.tail.tiles() == 0) return {};
     SliceSumParams sum{params.d, config, params.tiles, params.tail, params.slots, params.invites_next};

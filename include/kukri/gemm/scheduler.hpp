@@ -5,6 +5,7 @@
 #include <kukri/core/integers.hpp>
 #include <kukri/epilogue/output.hpp>
 #include <kukri/gemm/config.hpp>
+#include <kukri/gemm/staircase.hpp>
 
 namespace kukri::gemm::detail {
 
@@ -50,6 +51,15 @@ class TileOrder {
     narrow_band_ = Divisor(across - (last_band_ * band));
   }
 
+  /// The same for only those tiles that reach the caller's lower triangle.
+  static KUKRI_HOST_DEVICE TileOrder lower(Extent problem, int batches, const Config& config, int wave) {
+    TileOrder order(problem, batches, config, wave);
+    order.stairs_ = Staircase(problem, config, wave);
+    order.per_batch_ = Divisor(static_cast<int>(order.stairs_.count()));
+    order.count_ = order.per_batch_.value() * batches;
+    return order;
+  }
+
   static KUKRI_HOST_DEVICE int64_t count_tiles(Extent problem, int batches, const Config& config) {
     const int64_t each = int64_t{ceil_div(problem.m, config.tile.m * config.cluster.m)} *
                          ceil_div(problem.n, config.tile.n * config.cluster.n);
@@ -60,16 +70,13 @@ class TileOrder {
   [[nodiscard]] KUKRI_HOST_DEVICE int steps() const { return steps_; }
 
   /// The part of tile `index` that falls to the cluster's block `rank`. Ranks run along m first.
+  template <epilogue::Mask mask = epilogue::Mask{}>
   [[nodiscard]] KUKRI_HOST_DEVICE Work work(int index, Extent tile, Extent cluster, int rank) const {
     const int in_batch = per_batch_.remainder(index);
-    const int band = per_band_.quotient(in_batch);
-    const int in_band = per_band_.remainder(in_batch);
-    const Divisor width = band == last_band_ ? narrow_band_ : band_;
-    const int across = (band * band_.value()) + width.remainder(in_band);
-    const int along = (band & 1) == 0 ? width.quotient(in_band) : length_ - 1 - width.quotient(in_band);
-
-    const int64_t row = int64_t{((cuts_rows_ ? across : along) * cluster.m) + (rank % cluster.m)} * tile.m;
-    const int64_t col = int64_t{((cuts_rows_ ? along : across) * cluster.n) + (rank / cluster.m)} * tile.n;
+    MatrixCoord place = mask.side == 0 ? in_bands(in_batch) : stairs_.place(in_batch);
+    if constexpr (mask.side < 0) place = {place.column(), place.row()};
+    const int64_t row = int64_t{(place.row() * cluster.m) + (rank % cluster.m)} * tile.m;
+    const int64_t col = int64_t{(place.column() * cluster.n) + (rank / cluster.m)} * tile.n;
     return {.batch = per_batch_.quotient(index),
             .origin = {static_cast<int>(row), static_cast<int>(col)},
             .extent = {static_cast<int>(rows_ - row), static_cast<int>(cols_ - col)},
@@ -79,6 +86,15 @@ class TileOrder {
   }
 
  private:
+  [[nodiscard]] KUKRI_HOST_DEVICE MatrixCoord in_bands(int index) const {
+    const int band = per_band_.quotient(index);
+    const int in_band = per_band_.remainder(index);
+    const Divisor width = band == last_band_ ? narrow_band_ : band_;
+    const int across = (band * band_.value()) + width.remainder(in_band);
+    const int along = (band & 1) == 0 ? width.quotient(in_band) : length_ - 1 - width.quotient(in_band);
+    return {cuts_rows_ ? across : along, cuts_rows_ ? along : across};
+  }
+
   int rows_ = 0;
   int cols_ = 0;
   int steps_ = 0;
@@ -90,6 +106,7 @@ class TileOrder {
   Divisor per_band_;
   Divisor band_;  ///< Tiles across a band, and across the last one.
   Divisor narrow_band_;
+  Staircase stairs_;
 };
 
 /// The last tiles, too few for a wave, whose steps are laid end to end and cut into even shares. Each part of a share
@@ -145,7 +162,7 @@ class Tail {
 
 /// Deals out to the clusters in turn first the whole tiles, and then the shares of the tail. Nobody waits for another
 /// cluster, so any number may be resident.
-template <Config config, bool has_tail = config.backend == Backend::hopper>
+template <Config config, bool has_tail = config.backend == Backend::hopper, epilogue::Mask mask = epilogue::Mask{}>
 class Scheduler {
  public:
   KUKRI_HOST_DEVICE Scheduler(const TileOrder& order, const Tail& tail, int block, int blocks)
@@ -166,7 +183,7 @@ class Scheduler {
     const int position = tail_.begin(share) + taken_;
     const int tile = tail_.steps().quotient(position);
     const int left = tail_.begin(share + 1) - position;
-    Work work = order_.work(tail_.first_tile() + tile, config.tile, config.cluster, rank_);
+    Work work = order_.work<mask>(tail_.first_tile() + tile, config.tile, config.cluster, rank_);
     work.first_step = tail_.steps().remainder(position);
     work.steps = lesser(left, work.steps - work.first_step);
     work.slot = ((tile + share) * static_cast<int>(kBlocks)) + rank_;
@@ -180,7 +197,7 @@ class Scheduler {
 
   KUKRI_HOST_DEVICE Work whole_tile() {
     constexpr int kSlices = config.cluster.k;
-    Work work = order_.work(static_cast<int>(index_), config.tile, config.cluster, kSlices > 1 ? 0 : rank_);
+    Work work = order_.work<mask>(static_cast<int>(index_), config.tile, config.cluster, kSlices > 1 ? 0 : rank_);
     index_ += stride_;
     if constexpr (kSlices > 1) {
       const int begin = rank_ * order_.steps() / kSlices;

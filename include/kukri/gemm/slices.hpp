@@ -77,7 +77,8 @@ struct SliceSum {
       const unsigned unit = job % units;
       const auto rank = static_cast<int>(job / units % blocks);
       const auto tile = static_cast<int>(job / units / blocks);
-      const Work work = params.tiles.work(params.tail.first_tile() + tile, config.tile, config.cluster, rank);
+      const Work work =
+          params.tiles.work<spec.mask()>(params.tail.first_tile() + tile, config.tile, config.cluster, rank);
       if (static_cast<int>(16 * (unit / (config.tile.n / 8))) >= work.extent.row()) continue;
       const int first = params.tail.first_slot(tile);
       const int slices = params.tail.last_slot(tile) + 1 - first;

@@ -37,6 +37,7 @@ struct Spec {
   bool gathers = false;                ///< The kernel itself follows Groups::gather, where others read a copy.
   bool unfolds = false;                ///< It is a convolution's: A is unfolded images, and the batches are groups.
   bool renumbers = false;              ///< See epilogue::Signature.
+  bool lower = false;                  ///< See detail::Duty.
 
   bool operator==(const Spec&) const = default;
 
@@ -76,13 +77,15 @@ struct Spec {
 
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr int halves() const { return gated ? 2 : 1; }
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr int binding_count() const { return operands.count * halves(); }
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr epilogue::Mask mask() const { return {lower ? (config.swap ? -1 : 1) : 0}; }
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr epilogue::Signature signature() const {
     return {config.swap ? operands.transposed() : operands,
             halves(),
             config.swap,
             grouping == Grouping::rows,
             renumbers,
-            unfolds};
+            unfolds,
+            mask()};
   }
   /// The kernel's B has been split into high and low parts in the workspace.
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr bool splits_b() const {

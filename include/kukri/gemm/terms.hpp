@@ -58,6 +58,12 @@ inline Terms terms_of(const Options& options) {
   return terms;
 }
 
+/// Whether the options say only how to run.
+inline bool has_only_settings(const Options& options) {
+  return options.alpha.is(1) && terms_of(options) == Terms{} && !options.c.present() &&
+         options.epilogue.text == nullptr && options.groups.kind == Grouping::none && options.packing.format.bits == 0;
+}
+
 inline const char* name_of(Term term) {
   constexpr const char* kNames[] = {"options.alpha", "options.scale_a",        "options.scale_b", "options.beta",   "C",
                                     "options.bias",  "options.pre_activation", "options.amax",    "options.scale_d"};

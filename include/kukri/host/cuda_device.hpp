@@ -114,6 +114,34 @@ class CudaDevice final : public Device {
     return to_status(cudaStreamSynchronize(stream), "finish the stream's work");
   }
 
+  Status open_urgent_stream(cudaStream_t& stream) override {
+    constexpr int kPriority = -100;  // CUDA takes it for the highest that there is.
+    const AllowedInCapture allowed;
+    return to_status(cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking, kPriority), "make a stream");
+  }
+  void close_stream(cudaStream_t stream) override {
+    const AllowedInCapture allowed;
+    static_cast<void>(to_status(cudaStreamDestroy(stream), "destroy a stream"));
+  }
+  Status order(cudaStream_t earlier, cudaStream_t later) override {
+    cudaEvent_t event = nullptr;
+    KUKRI_TRY(to_status(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "make an event"));
+    cudaError_t error = cudaEventRecord(event, earlier);
+    if (error == cudaSuccess) error = cudaStreamWaitEvent(later, event, 0);
+    static_cast<void>(cudaEventDestroy(event));
+    return to_status(error, "make one stream wait for another");
+  }
+  bool is_capturing(cudaStream_t stream) override {
+    cudaStreamCaptureStatus state = cudaStreamCaptureStatusNone;
+    return !to_status(cudaStreamIsCapturing(stream, &state), "ask about a stream").ok() ||
+           state != cudaStreamCaptureStatusNone;
+  }
+  Status fetch(void* to, const void* from, size_t bytes, cudaStream_t stream) override {
+    const AllowedInCapture allowed;
+    KUKRI_TRY(to_status(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToHost, stream), "copy memory"));
+    return synchronize(stream);
+  }
+
  private:
   /// What is looked up or made once for each GPU.
   struct Gpu {

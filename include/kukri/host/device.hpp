@@ -115,6 +115,20 @@ class Device {
   virtual Status launch(const Kernel& kernel, int blocks, void** arguments, cudaStream_t stream) = 0;
   /// Waits for the stream's work, and reports what went wrong in it.
   virtual Status synchronize(cudaStream_t stream) = 0;
+
+  // The defaults of these too suit a device whose launches return only when they have finished.
+
+  /// A stream whose blocks go ahead of other streams'. It may be closed while it has work.
+  virtual Status open_urgent_stream(cudaStream_t& /*stream*/) { return {}; }
+  virtual void close_stream(cudaStream_t /*stream*/) {}
+  /// What `later` gets from now on waits for what `earlier` has now.
+  virtual Status order(cudaStream_t /*earlier*/, cudaStream_t /*later*/) { return {}; }
+  /// Whether the stream's work goes into a graph, so that nobody may wait for it.
+  virtual bool is_capturing(cudaStream_t /*stream*/) { return false; }
+  /// Copies to the host after this stream's work alone, and returns when done.
+  virtual Status fetch(void* to, const void* from, size_t bytes, cudaStream_t /*stream*/) {
+    return copy(to, from, bytes);
+  }
 };
 
 }  // namespace kukri

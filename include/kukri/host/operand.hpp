@@ -16,11 +16,11 @@ inline Status check_geometry(const char* name, const Geometry& view) {
                        view.cols, view.batch_count, kMaxExtent);
 }
 
-inline Status check_batches(const char* name, const Geometry& input, const Geometry& d) {
+inline Status check_batches(const char* name, const Geometry& input, const Geometry& d, const char* output = "D") {
   if (input.batch_count == d.batch_count || input.batch_count == 1) return {};
   return Status::error(StatusCode::invalid_argument,
-                       "%s has a batch count of %ld: it needs D's %ld, or 1 to share one matrix", name,
-                       input.batch_count, d.batch_count);
+                       "%s has a batch count of %ld: it needs %s's %ld, or 1 to share one matrix", name,
+                       input.batch_count, output, d.batch_count);
 }
 
 inline Status check_pointer(const char* name, const AnyConstView& view) {

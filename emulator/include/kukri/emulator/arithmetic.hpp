@@ -40,6 +40,9 @@ inline float rcp_approx(float x) {
   return flushed(1 / flushed(x));
 }
 
+inline float rsqrt(float x) { return 1 / sqrtf(x); }
+inline double rsqrt(double x) { return 1 / sqrt(x); }
+
 inline uint32_t prmt(uint32_t a, uint32_t b, uint32_t selector) {
   const uint64_t bytes = (uint64_t{b} << 32) | a;
   uint32_t result = 0;

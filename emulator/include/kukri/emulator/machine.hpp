@@ -46,6 +46,7 @@ struct Wgmma {
 
 struct ThreadUnit {
   virtual uint64_t shuffle(uint64_t value, int lane) = 0;
+  virtual uint32_t maximum(uint32_t value) = 0;
   virtual bool elect() = 0;
   virtual void sync_warp() = 0;
   virtual void sync_block() = 0;

@@ -23,6 +23,9 @@ template <class T>
 T shfl_xor_sync(T value, int mask, Site site = Site::current()) {
   return shfl_sync(value, thread_index() ^ mask, site);
 }
+inline uint32_t redux_max_sync(uint32_t value, Site site = Site::current()) {
+  return issue(__func__, site).threads->maximum(value);
+}
 
 inline bool elect_sync(Site site = Site::current()) { return issue(__func__, site, 90).threads->elect(); }
 

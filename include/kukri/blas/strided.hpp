@@ -1,0 +1,94 @@
+// What the small kernels of the BLAS routines and the solvers share: a matrix of any strides, and a loop over jobs.
+#pragma once
+
+#include <kukri/arch.hpp>
+#include <kukri/core/view.hpp>
+#include <kukri/numeric/field.hpp>
+
+namespace kukri::blas::detail {
+
+using kukri::detail::fused_add;
+using kukri::detail::Inverse;
+using kukri::detail::magnitude;
+using kukri::detail::real_part;
+using kukri::detail::RealOf;
+
+/// One matrix of a view. Values are those that the view shows, after any conjugation.
+template <class T>
+class Strided {
+ public:
+  template <class Void>
+  KUKRI_DEVICE Strided(const ErasedView<Void>& view, int64_t batch)
+      : data_(static_cast<T*>(const_cast<void*>(view.matrix(batch)))),
+        row_stride_(view.row_stride),
+        col_stride_(view.col_stride),
+        conjugate_(view.conjugate) {}
+
+  /// Whether neighbouring lanes do better to go down a column than along a row.
+  [[nodiscard]] KUKRI_DEVICE bool by_columns() const {
+    return greater(row_stride_, -row_stride_) <= greater(col_stride_, -col_stride_);
+  }
+
+  [[nodiscard]] KUKRI_DEVICE T load(int64_t row, int64_t col) const { return seen(arch::ld_global<T>(at(row, col))); }
+  KUKRI_DEVICE void store(int64_t row, int64_t col, T value) const { arch::st_global(at(row, col), seen(value)); }
+
+  /// The matrix that starts at this element.
+  [[nodiscard]] KUKRI_DEVICE Strided from(int64_t row, int64_t col) const { return moved_to(at(row, col)); }
+  [[nodiscard]] KUKRI_DEVICE Strided shifted(int64_t elements) const { return moved_to(data_ + elements); }
+
+ private:
+  [[nodiscard]] KUKRI_DEVICE T* at(int64_t row, int64_t col) const {
+    return data_ + (row * row_stride_) + (col * col_stride_);
+  }
+  [[nodiscard]] KUKRI_DEVICE Strided moved_to(T* data) const {
+    Strided moved = *this;
+    moved.data_ = data;
+    return moved;
+  }
+  [[nodiscard]] KUKRI_DEVICE T seen(T value) const { return conjugate_ ? conjugate(value) : value; }
+
+  T* data_;
+  int64_t row_stride_;
+  int64_t col_stride_;
+  bool conjugate_;
+};
+
+/// `count` elements from a multiple of 16 bytes on, in as few loads as there can be.
+template <class T, int count>
+KUKRI_DEVICE void load_line(T (&line)[count], arch::SharedAddress address, int first = 0) {
+  constexpr int kRun = lesser<int>(count, 16 / sizeof(T));
+  KUKRI_UNROLL
+  for (int i = 0; i < count; i += kRun) {
+    if (i + kRun <= first) continue;
+    const auto run = arch::ld_shared<Fragment<T, kRun>>(address + (i * sizeof(T)));
+    KUKRI_UNROLL
+    for (int j = 0; j < kRun; ++j) line[i + j] = run[j];
+  }
+}
+
+template <class T, int count>
+KUKRI_DEVICE void store_line(arch::SharedAddress address, const T (&line)[count]) {
+  constexpr int kRun = lesser<int>(count, 16 / sizeof(T));
+  KUKRI_UNROLL
+  for (int i = 0; i < count; i += kRun) {
+    Fragment<T, kRun> run;
+    KUKRI_UNROLL
+    for (int j = 0; j < kRun; ++j) run[j] = line[i + j];
+    arch::st_shared(address + (i * sizeof(T)), run);
+  }
+}
+
+/// Calls `work(job)` for this block's jobs, once the kernel ahead has finished. Only then may the next one start, so
+/// that a chain of small kernels does not fill the GPU with blocks that wait.
+template <class Params, class Work>
+KUKRI_DEVICE void for_each_job(const Params& params, Work work) {
+  const int64_t jobs = params.jobs();
+  arch::griddepcontrol_wait();
+  if (params.invites_next) arch::griddepcontrol_launch_dependents();
+  for (int64_t job = arch::block_index(); job < jobs; job += arch::block_count()) {
+    if (job != arch::block_index()) arch::sync_block();
+    work(job);
+  }
+}
+
+}  // namespace kukri::blas::detail

@@ -1,0 +1,81 @@
+// Arithmetic that reads the same for real and complex numbers.
+#pragma once
+
+#include <kukri/arch.hpp>
+#include <kukri/core/bits.hpp>
+#include <kukri/core/complex.hpp>
+
+namespace kukri::detail {
+
+/// x * y + z. It names its fused operations, so that no two kernels contract it differently. Integers wrap.
+template <class T>
+KUKRI_DEVICE T fused_add(T x, T y, T z) {
+  if constexpr (kIsComplex<T>) {
+    return {fused_add(-x.im, y.im, fused_add(x.re, y.re, z.re)), fused_add(x.im, y.re, fused_add(x.re, y.im, z.im))};
+  } else if constexpr (kSame<T, int32_t>) {
+    return static_cast<T>((static_cast<uint32_t>(x) * static_cast<uint32_t>(y)) + static_cast<uint32_t>(z));
+  } else if constexpr (kSame<T, float>) {
+    return fmaf(x, y, z);
+  } else {
+    return fma(x, y, z);
+  }
+}
+
+template <class T>
+KUKRI_DEVICE auto real_part(T x) {
+  if constexpr (kIsComplex<T>) {
+    return x.re;
+  } else {
+    return x;
+  }
+}
+
+template <class T>
+using RealOf = Conditional<kOneOf<T, float, Complex<float>>, float, double>;
+
+/// For a complex number it is |re| + |im|, by which LAPACK chooses pivots.
+template <class T>
+KUKRI_DEVICE RealOf<T> magnitude(T x) {
+  if constexpr (kIsComplex<T>) {
+    return magnitude(x.re) + magnitude(x.im);
+  } else if constexpr (kSame<T, float>) {
+    return fabsf(x);
+  } else {
+    return fabs(x);
+  }
+}
+
+template <class Real>
+KUKRI_DEVICE Real square_root(Real x) {
+  if constexpr (kSame<Real, float>) {
+    return sqrtf(x);
+  } else {
+    return sqrt(x);
+  }
+}
+
+/// Divides many numbers by one. The reciprocal of a subnormal number may overflow, so it comes in two factors.
+template <class T>
+struct Inverse {
+  using Real = RealOf<T>;
+
+  Real boost;
+  T rest;
+
+  static KUKRI_DEVICE Inverse of(T x) {
+    constexpr Real kTiny = kSame<Real, float> ? 0x1p-120 : 0x1p-1000;
+    const Real boost = magnitude(x) < kTiny ? Real{0x1p64} : Real{1};
+    x = x * boost;
+    if constexpr (kIsComplex<T>) {
+      const Real scale = 1 / greater(magnitude(x.re), magnitude(x.im));  // Keeps the squares in range.
+      x = x * scale;
+      return {boost, conjugate(x) * (scale / fused_add(x.re, x.re, x.im * x.im))};
+    } else {
+      return {boost, 1 / x};
+    }
+  }
+
+  [[nodiscard]] KUKRI_DEVICE T times(T x) const { return x * boost * rest; }
+};
+
+}  // namespace kukri::detail

@@ -1,0 +1,90 @@
+// What launches tell the solvers' own kernels.
+#pragma once
+
+#include <kukri/arch/types.hpp>
+#include <kukri/core/view.hpp>
+
+namespace kukri::solver::detail {
+
+/// Factors a panel of each matrix in a batch: for Cholesky a square on the diagonal, and for LU all the rows from
+/// there down.
+struct PanelParams {
+  AnyView a;
+  int origin = 0;             ///< The panel's first row and column in the whole matrix.
+  int32_t* info = nullptr;    ///< The first panel writes it, and a later one only in place of a 0.
+  int32_t* pivots = nullptr;  ///< Those of the whole first matrix.
+  int64_t pivots_stride = 0;
+  bool invites_next = true;
+
+  [[nodiscard]] KUKRI_HOST_DEVICE int64_t jobs() const { return a.batch_count; }
+
+  /// `failure` counts the panel's columns from 1, and is 0 if there was none.
+  KUKRI_HOST_DEVICE void report(int64_t batch, int failure) const {
+    if (origin == 0 || (failure != 0 && info[batch] == 0)) info[batch] = failure == 0 ? 0 : origin + failure;
+  }
+};
+
+/// Of the kernel that factors a square of up to `order` rows, which is 32, 64 or 128.
+struct CholeskyShape {
+  DataType type;
+  int order;
+
+  /// The threads form a square of this side.
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr int side() const { return order <= 32 ? 8 : 16; }
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr arch::Launch launch() const {
+    return {.threads = side() * side(), .shared_bytes = 3 * order * size_of(type), .starts_early = true};
+  }
+};
+
+/// Of the kernel that factors a panel of up to kMaxColumns by LU.
+struct LuShape {
+  static constexpr int kMaxColumns = 128;
+  static constexpr int kMaxRows = 16;
+  static constexpr int kCluster = 8;
+
+  DataType type;
+  int threads;
+  int rows;    ///< For each thread.
+  int blocks;  ///< 1, or kCluster with 256 threads.
+
+  /// The columns that it keeps in registers.
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr int width() const { return lesser(16, 512 / (rows * size_of(type))); }
+  /// A candidate for the pivot: 16 bytes about it, and its row.
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr int record_bytes() const { return 16 + (width() * size_of(type)); }
+  /// Shared memory holds two mbarriers; twice over, the candidates of the warps and of the blocks; the chosen ones;
+  /// and their rows of U.
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr int offset_of_u() const {
+    return 16 + (((4 * kCluster) + width()) * record_bytes());
+  }
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr arch::Launch launch() const {
+    return {.target = blocks > 1 ? arch::Target::sm_90a : arch::Target::sm_70,
+            .threads = threads,
+            .shared_bytes = offset_of_u() + (kMaxColumns * width() * size_of(type)),
+            .cluster = blocks,
+            .starts_early = true};
+  }
+};
+
+/// Of the kernel that factors one column, however long.
+inline constexpr arch::Launch kLuColumnLaunch{.threads = 1024, .shared_bytes = (1024 + 32) * 16, .starts_early = true};
+
+/// Swaps row i of A with row pivots[i] - 1 - origin, for each i under `count` in turn. A pivot outside A swaps nothing.
+struct SwapParams {
+  static constexpr int kChunk = 128;  ///< Swaps that are made at once.
+  static constexpr int kColumns = 8;
+  static constexpr arch::Launch kLaunch{
+      .threads = 2 * kChunk, .shared_bytes = 20 * kChunk, .blocks_per_sm = 3, .starts_early = true};
+
+  AnyView a;
+  const int32_t* pivots = nullptr;
+  int64_t pivots_stride = 0;
+  int count = 0;
+  int origin = 0;
+  bool backwards = false;  ///< The last comes first.
+  bool invites_next = true;
+
+  [[nodiscard]] KUKRI_HOST_DEVICE int64_t strips() const { return ceil_div<int64_t>(a.cols, kColumns); }
+  [[nodiscard]] KUKRI_HOST_DEVICE int64_t jobs() const { return strips() * a.batch_count; }
+};
+
+}  // namespace kukri::solver::detail

@@ -1,0 +1,113 @@
+// How the threads of a block or a cluster agree on a pivot, and all come to see its row.
+#pragma once
+
+#include <kukri/blas/strided.hpp>
+#include <kukri/solver/params.hpp>
+#include <kukri/tile/warpgroup.hpp>
+
+namespace kukri::solver::detail {
+
+/// A row that may be the pivot's. The larger key wins, and of equal ones the lesser position, as in LAPACK.
+struct alignas(16) Candidate {
+  static constexpr int kNowhere = 0x7fffffff;
+
+  uint64_t key = 0;         ///< The bits of its element's magnitude, which order a NaN above all numbers.
+  int position = kNowhere;  ///< Where the swaps so far would have put the row.
+  int row = 0;              ///< Where it still is.
+
+  template <class T>
+  static KUKRI_DEVICE Candidate of(T element, int position, int row) {
+    return {to_bits(kukri::detail::magnitude(element)), position, row};
+  }
+  [[nodiscard]] KUKRI_DEVICE bool beats(const Candidate& other) const {
+    return key > other.key || (key == other.key && position < other.position);
+  }
+};
+
+/// A record is a Candidate and then its row's elements. Each warp puts its best in shared memory, and each block sends
+/// the best of those to all the others. Two sets of places are used in turn, so one barrier a column keeps them safe.
+template <DataType type, int threads, int rows, int blocks>
+class PivotSearch {
+  static constexpr LuShape kShape{type, threads, rows, blocks};
+  static constexpr int kRecordBytes = kShape.record_bytes();
+  static constexpr int kWidth = kShape.width();
+  static constexpr int kWarps = threads / arch::kWarpThreads;
+  static constexpr int kPlaces = LuShape::kCluster;
+  static_assert(blocks == 1 || blocks == kWarps, "each warp writes to one block");
+  using Piece = Fragment<uint32_t, 4>;
+
+ public:
+  KUKRI_DEVICE PivotSearch() {
+    if constexpr (blocks > 1) {
+      if (arch::thread_index() == 0) {
+        arch::mbarrier_init(arch::shared_memory(), 1);
+        arch::mbarrier_init(arch::shared_memory() + 8, 1);
+        arch::fence_mbarrier_init();
+      }
+      arch::sync_warp();
+      arch::barrier_cluster_arrive_relaxed();
+      arch::barrier_cluster_wait();
+    }
+  }
+
+  static KUKRI_DEVICE arch::SharedAddress elements_of(arch::SharedAddress record) { return record + sizeof(Candidate); }
+  /// The record that won as number `column`. Others see it after a barrier.
+  static KUKRI_DEVICE arch::SharedAddress chosen(int column) { return record((4 * kPlaces) + column); }
+
+  /// All threads call it, and get the address of the winning record. `write(address)` stores the row of `mine`.
+  template <class Write>
+  KUKRI_DEVICE arch::SharedAddress find(const Candidate& mine, int column, Write write) {
+    const int warp = arch::thread_index() >> 5;
+    const int lane = tile::lane_index();
+    const int first = (turn_ & 1) * kPlaces;
+    if (lane == best_lane(mine)) {
+      arch::st_shared(record(first + warp), mine);
+      write(elements_of(record(first + warp)));
+    }
+    arch::sync_block();
+    arch::SharedAddress best = best_record<kWarps>(first);
+    const bool carries = 16 * lane < kRecordBytes;
+    if constexpr (blocks > 1) {
+      const arch::SharedAddress barrier = arch::shared_memory() + (8 * (turn_ & 1));
+      if (carries) {
+        arch::st_async(arch::mapa(record((2 * kPlaces) + first + arch::cluster_rank()) + (16 * lane), warp),
+                       arch::ld_shared<Piece>(best + (16 * lane)), arch::mapa(barrier, warp));
+      }
+      if (arch::thread_index() == 0) arch::mbarrier_arrive_expect_tx(barrier, blocks * kRecordBytes);
+      arch::mbarrier_wait(barrier, (turn_ >> 1) & 1);
+      best = best_record<blocks>((2 * kPlaces) + first);
+    }
+    if (warp == kWarps - 1 && carries) {
+      arch::st_shared(chosen(column) + (16 * lane), arch::ld_shared<Piece>(best + (16 * lane)));
+    }
+    turn_ = (turn_ + 1) & 3;
+    return best;
+  }
+
+ private:
+  static KUKRI_DEVICE arch::SharedAddress record(int index) {
+    return arch::shared_memory() + 16 + (index * kRecordBytes);
+  }
+
+  static KUKRI_DEVICE int best_lane(const Candidate& mine) {
+    bool leads = true;
+    KUKRI_UNROLL
+    for (int shift = (8 * static_cast<int>(sizeof(kukri::detail::RealOf<ElementOf<type>>))) - 32; shift >= 0;
+         shift -= 32) {
+      const auto word = static_cast<uint32_t>(mine.key >> shift);
+      leads &= word == arch::redux_max_sync(leads ? word : 0);
+    }
+    const uint32_t order = (static_cast<uint32_t>(mine.position) << 5) | tile::lane_index();
+    return static_cast<int>(~arch::redux_max_sync(leads ? ~order : 0) & 31);
+  }
+
+  template <int count>
+  static KUKRI_DEVICE arch::SharedAddress best_record(int first) {
+    if constexpr (count == 1) return record(first);
+    return record(first + best_lane(arch::ld_shared<Candidate>(record(first + (tile::lane_index() & (count - 1))))));
+  }
+
+  int turn_ = 0;
+};
+
+}  // namespace kukri::solver::detail
