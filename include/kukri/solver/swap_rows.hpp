@@ -64,19 +64,21 @@ class SwapRows {
 
   static KUKRI_DEVICE void move(const blas::detail::Strided<T>& a, int cols) {
     const int thread = arch::thread_index();
-    const auto each = [&](auto use) {
-      KUKRI_UNROLL
-      for (int i = 0; i < kColumns; ++i) {
-        const int index = a.by_columns() ? thread : (thread / kColumns) + (i * kLaunch.threads / kColumns);
-        const int col = a.by_columns() ? i : thread % kColumns;
-        const auto move = arch::ld_shared<Move>(move_of(index));
-        if (move.from != move.to && col < cols) use(i, move, col);
-      }
+    const auto col = [&](int i) { return a.by_columns() ? i : thread % kColumns; };
+    const auto move = [&](int i) {
+      const int index = a.by_columns() ? thread : (thread / kColumns) + (i * kLaunch.threads / kColumns);
+      return col(i) < cols ? arch::ld_shared<Move>(move_of(index)) : Move{};
     };
     T held[kColumns] = {};
-    each([&](int i, Move move, int col) { held[i] = a.load(move.from, col); });
+    KUKRI_UNROLL
+    for (int i = 0; i < kColumns; ++i) {
+      if (const Move mine = move(i); mine.from != mine.to) held[i] = a.load(mine.from, col(i));
+    }
     arch::sync_block();
-    each([&](int i, Move move, int col) { a.store(move.to, col, held[i]); });
+    KUKRI_UNROLL
+    for (int i = 0; i < kColumns; ++i) {
+      if (const Move mine = move(i); mine.from != mine.to) a.store(mine.to, col(i), held[i]);
+    }
   }
 };
 
