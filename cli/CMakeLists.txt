@@ -2,16 +2,18 @@
 kukri_optimise_less(-O0)
 
 add_library(kukri_cli_internal STATIC
-  autotune.cpp bench.cpp case.cpp case_file.cpp case_text.cpp check.cpp compile.cpp config_text.cpp conv_peer.cpp
-  conv_plan.cpp conv_shape.cpp conv_text.cpp csv.cpp cudnn_library.cpp explain.cpp flags.cpp
+  autotune.cpp bench.cpp blas_peer.cpp case.cpp case_file.cpp case_text.cpp check.cpp compile.cpp config_text.cpp
+  conv_peer.cpp conv_plan.cpp conv_shape.cpp conv_text.cpp csv.cpp cudnn_library.cpp explain.cpp flags.cpp
   host_check.cpp info.cpp inputs.cpp kernels.cu layout.cpp layout_catalog.cpp layout_picture.cpp operands.cpp peer.cpp
-  plan.cpp profile.cpp report.cpp target.cpp text.cpp timing.cpp tolerance.cpp tune.cpp)
+  plan.cpp profile.cpp report.cpp routine_bench.cpp routine_check.cpp routine_inputs.cpp routine_operands.cpp
+  routine_peer.cpp routine_plan.cpp routine_shape.cpp routine_text.cpp shared_library.cpp site.cpp solver_peer.cpp
+  target.cpp text.cpp timing.cpp tolerance.cpp tune.cpp)
 target_link_libraries(kukri_cli_internal
-  PUBLIC kukri_runtime_internal CUDA::cublasLt fmt::fmt
+  PUBLIC kukri_runtime_internal CUDA::cublas CUDA::cublasLt fmt::fmt
   PRIVATE kukri_warnings CLI11::CLI11 ${CMAKE_DL_LIBS})
 kukri_precompile(kukri_cli_internal fmt/format.h cuda_runtime_api.h)
-# The reference product on the host is the exception.
-set_source_files_properties(host_check.cpp PROPERTIES
+# The references on the host are the exception.
+set_source_files_properties(host_check.cpp routine_check.cpp PROPERTIES
   COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O1>
   SKIP_PRECOMPILE_HEADERS ON)
 # The runtime compiles for whichever GPU it finds, so the tool's own kernels carry PTX that any GPU can run.

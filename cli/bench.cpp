@@ -11,11 +11,8 @@
 
 namespace kukri::cli {
 
-Bench::Bench(size_t bytes) : memory_(cuda_device(), bytes), peer_library_(open_peer_library()) {
-  cudaStream_t stream = nullptr;
-  require(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "create a stream");
-  stream_.reset(stream);
-}
+Bench::Bench(size_t bytes)
+    : memory_(cuda_device(), bytes), stream_(create_stream()), peer_library_(open_peer_library()) {}
 
 Bench::Contender Bench::enter(const Call& call, const Case& gemm, const Operands& operands, Tolerance tolerance) const {
   if (const Status status = call(0); !status.ok()) {

@@ -44,7 +44,7 @@ class Bench {
   std::vector<Contender> enter_peers(Job& job, const Operands& operands, int most) const;
 
   testing::Buffer memory_;
-  Owned<cudaStream_t, cudaStreamDestroy> stream_;
+  Stream stream_;
   PeerLibrary peer_library_;
 };
 

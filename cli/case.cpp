@@ -56,9 +56,10 @@ DataType bias_type(const Case& gemm) {
   return is_fp8(d) || (is_fp8(gemm.a.type) && d == DataType::f32) ? DataType::bf16 : d;
 }
 
-double tflops(const Case& gemm, double seconds) {
-  if (gemm.conv) return 2e-12 * gemm.conv->products() / seconds;
-  return (is_complex(gemm.a.type) ? 8e-12 : 2e-12) * gemm.m * gemm.n * gemm.k * gemm.batch_count / seconds;
+double operations_of(const Case& gemm) {
+  if (gemm.conv) return 2 * gemm.conv->products();
+  const double real = gemm.routine ? gemm.routine->operations() : 2.0 * gemm.m * gemm.n * gemm.k;
+  return (is_complex(gemm.a.type) ? 4 : 1) * real * gemm.batch_count;
 }
 
 }  // namespace kukri::cli

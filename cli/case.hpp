@@ -1,4 +1,4 @@
-// One GEMM to measure, which may be the implicit one of a convolution.
+// One thing to measure: a GEMM, the implicit one of a convolution, or a BLAS routine or solver.
 #pragma once
 
 #include <optional>
@@ -9,6 +9,7 @@
 #include <kukri/core/view.hpp>
 
 #include "cli/conv_shape.hpp"
+#include "cli/routine_shape.hpp"
 
 namespace kukri::cli {
 
@@ -40,8 +41,8 @@ struct Weights {
 };
 
 /// What a case races against: cuBLASLt on the same case with plain weights, or kukri::matmul on plain_of() it. A
-/// convolution has the last two.
-enum class PeerKind : uint8_t { cublaslt, plain, cudnn, none };
+/// convolution has cuDNN or none. A routine has none, or the vendor's: cuBLAS or cuSOLVER.
+enum class PeerKind : uint8_t { cublaslt, plain, cudnn, none, vendor };
 
 /// All matrices are packed, and every batch has its own. Batches and groups share the scales and the bias.
 struct Case {
@@ -65,10 +66,19 @@ struct Case {
   bool quick = false;  ///< See pace_of().
   /// Takes the place of the sizes and the orders. A convolution has no C, scales, packed weights or grouped rows.
   std::optional<ConvShape> conv{};
-  int64_t workspace_bytes = 0;  ///< The most that a convolution's kernels need, once they are planned.
+  /// Takes the place of the sizes. A routine has no C apart from D, and no scales, epilogue, weights or groups.
+  std::optional<RoutineShape> routine{};
+  int64_t workspace_bytes = 0;  ///< The most that the kernels of either need, once they are planned.
 
   bool operator==(const Case&) const = default;
 };
+
+enum class Kind : uint8_t { gemm, convolution, routine };
+
+inline Kind kind_of(const Case& gemm) {
+  if (gemm.routine) return Kind::routine;
+  return gemm.conv ? Kind::convolution : Kind::gemm;
+}
 
 /// A case as flags or a file's row give it. What they leave out follows from the rest.
 struct Draft {
@@ -110,6 +120,8 @@ struct Pace {
 inline Pace pace_of(const Case& gemm) { return gemm.quick ? Pace{3e-4, 32} : Pace{}; }
 
 /// A complex product and sum count as 8 operations.
-double tflops(const Case& gemm, double seconds);
+double operations_of(const Case& gemm);
+
+inline double tflops(const Case& gemm, double seconds) { return 1e-12 * operations_of(gemm) / seconds; }
 
 }  // namespace kukri::cli

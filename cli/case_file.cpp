@@ -9,6 +9,7 @@
 #include "cli/conv_text.hpp"
 #include "cli/csv.hpp"
 #include "cli/error.hpp"
+#include "cli/routine_text.hpp"
 #include "cli/text.hpp"
 
 namespace kukri::cli {
@@ -22,6 +23,7 @@ constexpr std::string_view kSparseColumns[] = {"scales", "precision", "output", 
                                                "groups", "weights",   "group_size", "zero_points"};
 constexpr std::string_view kSizes[] = {"m", "n", "k"};
 constexpr std::string_view kConvSizes[] = {"images", "channels", "size", "filters", "filter_size"};
+constexpr std::string_view kRoutineNeeds[] = {"operation", "n"};
 constexpr std::string_view kLayouts[] = {"rc", "rr", "cr", "cc"};
 
 template <class Range>
@@ -58,12 +60,18 @@ void set_field(Draft& draft, std::string_view column, const std::string& word) {
   if (column == "precision") gemm.precision = parse_precision(word);
 }
 
-/// A file is one of convolutions if its header has a column that only those have.
-bool holds_convolutions(const std::vector<std::string>& header) {
-  return std::ranges::any_of(
-             header,
-             [](const std::string& name) { return contains(conv_columns(), name) && !contains(kColumns, name); }) &&
-         !contains(header, "m");
+/// A file holds GEMMs unless its header has a column that they lack.
+Kind kind_of_file(const std::vector<std::string>& header) {
+  if (contains(header, "n") && contains(header, "operation")) return Kind::routine;
+  const auto is_for_convolutions = [](const auto& name) {
+    return contains(conv_columns(), name) && !contains(kColumns, name);
+  };
+  return std::ranges::any_of(header, is_for_convolutions) && !contains(header, "m") ? Kind::convolution : Kind::gemm;
+}
+
+bool may_be_empty(const std::string& column, Kind kind) {
+  if (kind == Kind::gemm) return contains(kSparseColumns, column);
+  return column != "suite" && !(kind == Kind::routine ? contains(kRoutineNeeds, column) : contains(kConvSizes, column));
 }
 
 template <class Columns, class Required>
@@ -82,16 +90,14 @@ void check_header(const std::vector<std::string>& header, const Columns& columns
 using Row = std::vector<std::pair<std::string, std::string>>;
 
 /// Spreadsheets add empty columns, so a field needs a name only if it holds something.
-Row named_fields(std::vector<std::string> header, std::vector<std::string> fields, bool convolution) {
+Row named_fields(std::vector<std::string> header, std::vector<std::string> fields, Kind kind) {
   header.resize(std::max(header.size(), fields.size()));
   fields.resize(header.size());
   Row row;
   for (size_t index = 0; index < header.size(); ++index) {
     const std::string& column = header[index];
     const std::string& word = fields[index];
-    const bool sparse =
-        convolution ? column != "suite" && !contains(kConvSizes, column) : contains(kSparseColumns, column);
-    if (word.empty() && (column.empty() || sparse)) continue;
+    if (word.empty() && (column.empty() || may_be_empty(column, kind))) continue;
     if (column.empty()) fail("field {}, '{}', has no name in the header", index + 1, word);
     if (word.empty()) fail("column '{}' has no value", column);
     row.emplace_back(column, word);
@@ -118,6 +124,13 @@ std::vector<Case> parse_convolutions(const Row& row, int dimensions) {
   return cases;
 }
 
+Case parse_routine_row(const Row& row) {
+  const std::string& name = std::ranges::find(row, "operation", &Row::value_type::first)->second;
+  RoutineDraft draft(within("column 'operation'", [&] { return parse_routine(name); }));
+  for (const auto& [column, word] : row) within(fmt::format("column '{}'", column), [&] { draft.set(column, word); });
+  return draft.completed();
+}
+
 Case parse_gemm(const Row& row) {
   Draft draft;
   std::optional<Precision> precision;
@@ -139,7 +152,7 @@ std::vector<Case> parse_cases(std::string_view text) { return parse_cases_in(tex
 
 std::vector<Case> parse_cases_in(std::string_view text, int dimensions) {
   std::vector<std::string> header;
-  bool convolutions = false;
+  Kind kind = Kind::gemm;
   std::vector<Case> cases;
   for (CsvRow& row : parse_csv(text)) {
     for (std::string& field : row.fields) field = normalized(field);
@@ -147,17 +160,20 @@ std::vector<Case> parse_cases_in(std::string_view text, int dimensions) {
     within(fmt::format("line {}", row.line), [&] {
       if (header.empty()) {
         header = row.fields;
-        convolutions = holds_convolutions(header);
-        convolutions ? check_header(header, conv_columns(), kConvSizes) : check_header(header, kColumns, kSizes);
-      } else if (convolutions) {
-        std::ranges::copy(parse_convolutions(named_fields(header, row.fields, true), dimensions),
-                          std::back_inserter(cases));
-      } else {
-        cases.push_back(parse_gemm(named_fields(header, row.fields, false)));
+        kind = kind_of_file(header);
+        if (kind == Kind::gemm) check_header(header, kColumns, kSizes);
+        if (kind == Kind::convolution) check_header(header, conv_columns(), kConvSizes);
+        if (kind == Kind::routine) check_header(header, routine_columns(), kRoutineNeeds);
+        return;
       }
+      const Row fields = named_fields(header, row.fields, kind);
+      if (kind == Kind::gemm) cases.push_back(parse_gemm(fields));
+      if (kind == Kind::convolution)
+        std::ranges::copy(parse_convolutions(fields, dimensions), std::back_inserter(cases));
+      if (kind == Kind::routine) cases.push_back(parse_routine_row(fields));
     });
   }
-  if (cases.empty() && convolutions) fail("there are no cases: write a row for each under the header");
+  if (cases.empty() && kind != Kind::gemm) fail("there are no cases: write a row for each under the header");
   if (cases.empty()) fail("there are no cases: write the header {} and a row for each", fmt::join(kColumns, ","));
   return cases;
 }

@@ -1,4 +1,4 @@
-// Lists of cases in CSV files, such as bench/gemm.csv and bench/conv.csv.
+// Lists of cases in CSV files, such as those in bench/.
 #pragma once
 
 #include <string>
@@ -9,8 +9,8 @@
 
 namespace kukri::cli {
 
-/// Throws with the line and the cause if the text is not a list of one case or more. They are all GEMMs or all
-/// convolutions.
+/// Throws with the line and the cause if the text is not a list of one case or more. They are all GEMMs, all
+/// convolutions or all routines.
 std::vector<Case> parse_cases(std::string_view text);
 
 /// The same, where a convolution that names no operation has this many spatial dimensions and not 2.

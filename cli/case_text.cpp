@@ -8,6 +8,7 @@
 #include "cli/conv_text.hpp"
 #include "cli/error.hpp"
 #include "cli/names.hpp"
+#include "cli/routine_text.hpp"
 #include "cli/text.hpp"
 #include "runtime/source.hpp"
 
@@ -24,6 +25,7 @@ constexpr Name<Scales> kScales[] = {
     {"none", Scales::none}, {"tensor", Scales::tensor}, {"row", Scales::row}, {"block", Scales::block}};
 constexpr Name<PeerKind> kPeers[] = {{"cublaslt", PeerKind::cublaslt}, {"plain", PeerKind::plain}};
 constexpr Name<PeerKind> kConvPeers[] = {{"cudnn", PeerKind::cudnn}, {"none", PeerKind::none}};
+constexpr Name<PeerKind> kRoutinePeers[] = {{"vendor", PeerKind::vendor}, {"none", PeerKind::none}};
 constexpr Name<int> kWeightBits[] = {{"none", 0}, {"int4", 4}, {"int8", 8}};
 constexpr Name<int> kGroupSizes[] = {{"32", 32}, {"64", 64}, {"128", 128}, {"0", 0}};
 constexpr Name<Activation> kActivations[] = {
@@ -51,7 +53,10 @@ bool named_by_precision(const Case& gemm) {
 std::string label(const Operand& operand) { return runtime::label({operand.type, operand.order}); }
 const char* label(const Weights& weights) { return name_in(kWeightBits, weights.bits); }
 const char* label(Scales scales) { return name_in(kScales, scales); }
-const char* label(PeerKind peer) { return name_in(peer < PeerKind::cudnn ? kPeers : kConvPeers, peer); }
+const char* label(PeerKind peer) {
+  if (peer == PeerKind::vendor) return name_in(kRoutinePeers, peer);
+  return name_in(peer < PeerKind::cudnn ? kPeers : kConvPeers, peer);
+}
 
 std::string label(const Epilogue& epilogue) {
   std::vector<std::string_view> terms;
@@ -74,6 +79,7 @@ std::string label_of_precision(const Case& gemm) {
 
 std::string label(const Case& gemm) {
   if (gemm.conv) return conv_label(gemm);
+  if (gemm.routine) return routine_label(gemm);
   std::string text = fmt::format("{}x{}x{} {} {}{}{}", gemm.m, gemm.n, gemm.k, label_of_types(gemm),
                                  letter(gemm.a.order), letter(gemm.b.order), label_of_precision(gemm));
   if (gemm.batch_count != 1) text += fmt::format(" batch={}", gemm.batch_count);
@@ -96,6 +102,7 @@ Precision parse_precision(std::string_view word) { return value_named(kPrecision
 Scales parse_scales(std::string_view word) { return value_named(kScales, word); }
 PeerKind parse_peer(std::string_view word) { return value_named(kPeers, word); }
 PeerKind parse_conv_peer(std::string_view word) { return value_named(kConvPeers, word); }
+PeerKind parse_routine_peer(std::string_view word) { return value_named(kRoutinePeers, word); }
 int parse_weight_bits(std::string_view word) { return value_named(kWeightBits, word); }
 int parse_group_size(std::string_view word) { return value_named(kGroupSizes, word); }
 
@@ -109,6 +116,13 @@ void set_dtype(Draft& draft, const std::string& word) {
   if (types.size() > 2) fail("'{}' is not a type, or two such as e4m3*e5m2", word);
   draft.gemm.a.type = parse_type(types.front());
   draft.b_type = parse_type(types.back());
+}
+
+void settle_precision(Case& gemm, std::optional<Precision> precision) {
+  if (precision && gemm.precision != Precision::full && precision != gemm.precision) {
+    fail("'dtype' and 'precision' disagree");
+  }
+  gemm.precision = precision.value_or(gemm.precision);
 }
 
 Operand parse_operand(std::string_view text, Order default_order) {

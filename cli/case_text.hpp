@@ -32,6 +32,9 @@ DataType parse_type(std::string_view word);
 /// A type, A's and B's joined by `*`, or a precision for f32.
 void set_dtype(Draft& draft, const std::string& word);
 
+/// Applies a precision that was given beside set_dtype(), and throws if the two disagree.
+void settle_precision(Case& gemm, std::optional<Precision> precision);
+
 /// `TYPE` or `TYPE:ORDER`.
 Operand parse_operand(std::string_view text, Order default_order);
 
@@ -39,6 +42,7 @@ Precision parse_precision(std::string_view word);
 Scales parse_scales(std::string_view word);
 PeerKind parse_peer(std::string_view word);
 PeerKind parse_conv_peer(std::string_view word);
+PeerKind parse_routine_peer(std::string_view word);
 int parse_weight_bits(std::string_view word);
 int parse_group_size(std::string_view word);
 

@@ -82,10 +82,7 @@ void ConvDraft::set(std::string_view field, const std::string& word) {
 
 Case ConvDraft::completed() const {
   Case whole = draft_.completed();
-  if (precision_ && whole.precision != Precision::full && precision_ != whole.precision) {
-    fail("'dtype' and 'precision' disagree");
-  }
-  whole.precision = precision_.value_or(whole.precision);
+  settle_precision(whole, precision_);
   whole.scales = Scales::none;
   whole.peer = PeerKind::cudnn;
   ConvShape& shape = whole.conv.emplace(shape_);

@@ -1,53 +1,37 @@
 #include "cli/cudnn_library.hpp"
 
 #if __has_include(<cudnn_graph.h>)
-#include <dlfcn.h>
-
 #include "cli/error.hpp"
+#include "cli/shared_library.hpp"
 
 namespace kukri::cli::cudnn {
 namespace {
 
-/// By the loader's own search, then in NVIDIA's wheel beside the Python package, then beside the build's headers.
-void* load() {
-  const char* const paths[] = {"libcudnn.so.9", "$ORIGIN/../../nvidia/cudnn/lib/libcudnn.so.9",
+/// In NVIDIA's wheel beside the Python package, and beside the build's headers.
+std::vector<std::string> other_paths() {
+  std::vector<std::string> paths{"$ORIGIN/../../nvidia/cudnn/lib/libcudnn.so.9"};
 #ifdef KUKRI_CUDNN_LIBRARY
-                               KUKRI_CUDNN_LIBRARY
+  paths.emplace_back(KUKRI_CUDNN_LIBRARY);
 #endif
-  };
-  std::string why;
-  for (const char* path : paths) {
-    if (void* const library = dlopen(path, RTLD_NOW)) return library;
-    if (why.empty()) why = dlerror();
-  }
-  fail("cannot load cuDNN 9 ({}): add its folder to LD_LIBRARY_PATH", why);
+  return paths;
 }
-
-void* find(const char* name) {
-  static void* const library = load();
-  void* const function = dlsym(library, name);
-  if (function == nullptr) fail("libcudnn.so.9 has no {}", name);
-  return function;
-}
-
-#define KUKRI_FUNCTION(name) decltype(&(name)) const name##_ = reinterpret_cast<decltype(&(name))>(find(#name))
 
 struct Functions {
-  KUKRI_FUNCTION(cudnnGetVersion);
-  KUKRI_FUNCTION(cudnnGetErrorString);
-  KUKRI_FUNCTION(cudnnGetLastErrorString);
-  KUKRI_FUNCTION(cudnnCreate);
-  KUKRI_FUNCTION(cudnnDestroy);
-  KUKRI_FUNCTION(cudnnSetStream);
-  KUKRI_FUNCTION(cudnnBackendCreateDescriptor);
-  KUKRI_FUNCTION(cudnnBackendDestroyDescriptor);
-  KUKRI_FUNCTION(cudnnBackendSetAttribute);
-  KUKRI_FUNCTION(cudnnBackendGetAttribute);
-  KUKRI_FUNCTION(cudnnBackendFinalize);
-  KUKRI_FUNCTION(cudnnBackendExecute);
-};
+  const SharedLibrary file{"cuDNN 9", "libcudnn.so.9", other_paths()};
 
-#undef KUKRI_FUNCTION
+  KUKRI_FUNCTION_OF(file, cudnnGetVersion);
+  KUKRI_FUNCTION_OF(file, cudnnGetErrorString);
+  KUKRI_FUNCTION_OF(file, cudnnGetLastErrorString);
+  KUKRI_FUNCTION_OF(file, cudnnCreate);
+  KUKRI_FUNCTION_OF(file, cudnnDestroy);
+  KUKRI_FUNCTION_OF(file, cudnnSetStream);
+  KUKRI_FUNCTION_OF(file, cudnnBackendCreateDescriptor);
+  KUKRI_FUNCTION_OF(file, cudnnBackendDestroyDescriptor);
+  KUKRI_FUNCTION_OF(file, cudnnBackendSetAttribute);
+  KUKRI_FUNCTION_OF(file, cudnnBackendGetAttribute);
+  KUKRI_FUNCTION_OF(file, cudnnBackendFinalize);
+  KUKRI_FUNCTION_OF(file, cudnnBackendExecute);
+};
 
 const Functions& library() {
   static const Functions functions;

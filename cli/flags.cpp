@@ -11,6 +11,7 @@
 #include "cli/conv_text.hpp"
 #include "cli/error.hpp"
 #include "cli/layout_flags.hpp"
+#include "cli/routine_text.hpp"
 #include "cli/text.hpp"
 #include "runtime/tuning.hpp"
 
@@ -63,6 +64,27 @@ constexpr Flag kConvFlags[] = {
 constexpr std::pair<const char*, const char*> kSharedFlags[] = {
     {"--groups", "groups"}, {"--D", "output"}, {"--precision", "precision"}, {"--epilogue", "epilogue"}};
 
+/// Each sets the field of a RoutineDraft that has its name.
+constexpr Flag kRoutineFlags[] = {
+    {"--rhs", "LIST", "Columns of B, or its rows on the right (as --n; 1 for the solves)"},
+    {"--order", "NAME,...", "column or row, or rc or cr for A's order and then the output's (column)"},
+    {"--side", "NAME,...", "Where the square matrix stands: left or right (left)"},
+    {"--triangle", "NAME,...", "lower or upper (lower)"},
+    {"--diagonal", "NAME,...", "stored or unit (stored)"},
+};
+
+/// The other flags that routines take, and the fields that they set.
+constexpr std::pair<const char*, const char*> kBorrowedFlags[] = {{"--m", "m"},         {"--n", "n"},
+                                                                  {"--k", "k"},         {"--batch_count", "batch"},
+                                                                  {"--dtype", "dtype"}, {"--precision", "precision"},
+                                                                  {"--D", "output"},    {"--alpha", "alpha"},
+                                                                  {"--beta", "beta"}};
+
+/// In the order of Kind.
+constexpr const char* kKinds[] = {"GEMMs", "convolutions", "BLAS routines and solvers"};
+
+const char* name_of(Kind kind) { return kKinds[static_cast<int>(kind)]; }
+
 constexpr Flag kConfigFlags[] = {
     {"--cta_m", "LIST", "Config::tile.m"},
     {"--cta_n", "LIST", "Config::tile.n"},
@@ -93,7 +115,10 @@ struct Group {
 
 void declare_case_flags(CLI::App& command) {
   Group group{command, "Cases"};
-  group.add({"--operation", "NAME", "gemm, conv1d, conv2d or conv3d (gemm, or what the case file holds)"});
+  group.add(
+      {"--operation", "NAME",
+       "gemm, conv1d, conv2d, conv3d, or a list of gemv, syrk, herk, syr2k, her2k, symm, hemm, trmm, trsm, cholesky, "
+       "cholesky_solve, lu_factor, lu_solve and refined_solve (gemm, or what the case file holds)"});
   CLI::Option* const cases = group.add({"--cases", "FILE.csv", "Read the cases from a file like bench/gemm.csv"});
   group.add({"--suite", "NAME,...", "Take only these suites from the file"})->needs(cases);
   for (const Flag& flag : kProblemFlags) group.add(flag)->excludes(cases);
@@ -110,6 +135,13 @@ void declare_conv_flags(CLI::App& command) {
   group.add({"--route", "NAME", "implicit, plain or direct; alone, the planner picks its kernel"});
 }
 
+void declare_routine_flags(CLI::App& command) {
+  Group group{command,
+              "BLAS routines and solvers (they also take --n, --m and --k (as --n), --batch_count, --dtype (f32), "
+              "--precision, --D=TYPE, --alpha and --beta)"};
+  for (const Flag& flag : kRoutineFlags) group.add(flag)->excludes("--cases");
+}
+
 void declare_kernel_flags(CLI::App& command) {
   Group group{command, "Kernels (kukri::matmul chooses, unless any of these is given)"};
   for (const Flag& flag : kConfigFlags) group.add(flag);
@@ -120,16 +152,17 @@ void declare_kernel_flags(CLI::App& command) {
 }
 
 const CLI::App* add_profile_command(CLI::App& app) {
-  Group run{*app.add_subcommand("profile", "Check GEMMs or convolutions, and time them beside cuBLASLt or cuDNN"),
+  Group run{*app.add_subcommand("profile", "Check GEMMs, convolutions or solvers, and time them beside NVIDIA's"),
             "Run"};
   declare_case_flags(run.command);
   declare_conv_flags(run.command);
+  declare_routine_flags(run.command);
   declare_kernel_flags(run.command);
   run.add({"--device", "gpu|emu", "emu verifies on the CPU emulator and times nothing (KUKRI_DEVICE, else gpu)"});
   run.add(kTuningFlag);
   run.add({"--peer", "first|best|plain",
            "cuBLASLt's first choice, the best of its first eight, or kukri's plain GEMM (first). For convolutions, "
-           "cudnn or none"});
+           "cudnn or none. For BLAS routines and solvers, vendor or none"});
   run.add(kRoundsFlag);
   run.add_switch("--quick", "Short graphs, for ranking many kernels; not for figures to quote");
   CLI::Option* const output = run.add({"--output", "FILE.csv", "Also write the rows to a new file"});
@@ -153,6 +186,7 @@ const CLI::App* add_compile_command(CLI::App& app) {
   Group target{*app.add_subcommand("compile", "Fill the kernel cache ahead of time; needs no GPU"), "Target"};
   declare_case_flags(target.command);
   declare_conv_flags(target.command);
+  declare_routine_flags(target.command);
   declare_kernel_flags(target.command);
   target.add({"--arch", "NUMBER", "A compute capability, such as 90 or sm_90a (this GPU's, else an H100's)"});
   target.add({"--sms", "N", "The GPU's SMs (this GPU's, else 132)"});
@@ -268,17 +302,55 @@ std::vector<Case> convolutions_from_flags(const CLI::App& command, DeviceKind de
   return cases;
 }
 
-/// `dimensions` is that of --operation, if it was given.
-std::vector<Case> cases_from_file(const CLI::App& command, const std::string& path, std::optional<int> dimensions) {
+/// What --operation names.
+struct Operation {
+  Kind kind = Kind::gemm;
+  int dimensions = 0;
+  std::vector<Routine> routines{};
+};
+
+Operation parse_operations(const std::string& text) {
+  const std::vector<std::string> names = words(text);
+  if (names.size() > 1 || find_routine(names.front())) return {Kind::routine, 0, list_of<parse_routine>(text)};
+  std::string why;
+  int dimensions = 0;
+  attempt(why, [&] { dimensions = parse_operation(names.front()); });
+  if (!why.empty()) fail("{}, {}", why, routine_names());
+  return {dimensions > 0 ? Kind::convolution : Kind::gemm, dimensions};
+}
+
+std::vector<Case> routines_from_flags(const CLI::App& command, DeviceKind device,
+                                      const std::vector<Routine>& routines) {
+  std::vector<RoutineDraft> drafts;
+  for (const Routine routine : routines) {
+    drafts.emplace_back(routine).set("n", device == DeviceKind::emulator ? "150" : "4096");
+  }
+  const auto vary = [&](const char* flag, const char* field) {
+    cross(drafts, command, flag, words_and_ranges,
+          [&](RoutineDraft& draft, const auto& word) { draft.set(field, word); });
+  };
+  for (const auto& [flag, field] : kBorrowedFlags) vary(flag, field);
+  for (const Flag& flag : kRoutineFlags) vary(flag.name, flag.name + 2);
+  std::vector<Case> cases(drafts.size());
+  std::ranges::transform(drafts, cases.begin(), &RoutineDraft::completed);
+  return cases;
+}
+
+std::vector<Case> cases_from_file(const CLI::App& command, const std::string& path,
+                                  const std::optional<Operation>& operation) {
+  const int dimensions = operation ? operation->dimensions : 0;
   const std::string text = read_file(path);
   std::vector<Case> cases =
-      within(path, [&] { return dimensions > 0 ? parse_cases_in(text, *dimensions) : parse_cases(text); });
-  const bool convolutions = cases.front().conv.has_value();
-  if (dimensions && (dimensions > 0) != convolutions) {
-    fail("--operation: {} holds {}; leave the flag out", path, convolutions ? "convolutions" : "GEMMs");
-  }
+      within(path, [&] { return dimensions > 0 ? parse_cases_in(text, dimensions) : parse_cases(text); });
+  const Kind kind = kind_of(cases.front());
+  if (operation && operation->kind != kind) fail("--operation: {} holds {}; leave the flag out", path, name_of(kind));
   with(command, "--suite", [&](const std::string& names) { cases = select_suites(cases, split(names, ',')); });
-  if (!convolutions || command.get_option_no_throw("--pass") == nullptr) return cases;
+  if (operation && kind == Kind::routine) {
+    std::erase_if(
+        cases, [&](const Case& gemm) { return std::ranges::count(operation->routines, gemm.routine->routine) == 0; });
+    if (cases.empty()) fail("--operation: {} has no such case", path);
+  }
+  if (kind != Kind::convolution || command.get_option_no_throw("--pass") == nullptr) return cases;
   with(command, "--pass", [&](const std::string& names) {
     const std::vector<Pass> passes = list_of<parse_pass>(names);
     std::erase_if(cases, [&](const Case& gemm) { return std::ranges::count(passes, gemm.conv->pass) == 0; });
@@ -323,38 +395,63 @@ bool is_set(const CLI::App& command, const char* flag) {
   return set;
 }
 
-/// Names a flag that was given but belongs to the other kind of operation.
-void refuse_foreign_flags(const CLI::App& command, bool convolutions) {
-  std::vector<std::string> foreign;
-  if (convolutions) {
-    foreign = {"--explain"};
-    for (const Flag& flag : kProblemFlags) foreign.emplace_back(flag.name);
-    for (const auto& [flag, field] : kSharedFlags) std::erase(foreign, flag);
-  } else {
-    foreign = {"--pass", "--route"};
-    for (const Flag& flag : kConvFlags) foreign.emplace_back(flag.name);
+/// Those of the flags for cases and kernels that this kind of operation takes.
+std::vector<std::string> flags_of(Kind kind) {
+  std::vector<std::string> flags;
+  const auto add = [&](const auto& table) {
+    for (const Flag& flag : table) flags.emplace_back(flag.name);
+  };
+  if (kind == Kind::routine) {
+    add(kRoutineFlags);
+    for (const auto& [flag, field] : kBorrowedFlags) flags.emplace_back(flag);
+    return flags;
   }
-  for (const std::string& flag : foreign) {
-    const CLI::Option* const option = command.get_option_no_throw(flag);
-    if (option == nullptr || option->count() == 0) continue;
-    if (convolutions) fail("{} is for GEMMs, not convolutions (see kukri {} --help)", flag, command.get_name());
-    fail("{} is for convolutions: add --operation=conv2d, or leave it out", flag);
+  flags = {"--swap", "--backend", "--config", "--sweep"};
+  add(kConfigFlags);
+  if (kind == Kind::gemm) {
+    add(kProblemFlags);
+    flags.emplace_back("--explain");
+  } else {
+    add(kConvFlags);
+    for (const auto& [flag, field] : kSharedFlags) flags.emplace_back(flag);
+    flags.insert(flags.end(), {"--pass", "--route"});
+  }
+  return flags;
+}
+
+/// Names a flag that was given but belongs to another kind of operation.
+void refuse_foreign_flags(const CLI::App& command, Kind kind) {
+  const std::vector<std::string> own = flags_of(kind);
+  for (const Kind other : {Kind::gemm, Kind::convolution, Kind::routine}) {
+    for (const std::string& flag : flags_of(other)) {
+      const CLI::Option* const option = command.get_option_no_throw(flag);
+      if (option == nullptr || option->count() == 0 || std::ranges::count(own, flag) > 0) continue;
+      if (kind != Kind::gemm) {
+        fail("{} is for {}, not {} (see kukri {} --help)", flag, name_of(other), name_of(kind), command.get_name());
+      }
+      fail("{} is for {}: add --operation={}, or leave it out", flag, name_of(other),
+           other == Kind::routine ? "trsm" : "conv2d");
+    }
   }
 }
 
 std::vector<Case> read_cases(const CLI::App& command, DeviceKind device) {
-  std::optional<int> dimensions;
-  with(command, "--operation", [&](const std::string& text) { dimensions = parse_operation(normalized(text)); });
+  std::optional<Operation> operation;
+  with(command, "--operation", [&](const std::string& text) { operation = parse_operations(text); });
   const std::vector<std::string>& files = command.get_option("--cases")->results();
   std::vector<Case> cases;
-  if (!files.empty()) cases = cases_from_file(command, files.front(), dimensions);
-  const bool convolutions = cases.empty() ? dimensions > 0 : cases.front().conv.has_value();
-  if (convolutions && command.get_name() == "tune") {
-    fail("tuning files hold only GEMMs: compare a convolution's kernels with kukri profile --sweep");
+  if (!files.empty()) cases = cases_from_file(command, files.front(), operation);
+  const Kind kind = cases.empty() ? operation.value_or(Operation{}).kind : kind_of(cases.front());
+  if (kind != Kind::gemm && command.get_name() == "tune") {
+    fail("tuning files hold only GEMMs: {}", kind == Kind::routine
+                                                 ? "time BLAS routines and solvers with kukri profile"
+                                                 : "compare a convolution's kernels with kukri profile --sweep");
   }
-  refuse_foreign_flags(command, convolutions);
+  refuse_foreign_flags(command, kind);
   if (!cases.empty()) return cases;
-  return convolutions ? convolutions_from_flags(command, device, *dimensions) : cases_from_flags(command, device);
+  if (kind == Kind::routine) return routines_from_flags(command, device, operation->routines);
+  return kind == Kind::gemm ? cases_from_flags(command, device)
+                            : convolutions_from_flags(command, device, operation->dimensions);
 }
 
 DeviceKind read_device(const CLI::App& command) {
@@ -393,8 +490,8 @@ void refuse_as_output(const std::filesystem::path& input, const char* what, cons
 void set_peer(ProfileRequest& request, const std::string& text) {
   constexpr int kPeersForBest = 8;
   const std::string word = normalized(text);
-  if (request.cases.front().conv) {
-    for (Case& gemm : request.cases) gemm.peer = parse_conv_peer(word);
+  if (kind_of(request.cases.front()) != Kind::gemm) {
+    for (Case& gemm : request.cases) gemm.peer = gemm.conv ? parse_conv_peer(word) : parse_routine_peer(word);
     return;
   }
   if (word != "first" && word != "best" && word != "plain") fail("'{}' is not one of first, best, plain", text);

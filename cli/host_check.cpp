@@ -5,6 +5,7 @@
 
 #include "cli/check.hpp"
 #include "cli/inputs.hpp"
+#include "cli/routine_bench.hpp"
 
 namespace kukri::cli {
 namespace {
@@ -48,6 +49,7 @@ Finding examine_on_host(const Ring& d, const Judge& judge) {
 }  // namespace
 
 double host_bytes_needed(const Case& gemm) {
+  if (gemm.routine) return outline_routine(gemm, User::emulator).bytes;
   // A testing::Matrix has up to three copies, and the reference widens one batch of A and B.
   double bytes = bytes_of(layout_of_d(gemm)) + bytes_of(layout_of_reference(gemm));
   for (const Input& input : inputs_of(gemm)) bytes += bytes_of(input.layout);
@@ -56,6 +58,7 @@ double host_bytes_needed(const Case& gemm) {
 
 void check_on_host(Job& job, Device& device) {
   const Case& gemm = job.gemm;
+  if (gemm.routine) return check_routine_on_host(job, device);
   std::deque<testing::Matrix> matrices;
   Operands operands;
   for (const Input& input : inputs_of(gemm)) {

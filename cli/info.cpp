@@ -3,6 +3,7 @@
 #include "cli/conv_peer.hpp"
 #include "cli/error.hpp"
 #include "cli/peer.hpp"
+#include "cli/routine_peer.hpp"
 #include "runtime/cache.hpp"
 #include "runtime/compiler.hpp"
 #include "runtime/platform.hpp"
@@ -60,6 +61,7 @@ std::string info() {
   text += line("NVRTC", runtime::compiler_version());
   text += line("cuBLASLt", peer_version());
   text += line("cuDNN", cudnn_version());
+  text += line("cuSOLVER", cusolver_version());
   text += line("Toolkit headers", found.ok() ? headers.string() : found.message());
   text += line("Kernel cache", fmt::format("{} ({} kernels, {:.1f} MiB)", runtime::cache_directory().string(),
                                            usage.kernels, static_cast<double>(usage.bytes) / 0x1p20));

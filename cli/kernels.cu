@@ -26,15 +26,34 @@ __global__ void __launch_bounds__(kThreads) fill_kernel(Ring ring, Distribution 
   }
 }
 
+__global__ void __launch_bounds__(kThreads) matrix_kernel(Ring ring, RandomMatrix matrix) {
+  const AnyView copy = ring.at(my_copy());
+  for (int64_t index = my_first_element(); index < ring.elements(); index += threads_in_row()) matrix.fill(copy, index);
+}
+
 __global__ void __launch_bounds__(kThreads) scales_kernel(Ring ring, RandomScales scales) {
   void* const copy = ring.at(my_copy()).data;
   for (int64_t place = my_first_element(); place < scales.places(); place += threads_in_row()) scales.fill(copy, place);
 }
 
-/// All of a warp's threads call it.
-__device__ void add_up(double* total, double mine) {
+/// All of a warp's threads call these two.
+__device__ double sum_over_warp(double mine) {
   for (int distance = 16; distance > 0; distance /= 2) mine += __shfl_xor_sync(~0U, mine, distance);
-  if (threadIdx.x % 32 == 0) atomicAdd(total, mine);
+  return mine;
+}
+__device__ void add_up(double* total, double mine) {
+  const double sum = sum_over_warp(mine);
+  if (threadIdx.x % 32 == 0) atomicAdd(total, sum);
+}
+
+/// A warp takes a row at a time. Left to aim at more than 2 blocks on an SM, the compiler would spill registers.
+__global__ void __launch_bounds__(kThreads, 2) vector_kernel(Operator matrix, const Probe* x, Probe* y) {
+  const int lane = static_cast<int>(threadIdx.x) % 32;
+  for (int64_t line = my_first_element() / 32; line < matrix.lines(); line += threads_in_row() / 32) {
+    const Probe mine = matrix.times(x, line, lane, 32);
+    const Probe sum{{sum_over_warp(mine.value.re), sum_over_warp(mine.value.im)}, sum_over_warp(mine.squares)};
+    if (lane == 0) y[line] = sum;
+  }
 }
 
 __global__ void __launch_bounds__(kThreads) compare_kernel(Ring ring, Judge judge, Verdict* verdict) {
@@ -192,6 +211,10 @@ cudaError_t fill(const Ring& ring, const Distribution& values, uint64_t seed, cu
   return launch(fill_kernel, grid_over(ring), stream, ring, values, seed);
 }
 
+cudaError_t fill(const Ring& ring, const RandomMatrix& matrix, cudaStream_t stream) {
+  return launch(matrix_kernel, grid_over(ring), stream, ring, matrix);
+}
+
 cudaError_t fill(const Ring& weights, const RandomScales& scales, cudaStream_t stream) {
   return launch(scales_kernel, grid_over(weights), stream, weights, scales);
 }
@@ -201,6 +224,11 @@ cudaError_t multiply_in_f64(const Terms& terms, const AnyView& x, cudaStream_t s
   if (tiles > kMaxExtent) return cudaErrorInvalidValue;
   return launch(is_complex(x.type) ? reference_kernel<Number> : reference_kernel<double>, static_cast<unsigned>(tiles),
                 stream, terms, x);
+}
+
+cudaError_t multiply_in_f64(const Operator& matrix, const Probe* x, Probe* y, cudaStream_t stream) {
+  const int64_t blocks = std::min(ceil_div<int64_t>(matrix.lines(), kThreads / 32), kBlocks);
+  return launch(vector_kernel, static_cast<unsigned>(blocks), stream, matrix, x, y);
 }
 
 cudaError_t convolve_in_f64(const ConvTerms& terms, double* x, cudaStream_t stream) {

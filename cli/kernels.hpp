@@ -6,17 +6,22 @@
 #include "cli/conv_reference.hpp"
 #include "cli/reference.hpp"
 #include "cli/ring.hpp"
+#include "cli/routine_reference.hpp"
 
 namespace kukri::cli {
 
 /// Every copy gets the same values, so one reference serves every call.
 cudaError_t fill(const Ring& ring, const Distribution& values, uint64_t seed, cudaStream_t stream);
+cudaError_t fill(const Ring& ring, const RandomMatrix& matrix, cudaStream_t stream);
 
 /// Of every copy, after its bytes have been filled.
 cudaError_t fill(const Ring& weights, const RandomScales& scales, cudaStream_t stream);
 
 /// `x` holds f64, or c128 for complex terms.
 cudaError_t multiply_in_f64(const Terms& terms, const AnyView& x, cudaStream_t stream);
+
+/// `x` and `y` hold a vector for each batch. The same operands give the same bits.
+cudaError_t multiply_in_f64(const Operator& matrix, const Probe* x, Probe* y, cudaStream_t stream);
 
 /// `x` is laid out as the convolution's d.
 cudaError_t convolve_in_f64(const ConvTerms& terms, double* x, cudaStream_t stream);

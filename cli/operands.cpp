@@ -6,13 +6,12 @@
 #include <kukri/host/packed_weights.hpp>
 
 #include "cli/inputs.hpp"
+#include "cli/routine_operands.hpp"
 
 namespace kukri::cli {
 namespace {
 
 constexpr int64_t kAlignment = 1024;
-
-void* nowhere() { return reinterpret_cast<void*>(uintptr_t{1} << 40); }
 
 double bytes_of_one_set(const Case& gemm) {
   double bytes = 0;
@@ -37,6 +36,7 @@ double bytes_to_repack(const Case& gemm) {
 }  // namespace
 
 double bytes_needed(const Case& gemm) {
+  if (gemm.routine) return routine_bytes_needed(gemm);
   const double least = bytes_of_one_set(gemm) + bytes_of(layout_of_d(gemm)) + bytes_of(layout_of_reference(gemm));
   if (least > kMostBytes) return least;
   const std::optional<Case> peer = separate_peer_of(gemm);

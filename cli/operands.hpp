@@ -41,6 +41,9 @@ struct Operands {
 /// More than any GPU has. A larger case cannot be placed.
 inline constexpr double kMostBytes = 0x1p50;
 
+/// An aligned address that holds nothing.
+inline void* nowhere() { return reinterpret_cast<void*>(uintptr_t{1} << 40); }
+
 /// With the operands of a separate peer, which follow the case's own.
 double bytes_needed(const Case& gemm);
 

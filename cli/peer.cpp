@@ -24,34 +24,6 @@ void set(auto setter, const auto& object, auto attribute, std::type_identity_t<V
   check(setter(object.get(), attribute, static_cast<const void*>(&value), sizeof value), "set an attribute");
 }
 
-cudaDataType cuda_type(DataType type) {
-  switch (type) {
-    case DataType::f16:
-      return CUDA_R_16F;
-    case DataType::bf16:
-      return CUDA_R_16BF;
-    case DataType::f32:
-      return CUDA_R_32F;
-    case DataType::f64:
-      return CUDA_R_64F;
-    case DataType::e4m3:
-      return CUDA_R_8F_E4M3;
-    case DataType::e5m2:
-      return CUDA_R_8F_E5M2;
-    case DataType::s8:
-      return CUDA_R_8I;
-    case DataType::u8:
-      return CUDA_R_8U;
-    case DataType::s32:
-      return CUDA_R_32I;
-    case DataType::c64:
-      return CUDA_C_32F;
-    case DataType::c128:
-      return CUDA_C_64F;
-  }
-  fail("cuBLASLt has no {}", name_of(type));
-}
-
 /// The compute type, and the type of alpha and beta. Plain CUBLAS_COMPUTE_32F keeps f32 off the tensor cores.
 std::pair<cublasComputeType_t, DataType> arithmetic_of(const Case& gemm) {
   const DataType input = gemm.a.type;
@@ -96,6 +68,34 @@ PeerLibrary open_peer_library() {
   cublasLtHandle_t handle = nullptr;
   check(cublasLtCreate(&handle), "start");
   return PeerLibrary(handle);
+}
+
+cudaDataType cuda_type(DataType type) {
+  switch (type) {
+    case DataType::f16:
+      return CUDA_R_16F;
+    case DataType::bf16:
+      return CUDA_R_16BF;
+    case DataType::f32:
+      return CUDA_R_32F;
+    case DataType::f64:
+      return CUDA_R_64F;
+    case DataType::e4m3:
+      return CUDA_R_8F_E4M3;
+    case DataType::e5m2:
+      return CUDA_R_8F_E5M2;
+    case DataType::s8:
+      return CUDA_R_8I;
+    case DataType::u8:
+      return CUDA_R_8U;
+    case DataType::s32:
+      return CUDA_R_32I;
+    case DataType::c64:
+      return CUDA_C_32F;
+    case DataType::c128:
+      return CUDA_C_64F;
+  }
+  fail("cuBLASLt has no {}", name_of(type));
 }
 
 std::string peer_version() {

@@ -17,6 +17,8 @@ using PeerLibrary = Owned<cublasLtHandle_t, cublasLtDestroy>;
 
 PeerLibrary open_peer_library();
 
+cudaDataType cuda_type(DataType type);
+
 /// Such as "13.1.0". It needs no GPU.
 std::string peer_version();
 

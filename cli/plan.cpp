@@ -11,6 +11,7 @@
 #include "cli/error.hpp"
 #include "cli/operands.hpp"
 #include "cli/progress.hpp"
+#include "cli/routine_plan.hpp"
 #include "cli/tolerance.hpp"
 #include "runtime/choice.hpp"
 #include "runtime/execute.hpp"
@@ -150,6 +151,7 @@ void Job::fail_if_all_refused() {
 }
 
 Job plan(const Case& gemm, const Selection& selection, const DeviceInfo& target) {
+  if (gemm.routine) return plan_routine(gemm, target);
   if (gemm.conv) return plan_convolution(gemm, selection, target);
   Job job{.gemm = gemm, .forced = !selection.empty()};
   const gemm::Problem problem = outline_of(gemm);
@@ -185,6 +187,7 @@ bool all_are(const std::vector<Job>& jobs, Outcome outcome) {
 }
 
 KernelCounts compile_all(std::vector<Job>& jobs, const DeviceInfo& target) {
+  if (!jobs.empty() && jobs.front().gemm.routine) return compile_routines(jobs, target);
   const runtime::Platform* platform = nullptr;
   require(runtime::current_platform(platform));
   std::vector<Compilation> kernels = distinct_kernels(jobs, target);
@@ -199,8 +202,7 @@ KernelCounts compile_all(std::vector<Job>& jobs, const DeviceInfo& target) {
   KernelCounts counts{.distinct = kernels.size()};
   for (const auto& [kernel, trials, status, result] : kernels) {
     if (status.ok()) {
-      ++(result.was_cached ? counts.were_cached : counts.compiled);
-      if (!result.is_cached) ++counts.unsaved;
+      counts.add(result);
     } else {
       for (Trial* trial : trials) trial->give_up(status.message());
     }

@@ -26,7 +26,7 @@ enum class Outcome : uint8_t {
 
 /// One row of the table: a kernel for a case, and what became of it.
 struct Trial {
-  std::optional<gemm::Config> config{};  ///< Absent if the case has no kernel at all.
+  std::optional<gemm::Config> config{};  ///< Absent for a routine, and if the case has no kernel at all.
   Outcome outcome = Outcome::planned;
   std::string note{};                     ///< Why it was not run, or what was wrong.
   double seconds = 0;                     ///< For one call; 0 until timed.
@@ -50,13 +50,13 @@ struct Trial {
 struct Job {
   Case gemm;
   std::vector<Trial> trials{};  ///< At least one.
-  bool forced = false;          ///< Otherwise the one trial is a call to kukri::matmul or kukri::convolve.
+  bool forced = false;          ///< Otherwise the one trial is a call to the library as a user makes it.
   double peer_seconds = 0;      ///< 0 if the peer was not timed.
   std::string peer_note{};      ///< Why it was not.
   double peer_error = 0;
   std::optional<gemm::Config> first_choice{};  ///< The planner's, if its candidates are swept.
   std::optional<runtime::Route> first_route{};
-  std::string peer_engine{};  ///< cuDNN's fastest.
+  std::string peer_engine{};  ///< cuDNN's fastest, or the entry point of a routine's peer.
 
   [[nodiscard]] bool runnable() const;
   /// Of the trials that are right. Null if there are none.
@@ -88,6 +88,11 @@ struct KernelCounts {
   size_t were_cached = 0;
   size_t compiled = 0;
   size_t unsaved = 0;  ///< Compiled, but the cache did not take them.
+
+  void add(const runtime::Compiled& result) {
+    ++(result.was_cached ? were_cached : compiled);
+    if (!result.is_cached) ++unsaved;
+  }
 };
 
 /// Fills the cache on disk, on all cores. A trial that the target cannot run, or one of whose kernels does not

@@ -12,6 +12,7 @@
 #include "cli/host_check.hpp"
 #include "cli/progress.hpp"
 #include "cli/report.hpp"
+#include "cli/routine_bench.hpp"
 #include "cli/target.hpp"
 
 namespace kukri::cli {
@@ -77,6 +78,11 @@ std::string peer_of(const ProfileRequest& request) {
   const PeerKind kind = request.cases.at(0).peer;
   if (kind == PeerKind::none) return "no peer";
   if (kind == PeerKind::cudnn) return "autotuned cuDNN " + cudnn_version();
+  if (kind == PeerKind::vendor) {
+    const bool solves =
+        std::ranges::any_of(request.cases, [](const Case& gemm) { return !is_blas(gemm.routine->routine); });
+    return "cuBLAS " + cublas_version() + (solves ? " and cuSOLVER " + cusolver_version() : "");
+  }
   const std::string peers = request.peers > 1 ? fmt::format(" (the best of its first {})", request.peers) : "";
   return fmt::format("cuBLASLt {}{}", peer_version(), peers);
 }
@@ -86,10 +92,15 @@ bool time_on_gpu(const ProfileRequest& request) {
   std::vector<Case> planned;
   for (const Job& job : run.jobs) planned.push_back(job.gemm);
   require_free_gpu_memory(planned);
-  const Bench bench(largest_need(planned));
   show(fmt::format("{}, {}, median of {} rounds\n{}\n", run.target.name, peer_of(request), request.rounds,
                    caveats(request.cases)));
-  run.go(Results::times, [&](Job& job) { bench.measure(job, {request.rounds, request.peers}); });
+  if (planned.at(0).routine) {
+    RoutineBench bench(largest_need(planned));
+    run.go(Results::times, [&](Job& job) { bench.measure(job, request.rounds); });
+  } else {
+    const Bench bench(largest_need(planned));
+    run.go(Results::times, [&](Job& job) { bench.measure(job, {request.rounds, request.peers}); });
+  }
   show("\n" + summary(run.jobs));
   return all_are(run.jobs, Outcome::right);
 }

@@ -10,6 +10,7 @@
 #include "cli/case_text.hpp"
 #include "cli/conv_text.hpp"
 #include "cli/error.hpp"
+#include "cli/routine_text.hpp"
 
 namespace kukri::cli {
 namespace {
@@ -17,7 +18,7 @@ namespace {
 /// With other types the error is mostly that of rounding to D's type, or of the reference. A convolution's
 /// sums can be so long that the bound on one element is loose, and this figure is not.
 bool reports_error(const Case& gemm) {
-  if (gemm.conv) return true;
+  if (gemm.conv || gemm.routine) return true;
   return gemm.a.type == gemm.d.type && (gemm.a.type == DataType::f32 || gemm.a.type == DataType::c64);
 }
 
@@ -43,9 +44,10 @@ std::string notes(const Job& job, const Trial& trial) {
   return joined(trial.note, "; ", job.peer_note.empty() ? "" : "no peer: " + job.peer_note);
 }
 
-/// The cases that share a line of the summary: those of a suite, and for convolutions those of one pass in it.
+/// The cases that share a line of the summary: those of a suite, or of one pass or routine in it.
 std::string heading_of(const Case& gemm) {
   if (gemm.conv) return joined(gemm.suite, " ", name_of(gemm.conv->pass));
+  if (gemm.routine) return joined(gemm.suite, " ", name_of(gemm.routine->routine));
   return gemm.suite.empty() ? "all" : gemm.suite;
 }
 
@@ -92,6 +94,7 @@ std::string planner_summary(const std::vector<Job>& jobs, const std::string& nam
 /// The columns of a CSV file that describe the case: their names and this case's values.
 std::pair<std::vector<std::string>, std::vector<std::string>> description_of(const Case& gemm) {
   if (gemm.conv) return {conv_columns(), conv_fields(gemm)};
+  if (gemm.routine) return {routine_columns(), routine_fields(gemm)};
   return {{"suite", "m", "n", "k", "batch", "A", "B", "C", "D", "alpha", "beta", "precision", "scales", "epilogue",
            "groups", "weights", "group_size", "zero_points"},
           {gemm.suite, fmt::to_string(gemm.m), fmt::to_string(gemm.n), fmt::to_string(gemm.k),
@@ -121,6 +124,7 @@ Table::Table(const std::vector<Job>& jobs, Results results) : results_(results) 
     if (!job.gemm.suite.empty()) suite_width_ = std::max({suite_width_, job.gemm.suite.size(), sizeof "suite" - 1});
     case_width_ = std::max(case_width_, label(job.gemm).size());
     with_errors_ = with_errors_ || reports_error(job.gemm);
+    of_routines_ = job.gemm.routine.has_value();
   }
 }
 
@@ -143,8 +147,13 @@ std::string Table::figures(const Figures& cells, char star, std::string_view che
 }
 
 std::string Table::header() const {
-  const Figures titles{"kukri us", "TFLOP/s", "peer us", "speed-up", "RMS error", "peer error"};
-  return line("suite", "case", figures(titles, ' ', "check") + "Config");
+  const Figures titles{"kukri us",
+                       "TFLOP/s",
+                       "peer us",
+                       "speed-up",
+                       of_routines_ ? "residual" : "RMS error",
+                       of_routines_ ? "peer's" : "peer error"};
+  return line("suite", "case", figures(titles, ' ', "check") + (of_routines_ ? "notes" : "Config"));
 }
 
 std::string Table::rows(const Job& job) const {
@@ -155,7 +164,9 @@ std::string Table::rows(const Job& job) const {
     if (!job.peer_note.empty()) cells.peer_microseconds = "no peer";
     std::string rest = figures(cells, &trial == starred ? '*' : ' ', check_word(trial.outcome));
     if (results_ == Results::none && trial.outcome != Outcome::planned) rest = "cannot run: ";
-    text += line(job.gemm.suite, label(job.gemm), rest + joined(trial.kernel_text(), ": ", notes(job, trial)));
+    const std::string peer = of_routines_ && !job.peer_engine.empty() ? "vs " + job.peer_engine : "";
+    rest += joined(joined(trial.kernel_text(), ": ", notes(job, trial)), "; ", peer);
+    text += line(job.gemm.suite, label(job.gemm), rest);
   }
   return text;
 }
@@ -183,6 +194,7 @@ std::string tally(const std::vector<Job>& jobs) {
 std::vector<std::string> csv_header(const Case& gemm) {
   std::vector<std::string> names = description_of(gemm).first;
   if (gemm.conv) names.insert(names.end(), {"route", "peer_engine"});
+  if (gemm.routine) names.emplace_back("peer_engine");
   names.insert(names.end(), {"peer", "kukri_us", "tflops", "peer_us", "speed_up", "rms_error", "peer_rms_error",
                              "check", "config", "note", "gpu"});
   return names;
@@ -192,6 +204,7 @@ std::vector<std::string> csv_row(const Job& job, const Trial& trial, const std::
   const Figures figures = figures_of(job, trial, "");
   std::vector<std::string> row = description_of(job.gemm).second;
   if (job.gemm.conv) row.insert(row.end(), {trial.route ? name_of(*trial.route) : "", job.peer_engine});
+  if (job.gemm.routine) row.push_back(job.peer_engine);
   row.insert(row.end(), {label(job.gemm.peer), figures.microseconds, figures.rate, figures.peer_microseconds,
                          figures.speed_up, figures.error, figures.peer_error, check_word(trial.outcome),
                          trial.config_text(), notes(job, trial), gpu});

@@ -45,9 +45,10 @@ class Table {
   size_t case_width_ = 0;
   Results results_;
   bool with_errors_ = false;
+  bool of_routines_ = false;
 };
 
-/// For each suite, and each pass of convolutions in it, the geometric mean and the least of the speed-ups of each
+/// For each suite, and each pass or routine in it, the geometric mean and the least of the speed-ups of each
 /// case's fastest right trial. After a sweep, also the mean and the greatest of the times of the planner's first choice
 /// over that trial's.
 std::string summary(const std::vector<Job>& jobs);
@@ -55,7 +56,7 @@ std::string summary(const std::vector<Job>& jobs);
 /// How many trials were right, for a run that timed nothing.
 std::string tally(const std::vector<Job>& jobs);
 
-/// For cases of this kind: GEMMs or convolutions.
+/// For cases of this kind: GEMMs, convolutions or routines.
 std::vector<std::string> csv_header(const Case& gemm = {});
 std::vector<std::string> csv_row(const Job& job, const Trial& trial, const std::string& gpu);
 

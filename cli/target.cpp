@@ -54,8 +54,8 @@ void require_room(const std::vector<Case>& cases, double (*need)(const Case&), c
                   std::string_view limit) {
   for (const Case& gemm : cases) {
     if (const double needed = need(gemm); needed > available) {
-      fail("{} needs {:.0f} bytes ({:.1f} GiB) of {} memory with its f64 reference, {}", label(gemm), needed,
-           needed / 0x1p30, memory, limit);
+      fail("{} needs {:.0f} bytes ({:.1f} GiB) of {} memory with {}, {}", label(gemm), needed, needed / 0x1p30, memory,
+           gemm.routine ? "its copies" : "its f64 reference", limit);
     }
   }
 }

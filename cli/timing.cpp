@@ -63,6 +63,12 @@ Graph capture(const Call& call, int calls, cudaStream_t stream) {
 
 }  // namespace
 
+Stream create_stream() {
+  cudaStream_t stream = nullptr;
+  require(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "create a stream");
+  return Stream(stream);
+}
+
 void Graph::launch(cudaStream_t stream) const { require(cudaGraphLaunch(executable.get(), stream), "launch a graph"); }
 
 int calls_per_graph(int sets, double seconds_per_call, Pace pace) {

@@ -16,6 +16,10 @@ namespace kukri::cli {
 /// Enqueues the call with this number in the rotation of inputs.
 using Call = std::function<Status(int number)>;
 
+using Stream = Owned<cudaStream_t, cudaStreamDestroy>;
+
+Stream create_stream();
+
 struct Graph {
   Owned<cudaGraphExec_t, cudaGraphExecDestroy> executable;
   int calls = 0;
@@ -29,7 +33,7 @@ int calls_per_graph(int sets, double seconds_per_call, Pace pace = {});
 /// Captures calls_per_graph() calls. The call's kernels must be loaded already.
 Graph record(const Call& call, int sets, Pace pace, cudaStream_t stream);
 
-/// Roughly, from one call outside any graph, which may include the time to launch it.
+/// Of one call outside any graph, which includes any time that the GPU waits for its launches.
 double seconds_of_one(const Call& call, int number, cudaStream_t stream);
 
 /// For each graph, the median over the rounds of the seconds that one call takes. Each round runs them all, in the

@@ -1,0 +1,30 @@
+// A library that is loaded when it is first needed, so that the command starts where it is missing.
+#pragma once
+
+#include <string>
+#include <vector>
+
+/// Declares `name_`, which points to the function of that name in `library`.
+#define KUKRI_FUNCTION_OF(library, name) \
+  decltype(&(name)) const name##_ = reinterpret_cast<decltype(&(name))>((library).find(#name))
+
+namespace kukri::cli {
+
+/// It stays loaded.
+class SharedLibrary {
+ public:
+  /// Loads `file` by the loader's own search, or else from the first of `paths` that works. Throws if none does.
+  SharedLibrary(const char* title, const std::string& file, std::vector<std::string> paths);
+
+  /// Throws if there is no such function.
+  [[nodiscard]] void* find(const char* name) const;
+
+ private:
+  std::string file_;
+  void* handle_ = nullptr;
+};
+
+/// The folder of the loaded library that holds this function, with a slash at its end.
+std::string folder_of(const void* function);
+
+}  // namespace kukri::cli
