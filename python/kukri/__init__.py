@@ -1,34 +1,67 @@
-"""Matrix products and convolutions on tensor cores, for PyTorch, CuPy and JAX arrays."""
+"""Matrix products, convolutions and dense solvers on tensor cores, for PyTorch, CuPy and JAX arrays."""
 
 import importlib
 from typing import TYPE_CHECKING
 
 from kukri import _libraries  # noqa: F401  The extension needs what this loads.
+from kukri._blas import gemv, hemm, her2k, herk, symm, syr2k, syrk, trmm
 from kukri._conv import conv1d, conv2d, conv3d
 from kukri._core import __version__
+from kukri._failure import LinAlgError
 from kukri._grouped import grouped_matmul
 from kukri._matmul import matmul
 from kukri._packed import PackedWeights, pack_weights
 from kukri._planning import conv_workspace, matmul_workspace, prepare_conv, prepare_matmul
 from kukri._runtime import emulate, forbid_compiling, include_dir, load_tuning
+from kukri._solvers import (
+    cholesky,
+    cholesky_ex,
+    cholesky_solve,
+    lu_factor,
+    lu_factor_ex,
+    lu_solve,
+    refined_solve,
+    solve,
+    solve_ex,
+    solve_triangular,
+)
 
 __all__ = [
+    "LinAlgError",
     "PackedWeights",
     "__version__",
+    "cholesky",
+    "cholesky_ex",
+    "cholesky_solve",
     "conv1d",
     "conv2d",
     "conv3d",
     "conv_workspace",
     "emulate",
     "forbid_compiling",
+    "gemv",
     "grouped_matmul",
+    "hemm",
+    "her2k",
+    "herk",
     "include_dir",
     "load_tuning",
+    "lu_factor",
+    "lu_factor_ex",
+    "lu_solve",
     "matmul",
     "matmul_workspace",
     "pack_weights",
     "prepare_conv",
     "prepare_matmul",
+    "refined_solve",
+    "solve",
+    "solve_ex",
+    "solve_triangular",
+    "symm",
+    "syr2k",
+    "syrk",
+    "trmm",
 ]
 
 if TYPE_CHECKING:

@@ -67,6 +67,22 @@ class Adapter(ABC):
         """The array itself if it is so, and else a copy that is made on its device."""
         return array.astype("int32", order="C", copy=False)
 
+    def assign(self, array: Any, source: Any) -> None:
+        """Copies a number, or an array that broadcasts."""
+        array[...] = source
+
+    def keep_triangle(self, array: Any, upper: bool) -> None:
+        """Clears the other one of each square matrix."""
+        raise NotImplementedError
+
+    def detached(self, array: Any) -> Any:
+        """The same values, which no gradient reaches."""
+        return array
+
+    def integers(self, array: Any) -> Any:
+        """A vector's values as Python's, unless only a compiler will know them."""
+        return array.tolist()
+
     def on_host(self, array: Any) -> Any:
         """Its values in a NumPy array or a CPU tensor."""
         return array

@@ -14,6 +14,7 @@ from kukri._numpy import NumPyTypes, dtype_named
 class _CuPy(NumPyTypes):
     name = "cupy.ndarray"
     array_type = cupy.ndarray
+    module = cupy
 
     def describe(self, name: str, array: Any) -> Description:
         memory = array.data
@@ -42,4 +43,11 @@ class _CuPy(NumPyTypes):
 
 _ADAPTER = _CuPy()
 _FRAMEWORK = _core.Framework(_ADAPTER)
-FRONT = Front(_ADAPTER, _FRAMEWORK.matmul, _FRAMEWORK.plan_matmul, _FRAMEWORK.convolve, _FRAMEWORK.plan_convolve)
+FRONT = Front(
+    _ADAPTER,
+    _FRAMEWORK.matmul,
+    _FRAMEWORK.plan_matmul,
+    _FRAMEWORK.convolve,
+    _FRAMEWORK.plan_convolve,
+    _FRAMEWORK.routine,
+)

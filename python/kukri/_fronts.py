@@ -4,7 +4,7 @@ import sys
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from kukri._adapter import Adapter
-from kukri._options import ConvOptions, Matmul
+from kukri._options import ConvOptions, Matmul, RoutineOptions
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -18,6 +18,7 @@ class Front(NamedTuple):
     plan_matmul: "Callable[[Any, Any, tuple[Any, ...], bool, int | None], tuple[tuple[int, ...], str, int]]"
     convolve: "Callable[[Any, Any, ConvOptions], Any]"
     plan_convolve: "Callable[[Any, Any, ConvOptions, bool], tuple[tuple[int, ...], str, int]]"
+    routine: "Callable[[RoutineOptions], list[Any]]"
 
 
 _FRONTS: dict[type, Front] = {}

@@ -18,6 +18,12 @@ def dtype_named(name: str) -> Any:
 class NumPyTypes(Adapter):
     """For the libraries whose dtypes are NumPy's."""
 
+    module: Any = np
+
+    def keep_triangle(self, array: Any, upper: bool) -> None:
+        below = self.module.tri(array.shape[-1], k=-1, dtype=bool)
+        self.module.copyto(array, 0, where=below if upper else below.T)
+
     def dtype_name(self, dtype: Any) -> str:
         dtype = np.dtype(dtype)
         return str(dtype.name if dtype.isnative else dtype.str)
@@ -40,4 +46,11 @@ class _NumPy(NumPyTypes):
 
 _ADAPTER = _NumPy()
 _FRAMEWORK = _core.Framework(_ADAPTER)
-FRONT = Front(_ADAPTER, _FRAMEWORK.matmul, _FRAMEWORK.plan_matmul, _FRAMEWORK.convolve, _FRAMEWORK.plan_convolve)
+FRONT = Front(
+    _ADAPTER,
+    _FRAMEWORK.matmul,
+    _FRAMEWORK.plan_matmul,
+    _FRAMEWORK.convolve,
+    _FRAMEWORK.plan_convolve,
+    _FRAMEWORK.routine,
+)

@@ -68,4 +68,29 @@ class ConvOptions(NamedTuple):
     pre_activation: Any = None  # Like c.
 
 
+class RoutineOptions(NamedTuple):
+    """One call of a BLAS routine or a solver. The extension reads it by position."""
+
+    routine: str  # As kukri::Routine spells it.
+    shape: Sequence[int]  # Of the matrices that it writes.
+    a: Any = None  # These two are only read.
+    b: Any = None
+    start: Any = None  # The result starts as a copy of this.
+    pivots: Any = None
+    original: Any = None  # The matrix whose LU factors are `a`. Only autograd needs it.
+    alpha: Any = 1.0
+    beta: Any = 0.0
+    upper: bool = False
+    left: bool = True
+    unit: bool = False
+    adjoint: bool = False
+    checks: bool = False  # Whether to wait for info, and raise a failure.
+    precision: str | None = None
+    out_dtype: Any = None
+    # Each result's own `out`. The record is lu_factor's pivots, or refined_solve's fell_back and iterations.
+    out: Any = None
+    out_record: Any = None
+    out_info: Any = None
+
+
 GATED = ("swiglu", "geglu", "geglu_tanh")

@@ -15,6 +15,7 @@ from kukri._torch_conv import convolve, plan_convolve
 from kukri._torch_gradients import TERMS, check_differentiable, dtype_to_keep, remember, tensor_terms
 from kukri._torch_grouped import backward_of
 from kukri._torch_op import OPERATOR, Arguments, deliver, product_shape, through_operator
+from kukri._torch_routine import routine
 
 _try_matmul = TORCH.try_matmul
 
@@ -112,4 +113,4 @@ def _matmul(a: Tensor, b: Tensor, options: tuple[Any, ...]) -> Tensor:
     return _observed(a, b, Options(*options))
 
 
-FRONT = Front(ADAPTER, _matmul, TORCH.plan_matmul, convolve, plan_convolve)
+FRONT = Front(ADAPTER, _matmul, TORCH.plan_matmul, convolve, plan_convolve, routine)

@@ -50,6 +50,21 @@ class _Torch(Adapter):
     def contiguous_int32(self, array: Any) -> Any:
         return (array if array.dtype == torch.int32 else array.int()).contiguous()
 
+    def assign(self, array: Any, source: Any) -> None:
+        if isinstance(source, torch.Tensor):
+            array.copy_(source)
+        else:
+            array.fill_(source)
+
+    def keep_triangle(self, array: Any, upper: bool) -> None:
+        if upper:
+            array.triu_()
+        else:
+            array.tril_()
+
+    def detached(self, array: Any) -> Any:
+        return array.detach()
+
     def on_host(self, array: Any) -> Any:
         return array.detach().cpu().resolve_neg()
 

@@ -129,7 +129,7 @@ OPERATOR = torch.library.custom_op("kukri::matmul", _compute, mutates_args=(), s
 OPERATOR.register_fake(_outline)
 
 
-def _split(name: str, scalar: Any) -> tuple[Tensor | None, complex]:
+def split_scalar(name: str, scalar: Any) -> tuple[Tensor | None, complex]:
     if isinstance(scalar, Tensor):
         return scalar, 1.0
     if isinstance(scalar, (float, int, complex, torch.SymFloat, torch.SymInt)):
@@ -140,9 +140,9 @@ def _split(name: str, scalar: Any) -> tuple[Tensor | None, complex]:
 
 
 def arguments_of(a: Tensor, b: Tensor, options: Options, x_dtype: Any = None) -> Arguments:
-    alpha_tensor, alpha = _split("alpha", options.alpha)
-    beta_tensor, beta = _split("beta", options.beta)
-    scale_d_tensor, scale_d = _split("scale_d", options.scale_d)
+    alpha_tensor, alpha = split_scalar("alpha", options.alpha)
+    beta_tensor, beta = split_scalar("beta", options.beta)
+    scale_d_tensor, scale_d = split_scalar("scale_d", options.scale_d)
     low, high = (None, None) if options.clamp is None else options.clamp
     operands = options.operands or {}
     out_dtype = options.out_dtype if options.out is None else options.out.dtype

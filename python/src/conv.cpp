@@ -17,19 +17,6 @@ struct ConvKeywords {
       max_sms, bias, c, beta, activation, out_dtype, out, workspace, pre_activation;
 };
 
-Axes read_axes(const char* name, nb::handle values, int fewest, int most) {
-  PyObject* const sequence = values.ptr();
-  const Py_ssize_t count = PyTuple_Check(sequence) || PyList_Check(sequence) ? Py_SIZE(sequence) : -1;
-  if (count < fewest || count > most) {
-    fail(PyExc_ValueError, "%s is %R: it must be a tuple of %d to %d ints", name, sequence, fewest, most);
-  }
-  Axes axes;
-  for (Py_ssize_t index = 0; index < count; ++index) {
-    axes.push_back(read_count(name, PySequence_Fast_GET_ITEM(sequence, index)));
-  }
-  return axes;
-}
-
 bool is_convolvable(DataType type) { return type == DataType::f16 || type == DataType::bf16 || type == DataType::f32; }
 
 /// One call. kukri/_conv_shapes.py has fitted the shapes of a, b and the result, and the runtime checks them again.

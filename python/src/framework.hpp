@@ -39,6 +39,9 @@ class Framework {
   /// Bytes for the work that the current stream gets while the array lives. None leaves them to the runtime.
   [[nodiscard]] virtual nb::object scratch(nb::handle like, int device, size_t bytes) const;
   [[nodiscard]] virtual cudaStream_t stream(int device) const;
+  /// Each is one of the framework's own kernels, in its current stream. `source` is a number, or broadcasts.
+  void assign(nb::handle object, nb::handle source) const { adapter_.attr("assign")(object, source); }
+  void keep_triangle(nb::handle object, bool upper) const { adapter_.attr("keep_triangle")(object, upper); }
   /// Says that an array of the caller's has changed.
   void wrote(nb::handle object) const { adapter_.attr("wrote")(object); }
 

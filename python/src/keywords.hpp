@@ -3,6 +3,7 @@
 
 #include <climits>
 #include <cstring>
+#include <optional>
 
 #include <kukri/host/options.hpp>
 
@@ -64,6 +65,19 @@ inline int read_count(const char* name, nb::handle value) {
   return static_cast<int>(count);
 }
 
+inline Axes read_axes(const char* name, nb::handle values, int fewest, int most) {
+  PyObject* const sequence = values.ptr();
+  const Py_ssize_t count = PyTuple_Check(sequence) || PyList_Check(sequence) ? Py_SIZE(sequence) : -1;
+  if (count < fewest || count > most) {
+    fail(PyExc_ValueError, "%s is %R: it must be a tuple of %d to %d ints", name, sequence, fewest, most);
+  }
+  Axes axes;
+  for (Py_ssize_t index = 0; index < count; ++index) {
+    axes.push_back(read_count(name, PySequence_Fast_GET_ITEM(sequence, index)));
+  }
+  return axes;
+}
+
 inline bool is_number(nb::handle value) {
   if (PyFloat_Check(value.ptr()) || PyLong_Check(value.ptr())) return true;
   return nb::isinstance(value, nb::module_::import_("numbers").attr("Number"));
@@ -78,6 +92,20 @@ inline Scalar read_number(nb::handle value) {
 inline void check_single(const Array& array) {
   if (array.shape.product() == 1) return;
   fail(PyExc_ValueError, "%s has the shape %s: it must have one element", array.name, array.shape.text().c_str());
+}
+
+/// A number, or an array of one element, which `kept` then gets.
+inline Scalar read_scalar(const Site& site, const char* name, nb::handle value, std::optional<Array>& kept) {
+  if (PyFloat_CheckExact(value.ptr())) return PyFloat_AS_DOUBLE(value.ptr());
+  if (!site.framework().owns(value)) {
+    if (is_number(value)) return read_number(value);
+    fail(PyExc_TypeError, "%s has the type %s: it must be a number, or an array like a with one element", name,
+         class_of(value));
+  }
+  const Array& array = kept.emplace(site.read(name, value));
+  check_single(array);
+  if (array.conjugate) throw Lazy(name);
+  return {array.data, array.type};
 }
 
 inline void check_shape(const Array& array, const Axes& shape) {

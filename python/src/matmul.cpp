@@ -221,17 +221,10 @@ class Call {
   }
 
   Scalar read_scalar(const char* name, nb::handle value) {
-    if (PyFloat_CheckExact(value.ptr())) return PyFloat_AS_DOUBLE(value.ptr());
-    if (!site_.framework().owns(value)) {
-      if (is_number(value)) return read_number(value);
-      fail(PyExc_TypeError, "%s has the type %s: it must be a number, or an array like a with one element", name,
-           class_of(value));
-    }
-    const Array array = site_.read(name, value);
-    check_single(array);
-    if (array.conjugate) throw Lazy(name);
-    add_single(array);
-    return {array.data, array.type};
+    std::optional<Array> array;
+    const Scalar scalar = python::read_scalar(site_, name, value, array);
+    if (array) add_single(*array);
+    return scalar;
   }
 
   void read_scale(const char* name, nb::handle value, Scale& scale, Stack (Shapes::*fit)(const Array&, Scale&) const) {

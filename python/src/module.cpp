@@ -4,6 +4,7 @@
 #include "python/src/conv.hpp"
 #include "python/src/keywords.hpp"
 #include "python/src/matmul.hpp"
+#include "python/src/routine.hpp"
 #include "python/src/site.hpp"
 #include "python/src/torch.hpp"
 #include "python/src/weights.hpp"
@@ -18,6 +19,13 @@ nb::object try_eagerly(const Torch& torch, nb::handle a, nb::handle b, const nb:
                        bool heeds_autocast) try {
   if ((heeds_autocast && torch.autocasts()) || !torch.is_unobserved(a, b, keywords)) return nb::none();
   return operation(torch, a, b, keywords);
+} catch (const Lazy&) {
+  return nb::none();
+}
+
+/// The same for a routine, on which autocast has no effect.
+nb::object try_routine(const Torch& torch, const nb::tuple& keywords) try {
+  return torch.is_unobserved(keywords) ? routine(torch, keywords) : nb::none();
 } catch (const Lazy&) {
   return nb::none();
 }
@@ -59,6 +67,8 @@ void define(nb::module_& module) {
            "min_rows"_a = nb::none())
       .def("convolve", convolve, "a"_a.none(), "b"_a.none(), "options"_a)
       .def("plan_convolve", plan_convolve, "a"_a.none(), "b"_a.none(), "options"_a, "prepares"_a = false)
+      .def("routine", routine, "options"_a)
+      .def("plan_routine", plan_routine, "options"_a)
       .def("expand", expand, "data"_a, "packing"_a, "out"_a)
       .def("pack", pack, "source"_a, "values"_a.none(), "scales"_a.none(), "zero_points"_a.none(), "g_idx"_a.none(),
            "bits"_a, "group"_a, "as_bf16"_a)
@@ -69,6 +79,7 @@ void define(nb::module_& module) {
       .def(nb::init<nb::object, bool>(), "adapter"_a, "shortcuts"_a = true)
       .def("try_matmul", try_eagerly<matmul>, nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg())
       .def("try_convolve", try_eagerly<convolve>, nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg())
+      .def("try_routine", try_routine)
       .def("try_aligned_copy", try_aligned_copy);
 
   module.def("enter_emulation", enter_emulation);

@@ -93,10 +93,12 @@ inline void check_distinct(const Array& output) {
        output.shape.text().c_str(), output.strides.text().c_str());
 }
 
-inline void check_apart(const Array& output, const Array& other) {
+/// `sharer` names the input that may be `out`, if there is one.
+inline void check_apart(const Array& output, const Array& other, const char* sharer = "c") {
   if (!Footprint(output).meets(Footprint(other))) return;
-  fail(PyExc_ValueError, "%s overlaps %s: give it memory of its own (only c may be out, element for element)",
-       output.name, other.name);
+  if (sharer == nullptr) fail(PyExc_ValueError, "%s overlaps %s: give it memory of its own", output.name, other.name);
+  fail(PyExc_ValueError, "%s overlaps %s: give it memory of its own (only %s may be out, element for element)",
+       output.name, other.name, sharer);
 }
 
 }  // namespace kukri::python
