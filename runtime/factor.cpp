@@ -60,8 +60,8 @@ class Cholesky {
     const auto width = [&](int64_t begin) -> int64_t {
       if (!looks_ahead(steps_, a_)) return n;
       if (begin == 0) return knob("C0", 256);
-      return n - begin > knob("CT2", 10000) ? knob("C2", 1024)
-                                            : (n - begin > knob("CT1", 5000) ? knob("C1", 512) : knob("C0", 256));
+      return n - begin > knob("CT2", 6000) ? knob("C2", 1024)
+                                           : (n - begin > knob("CT1", 3000) ? knob("C1", 512) : knob("C0", 256));
     };
     sweep(
         steps_, a_, width, [&](auto... range) { factor(range...); }, [&](auto... ranges) { update(ranges...); },

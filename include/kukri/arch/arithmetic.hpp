@@ -33,9 +33,17 @@ KUKRI_DEVICE float rcp_approx(float x) {
   return result;
 }
 
-/// 1 / sqrt(x), within two units in the last place. It takes subnormal numbers too.
-KUKRI_DEVICE float rsqrt(float x) { return ::rsqrtf(x); }
-KUKRI_DEVICE double rsqrt(double x) { return ::rsqrt(x); }
+/// 1 / sqrt(x) to about 22 bits, for f64 too. Subnormal arguments count as 0.
+KUKRI_DEVICE float rsqrt_approx(float x) {
+  float result = 0;
+  asm("rsqrt.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x));
+  return result;
+}
+KUKRI_DEVICE double rsqrt_approx(double x) {
+  double result = 0;
+  asm("rsqrt.approx.ftz.f64 %0, %1;" : "=d"(result) : "d"(x));
+  return result;
+}
 
 /// Nibble i of `selector` picks byte i of the result: 0 to 3 from `a`, 4 to 7 from `b`. With 8 added, that byte's top
 /// bit fills all eight.

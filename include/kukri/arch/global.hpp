@@ -17,6 +17,11 @@ KUKRI_DEVICE void st_global(void* address, const T& value) {
   *static_cast<T*>(__builtin_assume_aligned(address, sizeof(T))) = value;
 }
 
+/// Asks L2 for the 32 bytes around an address.
+KUKRI_DEVICE void prefetch_global_l2(const void* address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(__cvta_generic_to_global(address)));
+}
+
 /// Atomically raises `*address` to `value`. It orders no other access.
 KUKRI_DEVICE void red_global_max(uint32_t* address, uint32_t value) {
   asm volatile("red.relaxed.gpu.global.max.u32 [%0], %1;" ::"l"(__cvta_generic_to_global(address)), "r"(value)

@@ -35,6 +35,12 @@ class Strided {
   /// The matrix that starts at this element.
   [[nodiscard]] KUKRI_DEVICE Strided from(int64_t row, int64_t col) const { return moved_to(at(row, col)); }
   [[nodiscard]] KUKRI_DEVICE Strided shifted(int64_t elements) const { return moved_to(data_ + elements); }
+  /// The matrix whose rows are each `down` rows and `across` columns after the last.
+  [[nodiscard]] KUKRI_DEVICE Strided stepping(int down, int across) const {
+    Strided stepped = *this;
+    stepped.row_stride_ = (down * row_stride_) + (across * col_stride_);
+    return stepped;
+  }
 
  private:
   [[nodiscard]] KUKRI_DEVICE T* at(int64_t row, int64_t col) const {
@@ -52,6 +58,10 @@ class Strided {
   int64_t col_stride_;
   bool conjugate_;
 };
+
+/// The whole warp calls it. The shuffle keeps the compiler from working the address out again wherever it is used, from
+/// a slow special register.
+KUKRI_DEVICE arch::SharedAddress shared_start() { return arch::shfl_sync(arch::shared_memory(), 0); }
 
 /// `count` elements from a multiple of 16 bytes on, in as few loads as there can be.
 template <class T, int count>

@@ -3,10 +3,37 @@
 
 #include <kukri/blas/params.hpp>
 #include <kukri/blas/strided.hpp>
-#include <kukri/core/coord.hpp>
 #include <kukri/tile/warpgroup.hpp>
 
 namespace kukri::blas::detail {
+
+/// The elements of a tile that one lane moves between global and shared memory, so that its warp's accesses coalesce.
+struct Walk {
+  int row;
+  int col;
+  int down;  ///< From one to the next. Either this or `across` is 0, and the other 1 or 2.
+  int across;
+
+  /// For lanes that run along lines of 16.
+  static KUKRI_DEVICE Walk in_halves(bool by_columns) {
+    const int inner = tile::lane_index() & 15;
+    const int outer = tile::lane_index() >> 4;
+    return by_columns ? Walk{inner, outer, 0, 2} : Walk{outer, inner, 2, 0};
+  }
+
+  /// How many of them lie in the first rows and columns.
+  [[nodiscard]] KUKRI_DEVICE int count(int rows, int cols) const {
+    if (row >= rows || col >= cols) return 0;
+    return ((down != 0 ? rows - row - 1 : cols - col - 1) >> (down + across - 1)) + 1;
+  }
+  template <class T>
+  [[nodiscard]] KUKRI_DEVICE Strided<T> in(const Strided<T>& matrix) const {
+    return matrix.from(row, col).stepping(down, across);
+  }
+  [[nodiscard]] KUKRI_DEVICE int offset(int i, int row_bytes, int col_bytes) const {
+    return (row * row_bytes) + (col * col_bytes) + (i * ((down * row_bytes) + (across * col_bytes)));
+  }
+};
 
 /// A warp's 16 rows of a job. Each lane keeps a column of them in registers, and reads A from shared memory, a
 /// square at a time. The next square is on its way while one is used.
@@ -21,20 +48,13 @@ class TriangularRows {
 
  public:
   KUKRI_DEVICE TriangularRows(const Params& params, int64_t job)
-      : warp(arch::thread_index() >> 5),
-        warps(ceil_div(static_cast<int>(params.b.rows), kSide)),
-        a_(Strided<T>(params.a, job / params.strips()).from(warp * kSide, 0)),
-        b_(Strided<T>(params.b, job / params.strips()).from(warp * kSide, job % params.strips() * Params::kColumns)),
-        rows_(static_cast<int>(params.b.rows) - (warp * kSide)),
-        cols_(static_cast<int>(params.b.cols - (job % params.strips() * Params::kColumns))) {
-    if (warp < warps) load(params.unit);
-  }
+      : TriangularRows(params, job < params.strips() ? 0 : job / params.strips(), job) {}
 
   /// Puts square `square` of this warp's row where add_product() takes it, and asks for the next.
   KUKRI_DEVICE void advance(int square) {
     arch::sync_warp();
     put(kSquareBytes);
-    if (square + 1 < warp) fetch(square + 1, kSide);
+    if (square + 1 < warp) fetch<false>(square + 1);
   }
 
   /// Adds that square times the rows that its warp has published, or in a solve subtracts that.
@@ -76,11 +96,13 @@ class TriangularRows {
 
   /// Writes what has been published.
   KUKRI_DEVICE void store() const {
+    const Strided<T> b = in_b_.in(b_);
+    T values[kSide];
+    KUKRI_UNROLL
+    for (int i = 0; i < kSide; ++i) values[i] = arch::ld_shared<T>(place_in_b(i));
     KUKRI_UNROLL
     for (int i = 0; i < kSide; ++i) {
-      const MatrixCoord at = place_in_b(i);
-      const T value = arch::ld_shared<T>(element_of(warp, at.row(), at.column()));
-      if (at < MatrixCoord(rows_, cols_)) b_.store(at.row(), at.column(), value);
+      if (i < count_in_b_) b.store(i, 0, values[i]);
     }
   }
 
@@ -88,54 +110,58 @@ class TriangularRows {
   const int warps;  ///< Those that have rows.
 
  private:
-  static KUKRI_DEVICE arch::SharedAddress memory_of(int warp) {
-    return arch::shared_memory() + (warp * Params::warp_bytes(type));
-  }
-  static KUKRI_DEVICE arch::SharedAddress element_of(int warp, int row, int col) {
-    return memory_of(warp) + (2 * kSquareBytes) + (row * Params::row_bytes(type)) + (col * sizeof(T));
-  }
-
-  /// A lane's i-th element, if the lanes run along lines of 16.
-  static KUKRI_DEVICE MatrixCoord place(int i, bool by_columns) {
-    const int inner = tile::lane_index() & (kSide - 1);
-    const int outer = (tile::lane_index() >> 4) + (2 * i);
-    return by_columns ? MatrixCoord(inner, outer) : MatrixCoord(outer, inner);
-  }
-  [[nodiscard]] KUKRI_DEVICE MatrixCoord place_in_b(int i) const {
-    return b_.by_columns() ? place(i, true) : MatrixCoord(i, tile::lane_index());
+  KUKRI_DEVICE TriangularRows(const Params& params, int64_t batch, int64_t job)
+      : warp(tile::warp_index()),
+        warps(ceil_div(static_cast<int>(params.b.rows), kSide)),
+        rows_(static_cast<int>(params.b.rows) - (warp * kSide)),
+        first_col_(static_cast<int>(job - (batch * params.strips())) * Params::kColumns),
+        a_(Strided<T>(params.a, batch).from(warp * kSide, 0)),
+        b_(Strided<T>(params.b, batch).from(warp * kSide, first_col_)),
+        in_a_(Walk::in_halves(a_.by_columns())),
+        in_b_(b_.by_columns() ? Walk::in_halves(true) : Walk{0, tile::lane_index(), 1, 0}),
+        count_in_b_(in_b_.count(rows_, static_cast<int>(params.b.cols) - first_col_)) {
+    if (warp < warps) load(params.unit);
   }
 
-  /// Those elements of a square whose column is under their row plus `above`.
-  KUKRI_DEVICE void fetch(int square, int above) {
+  [[nodiscard]] KUKRI_DEVICE arch::SharedAddress memory_of(int of_warp) const {
+    return memory_ + (of_warp * Params::warp_bytes(type));
+  }
+  [[nodiscard]] KUKRI_DEVICE arch::SharedAddress element_of(int of_warp, int row, int col) const {
+    return memory_of(of_warp) + (2 * kSquareBytes) + (row * Params::row_bytes(type)) + (col * sizeof(T));
+  }
+
+  [[nodiscard]] KUKRI_DEVICE arch::SharedAddress place_in_b(int i) const {
+    return element_of(warp, 0, 0) + in_b_.offset(i, Params::row_bytes(type), sizeof(T));
+  }
+
+  /// Of the square on the diagonal it takes only what lies under that.
+  template <bool on_diagonal>
+  KUKRI_DEVICE void fetch(int square) {
+    const Strided<T> a = in_a_.in(a_.from(0, square * kSide));
+    const int count = in_a_.count(rows_, kSide);
     KUKRI_UNROLL
     for (int i = 0; i < kEach; ++i) {
-      const MatrixCoord at = place(i, a_.by_columns());
-      const bool counts = at.row() < rows_ && at.column() < at.row() + above;
-      coming_[i] = counts ? a_.load(at.row(), (square * kSide) + at.column()) : T{0};
+      coming_[i] = i < count && (!on_diagonal || in_a_.offset(i, 1, -1) > 0) ? a.load(i, 0) : T{0};
     }
   }
   KUKRI_DEVICE void put(int offset) const {
     KUKRI_UNROLL
     for (int i = 0; i < kEach; ++i) {
-      const MatrixCoord at = place(i, a_.by_columns());
-      arch::st_shared(memory_of(warp) + offset + (at.column() * kColumnBytes) + (at.row() * sizeof(T)), coming_[i]);
+      arch::st_shared(memory_of(warp) + offset + in_a_.offset(i, sizeof(T), kColumnBytes), coming_[i]);
     }
   }
 
   KUKRI_DEVICE void load(bool unit) {
     const int lane = tile::lane_index();
     const T diagonal = !unit && lane < lesser(rows_, kSide) ? a_.load(lane, (warp * kSide) + lane) : T{1};
-    fetch(warp, 0);
+    fetch<true>(warp);
+    const Strided<T> b = in_b_.in(b_);
     KUKRI_UNROLL
-    for (int i = 0; i < kSide; ++i) {
-      const MatrixCoord at = place_in_b(i);
-      x_[i] = at < MatrixCoord(rows_, cols_) ? b_.load(at.row(), at.column()) : T{0};
-    }
+    for (int i = 0; i < kSide; ++i) x_[i] = i < count_in_b_ ? b.load(i, 0) : T{0};
     put(0);
-    if (warp > 0) fetch(0, kSide);
+    if (warp > 0) fetch<false>(0);
     KUKRI_UNROLL
-    for (int i = 0; i < kSide; ++i)
-      arch::st_shared(element_of(warp, place_in_b(i).row(), place_in_b(i).column()), x_[i]);
+    for (int i = 0; i < kSide; ++i) arch::st_shared(place_in_b(i), x_[i]);
     arch::sync_warp();
     if (lane < kSide) {
       const Inverse<T> inverse = solves ? Inverse<T>::of(diagonal) : Inverse<T>{1, diagonal};
@@ -148,10 +174,14 @@ class TriangularRows {
     arch::sync_warp();
   }
 
+  int rows_;
+  int first_col_;
   Strided<T> a_;
   Strided<T> b_;
-  int rows_;
-  int cols_;
+  Walk in_a_;
+  Walk in_b_;
+  int count_in_b_;
+  arch::SharedAddress memory_ = shared_start();
   T x_[kSide] = {};
   T coming_[kEach] = {};
 };

@@ -31,6 +31,31 @@ class DirectStore {
     }
   }
 
+  /// The block's `threads` threads ask L2 for a tile's part of matrix operand i and all later ones. Otherwise the
+  /// tiles of a wave would all wait for memory together, and leave it idle while they multiply.
+  template <int rows, int cols, int threads, int i = 0>
+  KUKRI_DEVICE void prefetch(const Patch& tile) const {
+    if constexpr (i < signature.operands.count) {
+      if constexpr (constexpr Declared operand = signature.operands[i]; operand.role == Role::per_element) {
+        constexpr bool kByRows = operand.order == Order::row_major;
+        constexpr int kSector = 32 / size_of(operand.type);
+        constexpr unsigned kPerLine = (kByRows ? cols : rows) / kSector;
+        const AnyView& view = caller_.operand(i, 0).view;
+        const char* const first =
+            static_cast<const char*>(view.address(tile.origin.row(), tile.origin.column(), tile.batch));
+        KUKRI_NO_UNROLL
+        for (unsigned sector = arch::thread_index(); sector < rows * cols / kSector; sector += threads) {
+          const auto line = static_cast<int>(sector / kPerLine);
+          const auto along = static_cast<int>(sector % kPerLine * kSector);
+          const MatrixCoord at(kByRows ? line : along, kByRows ? along : line);
+          if (at < tile.extent)
+            arch::prefetch_global_l2(first + (view.offset(at.row(), at.column()) * size_of(operand.type)));
+        }
+      }
+      prefetch<rows, cols, threads, i + 1>(tile);
+    }
+  }
+
   /// One element inside D. `right` is the second sum for a gated functor.
   template <class Sum>
   KUKRI_DEVICE void store(MatrixCoord place, Sum left, Sum right = {}) {

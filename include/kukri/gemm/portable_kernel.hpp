@@ -116,6 +116,7 @@ class PortableKernel {
 
   static KUKRI_DEVICE void compute(const Sources& sources, Store& store, const Work& work) {
     const MatrixCoord corner = warp_corner();
+    store.template prefetch<spec.config.tile.m, spec.config.tile.n, kThreads>(work.patch());
     // A gated kernel goes through K once for each half of the caller's B.
     constexpr int kHalves = spec.halves();
     typename Mma::Sums sums[kHalves];

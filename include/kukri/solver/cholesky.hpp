@@ -1,4 +1,8 @@
-// The kernel at the bottom of Cholesky's factorisation: one block, one small square, all of it in registers.
+// The kernel at the bottom of Cholesky's factorisation: one block for one small square.
+//
+// Its time is that of a chain of square roots, so the block is split in two. The first warps factor a strip of 8
+// columns with no barrier inside. The others hold the rest of the square in registers. They take that strip out of the
+// next one and pass it on at once, and see to the later columns while it is being factored.
 #pragma once
 
 #include <kukri/blas/strided.hpp>
@@ -6,112 +10,172 @@
 
 namespace kukri::solver::detail {
 
-/// Rows and columns are dealt round to a square of threads, so all stay busy as the matrix shrinks. Each column costs
-/// one barrier: its owners publish it as it is, and everybody scales the few elements that they need.
 template <DataType type, int order>
 class Cholesky {
   using T = ElementOf<type>;
   using Real = kukri::detail::RealOf<T>;
   using Matrix = blas::detail::Strided<T>;
-  static constexpr int kSide = CholeskyShape{type, order}.side();
-  static constexpr int kEach = order / kSide;
+  static constexpr CholeskyShape kShape{type, order};
+  static constexpr int kWidth = CholeskyShape::kWidth;
+  static constexpr int kRowBytes = kShape.row_bytes();
+  static constexpr int kStripBytes = order * kRowBytes;
+  /// The second part's threads form a grid of kHeight x kWidth, over which rows and columns are dealt round.
+  static constexpr int kHeight = CholeskyShape::kHeight;
+  static constexpr int kDown = order / kHeight;
+  static constexpr int kSteps = kHeight / kWidth;  ///< Strips that start in one round of rows.
+  static constexpr int kPassed = 1;                ///< The barriers.
+  static constexpr int kFactored = 2;
 
  public:
-  static constexpr arch::Launch kLaunch = CholeskyShape{type, order}.launch();
+  static constexpr arch::Launch kLaunch = kShape.launch();
 
   static KUKRI_DEVICE void run(const PanelParams& params) {
+    const arch::SharedAddress memory = blas::detail::shared_start();
+    const auto n = static_cast<int>(params.a.rows);
     arch::griddepcontrol_wait();
     for (int64_t batch = arch::block_index(); batch < params.jobs(); batch += arch::block_count()) {
-      Cholesky square(Matrix(params.a, batch), static_cast<int>(params.a.rows));
-      square.load();
-      square.template factor<0>();
-      if (params.invites_next) arch::griddepcontrol_launch_dependents();
-      arch::sync_block();
-      square.store();
-      if (arch::thread_index() == 0) params.report(batch, square.failure_);
+      const Matrix a(params.a, batch);
+      if (arch::thread_index() < order) {
+        const int failure = factor_strips(a, n, memory);
+        if (arch::thread_index() == order - 1) params.report(batch, failure);
+      } else if (n > 0) {
+        Rest(a, n, memory, params.invites_next).template update<0>();
+      }
       arch::sync_block();
     }
   }
 
  private:
-  KUKRI_DEVICE Cholesky(const Matrix& a, int n)
-      : row_(a.by_columns() ? arch::thread_index() % kSide : arch::thread_index() / kSide),
-        col_(a.by_columns() ? arch::thread_index() / kSide : arch::thread_index() % kSide),
-        n_(n),
-        a_(a.from(row_, col_)) {}
-
-  /// Lines 0 and 1 take the columns in turn, and line 2 keeps the pivots.
-  static KUKRI_DEVICE arch::SharedAddress address_of(int line, int index) {
-    return arch::shared_memory() + (((line * order) + index) * sizeof(T));
-  }
-  [[nodiscard]] KUKRI_DEVICE bool counts(int i, int k) const {
-    return row_ + (i * kSide) < n_ && (i > k || row_ >= col_);
+  /// Shared memory holds the strip that was passed on, and then the last two that were factored.
+  static KUKRI_DEVICE arch::SharedAddress factored(arch::SharedAddress memory, int first) {
+    return memory + kStripBytes + (first / kWidth % 2 * kStripBytes);
   }
 
-  KUKRI_DEVICE void load() {
-    KUKRI_UNROLL
-    for (int k = 0; k < kEach; ++k) {
-      KUKRI_UNROLL
-      for (int i = k; i < kEach; ++i) mine_[i][k] = counts(i, k) ? a_.load(i * kSide, k * kSide) : T{0};
-    }
-  }
-
-  /// Each thread's column `first`, and all later ones.
-  template <int first>
-  KUKRI_DEVICE void factor() {
-    const int count = lesser(kSide, n_ - (first * kSide));
+  /// Each thread has a row, and factors the square on the diagonal for itself.
+  static KUKRI_DEVICE int factor_strips(const Matrix& a, int n, arch::SharedAddress memory) {
+    const int row = arch::thread_index();
+    int failure = 0;
     KUKRI_NO_UNROLL
-    for (int owner = 0; owner < count; ++owner) eliminate<first>(owner);
-    if constexpr (first + 1 < kEach) factor<first + 1>();
+    for (int first = 0; first < n; first += kWidth) {
+      arch::bar_sync(kPassed, kLaunch.threads);
+      T lines[kWidth + 1][kWidth];  // The square's rows, and this thread's.
+      Real my_pivot = 0;
+      if ((row | 31) >= first) {
+        KUKRI_UNROLL
+        for (int i = 0; i <= kWidth; ++i) {
+          blas::detail::load_line(lines[i], memory + ((i < kWidth ? first + i : row) * kRowBytes));
+        }
+        KUKRI_UNROLL
+        for (int j = 0; j < kWidth; ++j) {
+          const Real pivot = kukri::detail::real_part(lines[j][j]);
+          eliminate(lines, j, kukri::detail::inverse_root(pivot));
+          if (failure == 0 && !(pivot > 0)) failure = first + j + 1;
+          if (row == first + j) my_pivot = pivot;
+        }
+        blas::detail::store_line(factored(memory, first) + (row * kRowBytes), lines[kWidth]);
+      }
+      arch::bar_arrive(kFactored, kLaunch.threads);
+      if (row >= first && row < lesser(first + kWidth, n)) a.store(row, row, kukri::detail::square_root(my_pivot));
+    }
+    return failure <= n ? failure : 0;
   }
 
-  template <int first>
-  KUKRI_DEVICE void eliminate(int owner) {
-    const int line = owner & 1;
-    const int j = (first * kSide) + owner;
-    if (col_ == owner) {
-      KUKRI_UNROLL
-      for (int i = first; i < kEach; ++i) arch::st_shared(address_of(line, row_ + (i * kSide)), mine_[i][first]);
-      if (row_ == owner) arch::st_shared(address_of(2, j), mine_[first][first]);
-    }
-    arch::sync_block();
-    const Real pivot = arch::ld_shared<Real>(address_of(line, j));
-    const Real scale = arch::rsqrt(pivot);
-    if (failure_ == 0 && !(pivot > 0)) failure_ = j + 1;
-    T down[kEach];
+  static KUKRI_DEVICE void eliminate(T (&lines)[kWidth + 1][kWidth], int j, Real scale) {
     KUKRI_UNROLL
-    for (int i = first; i < kEach; ++i) down[i] = arch::ld_shared<T>(address_of(line, row_ + (i * kSide)));
-    KUKRI_UNROLL
-    for (int k = first; k < kEach; ++k) {
-      const T across = -conjugate(arch::ld_shared<T>(address_of(line, col_ + (k * kSide)))) * scale * scale;
+    for (int i = j + 1; i <= kWidth; ++i) {
+      lines[i][j] = lines[i][j] * scale;
       KUKRI_UNROLL
-      for (int i = k; i < kEach; ++i) {
-        if (k > first || col_ > owner) mine_[i][k] = kukri::detail::fused_add(down[i], across, mine_[i][k]);
+      for (int k = j + 1; k <= lesser(i, kWidth - 1); ++k) {
+        lines[i][k] = kukri::detail::fused_add(-lines[i][j], conjugate(lines[k][j]), lines[i][k]);
       }
     }
   }
 
-  KUKRI_DEVICE void store() const {
-    KUKRI_UNROLL
-    for (int k = 0; k < kEach; ++k) {
-      if (col_ + (k * kSide) >= n_) continue;
-      const Real pivot = arch::ld_shared<Real>(address_of(2, col_ + (k * kSide)));
-      const Real scale = arch::rsqrt(pivot);
+  /// A thread's share of the columns that are yet to be passed on. They move up a place in its registers with each
+  /// strip, so that one piece of code serves several strips. What lies above the diagonal means nothing.
+  class Rest {
+   public:
+    KUKRI_DEVICE Rest(const Matrix& a, int n, arch::SharedAddress memory, bool invites_next)
+        : row_(a.by_columns() ? thread() % kHeight : thread() / kWidth),
+          col_(a.by_columns() ? thread() / kHeight : thread() % kWidth),
+          n_(n),
+          a_(a.from(row_, col_)),
+          memory_(memory),
+          invites_next_(invites_next) {
       KUKRI_UNROLL
-      for (int i = k; i < kEach; ++i) {
-        if (!counts(i, k)) continue;
-        a_.store(i * kSide, k * kSide,
-                 i == k && row_ == col_ ? T{kukri::detail::square_root(pivot)} : mine_[i][k] * scale);
+      for (int k = 0; k < kDown * kSteps; ++k) {
+        KUKRI_UNROLL
+        for (int i = k / kSteps; i < kDown; ++i) {
+          const int row = row_ + (i * kHeight);
+          if (row < n && row >= col_ + (k * kWidth)) mine_[i][k] = a_.load(i * kHeight, k * kWidth);
+        }
+      }
+      pass_on<0>();
+    }
+
+    /// For the strips that start in this round of rows, and in all later ones.
+    template <int round>
+    KUKRI_DEVICE void update() {
+      KUKRI_NO_UNROLL
+      for (int first = round * kHeight; first < lesser(n_, (round + 1) * kHeight); first += kWidth)
+        take_out<round>(first);
+      if constexpr (round + 1 < kDown) update<round + 1>();
+    }
+
+   private:
+    static KUKRI_DEVICE int thread() {
+      return static_cast<int>((arch::thread_index() - order) & ((kHeight * kWidth) - 1U));
+    }
+
+    template <int round>
+    KUKRI_DEVICE void pass_on() const {
+      KUKRI_UNROLL
+      for (int i = round; i < kDown; ++i) {
+        arch::st_shared(memory_ + ((row_ + (i * kHeight)) * kRowBytes) + (col_ * sizeof(T)), mine_[i][0]);
+      }
+      arch::bar_arrive(kPassed, kLaunch.threads);
+    }
+
+    template <int round>
+    KUKRI_DEVICE void take_out(int first) {
+      const arch::SharedAddress my_rows = factored(memory_, first) + (row_ * kRowBytes);
+      const arch::SharedAddress my_columns = factored(memory_, first) + ((first + col_) * kRowBytes);
+      if (invites_next_ && first + (3 * kWidth) >= n_) arch::griddepcontrol_launch_dependents();
+      arch::bar_sync(kFactored, kLaunch.threads);
+      T down[kDown][kWidth];
+      KUKRI_UNROLL
+      for (int i = round; i < kDown; ++i) blas::detail::load_line(down[i], my_rows + (i * kHeight * kRowBytes));
+      KUKRI_UNROLL
+      for (int k = 1; k < (kDown - round) * kSteps; ++k) {
+        // Only the last few places can have run out of columns.
+        if (k > (kDown - round - 1) * kSteps && first + (k * kWidth) >= order) break;
+        T across[kWidth];
+        blas::detail::load_line(across, my_columns + (k * kWidth * kRowBytes));
+        KUKRI_UNROLL
+        for (int i = round + (k / kSteps); i < kDown; ++i) {
+          T sum = mine_[i][k];
+          KUKRI_UNROLL
+          for (int j = 0; j < kWidth; ++j) sum = kukri::detail::fused_add(-down[i][j], conjugate(across[j]), sum);
+          mine_[i][k - 1] = sum;
+        }
+        if (k == 1 && first + kWidth < n_) pass_on<round>();
+      }
+      KUKRI_UNROLL
+      for (int i = round; i < kDown; ++i) {
+        const T l = arch::ld_shared<T>(my_rows + (i * kHeight * kRowBytes) + (col_ * sizeof(T)));
+        const int row = row_ + (i * kHeight);
+        if (row < n_ && row > first + col_) a_.store(i * kHeight, first, l);
       }
     }
-  }
 
-  int row_;
-  int col_;
-  int n_;
-  Matrix a_;
-  T mine_[kEach][kEach] = {};  ///< The lower triangle of it.
-  int failure_ = 0;
+    int row_;
+    int col_;
+    int n_;
+    Matrix a_;
+    arch::SharedAddress memory_;
+    bool invites_next_;
+    T mine_[kDown][kDown * kSteps] = {};
+  };
 };
 
 }  // namespace kukri::solver::detail

@@ -26,14 +26,14 @@ class LuPanel {
     const auto cols = static_cast<int>(params.a.cols);
     arch::griddepcontrol_wait();
     for (int64_t batch = arch::block_index() / blocks; batch < params.jobs(); batch += arch::block_count() / blocks) {
-      LuPanel panel(Matrix(params.a, batch), static_cast<int>(params.a.rows));
+      LuPanel panel(search, Matrix(params.a, batch), static_cast<int>(params.a.rows));
       int32_t* const pivots = params.pivots + (batch * params.pivots_stride) + params.origin;
       KUKRI_NO_UNROLL
       for (int first = 0; first < cols; first += kWidth) {
         const int count = lesser(kWidth, cols - first);
-        panel.factor_strip(search, first, count);
+        panel.factor_strip(first, count);
         if (const int j = panel.first_row_; j < count) {
-          pivots[first + j] = params.origin + arch::ld_shared<Candidate>(Search::chosen(j)).position + 1;
+          pivots[first + j] = params.origin + arch::ld_shared<Candidate>(search.chosen(j)).position + 1;
         }
         if (first + kWidth < cols) panel.update(first, cols - first - kWidth);
       }
@@ -42,19 +42,19 @@ class LuPanel {
   }
 
  private:
-  KUKRI_DEVICE LuPanel(const Matrix& a, int height)
-      : a_(a), first_row_(((arch::block_index() % blocks) * threads) + arch::thread_index()) {
+  KUKRI_DEVICE LuPanel(Search& search, const Matrix& a, int height)
+      : search_(search), a_(a), first_row_((search.rank * threads) + arch::thread_index()) {
     KUKRI_UNROLL
     for (int r = 0; r < rows; ++r) positions_[r] = row(r) < height ? row(r) : -1;
   }
 
   [[nodiscard]] KUKRI_DEVICE int row(int r) const { return first_row_ + (r * kRowStep); }
-  static KUKRI_DEVICE arch::SharedAddress column_of_u(int col) {
-    return arch::shared_memory() + kOffsetOfU + (col * kWidth * sizeof(T));
+  [[nodiscard]] KUKRI_DEVICE arch::SharedAddress column_of_u(int col) const {
+    return search_.memory + kOffsetOfU + (col * kWidth * sizeof(T));
   }
 
   /// At its end all threads see the chosen records, and what any thread wrote for earlier strips.
-  KUKRI_DEVICE void factor_strip(Search& search, int first, int count) {
+  KUKRI_DEVICE void factor_strip(int first, int count) {
     const Matrix strip = a_.from(first_row_, first);
     KUKRI_UNROLL
     for (int k = 0; k < kWidth; ++k) {
@@ -64,7 +64,7 @@ class LuPanel {
       }
     }
     if constexpr (blocks > 1) arch::barrier_cluster_arrive();
-    eliminate<0>(search, first, count);
+    eliminate<0>(first, count);
     if constexpr (blocks > 1) arch::barrier_cluster_wait();
     arch::sync_block();
     KUKRI_UNROLL
@@ -78,7 +78,7 @@ class LuPanel {
 
   /// The strip's column j, and all later ones.
   template <int j>
-  KUKRI_DEVICE void eliminate(Search& search, int first, int count) {
+  KUKRI_DEVICE void eliminate(int first, int count) {
     const int col = first + j;
     Candidate best;
     KUKRI_UNROLL
@@ -86,7 +86,7 @@ class LuPanel {
       const Candidate next = Candidate::of(mine_[r][j], positions_[r], row(r));
       if (positions_[r] >= col && next.beats(best)) best = next;
     }
-    const arch::SharedAddress record = search.find(best, j, [&](arch::SharedAddress to) {
+    const arch::SharedAddress record = search_.find(best, j, [&](arch::SharedAddress to) {
       KUKRI_UNROLL
       for (int r = 0; r < rows; ++r) {
         if (positions_[r] == best.position) blas::detail::store_line(to, mine_[r]);
@@ -108,14 +108,14 @@ class LuPanel {
       for (int k = j + 1; k < kWidth; ++k) mine_[r][k] = kukri::detail::fused_add(-mine_[r][j], u[k], mine_[r][k]);
     }
     if constexpr (j + 1 < kWidth) {
-      if (j + 1 < count) eliminate<j + 1>(search, first, count);
+      if (j + 1 < count) eliminate<j + 1>(first, count);
     }
   }
 
   /// Every block works out the strip's rows of U, for the `cols` columns after it. One writes them, once all have read.
   KUKRI_DEVICE void update(int first, int cols) {
     const Matrix rest = a_.from(0, first + kWidth);
-    const auto pivot_row = [](int k) { return arch::ld_shared<Candidate>(Search::chosen(k)).row; };
+    const auto pivot_row = [&](int k) { return arch::ld_shared<Candidate>(search_.chosen(k)).row; };
     for (int col = arch::thread_index(); col < cols; col += threads) {
       T u[kWidth];
       KUKRI_UNROLL
@@ -123,7 +123,7 @@ class LuPanel {
       KUKRI_UNROLL
       for (int i = 1; i < kWidth; ++i) {
         T l[kWidth];
-        blas::detail::load_line(l, Search::elements_of(Search::chosen(i)));
+        blas::detail::load_line(l, Search::elements_of(search_.chosen(i)));
         KUKRI_UNROLL
         for (int k = 0; k < i; ++k) u[i] = kukri::detail::fused_add(-l[k], u[k], u[i]);
       }
@@ -177,6 +177,7 @@ class LuPanel {
     }
   }
 
+  Search& search_;
   Matrix a_;
   int first_row_;
   int positions_[rows] = {};  ///< See Candidate. It is -1 for a row that the panel does not have.

@@ -26,13 +26,16 @@ struct PanelParams {
 
 /// Of the kernel that factors a square of up to `order` rows, which is 32, 64 or 128.
 struct CholeskyShape {
+  static constexpr int kWidth = 8;  ///< Of a strip.
+  static constexpr int kHeight = 32;
+
   DataType type;
   int order;
 
-  /// The threads form a square of this side.
-  [[nodiscard]] KUKRI_HOST_DEVICE constexpr int side() const { return order <= 32 ? 8 : 16; }
+  /// Of a strip in shared memory, with room to keep neighbours in different banks.
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr int row_bytes() const { return (kWidth * size_of(type)) + 16; }
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr arch::Launch launch() const {
-    return {.threads = side() * side(), .shared_bytes = 3 * order * size_of(type), .starts_early = true};
+    return {.threads = order + (kHeight * kWidth), .shared_bytes = 3 * order * row_bytes(), .starts_early = true};
   }
 };
 

@@ -40,8 +40,8 @@ class PivotSearch {
   KUKRI_DEVICE PivotSearch() {
     if constexpr (blocks > 1) {
       if (arch::thread_index() == 0) {
-        arch::mbarrier_init(arch::shared_memory(), 1);
-        arch::mbarrier_init(arch::shared_memory() + 8, 1);
+        arch::mbarrier_init(memory, 1);
+        arch::mbarrier_init(memory + 8, 1);
         arch::fence_mbarrier_init();
       }
       arch::sync_warp();
@@ -52,7 +52,7 @@ class PivotSearch {
 
   static KUKRI_DEVICE arch::SharedAddress elements_of(arch::SharedAddress record) { return record + sizeof(Candidate); }
   /// The record that won as number `column`. Others see it after a barrier.
-  static KUKRI_DEVICE arch::SharedAddress chosen(int column) { return record((4 * kPlaces) + column); }
+  [[nodiscard]] KUKRI_DEVICE arch::SharedAddress chosen(int column) const { return record((4 * kPlaces) + column); }
 
   /// All threads call it, and get the address of the winning record. `write(address)` stores the row of `mine`.
   template <class Write>
@@ -68,9 +68,9 @@ class PivotSearch {
     arch::SharedAddress best = best_record<kWarps>(first);
     const bool carries = 16 * lane < kRecordBytes;
     if constexpr (blocks > 1) {
-      const arch::SharedAddress barrier = arch::shared_memory() + (8 * (turn_ & 1));
+      const arch::SharedAddress barrier = memory + (8 * (turn_ & 1));
       if (carries) {
-        arch::st_async(arch::mapa(record((2 * kPlaces) + first + arch::cluster_rank()) + (16 * lane), warp),
+        arch::st_async(arch::mapa(record((2 * kPlaces) + first + rank) + (16 * lane), warp),
                        arch::ld_shared<Piece>(best + (16 * lane)), arch::mapa(barrier, warp));
       }
       if (arch::thread_index() == 0) arch::mbarrier_arrive_expect_tx(barrier, blocks * kRecordBytes);
@@ -84,9 +84,12 @@ class PivotSearch {
     return best;
   }
 
+  const arch::SharedAddress memory = blas::detail::shared_start();
+  const int rank = arch::shfl_sync(arch::block_index() % blocks, 0);
+
  private:
-  static KUKRI_DEVICE arch::SharedAddress record(int index) {
-    return arch::shared_memory() + 16 + (index * kRecordBytes);
+  [[nodiscard]] KUKRI_DEVICE arch::SharedAddress record(int index) const {
+    return memory + 16 + (index * kRecordBytes);
   }
 
   static KUKRI_DEVICE int best_lane(const Candidate& mine) {
@@ -102,7 +105,7 @@ class PivotSearch {
   }
 
   template <int count>
-  static KUKRI_DEVICE arch::SharedAddress best_record(int first) {
+  [[nodiscard]] KUKRI_DEVICE arch::SharedAddress best_record(int first) const {
     if constexpr (count == 1) return record(first);
     return record(first + best_lane(arch::ld_shared<Candidate>(record(first + (tile::lane_index() & (count - 1))))));
   }

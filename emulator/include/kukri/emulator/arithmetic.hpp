@@ -40,8 +40,12 @@ inline float rcp_approx(float x) {
   return flushed(1 / flushed(x));
 }
 
-inline float rsqrt(float x) { return 1 / sqrtf(x); }
-inline double rsqrt(double x) { return 1 / sqrt(x); }
+inline float rsqrt_approx(float x) { return 1 / sqrtf(fabsf(x) < 0x1p-126F ? copysignf(0, x) : x); }
+/// The instruction leaves the low word of its result zero.
+inline double rsqrt_approx(double x) {
+  const double exact = 1 / sqrt(fabs(x) < 0x1p-1022 ? copysign(0, x) : x);
+  return __builtin_bit_cast(double, __builtin_bit_cast(uint64_t, exact) & ~uint64_t{0xffffffff});
+}
 
 inline uint32_t prmt(uint32_t a, uint32_t b, uint32_t selector) {
   const uint64_t bytes = (uint64_t{b} << 32) | a;

@@ -34,6 +34,7 @@ void st_global(void* address, const T& value, Site site = Site::current()) {
   issue(__func__, site).threads->check_global(address, sizeof(T));
   __builtin_memcpy(address, &value, sizeof(T));
 }
+inline void prefetch_global_l2(const void* /*address*/) {}
 inline void red_global_max(uint32_t* address, uint32_t value, Site site = Site::current()) {
   issue(__func__, site).threads->check_global(address, sizeof value);
   uint32_t old = __atomic_load_n(address, __ATOMIC_RELAXED);  // Other host threads may be running launches too.
