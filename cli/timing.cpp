@@ -63,10 +63,10 @@ Graph capture(const Call& call, int calls, cudaStream_t stream) {
 
 }  // namespace
 
-Stream create_stream() {
+cudaStream_t create_stream() {
   cudaStream_t stream = nullptr;
   require(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "create a stream");
-  return Stream(stream);
+  return stream;
 }
 
 void Graph::launch(cudaStream_t stream) const { require(cudaGraphLaunch(executable.get(), stream), "launch a graph"); }

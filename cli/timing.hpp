@@ -18,7 +18,8 @@ using Call = std::function<Status(int number)>;
 
 using Stream = Owned<cudaStream_t, cudaStreamDestroy>;
 
-Stream create_stream();
+/// For a Stream to own.
+cudaStream_t create_stream();
 
 struct Graph {
   Owned<cudaGraphExec_t, cudaGraphExecDestroy> executable;

@@ -64,7 +64,7 @@ void visit_blas_type(DataType type, auto visit) {
 }
 
 /// A way that calls `one(number, batch)` for each matrix.
-Way loop_of(const std::string& name, int batch_count, auto one) {
+Way loop_of(const std::string& name, int batch_count, const auto& one) {
   return {batch_count == 1 ? name : name + " in a loop", [=](int number) {
             Status status;
             for (int batch = 0; batch < batch_count && status.ok(); ++batch) status = one(number, batch);

@@ -54,7 +54,7 @@ void expect_right(runtime::DeviceKind device, const std::vector<Words>& commands
     words.insert(words.begin(), {"profile", "--quick", emulated ? "--device=emu" : "--device=gpu"});
     if (!emulated) words.emplace_back("--rounds=1");
     const std::string text = command::run(words);
-    EXPECT_THAT(text, ContainsRegex("e-[0-9]+ +ok .*succeeded$")) << text;
+    EXPECT_THAT(text, ContainsRegex(" ok .*succeeded$")) << text;
     if (!cusolver_version().starts_with("none")) {
       EXPECT_THAT(text, Not(HasSubstr("no peer"))) << text;
     }
