@@ -151,6 +151,12 @@ void apply_triangular(Steps& steps, const RoutineCall& call) {
   if (alpha.on_device()) scale(steps, alpha, call.d);  // Afterwards, a 0 also wipes out whatever came of A and B.
 }
 
+void make_diagonal_real(Steps& steps, const AnyView& a) {
+  AnyView diagonal = columns_of(a, 0, 1);
+  diagonal.row_stride += diagonal.col_stride;
+  copy(steps, diagonal, diagonal, 1, Reading::real);
+}
+
 void update_triangle(Steps& steps, const RoutineCall& call) {
   const Options& options = steps.options();
   const bool hermitian = (call.routine == Routine::herk || call.routine == Routine::her2k) && is_complex(call.d.type);
@@ -160,14 +166,12 @@ void update_triangle(Steps& steps, const RoutineCall& call) {
     multiply(steps, options.alpha, lower ? a : b, (lower ? b : a).transposed(), beta, lower ? c : c.transposed(), true);
   };
   const auto seen = [&](const auto& view) { return hermitian ? view.conjugated() : view; };
-  AnyView diagonal = columns_of(call.d, 0, 1);
-  diagonal.row_stride += diagonal.col_stride;
 
-  if (hermitian && !options.beta.is(0)) copy(steps, diagonal, diagonal, 1, Reading::real);
+  if (hermitian && !options.beta.is(0)) make_diagonal_real(steps, call.d);
   add(call.a, seen(of_two ? call.b : call.a), options.beta, call.d);
   // The conjugate of conj(alpha) B A^H has alpha itself, which may be on the device.
   if (of_two && !options.alpha.is(0)) add(seen(call.b), call.a, 1, seen(call.d));
-  if (hermitian) copy(steps, diagonal, diagonal, 1, Reading::real);
+  if (hermitian) make_diagonal_real(steps, call.d);
 }
 
 void multiply_symmetric(Steps& steps, const RoutineCall& call) {

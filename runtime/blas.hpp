@@ -33,6 +33,9 @@ void solve_triangular(Steps& steps, const Triangular& a, const AnyView& b);
 /// trsm or trmm.
 void apply_triangular(Steps& steps, const RoutineCall& call);
 
+/// Clears the imaginary parts of a square matrix's diagonal. A NaN there would spread to the real part in a product.
+void make_diagonal_real(Steps& steps, const AnyView& a);
+
 /// syrk, herk, syr2k or her2k.
 void update_triangle(Steps& steps, const RoutineCall& call);
 

@@ -56,6 +56,7 @@ class Cholesky {
 
   void run() {
     const int64_t n = a_.rows;
+    if (is_complex(a_.type) && n > leaf_) make_diagonal_real(steps_, a_);
     // Wide panels make for efficient products, and narrow ones leave more of the work to hide them.
     const auto width = [&](int64_t begin) -> int64_t {
       if (!looks_ahead(steps_, a_)) return n;
