@@ -30,7 +30,8 @@ function(add_emulated_test_program test)
 endfunction()
 
 if(KUKRI_BUILD_EMULATOR)
-  set_source_files_properties(runtime/platform_test.cpp PROPERTIES COMPILE_DEFINITIONS KUKRI_HAS_EMULATOR)
+  set_source_files_properties(runtime/platform_test.cpp linalg/emulated_gpus_test.cpp
+    PROPERTIES COMPILE_DEFINITIONS KUKRI_HAS_EMULATOR)
 endif()
 
 set(gpu_only "/tests/(numeric/[^/]*|arch/timeout_test\\.cu)$")
@@ -73,6 +74,7 @@ endforeach()
 target_sources(groups_test PRIVATE formula/trial.cpp)
 target_sources(c_test PRIVATE conv/conv_trial.cpp)
 target_link_libraries(c_test PRIVATE CUDA::cublas)
+target_link_libraries(linalg_test PRIVATE $<TARGET_NAME_IF_EXISTS:kukri_emulator_core>)
 
 if(KUKRI_BUILD_PYTHON)
   add_test(NAME python WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
