@@ -143,7 +143,7 @@ class Lu {
   void factor_columns(const AnyView& panel, int64_t origin, int64_t begin, int64_t end) {
     const AnyView rows = rows_of(panel, begin, panel.rows);
     const Leaf leaf = leaf_for(rows.rows);
-    int64_t widest = rows.rows > knob("LWT", 4096) ? knob("LW1", 64) : knob("LW0", LuShape::kMaxColumns);
+    int64_t widest = rows.rows > knob("LWT", 4096) ? knob("LW1", 64) : knob("LW0", a_.rows <= 128 ? 128 : 64);
     if (leaf.kind == Leaf::Kind::lu_column) widest = 1;
     if (end - begin > widest) {
       const int64_t cut = begin + first_half(end - begin, widest);

@@ -51,7 +51,8 @@ Status Steps::try_gemm(gemm::Problem& problem) {
     const bool f = problem.a.type == DataType::f32;
     const gemm::Extent tf[] = {{128, 256, 8}, {128, 128, 8}, {64, 128, 16}, {64, 64, 16}};
     const gemm::Extent td[] = {{128, 64, 32}, {128, 64, 16}, {128, 128, 16}, {64, 64, 16}};
-    if (n < 4 && problem.d.rows * problem.d.cols > knob("CFGMIN", 1 << 21)) config.tile = f ? tf[n] : td[n];
+    if (n < 4 && problem.d.rows > 64 && problem.d.rows * problem.d.cols > knob("CFGMIN", 1 << 21))
+      config.tile = f ? tf[n] : td[n];
   }
   if (plans()) {
     Needs needs;

@@ -194,18 +194,20 @@ struct TriangularSolve {
   static KUKRI_DEVICE void run(const TriangularParams& params) {
     for_each_job(params, [&](int64_t job) {
       TriangularRows<type, true> rows(params, job);
+      if (rows.warp >= rows.warps) return;
+      // Each turn ends at a barrier of its own, for the warps from its own on.
+      const auto threads_at = [&](int turn) { return (rows.warps - turn) * arch::kWarpThreads; };
       KUKRI_NO_UNROLL
-      for (int turn = 0; turn < rows.warps; ++turn) {
-        const bool waits = rows.warp > turn && rows.warp < rows.warps;
-        if (waits) rows.advance(turn);
-        if (rows.warp == turn) {
-          rows.apply_diagonal();
-          rows.publish();
-        }
-        arch::sync_block();
-        if (waits) rows.add_product(turn);
-        if (rows.warp == turn) rows.store();
+      for (int turn = 0; turn < rows.warp; ++turn) {
+        rows.advance(turn);
+        arch::bar_sync(1 + turn, threads_at(turn));
+        rows.add_product(turn);
       }
+      rows.apply_diagonal();
+      rows.publish();
+      arch::bar_arrive(1 + rows.warp, threads_at(rows.warp));
+      arch::sync_warp();
+      rows.store();
     });
   }
 };

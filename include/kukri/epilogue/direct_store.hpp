@@ -92,9 +92,9 @@ class DirectStore {
     const Patch patch = warp_patch.from(Mma::coord(tile::lane_index(), 0));
     select(patch.batch);
     const bool aligned = d_.aligned && reinterpret_cast<uint64_t>(matrix_) % 16 == 0;
-    if (order == Order::row_major && aligned && MatrixCoord(Mma::kRows, Mma::kCols) <= warp_patch.extent &&
-        signature.mask.keeps_all(warp_patch.origin, Mma::kRows, Mma::kCols)) {
-      store_runs<Mma>(sums, patch.origin);
+    if (!signature.mask.keeps_any(warp_patch.origin, Mma::kRows, Mma::kCols)) return;
+    if (order == Order::row_major && aligned && MatrixCoord(Mma::kRows, Mma::kCols) <= warp_patch.extent) {
+      store_runs<Mma>(sums, patch.origin, signature.mask.keeps_all(warp_patch.origin, Mma::kRows, Mma::kCols));
     } else if constexpr (signature.operands.count > 0 && !signature.scatters && !signature.renumbers) {
       store_batches<Mma>(sums, patch);
     } else {
@@ -114,7 +114,7 @@ class DirectStore {
  private:
   /// D may be one of the operands, so no load can pass a store. Results are therefore worked out in batches.
   template <class Mma>
-  KUKRI_DEVICE void store_runs(const typename Mma::Sums (&sums)[kHalves], MatrixCoord origin) {
+  KUKRI_DEVICE void store_runs(const typename Mma::Sums (&sums)[kHalves], MatrixCoord origin, bool unmasked) {
     constexpr int kCount = Mma::kRows * Mma::kCols / arch::kWarpThreads;
     constexpr int kRun = lesser<int>(Mma::kRun, 16 / sizeof(Element));
     constexpr int kBatch = lesser(kCount, sizeof(Element) <= 4 ? 32 : 16);
@@ -134,7 +134,13 @@ class DirectStore {
           run[j / kRun][j % kRun] = Mma::sum(sums[j / kRun], start + i + (j % kRun));
         runs[i / kRun] = results_of<kRun>(origin + Mma::coord(0, start + i), run[0], run[kHalves - 1]);
       }
-      if constexpr (Mma::kInQuads && sizeof(Element) == 2) {
+      if (!unmasked) {
+        KUKRI_UNROLL
+        for (int i = 0; i < kBatch; ++i) {
+          const Element result = runs[i / kRun][i % kRun];
+          if (signature.mask.keeps(origin + Mma::coord(0, start + i))) arch::st_global(place_of(start + i), result);
+        }
+      } else if constexpr (Mma::kInQuads && sizeof(Element) == 2) {
         // A quad's four words are only half a sector. After a trade, each lane has 8 columns of its own.
         KUKRI_UNROLL
         for (int piece = 0; piece < kBatch / 8; ++piece) {
@@ -152,39 +158,73 @@ class DirectStore {
     }
   }
 
-  /// The same where some of a lane's results fall outside D or its mask.
+  /// The same where some of a lane's results fall outside D, or D is not aligned. A test around a load and its use
+  /// would wait for each load in turn, so a batch's loads come first.
   template <class Mma>
   KUKRI_DEVICE void store_batches(const typename Mma::Sums (&sums)[kHalves], const Patch& patch) {
     constexpr int kCount = Mma::kRows * Mma::kCols / arch::kWarpThreads;
-    constexpr int kBatch = lesser(kCount, sizeof(Element) <= 8 ? 16 : 4);
+    // A lane's sums repeat their pattern after 8, and if their number is a power of two after 16.
+    constexpr int kBatch =
+        kukri::detail::is_power_of_two(kCount) && signature.operands.count * kHalves * sizeof(Element) <= 8 ? 16 : 8;
+    static_assert(kCount % kBatch == 0 && repeats_after<Mma>(kBatch));
     const auto counts = [&](MatrixCoord at) { return at < patch.extent && signature.mask.keeps(patch.origin + at); };
-    KUKRI_UNROLL
+    KUKRI_NO_UNROLL
     for (int start = 0; start < kCount; start += kBatch) {
-      Stored<Element> results[kBatch] = {};
+      const MatrixCoord corner = Mma::coord(0, start);
+      typename Caller::Arguments arguments[kBatch];
       KUKRI_UNROLL
       for (int i = 0; i < kBatch; ++i) {
-        const MatrixCoord at = Mma::coord(0, start + i);
-        const auto left = Mma::sum(sums[0], start + i);
-        const auto right = Mma::sum(sums[kHalves - 1], start + i);
-        if (counts(at))
-          results[i] = bit_cast<Stored<Element>>(Element(results_of<1>(patch.origin + at, &left, &right)[0]));
+        const MatrixCoord at = corner + Mma::coord(0, i);
+        arguments[i] = {};
+        if (counts(at)) arguments[i] = arguments_at(patch.origin + at);
+      }
+      decltype(Mma::sum(sums[0], 0)) batch[kHalves][kBatch] = {};
+      KUKRI_UNROLL
+      for (int i = 0; i < kHalves * kCount; ++i) {  // Registers can only be indexed by constants.
+        if (i % kCount / kBatch * kBatch == start)
+          batch[i / kCount][i % kBatch] = Mma::sum(sums[i / kCount], i % kCount);
       }
       KUKRI_UNROLL
       for (int i = 0; i < kBatch; ++i) {
-        const MatrixCoord at = Mma::coord(0, start + i);
-        if (counts(at))
-          matrix_[d_.view.offset(patch.origin.row() + at.row(), patch.origin.column() + at.column())] = results[i];
+        const MatrixCoord at = corner + Mma::coord(0, i);
+        if (!counts(at)) continue;
+        const MatrixCoord place = patch.origin + at;
+        const Element result = rounded(one(result_of(place, batch[0][i], batch[kHalves - 1][i], arguments[i])))[0];
+        matrix_[d_.view.offset(place.row(), place.column())] = bit_cast<Stored<Element>>(result);
       }
     }
+  }
+
+  template <class Mma>
+  static KUKRI_HOST_DEVICE constexpr bool repeats_after(int count) {
+    for (int i = 0; i < Mma::kRows * Mma::kCols / arch::kWarpThreads; ++i) {
+      if (Mma::coord(0, i) != Mma::coord(0, i - (i % count)) + Mma::coord(0, i % count)) return false;
+    }
+    return true;
+  }
+
+  template <class Value>
+  static KUKRI_DEVICE Array<Value, 1> one(Value value) {
+    Array<Value, 1> values;
+    values[0] = value;
+    return values;
   }
 
   /// Of `count` neighbours in a row.
   template <int count, class Sum>
   KUKRI_DEVICE Array<Element, count> results_of(MatrixCoord first, const Sum* left, const Sum* right) {
-    using Value = decltype(result_of(first, *left, *right));
+    using Value = decltype(result_of(first, *left, *right, arguments_at(first)));
     Array<Value, count> values;
     KUKRI_UNROLL
-    for (int i = 0; i < count; ++i) values[i] = result_of(first + MatrixCoord(0, i), left[i], right[i]);
+    for (int i = 0; i < count; ++i) {
+      const MatrixCoord place = first + MatrixCoord(0, i);
+      values[i] = result_of(place, left[i], right[i], arguments_at(place));
+    }
+    return rounded(values);
+  }
+
+  template <class Value, int count>
+  KUKRI_DEVICE Array<Element, count> rounded(const Array<Value, count>& values) const {
     Array<Element, count> results = NumericArrayConverter<Element, Value, count>::convert(values);
     if constexpr (kIsComplex<Element>) {
       KUKRI_UNROLL
@@ -193,10 +233,14 @@ class DirectStore {
     return results;
   }
 
-  template <class Sum>
-  KUKRI_DEVICE auto result_of(MatrixCoord place, Sum left, Sum right) {
+  KUKRI_DEVICE typename Caller::Arguments arguments_at(MatrixCoord place) {
     auto arguments = caller_.arguments_at(place, batch_);
     read_inputs(arguments, place);
+    return arguments;
+  }
+
+  template <class Sum>
+  KUKRI_DEVICE auto result_of(MatrixCoord place, Sum left, Sum right, const typename Caller::Arguments& arguments) {
     const auto result = caller_.call(left, right, arguments);
     if constexpr (constexpr int i = Caller::kSecond; i >= 0) {
       using Second = ElementOf<signature.operands[i].type>;
@@ -216,7 +260,8 @@ class DirectStore {
       if constexpr (Caller::is_input(i)) {
         KUKRI_UNROLL
         for (int half = 0; half < kHalves; ++half) {
-          const auto input = bit_cast<ElementOf<signature.operands[i].type>>(element<i>(place, half));
+          const auto stored = element<i>(place, half);  // Straight from memory, bit_cast would load byte by byte.
+          const auto input = bit_cast<ElementOf<signature.operands[i].type>>(stored);
           Caller::template value<i>(arguments, half) =
               as_seen(detail::convert<detail::Wide<signature.operands[i].type>>(input), caller_.operand(i, half).view);
         }

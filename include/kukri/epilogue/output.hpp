@@ -19,6 +19,9 @@ struct Mask {
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr bool keeps_all(MatrixCoord origin, int rows, int cols) const {
     return side * (origin.row() - origin.column()) >= (side > 0 ? cols - 1 : -side * (rows - 1));
   }
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr bool keeps_any(MatrixCoord origin, int rows, int cols) const {
+    return side * (origin.row() - origin.column()) >= (side > 0 ? 1 - rows : side * (cols - 1));
+  }
 };
 
 /// How a warp's results leave: in chunks of 16 rows, each through one of the warp's own buffers in shared memory.
