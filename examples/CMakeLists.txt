@@ -9,7 +9,7 @@ function(add_example_test program)
   endif()
 endfunction()
 
-# Each file is a program: call_* and convolution call the runtime from C or C++17, and the others use the headers.
+# Each file is a program: call_*, convolution and solve call the runtime from C or C++17. The others use the headers.
 file(GLOB sources CONFIGURE_DEPENDS *.c *.cpp *.cu)
 foreach(source IN LISTS sources)
   cmake_path(GET source STEM name)
@@ -24,7 +24,7 @@ foreach(source IN LISTS sources)
   endif()
 
   add_executable(${example} ${source})
-  if(NOT name MATCHES "^(call_|convolution$)")
+  if(NOT name MATCHES "^(call_|convolution$|solve$)")
     target_link_libraries(${example} PRIVATE kukri::kukri kukri_warnings)
   else()
     target_link_libraries(${example} PRIVATE kukri::runtime kukri_warnings)
@@ -35,7 +35,7 @@ endforeach()
 set_target_properties(example_call_from_c PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
 target_compile_options(example_call_from_c PRIVATE -Wall -Wextra -Wpedantic $<$<BOOL:${KUKRI_WERROR}>:-Werror>)
 if(KUKRI_BUILD_TESTS AND KUKRI_BUILD_EMULATOR)
-  foreach(example example_call_from_c example_convolution)
+  foreach(example example_call_from_c example_convolution example_solve)
     add_test(NAME ${example}_emulated COMMAND ${example})
     set_tests_properties(${example}_emulated PROPERTIES
       ENVIRONMENT "KUKRI_CACHE_DIR=${PROJECT_BINARY_DIR}/test-cache;KUKRI_DEVICE=emu")

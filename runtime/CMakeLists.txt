@@ -46,7 +46,7 @@ set_source_files_properties(blas.cpp factor.cpp linalg.cpp linalg_check.cpp refi
 # nlohmann-json is slow to optimise, and a tuning file is read once.
 set_source_files_properties(tuning_file.cpp PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O1>)
 # The C interface's files too read the same headers.
-set_source_files_properties(c_arguments.cpp c_convolution.cpp c_gemm_ex.cpp c_interface.cpp c_weights.cpp
+set_source_files_properties(c_arguments.cpp c_convolution.cpp c_gemm_ex.cpp c_interface.cpp c_linalg.cpp c_weights.cpp
   PROPERTIES UNITY_GROUP c)
 list(GET CUDAToolkit_INCLUDE_DIRS 0 toolkit_include_dir)
 target_compile_definitions(kukri_runtime_internal PUBLIC

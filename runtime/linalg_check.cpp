@@ -7,38 +7,6 @@
 namespace kukri::runtime {
 namespace {
 
-/// What a routine calls RoutineCall's matrices, if it has them, and which coefficients it takes.
-struct Parameters {
-  const char* a;
-  const char* b;
-  const char* d;
-  bool alpha = false;
-  bool beta = false;
-};
-
-Parameters parameters_of(Routine routine) {
-  switch (routine) {
-    case Routine::gemv:
-      return {"A", "x", "y", true, true};
-    case Routine::syrk:
-    case Routine::herk:
-      return {"A", nullptr, "C", true, true};
-    case Routine::trmm:
-    case Routine::trsm:
-      return {"A", nullptr, "B", true};
-    case Routine::cholesky:
-    case Routine::lu_factor:
-      return {nullptr, nullptr, "A"};
-    case Routine::cholesky_solve:
-    case Routine::lu_solve:
-      return {"the factored A", nullptr, "B"};
-    case Routine::refined_solve:
-      return {"A", "B", "X"};
-    default:
-      return {"A", "B", "C", true, true};
-  }
-}
-
 Status check_extents(const char* name, const Geometry& view, int64_t rows, int64_t cols, const char* other,
                      const Geometry& of_other) {
   if (view.rows == rows && view.cols == cols) return {};
@@ -176,6 +144,29 @@ Status check_call(RoutineCall& call, const Options& options) {
 }
 
 }  // namespace
+
+Parameters parameters_of(Routine routine) {
+  switch (routine) {
+    case Routine::gemv:
+      return {"A", "x", "y", true, true};
+    case Routine::syrk:
+    case Routine::herk:
+      return {"A", nullptr, "C", true, true};
+    case Routine::trmm:
+    case Routine::trsm:
+      return {"A", nullptr, "B", true};
+    case Routine::cholesky:
+    case Routine::lu_factor:
+      return {nullptr, nullptr, "A"};
+    case Routine::cholesky_solve:
+    case Routine::lu_solve:
+      return {"the factored A", nullptr, "B"};
+    case Routine::refined_solve:
+      return {"A", "B", "X"};
+    default:
+      return {"A", "B", "C", true, true};
+  }
+}
 
 Status check_routine(RoutineCall& call, const Options& options) {
   if (call.routine > Routine::refined_solve) {

@@ -7,6 +7,17 @@
 
 namespace kukri::runtime {
 
+/// What a routine calls RoutineCall's matrices, if it has them, and which coefficients it takes.
+struct Parameters {
+  const char* a;
+  const char* b;
+  const char* d;
+  bool alpha = false;
+  bool beta = false;
+};
+
+Parameters parameters_of(Routine routine);
+
 /// A matrix that would not be read or written may be null. The matrices that the routine does not have are cleared.
 Status check_routine(RoutineCall& call, const Options& options);
 

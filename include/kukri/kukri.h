@@ -1,5 +1,5 @@
-// Call a GEMM or a convolution from C99, or any language that can call C. Link kukri::runtime; no CUDA header is
-// needed.
+// Call a GEMM, a convolution, a BLAS routine or a solver from C99, or any language that can call C. Link
+// kukri::runtime; no CUDA header is needed.
 //
 // The ABI is stable: numbers keep their meaning, and a struct that has a `size` only grows at its end, by fields for
 // which 0 means what it meant without them. Zero it and set its size, as `{.size = sizeof(kukri_options)}` does.
@@ -94,6 +94,33 @@ enum {
   KUKRI_PASS_FORWARD = 0,  ///< y from x and w. The matrix has a row for each pixel, and a column for each channel.
   KUKRI_PASS_DATA_GRADIENT = 1,   ///< dx from dy and w. The matrix is as above.
   KUKRI_PASS_WEIGHT_GRADIENT = 2  ///< dw from x and dy. A column is a filter, and a row is `tap * channels + channel`.
+};
+
+/// Where the square matrix stands in a product.
+enum { KUKRI_SIDE_LEFT = 0, KUKRI_SIDE_RIGHT = 1 };
+
+/// The half of a matrix that counts, with its diagonal. The other half is neither read nor written.
+enum { KUKRI_TRIANGLE_LOWER = 0, KUKRI_TRIANGLE_UPPER = 1 };
+
+/// A unit diagonal is taken to hold ones, and is not read.
+enum { KUKRI_DIAGONAL_STORED = 0, KUKRI_DIAGONAL_UNIT = 1 };
+
+/// For kukri_routine_workspace() and kukri_prepare_routine(). Each stands for the function of that name.
+enum {
+  KUKRI_ROUTINE_GEMV = 0,
+  KUKRI_ROUTINE_SYRK = 1,
+  KUKRI_ROUTINE_HERK = 2,
+  KUKRI_ROUTINE_SYR2K = 3,
+  KUKRI_ROUTINE_HER2K = 4,
+  KUKRI_ROUTINE_SYMM = 5,
+  KUKRI_ROUTINE_HEMM = 6,
+  KUKRI_ROUTINE_TRMM = 7,
+  KUKRI_ROUTINE_TRSM = 8,
+  KUKRI_ROUTINE_CHOLESKY = 9,
+  KUKRI_ROUTINE_CHOLESKY_SOLVE = 10,
+  KUKRI_ROUTINE_LU_FACTOR = 11,
+  KUKRI_ROUTINE_LU_SOLVE = 12,
+  KUKRI_ROUTINE_REFINED_SOLVE = 13
 };
 
 /// Element (row, col) lies `offset + row * row_stride + col * col_stride` elements after its matrix's pointer.
@@ -241,6 +268,14 @@ typedef struct kukri_options {
   const kukri_packed_weights* packed_b;  ///< It stands for B, which must then be NULL.
 } kukri_options;
 
+/// What kukri_refined_solve() did. The caller sets `size`.
+typedef struct kukri_refinement {
+  uint32_t size;       ///< sizeof(kukri_refinement)
+  int32_t fell_back;   ///< 1 if refinement did not converge, so that X comes from a factorisation in full precision.
+  int32_t iterations;  ///< Corrections that were added, also where they did not converge.
+  int32_t info;        ///< That of kukri_lu_factor() in full precision. Unless it is 0, X is no solution.
+} kukri_refinement;
+
 #pragma GCC visibility push(default)
 
 /// Of the library that is loaded, such as "1.2.3".
@@ -291,6 +326,77 @@ kukri_status kukri_convolve_workspace(int32_t pass, const kukri_tensor* a, const
 kukri_status kukri_prepare_convolve(int32_t pass, const kukri_tensor* a, const kukri_tensor* b, const kukri_tensor* d,
                                     const kukri_convolution* convolution, const kukri_options* options,
                                     uint64_t* workspace_bytes);
+
+// BLAS and the solvers, for f32, f64 and their complex forms. All matrices of a call have one type. For a transpose,
+// exchange the extents and the strides. Of kukri_options they take alpha and beta where the formula has them,
+// precision, max_sms, the workspace and the stream.
+
+/// y = alpha A x + beta y, for A of M x K, x of K x 1 and y of M x 1.
+kukri_status kukri_gemv(const kukri_matrix* a, const kukri_matrix* x, const kukri_matrix* y,
+                        const kukri_options* options);
+
+/// One triangle of C = alpha A A^T + beta C, for A of N x K. A may also be f16 or bf16, with C of that type or f32.
+kukri_status kukri_syrk(int32_t triangle, const kukri_matrix* a, const kukri_matrix* c, const kukri_options* options);
+
+/// One triangle of C = alpha A A^H + beta C, for real alpha and beta. C's diagonal is read and written as real.
+kukri_status kukri_herk(int32_t triangle, const kukri_matrix* a, const kukri_matrix* c, const kukri_options* options);
+
+/// One triangle of C = alpha A B^T + alpha B A^T + beta C, for A and B of N x K.
+kukri_status kukri_syr2k(int32_t triangle, const kukri_matrix* a, const kukri_matrix* b, const kukri_matrix* c,
+                         const kukri_options* options);
+
+/// One triangle of C = alpha A B^H + conj(alpha) B A^H + beta C, for a real beta. C's diagonal is as for kukri_herk().
+kukri_status kukri_her2k(int32_t triangle, const kukri_matrix* a, const kukri_matrix* b, const kukri_matrix* c,
+                         const kukri_options* options);
+
+/// C = alpha A B + beta C, or on the right alpha B A + beta C, for the symmetric A that has this triangle.
+kukri_status kukri_symm(int32_t side, int32_t triangle, const kukri_matrix* a, const kukri_matrix* b,
+                        const kukri_matrix* c, const kukri_options* options);
+
+/// The same for a Hermitian A, whose diagonal is read as real.
+kukri_status kukri_hemm(int32_t side, int32_t triangle, const kukri_matrix* a, const kukri_matrix* b,
+                        const kukri_matrix* c, const kukri_options* options);
+
+/// Overwrites B with alpha A B, or on the right with alpha B A, for a triangular A.
+kukri_status kukri_trmm(int32_t side, int32_t triangle, int32_t diagonal, const kukri_matrix* a, const kukri_matrix* b,
+                        const kukri_options* options);
+
+/// Overwrites B with the X of A X = alpha B, or on the right of X A = alpha B, for a triangular A.
+kukri_status kukri_trsm(int32_t side, int32_t triangle, int32_t diagonal, const kukri_matrix* a, const kukri_matrix* b,
+                        const kukri_options* options);
+
+/// Overwrites a triangle of a Hermitian A with the L of A = L L^H, or the U of A = U^H U. `info` is on the device, one
+/// for each matrix: 0, or the order of the first leading minor that is not positive definite.
+kukri_status kukri_cholesky(int32_t triangle, const kukri_matrix* a, int32_t* info, const kukri_options* options);
+
+/// Overwrites B with the X of A X = B, given what kukri_cholesky() left.
+kukri_status kukri_cholesky_solve(int32_t triangle, const kukri_matrix* factor, const kukri_matrix* b,
+                                  const kukri_options* options);
+
+/// Overwrites A of M x N with the L and U of P A = L U. For each matrix, the device gets min(M, N) `pivots` and one
+/// `info`. Row i changed places with row pivots[i], and `info` is 0 or the first zero pivot. Both count from 1.
+kukri_status kukri_lu_factor(const kukri_matrix* a, int32_t* pivots, int32_t* info, const kukri_options* options);
+
+/// Overwrites B with the X of A X = B, or on the right of X A = B, given what kukri_lu_factor() left of a square A.
+kukri_status kukri_lu_solve(int32_t side, const kukri_matrix* factors, const int32_t* pivots, const kukri_matrix* b,
+                            const kukri_options* options);
+
+/// Solves A X = B for one matrix of f64 or c128. It factors a copy in f32, at the options' precision, and refines X
+/// until it is as good as f64's own. It waits for the stream, to see when that is, and so cannot be captured in a
+/// graph.
+kukri_status kukri_refined_solve(const kukri_matrix* a, const kukri_matrix* b, const kukri_matrix* x,
+                                 kukri_refinement* outcome, const kukri_options* options);
+
+/// As kukri_matmul_workspace(), for the function that a KUKRI_ROUTINE_ constant names. `a` and `b` are the matrices
+/// that it only reads, in their order, and `d` is the one that it writes. Pass 0 or NULL for what it does not have.
+kukri_status kukri_routine_workspace(int32_t routine, int32_t side, int32_t triangle, int32_t diagonal,
+                                     const kukri_matrix* a, const kukri_matrix* b, const kukri_matrix* d,
+                                     const kukri_options* options, uint64_t* bytes);
+
+/// The same, and it also makes ready the kernels of that call.
+kukri_status kukri_prepare_routine(int32_t routine, int32_t side, int32_t triangle, int32_t diagonal,
+                                   const kukri_matrix* a, const kukri_matrix* b, const kukri_matrix* d,
+                                   const kukri_options* options, uint64_t* workspace_bytes);
 
 /// While `forbidden` is not 0, a call from any thread that would compile a kernel fails instead.
 void kukri_forbid_compiling(int32_t forbidden);

@@ -8,6 +8,7 @@
 
 #include <kukri/host/convolution.hpp>
 #include <kukri/host/options.hpp>
+#include <kukri/host/routine.hpp>
 #include <kukri/host/status.hpp>
 
 namespace kukri::test {
@@ -142,6 +143,14 @@ TEST(Abi, ConvolutionLayouts) {
   EXPECT_EQ(sizeof(kukri_convolution), 88U);
 }
 
+TEST(Abi, RefinementLayout) {
+  EXPECT_FIELD(kukri_refinement, size, uint32_t, 0);
+  EXPECT_FIELD(kukri_refinement, fell_back, int32_t, 4);
+  EXPECT_FIELD(kukri_refinement, iterations, int32_t, 8);
+  EXPECT_FIELD(kukri_refinement, info, int32_t, 12);
+  EXPECT_EQ(sizeof(kukri_refinement), 16U);
+}
+
 // Padding would hold garbage, which a library that has put a field there would take for a setting.
 static_assert(std::has_unique_object_representations_v<kukri_matrix>);
 static_assert(std::has_unique_object_representations_v<kukri_options>);
@@ -150,6 +159,7 @@ static_assert(std::has_unique_object_representations_v<kukri_packed_weights>);
 static_assert(std::has_unique_object_representations_v<kukri_weight_source>);
 static_assert(std::has_unique_object_representations_v<kukri_tensor>);
 static_assert(std::has_unique_object_representations_v<kukri_convolution>);
+static_assert(std::has_unique_object_representations_v<kukri_refinement>);
 
 template <class Twin>
 bool is(int number, int constant, Twin twin) {
@@ -205,6 +215,29 @@ TEST(Abi, Constants) {
   EXPECT_EQ(KUKRI_POINTER_ARRAY, 2);
 }
 
+TEST(Abi, RoutineConstants) {
+  EXPECT_TRUE(is(0, KUKRI_SIDE_LEFT, Side::left));
+  EXPECT_TRUE(is(1, KUKRI_SIDE_RIGHT, Side::right));
+  EXPECT_TRUE(is(0, KUKRI_TRIANGLE_LOWER, Triangle::lower));
+  EXPECT_TRUE(is(1, KUKRI_TRIANGLE_UPPER, Triangle::upper));
+  EXPECT_TRUE(is(0, KUKRI_DIAGONAL_STORED, Diagonal::stored));
+  EXPECT_TRUE(is(1, KUKRI_DIAGONAL_UNIT, Diagonal::unit));
+  EXPECT_TRUE(is(0, KUKRI_ROUTINE_GEMV, Routine::gemv));
+  EXPECT_TRUE(is(1, KUKRI_ROUTINE_SYRK, Routine::syrk));
+  EXPECT_TRUE(is(2, KUKRI_ROUTINE_HERK, Routine::herk));
+  EXPECT_TRUE(is(3, KUKRI_ROUTINE_SYR2K, Routine::syr2k));
+  EXPECT_TRUE(is(4, KUKRI_ROUTINE_HER2K, Routine::her2k));
+  EXPECT_TRUE(is(5, KUKRI_ROUTINE_SYMM, Routine::symm));
+  EXPECT_TRUE(is(6, KUKRI_ROUTINE_HEMM, Routine::hemm));
+  EXPECT_TRUE(is(7, KUKRI_ROUTINE_TRMM, Routine::trmm));
+  EXPECT_TRUE(is(8, KUKRI_ROUTINE_TRSM, Routine::trsm));
+  EXPECT_TRUE(is(9, KUKRI_ROUTINE_CHOLESKY, Routine::cholesky));
+  EXPECT_TRUE(is(10, KUKRI_ROUTINE_CHOLESKY_SOLVE, Routine::cholesky_solve));
+  EXPECT_TRUE(is(11, KUKRI_ROUTINE_LU_FACTOR, Routine::lu_factor));
+  EXPECT_TRUE(is(12, KUKRI_ROUTINE_LU_SOLVE, Routine::lu_solve));
+  EXPECT_TRUE(is(13, KUKRI_ROUTINE_REFINED_SOLVE, Routine::refined_solve));
+}
+
 TEST(Abi, Signatures) {
   using Matrix = const kukri_matrix*;
   using Settings = const kukri_options*;
@@ -225,6 +258,23 @@ TEST(Abi, Signatures) {
   using Sizing = int32_t(int32_t, Images, Images, Images, Window, Settings, uint64_t*);
   StaticAssertTypeEq<decltype(kukri_convolve_workspace), Sizing>();
   StaticAssertTypeEq<decltype(kukri_prepare_convolve), Sizing>();
+  StaticAssertTypeEq<decltype(kukri_gemv), int32_t(Matrix, Matrix, Matrix, Settings)>();
+  StaticAssertTypeEq<decltype(kukri_syrk), int32_t(int32_t, Matrix, Matrix, Settings)>();
+  StaticAssertTypeEq<decltype(kukri_herk), int32_t(int32_t, Matrix, Matrix, Settings)>();
+  StaticAssertTypeEq<decltype(kukri_syr2k), int32_t(int32_t, Matrix, Matrix, Matrix, Settings)>();
+  StaticAssertTypeEq<decltype(kukri_her2k), int32_t(int32_t, Matrix, Matrix, Matrix, Settings)>();
+  StaticAssertTypeEq<decltype(kukri_symm), int32_t(int32_t, int32_t, Matrix, Matrix, Matrix, Settings)>();
+  StaticAssertTypeEq<decltype(kukri_hemm), int32_t(int32_t, int32_t, Matrix, Matrix, Matrix, Settings)>();
+  StaticAssertTypeEq<decltype(kukri_trmm), int32_t(int32_t, int32_t, int32_t, Matrix, Matrix, Settings)>();
+  StaticAssertTypeEq<decltype(kukri_trsm), int32_t(int32_t, int32_t, int32_t, Matrix, Matrix, Settings)>();
+  StaticAssertTypeEq<decltype(kukri_cholesky), int32_t(int32_t, Matrix, int32_t*, Settings)>();
+  StaticAssertTypeEq<decltype(kukri_cholesky_solve), int32_t(int32_t, Matrix, Matrix, Settings)>();
+  StaticAssertTypeEq<decltype(kukri_lu_factor), int32_t(Matrix, int32_t*, int32_t*, Settings)>();
+  StaticAssertTypeEq<decltype(kukri_lu_solve), int32_t(int32_t, Matrix, const int32_t*, Matrix, Settings)>();
+  StaticAssertTypeEq<decltype(kukri_refined_solve), int32_t(Matrix, Matrix, Matrix, kukri_refinement*, Settings)>();
+  using RoutineSizing = int32_t(int32_t, int32_t, int32_t, int32_t, Matrix, Matrix, Matrix, Settings, uint64_t*);
+  StaticAssertTypeEq<decltype(kukri_routine_workspace), RoutineSizing>();
+  StaticAssertTypeEq<decltype(kukri_prepare_routine), RoutineSizing>();
   StaticAssertTypeEq<decltype(kukri_forbid_compiling), void(int32_t)>();
   StaticAssertTypeEq<decltype(kukri_load_tuning), int32_t(const char*)>();
   StaticAssertTypeEq<decltype(kukri_gemm_ex),
