@@ -124,7 +124,7 @@ void multiply(Steps& steps, const Scalar& alpha, const AnyConstView& a, const An
   const Precision precision = steps.options().precision;
   const double products =
       static_cast<double>(d.rows) * static_cast<double>(d.cols * d.batch_count) * static_cast<double>(a.cols);
-  const bool small = precision == Precision::f32x3 && products < knob("SMALL", 128) * 0x1p20;
+  const bool small = precision == Precision::f32x3 && products < 0x1p27;
   if (a.type == DataType::f32 && !small) problem.options.precision = precision;
   steps.gemm(problem);
 }

@@ -14,31 +14,35 @@ using solver::detail::LuShape;
 using solver::detail::PanelParams;
 using solver::detail::SwapParams;
 
-/// A batch, or a share of the GPU, keeps its SMs busy without.
-bool looks_ahead(const Steps& steps, const AnyView& a) {
-  return std::min(a.rows, a.cols) > 512 && a.batch_count < 8 && steps.options().max_sms == 0;
-}
-
-/// Calls `factor(begin, end)` for each panel of A, which has `width(begin)` columns, then `update(begin, end, first,
-/// last)` to take it out of later columns, and `tidy(begin, end)` for what it does to earlier ones.
-template <class Width, class Factor, class Update, class Tidy>
-void sweep(Steps& steps, const AnyView& a, Width width, Factor factor, Update update, Tidy tidy) {
+/// Calls `factor(begin, end)` for each panel of A, then `update(begin, end, first, last)` to take it out of later
+/// columns, and `tidy(begin, end)` for what it does to earlier ones.
+///
+/// Wide panels make for efficient products, and narrow ones leave more work to hide them behind. So they have up to
+/// four times `narrowest` columns while much of A is left, but not at the start, where there is nothing to hide behind.
+template <class Factor, class Update, class Tidy>
+void sweep(Steps& steps, const AnyView& a, int64_t narrowest, Factor factor, Update update, Tidy tidy) {
   const int64_t n = std::min(a.rows, a.cols);
-  const int64_t cols = a.cols;
-  int64_t end = std::min(n, width(0));
+  // A batch, or a share of the GPU, keeps its SMs busy without.
+  const bool looks_ahead = n > 512 && a.batch_count < 8 && steps.options().max_sms == 0;
+  const auto end_of_panel = [&](int64_t begin) {
+    const int64_t left = begin == 0 ? 0 : n - begin;
+    const int64_t times = !looks_ahead || left > 7168 ? 4 : (left > 4096 ? 2 : 1);
+    return std::min(n, begin + (times * narrowest));
+  };
+  int64_t end = end_of_panel(0);
   factor(0, end);
   for (int64_t begin = 0; begin < n;) {
-    const int64_t next = std::min(n, end + width(end));
+    const int64_t next = end_of_panel(end);
     const auto urgent = [&] {
       if (next == end) return;
       update(begin, end, end, next);
       factor(end, next);
     };
     const auto bulk = [&] {
-      if (next < cols) update(begin, end, next, cols);
+      if (next < a.cols) update(begin, end, next, a.cols);
       tidy(begin, end);
     };
-    if (next > end && next < cols && looks_ahead(steps, a) && knob("AHEAD", 1) != 0) {
+    if (looks_ahead && next > end && next < a.cols) {
       steps.overlap(urgent, bulk);
     } else {
       urgent();
@@ -55,21 +59,15 @@ class Cholesky {
   }
 
   void run() {
-    const int64_t n = a_.rows;
-    if (is_complex(a_.type) && n > leaf_) make_diagonal_real(steps_, a_);
-    // Wide panels make for efficient products, and narrow ones leave more of the work to hide them.
-    const auto width = [&](int64_t begin) -> int64_t {
-      if (!looks_ahead(steps_, a_)) return n;
-      if (begin == 0) return knob("C0", 256);
-      return n - begin > knob("CT2", 6000) ? knob("C2", 1024)
-                                           : (n - begin > knob("CT1", 3000) ? knob("C1", 512) : knob("C0", 256));
-    };
+    if (is_complex(a_.type) && a_.rows > leaf_) make_diagonal_real(steps_, a_);
     sweep(
-        steps_, a_, width, [&](auto... range) { factor(range...); }, [&](auto... ranges) { update(ranges...); },
+        steps_, a_, kPanel, [&](auto... range) { factor(range...); }, [&](auto... ranges) { update(ranges...); },
         [](auto...) {});
   }
 
  private:
+  static constexpr int64_t kPanel = 256;
+
   void factor(int64_t begin, int64_t end) {
     const int64_t width = end - begin;
     if (width > leaf_) {
@@ -105,12 +103,6 @@ class Lu {
       : steps_(steps), a_(a), n_(std::min(a.rows, a.cols)), pivots_(pivots), info_(info) {}
 
   void run() {
-    const auto width = [&](int64_t begin) -> int64_t {
-      if (!looks_ahead(steps_, a_)) return std::min<int64_t>(n_, 512);
-      if (begin == 0) return knob("L0", 128);
-      return n_ - begin > knob("LT2", 10000) ? knob("L2", 512)
-                                             : (n_ - begin > knob("LT1", 5000) ? knob("L1", 256) : knob("L0", 128));
-    };
     const auto update = [&](int64_t begin, int64_t end, int64_t first, int64_t last) {
       const AnyView rows = rows_of(a_, begin, a_.rows);
       swap(columns_of(rows, first, last), begin, end);
@@ -121,10 +113,12 @@ class Lu {
       steps_.launch(leaf_for(0), PanelParams{a_.block(0, 0, 0, 0), 0, info_});
       return;
     }
-    sweep(steps_, a_, width, [&](auto... range) { factor(range...); }, update, tidy);
+    sweep(steps_, a_, kPanel, [&](auto... range) { factor(range...); }, update, tidy);
   }
 
  private:
+  static constexpr int64_t kPanel = 128;
+
   /// The kernels read a panel many times, by columns. So one that lies otherwise is factored in the workspace.
   void factor(int64_t begin, int64_t end) {
     const AnyView panel = a_.block(begin, begin, a_.rows - begin, end - begin);
@@ -143,7 +137,8 @@ class Lu {
   void factor_columns(const AnyView& panel, int64_t origin, int64_t begin, int64_t end) {
     const AnyView rows = rows_of(panel, begin, panel.rows);
     const Leaf leaf = leaf_for(rows.rows);
-    int64_t widest = rows.rows > knob("LWT", 4096) ? knob("LW1", 64) : knob("LW0", a_.rows <= 128 ? 128 : 64);
+    // A small matrix takes one launch. In a tall panel the whole GPU updates columns sooner than a cluster does.
+    int64_t widest = a_.rows <= LuShape::kMaxColumns ? LuShape::kMaxColumns : 64;
     if (leaf.kind == Leaf::Kind::lu_column) widest = 1;
     if (end - begin > widest) {
       const int64_t cut = begin + first_half(end - begin, widest);

@@ -63,6 +63,13 @@ std::vector<Config> choices(const gemm::Problem& problem, Backend backend) {
   std::vector<Config> configs(listed.begin(), listed.end());
   const Options& options = problem.options;
   const bool costly = options.activation > Activation::relu || options.epilogue.text != nullptr;
+  if (size_of(problem.a.type) >= 4 && backend != Backend::hopper && problem.reads_c() && problem.depth() <= 1024) {
+    // Reading and writing D is then much of a tile's time, which only another block on the same SM can hide.
+    const auto crowds = [&](const Config& config) {
+      return config.tile.m * config.tile.n * size_of(problem.a.type) > 32 << 10 && config != listed.back();
+    };
+    std::erase_if(configs, crowds);
+  }
   if (backend != Backend::hopper) return configs;
   for (const Config& config : hopper_extras()) {
     const bool hides = is_int8(problem.a.type) || (costly && config.tile.n == 128);

@@ -42,18 +42,11 @@ void Steps::gemm(gemm::Problem problem) {
 Status Steps::try_gemm(gemm::Problem& problem) {
   const bool urgent = lane_ == Lane::urgent;
   size_t& bytes = areas_.products[urgent ? 1 : 0];
-  problem.duty.yields = lane_ == Lane::bulk && knob("YIELD", 1) != 0;
+  problem.duty.yields = lane_ == Lane::bulk;
   problem.options.max_sms = options_.max_sms;
   problem.options.stream = stream();
   gemm::Config config;
   KUKRI_TRY(find_config(problem, target_, config));
-  if (const int n = knob(urgent ? "UCFG" : "CFG", -1); n >= 0 && config.backend != gemm::Backend::hopper) {
-    const bool f = problem.a.type == DataType::f32;
-    const gemm::Extent tf[] = {{128, 256, 8}, {128, 128, 8}, {64, 128, 16}, {64, 64, 16}};
-    const gemm::Extent td[] = {{128, 64, 32}, {128, 64, 16}, {128, 128, 16}, {64, 64, 16}};
-    if (n < 4 && problem.d.rows > 64 && problem.d.rows * problem.d.cols > knob("CFGMIN", 1 << 21))
-      config.tile = f ? tf[n] : td[n];
-  }
   if (plans()) {
     Needs needs;
     KUKRI_TRY(find_needs(problem, config, target_, needs));

@@ -10,10 +10,6 @@
 #include "runtime/kernels.hpp"
 
 namespace kukri::runtime {
-inline int knob(const char* name, int otherwise) {
-  const char* text = std::getenv(name);
-  return text ? std::atoi(text) : otherwise;
-}
 
 /// The parts of a workspace: the algorithm's own matrices, and what the products of each stream need.
 struct Areas {
