@@ -1,6 +1,7 @@
 #include "runtime/linalg_check.hpp"
 
 #include <algorithm>
+#include <tuple>
 
 #include <kukri/gemm/check.hpp>
 

@@ -1,6 +1,7 @@
 #include "matrix_maker.hpp"
 
 #include <numbers>
+#include <tuple>
 
 namespace kukri::test {
 namespace {
