@@ -86,7 +86,10 @@ class CudaDevice final : public Device {
     if (count != 0) return {};
     const DeviceInfo& info = gpu->info;
     const AllowedInCapture allowed;
-    KUKRI_TRY(check_runnable(kernel, info));
+    cudaFuncAttributes compiled{};
+    KUKRI_TRY(check_runnable(kernel, info, compiled));
+    // Hopper also runs PTX for older GPUs, in which griddepcontrol_wait() is empty.
+    __atomic_store_n(&kernel.waits[gpu->ordinal], compiled.ptxVersion >= 90, __ATOMIC_RELAXED);
     KUKRI_TRY(to_status(allow_shared_memory(kernel), "reserve the kernel's shared memory"));
     KUKRI_TRY(count_resident(kernel, info, count));
     __atomic_store_n(note, count, __ATOMIC_RELEASE);
@@ -99,7 +102,7 @@ class CudaDevice final : public Device {
     const Gpu* gpu = nullptr;
     KUKRI_TRY(open_current(gpu));
     arch::Launch needs = kernel.launch;
-    if (gpu->info.capability < 90) needs.starts_early = false;
+    if (!__atomic_load_n(&kernel.waits[gpu->ordinal], __ATOMIC_RELAXED)) needs.starts_early = false;
     cudaLaunchAttribute attributes[2];
     const cudaLaunchConfig_t config = configure(needs, blocks, stream, attributes);
     cudaError_t error = cudaLaunchKernelExC(&config, kernel.function, arguments);
@@ -212,9 +215,8 @@ class CudaDevice final : public Device {
                                 kernel.launch.shared_bytes);
   }
 
-  static Status check_runnable(const Kernel& kernel, const DeviceInfo& info) {
+  static Status check_runnable(const Kernel& kernel, const DeviceInfo& info, cudaFuncAttributes& compiled) {
     KUKRI_TRY(check_fits(kernel.launch, info));
-    cudaFuncAttributes compiled{};
     const cudaError_t error = cudaFuncGetAttributes(&compiled, kernel.function);
     if (error != cudaErrorNoKernelImageForDevice && error != cudaErrorInvalidDeviceFunction) {
       KUKRI_TRY(to_status(error, "load the kernel"));

@@ -84,6 +84,8 @@ struct Kernel {
   arch::Launch launch{};
   /// The Device's own note of resident_clusters() for each GPU; 0 until it has been asked.
   mutable int resident[kMaxDevices] = {};
+  /// Its note of whether that GPU runs code that can wait for the kernel ahead, which takes sm_90 or later.
+  mutable bool waits[kMaxDevices] = {};
 };
 
 /// A GPU acts on the calling thread's current CUDA device. Every function is safe to call from many threads.
