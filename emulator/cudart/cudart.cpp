@@ -3,9 +3,12 @@
 #include <cuda_runtime_api.h>
 
 #include <atomic>
+#include <chrono>
 #include <cstdint>
+#include <cstdio>
 #include <cstring>
 #include <mutex>
+#include <optional>
 #include <set>
 #include <utility>
 
@@ -40,6 +43,11 @@ class Allocations {
   std::set<void*> live_;
 };
 
+/// When it was last recorded.
+using Event = std::optional<std::chrono::steady_clock::time_point>;
+
+Event& event_of(cudaEvent_t handle) { return *reinterpret_cast<Event*>(handle); }
+
 struct ErrorText {
   const char* name;
   const char* meaning;
@@ -55,6 +63,8 @@ ErrorText text_of(cudaError_t error) {
       return {"cudaErrorMemoryAllocation", "out of memory"};
     case cudaErrorInvalidDevice:
       return {"cudaErrorInvalidDevice", "invalid device ordinal"};
+    case cudaErrorInvalidResourceHandle:
+      return {"cudaErrorInvalidResourceHandle", "invalid resource handle"};
     case cudaErrorLaunchFailure:
       return {"cudaErrorLaunchFailure", "unspecified launch failure"};
     default:
@@ -79,6 +89,22 @@ cudaError_t cudaGetDevice(int* device) {
 }
 
 cudaError_t cudaSetDevice(int device) { return device == 0 ? cudaSuccess : fail(cudaErrorInvalidDevice); }
+
+cudaError_t cudaGetDeviceProperties(cudaDeviceProp* prop, int device) {
+  if (prop == nullptr) return fail(cudaErrorInvalidValue);
+  if (device != 0) return fail(cudaErrorInvalidDevice);
+  const kukri::DeviceInfo& info = kukri::emulator::settings().info;
+  *prop = {};
+  std::snprintf(prop->name, sizeof prop->name, "kukri emulator");
+  prop->major = info.capability / 10;
+  prop->minor = info.capability % 10;
+  prop->multiProcessorCount = info.sm_count;
+  prop->sharedMemPerBlockOptin = info.shared_bytes;
+  prop->l2CacheSize = info.l2_bytes;
+  prop->warpSize = 32;
+  prop->maxThreadsPerBlock = 1024;
+  return cudaSuccess;
+}
 
 cudaError_t cudaMalloc(void** devPtr, size_t size) {
   if (devPtr == nullptr) return fail(cudaErrorInvalidValue);
@@ -135,6 +161,37 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
 }
 
 cudaError_t cudaDeviceSynchronize() { return cudaStreamSynchronize(nullptr); }
+
+cudaError_t cudaEventCreate(cudaEvent_t* event) {
+  if (event == nullptr) return fail(cudaErrorInvalidValue);
+  *event = reinterpret_cast<cudaEvent_t>(new Event);
+  return cudaSuccess;
+}
+
+cudaError_t cudaEventDestroy(cudaEvent_t event) {
+  if (event == nullptr) return fail(cudaErrorInvalidResourceHandle);
+  delete &event_of(event);
+  return cudaSuccess;
+}
+
+cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t /*stream*/) {
+  if (event == nullptr) return fail(cudaErrorInvalidResourceHandle);
+  event_of(event) = std::chrono::steady_clock::now();
+  return cudaSuccess;
+}
+
+cudaError_t cudaEventSynchronize(cudaEvent_t event) {
+  return event != nullptr ? cudaSuccess : fail(cudaErrorInvalidResourceHandle);
+}
+
+cudaError_t cudaEventElapsedTime(float* ms, cudaEvent_t start, cudaEvent_t end) {
+  if (ms == nullptr) return fail(cudaErrorInvalidValue);
+  if (start == nullptr || end == nullptr || !event_of(start) || !event_of(end)) {
+    return fail(cudaErrorInvalidResourceHandle);
+  }
+  *ms = std::chrono::duration<float, std::milli>(*event_of(end) - *event_of(start)).count();
+  return cudaSuccess;
+}
 
 cudaError_t cudaGetLastError() { return std::exchange(last_error, cudaSuccess); }
 

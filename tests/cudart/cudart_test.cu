@@ -34,6 +34,29 @@ TEST_F(CudaRuntime, SetsCopiesAndLaunchesOnAStream) {
   EXPECT_EQ(cudaDeviceSynchronize(), cudaSuccess);
 }
 
+TEST_F(CudaRuntime, DescribesTheDevice) {
+  cudaDeviceProp properties{};
+  ASSERT_EQ(cudaGetDeviceProperties(&properties, 0), cudaSuccess);
+  EXPECT_EQ((10 * properties.major) + properties.minor, info.capability);
+  EXPECT_EQ(properties.multiProcessorCount, info.sm_count);
+#if defined(__NVCC__) || defined(KUKRI_EMULATOR)
+  EXPECT_EQ((1000 * __CUDACC_VER_MAJOR__) + (10 * __CUDACC_VER_MINOR__), CUDART_VERSION);
+#endif
+}
+
+TEST_F(CudaRuntime, TimesEventsThatWereRecorded) {
+  cudaEvent_t events[2] = {};
+  float milliseconds = -1;
+  for (cudaEvent_t& event : events) ASSERT_EQ(cudaEventCreate(&event), cudaSuccess);
+  EXPECT_EQ(cudaEventElapsedTime(&milliseconds, events[0], events[1]), cudaErrorInvalidResourceHandle);
+  EXPECT_EQ(cudaGetLastError(), cudaErrorInvalidResourceHandle);
+  for (cudaEvent_t event : events) EXPECT_EQ(cudaEventRecord(event), cudaSuccess);
+  EXPECT_EQ(cudaEventSynchronize(events[1]), cudaSuccess);
+  EXPECT_EQ(cudaEventElapsedTime(&milliseconds, events[0], events[1]), cudaSuccess);
+  EXPECT_GE(milliseconds, 0);
+  for (cudaEvent_t event : events) EXPECT_EQ(cudaEventDestroy(event), cudaSuccess);
+}
+
 TEST_F(CudaRuntime, KeepsAnErrorUntilItIsRead) {
   void* data = nullptr;
   EXPECT_EQ(cudaMalloc(&data, size_t{1} << 60), cudaErrorMemoryAllocation);

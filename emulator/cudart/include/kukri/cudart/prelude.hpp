@@ -12,6 +12,14 @@
 
 #include <kukri/arch.hpp>
 
+// Programs ask these which toolkit they have.
+// NOLINTBEGIN(bugprone-reserved-identifier)
+#ifndef __CUDACC_VER_MAJOR__
+#define __CUDACC_VER_MAJOR__ (CUDART_VERSION / 1000)
+#define __CUDACC_VER_MINOR__ (CUDART_VERSION % 1000 / 10)
+#endif
+// NOLINTEND(bugprone-reserved-identifier)
+
 // As in CUDA, a NaN loses to a number.
 // They are not templates, so that they win over std::min and std::max where those are in scope too.
 #define KUKRI_MIN_MAX(T)                                            \
