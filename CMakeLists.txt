@@ -41,6 +41,8 @@ target_compile_features(kukri INTERFACE cxx_std_20)
 # CMake before 3.25.2 cannot select C++20 for CUDA.
 target_compile_options(kukri INTERFACE $<$<COMPILE_LANGUAGE:CUDA>:-std=c++20>)
 
+add_subdirectory(compat)
+
 if(KUKRI_BUILD_TESTS)
   enable_testing()
 endif()

@@ -10,3 +10,6 @@ if(KUKRI_BUILD_CLI)
   add_bench(host_cost kukri::runtime CUDA::cublasLt)
   add_bench(fit_planner kukri_cli_internal CLI11::CLI11)
 endif()
+
+add_executable(bench_cutlass_compat cutlass_compat.cu)
+target_link_libraries(bench_cutlass_compat PRIVATE kukri::cutlass_compat kukri::runtime kukri_warnings)

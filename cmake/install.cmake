@@ -1,6 +1,6 @@
 include(CMakePackageConfigHelpers)
 
-set(targets kukri)
+set(targets kukri kukri_cutlass_compat)
 if(KUKRI_BUILD_RUNTIME)
   list(APPEND targets kukri_runtime)
 endif()

@@ -77,6 +77,10 @@ list(FILTER linalg_support EXCLUDE REGEX "_test\\.cpp$")
 target_sources(c_test PRIVATE conv/conv_trial.cpp ${linalg_support})
 target_link_libraries(c_test PRIVATE CUDA::cublas)
 target_link_libraries(linalg_test PRIVATE $<TARGET_NAME_IF_EXISTS:kukri_emulator_core>)
+target_link_libraries(compat_test PRIVATE kukri::cutlass_compat)
+if(KUKRI_BUILD_EMULATOR)
+  target_link_libraries(compat_emulated_test PRIVATE kukri::cutlass_compat)
+endif()
 
 if(KUKRI_BUILD_PYTHON)
   add_test(NAME python WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
@@ -108,7 +112,8 @@ foreach(architecture 80 90)
 endforeach()
 
 # Mistakes that must give one error, with the message that the file's first line expects.
-set(compile ${CMAKE_CUDA_COMPILER} -std=c++20 -gencode=arch=compute_90a,code=sm_90a -I${PROJECT_SOURCE_DIR}/include -c)
+set(compile ${CMAKE_CUDA_COMPILER} -std=c++20 -gencode=arch=compute_90a,code=sm_90a -I${PROJECT_SOURCE_DIR}/include
+  -I${PROJECT_SOURCE_DIR}/compat/include -c)
 if(CMAKE_CUDA_HOST_COMPILER)
   list(APPEND compile -ccbin=${CMAKE_CUDA_HOST_COMPILER})
 endif()

@@ -1,0 +1,22 @@
+// Tags for the kind of arithmetic. For float inputs the operator class decides between f32 and tf32.
+#pragma once
+
+#include <cutlass/arch/arch.h>
+#include <cutlass/array.h>
+#include <cutlass/gemm/gemm.h>
+
+#define CUTLASS_ARCH_MMA_SM70_SUPPORTED 1
+#define CUTLASS_ARCH_MMA_SM75_SUPPORTED 1
+#define CUTLASS_ARCH_MMA_SM80_SUPPORTED 1
+
+namespace cutlass::arch {
+
+struct OpClassSimt {};
+struct OpClassTensorOp {};
+struct OpClassWmmaTensorOp {};
+
+struct OpMultiplyAdd {};
+/// Taken as OpMultiplyAdd: a sum that leaves 32 bits wraps.
+struct OpMultiplyAddSaturate {};
+
+}  // namespace cutlass::arch

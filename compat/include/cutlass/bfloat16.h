@@ -1,0 +1,4 @@
+// bfloat16_t.
+#pragma once
+
+#include <cutlass/numeric_types.h>

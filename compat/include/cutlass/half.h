@@ -1,0 +1,4 @@
+// half_t.
+#pragma once
+
+#include <cutlass/numeric_types.h>

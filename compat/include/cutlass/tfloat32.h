@@ -1,0 +1,4 @@
+// tfloat32_t.
+#pragma once
+
+#include <cutlass/numeric_types.h>
