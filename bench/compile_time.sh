@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Prints nvcc's time for a fused GEMM beside its time for an empty kernel, each the best of three.
 set -euo pipefail
-root=$(cd "$(dirname "$0")/.." && pwd)
+root=$(realpath "$(dirname "$0")/..")
 scratch=$(mktemp -d)
 trap 'rm -r "$scratch"' EXIT
 
@@ -9,12 +9,17 @@ printf '#include <cuda_bf16.h>\n__global__ void empty() {}\n' >"$scratch/empty.c
 # The example's functor and call, without its host program.
 sed -e '/^template <class T>/,$d' -e '/^#include <[a-z]*>/d' "$root/examples/fused_epilogue.cu" >"$scratch/gemm.cu"
 
+# The times go down the pipe, and nvcc's messages to stderr.
 best_seconds() {
   local TIMEFORMAT=%R
   for _ in 1 2 3; do
-    time nvcc -std=c++20 -arch=sm_90a -I"$root/include" -c "$scratch/$1.cu" -o "$scratch/$1.o"
-  done 2>&1 | sort -n | sed -n 1p
+    time nvcc -std=c++20 -arch=sm_90a -I"$root/include" -c "$scratch/$1.cu" -o "$scratch/$1.o" 2>&3 || exit
+  done 3>&2 2>&1 | sort -n | sed -n 1p
 }
 
-awk -v empty="$(best_seconds empty)" -v gemm="$(best_seconds gemm)" \
+cpu=$(sed -n '/^model name/{s/.*: //p;q}' /proc/cpuinfo)
+echo "$(nproc) cores (${cpu:-unknown}), nvcc $(nvcc --version | sed -n 's/.*, V//p')"
+empty=$(best_seconds empty)
+gemm=$(best_seconds gemm)
+awk -v empty="$empty" -v gemm="$gemm" \
   'BEGIN { printf "empty kernel %.2f s, fused GEMM %.2f s: %.2f times\n", empty, gemm, gemm / empty }'

@@ -61,7 +61,10 @@ def microseconds(statements: tuple[str, str], names: dict[str, Any], on_gpu: boo
 def main() -> None:
     on_gpu = torch.cuda.is_available()
     names = operands("cuda", 64) if on_gpu else operands("cpu", 0)
-    print(f"{torch.cuda.get_device_name()}, 64 x 64 x 64 in bf16" if on_gpu else "No GPU: 0 x 64 x 64, no launch")
+    if on_gpu:
+        print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}, 64 x 64 x 64 in bf16")
+    else:
+        print("No GPU: 0 x 64 x 64, no launch")
     print(f"{'us on the host':<22}{'kukri':>8}{'torch':>8}{'ratio':>8}")
     with contextlib.nullcontext() if on_gpu else kukri.emulate():
         for name, statements in CASES.items():

@@ -34,8 +34,8 @@ MARGIN = 2  # Any error may be this many times cuDNN's.
 START = time.perf_counter()
 
 
-def say(text: str) -> None:
-    print(f"[{time.perf_counter() - START:5.1f} s] {text}", flush=True)
+def progress(text: str) -> None:
+    print(f"[{time.perf_counter() - START:5.1f} s] {text}", file=sys.stderr)
 
 
 def new_model(on_gpu: bool) -> Any:
@@ -133,11 +133,11 @@ def layers_agree(model: Any, seen: dict[Any, list[Tensor]]) -> bool:
             errors[which].append((norm, peak, peer))
             if norm > max(NORM_TOLERANCE, MARGIN * peer) or peak > max(PEAK_TOLERANCE, MARGIN * peer_peak):
                 agree = False
-                say(f"WRONG {which} of {name}, {layer} on {tuple(x.shape)}: {norm:.2e} in norm, {peak:.2e} at worst")
-                say(f"  cuDNN: {peer:.2e} in norm, {peer_peak:.2e} at worst")
+                print(f"WRONG {which} of {name}, {layer} on {tuple(x.shape)}: {norm:.2e} in norm, {peak:.2e} at worst")
+                print(f"  cuDNN: {peer:.2e} in norm, {peer_peak:.2e} at worst")
     for which, rows in errors.items():
         norm, peak, peer = map(max, zip(*rows, strict=True))
-        say(f"{which}, worst of {len(rows)} layers: {norm:.2e} in norm (cuDNN {peer:.2e}), {peak:.2e} in an element")
+        print(f"{which}, worst of {len(rows)} layers: {norm:.2e} in norm (cuDNN {peer:.2e}), {peak:.2e} in an element")
     return agree
 
 
@@ -145,11 +145,11 @@ def models_agree(ours: dict[str, Tensor], theirs: dict[str, Tensor], expected: d
     errors = {name: (error(ours[name], each), error(theirs[name], each)) for name, each in expected.items()}
     wrong = {name: pair for name, pair in errors.items() if pair[0] > MARGIN * max(pair[1], NORM_TOLERANCE)}
     for name, (own, peer) in list(wrong.items())[:10]:
-        say(f"WRONG {name}: off by {own:.2e}, and with cuDNN by {peer:.2e}")
-    say("logits: off by {:.2e}, and with cuDNN by {:.2e}".format(*errors.pop("logits")))
+        print(f"WRONG {name}: off by {own:.2e}, and with cuDNN by {peer:.2e}")
+    print("logits: off by {:.2e}, and with cuDNN by {:.2e}".format(*errors.pop("logits")))
     own, peer = map(statistics.median, zip(*errors.values(), strict=True))
     ratio = max(pair[0] / max(pair[1], NORM_TOLERANCE) for pair in errors.values())
-    say(f"median of {len(errors)} gradients: off by {own:.2e}, and with cuDNN by {peer:.2e}; worst ratio {ratio:.2f}")
+    print(f"median of {len(errors)} gradients: off by {own:.2e}, and with cuDNN by {peer:.2e}; worst ratio {ratio:.2f}")
     return not wrong
 
 
@@ -175,7 +175,7 @@ class Trainer:
 
 
 def report(what: str, theirs: float, ours: float) -> None:
-    say(f"{what}: cuDNN {theirs * 1e3:.2f} ms, kukri {ours * 1e3:.2f} ms, {theirs / ours:.3f} times as fast")
+    print(f"{what}: cuDNN {theirs * 1e3:.2f} ms, kukri {ours * 1e3:.2f} ms, {theirs / ours:.3f} times as fast")
 
 
 def time_steps(trainers: list[Trainer], on_gpu: bool) -> None:
@@ -200,25 +200,25 @@ def main() -> None:
         labels = torch.randint(1000 if on_gpu else 10, shape[:1], device=device)
         model = new_model(on_gpu)
         jobs = start_compiling(pool, model, images)
-        say(f"compiling for {len(jobs)} shapes of layer, with a batch of {shape[0]}")
+        progress(f"compiling for {len(jobs)} shapes of layer, with a batch of {shape[0]}")
 
         model.to(device)
         expected = outcome(model, images.float(), labels)
         theirs = model.bfloat16()
         ours = kukri.nn.replace_conv(copy.deepcopy(theirs))
-        say("the f32 model has run")
+        progress("the f32 model has run")
         for job in jobs:
             job.result()
         found, seen = watched_outcome(ours, images, labels)
-        say("kukri's model has run")
+        progress("kukri's model has run")
 
         # PyTorch keeps its first choice for each problem. It tunes only now, while nothing else is running.
         torch.backends.cudnn.benchmark = True
         peer = outcome(theirs, images, labels)
-        say("cuDNN is tuned")
+        progress("cuDNN is tuned")
         agree = models_agree(found, peer, expected)
         agree = layers_agree(ours, seen) and agree
-        say("The outputs and gradients agree." if agree else "The outputs or gradients DO NOT agree.")
+        print("The outputs and gradients agree." if agree else "The outputs or gradients DO NOT agree.")
         time_steps([Trainer(each, images, labels) for each in (theirs, ours)], on_gpu)
     sys.exit(not agree)
 
