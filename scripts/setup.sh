@@ -131,7 +131,9 @@ python_has() {
 
 # Sets `python` to an interpreter that can build and test the Python package, and has the build make the package.
 require_python() {
-  local needs=(nanobind numpy pytest)
+  local needs=(nanobind numpy pytest) action=create
+  # Only the tests of scripts/report need matplotlib, and a machine with a GPU does not go to the network for that.
+  [[ -n ${KUKRI_PYTHON:-} ]] || has_gpu || needs+=(matplotlib)
   if [[ -n ${KUKRI_PYTHON:-} ]]; then
     python=$KUKRI_PYTHON
     python_has "$python" "${needs[@]}" || die "KUKRI_PYTHON is $python, which needs the packages ${needs[*]}"
@@ -142,8 +144,9 @@ require_python() {
   elif has micromamba && ! has_gpu; then
     # conda-forge has a PyTorch without CUDA. PyPI's comes with gigabytes of NVIDIA's libraries.
     say "installing Python and PyTorch into $deps/python"
-    micromamba create --yes --quiet --no-pyc --prefix "$deps/python" --override-channels --channel conda-forge \
-      python=3.12 'pytorch=*=cpu_generic*' "${needs[@]}" >&2
+    [[ ! -d $deps/python/conda-meta ]] || action=install
+    micromamba "$action" --yes --quiet --no-pyc --prefix "$deps/python" --override-channels --channel conda-forge \
+      python=3.12 'pytorch=*=cpu_generic*' "${needs[@]/matplotlib/matplotlib-base}" >&2
     python=$deps/python/bin/python
   else
     python=$deps/venv/bin/python
