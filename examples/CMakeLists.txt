@@ -9,7 +9,7 @@ function(add_example_test program)
   endif()
 endfunction()
 
-# Each file is a program: call_*, convolution and solve call the runtime from C or C++17. The others use the headers.
+# Each file is a program. The .cu files and first_layout use the headers, and the others call the runtime.
 file(GLOB sources CONFIGURE_DEPENDS *.c *.cpp *.cu)
 foreach(source IN LISTS sources)
   cmake_path(GET source STEM name)
@@ -25,20 +25,18 @@ foreach(source IN LISTS sources)
   endif()
 
   add_executable(${example} ${source})
-  if(NOT name MATCHES "^(call_|convolution$|solve$)")
+  if(source MATCHES "\\.cu$" OR name STREQUAL "first_layout")
     target_link_libraries(${example} PRIVATE kukri::kukri ${compat} kukri_warnings)
   else()
     target_link_libraries(${example} PRIVATE kukri::runtime kukri_warnings)
+    if(KUKRI_BUILD_TESTS AND KUKRI_BUILD_EMULATOR)
+      add_test(NAME ${example}_emulated COMMAND ${example})
+      set_tests_properties(${example}_emulated PROPERTIES
+        ENVIRONMENT "KUKRI_CACHE_DIR=${PROJECT_BINARY_DIR}/test-cache;KUKRI_DEVICE=emu")
+    endif()
   endif()
   add_example_test(${example} SKIP_RETURN_CODE 77)  # There is no GPU.
 endforeach()
 
 set_target_properties(example_call_from_c PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
 target_compile_options(example_call_from_c PRIVATE -Wall -Wextra -Wpedantic $<$<BOOL:${KUKRI_WERROR}>:-Werror>)
-if(KUKRI_BUILD_TESTS AND KUKRI_BUILD_EMULATOR)
-  foreach(example example_call_from_c example_convolution example_solve)
-    add_test(NAME ${example}_emulated COMMAND ${example})
-    set_tests_properties(${example}_emulated PROPERTIES
-      ENVIRONMENT "KUKRI_CACHE_DIR=${PROJECT_BINARY_DIR}/test-cache;KUKRI_DEVICE=emu")
-  endforeach()
-endif()
