@@ -93,7 +93,7 @@ void multiply_symmetric(Steps& steps, const AnyConstView& a, bool hermitian, con
   const int64_t n = a.rows;
   if (n <= kLeaf) {
     const Steps::Loan loan(steps);
-    const AnyView whole = steps.take(a.type, n, n, a.batch_count);
+    const AnyView whole = steps.take(a.type, n, n, shares_matrix(a) ? 1 : a.batch_count);
     copy(steps, a, whole, 1, hermitian ? Reading::hermitian : Reading::symmetric);
     multiply(steps, options.alpha, whole, b, options.beta, c);
     return;
@@ -144,11 +144,12 @@ void apply_triangular(Steps& steps, const RoutineCall& call) {
   const Scalar& alpha = steps.options().alpha;
   const Triangular a{call.a, call.triangle, call.diagonal};
   const bool left = call.side == Side::left;
-  if (!alpha.on_device()) scale(steps, alpha, call.d);
+  scale(steps, alpha, call.d);
   if (alpha.is(0)) return;
   apply_triangular(steps, left ? a : a.transposed(), left ? call.d : call.d.transposed(),
                    call.routine == Routine::trsm);
-  if (alpha.on_device()) scale(steps, alpha, call.d);  // Afterwards, a 0 also wipes out whatever came of A and B.
+  // A 0 that only the device knows of must also wipe out whatever came of A.
+  if (alpha.on_device()) copy(steps, call.d, call.d, alpha, Reading::none);
 }
 
 void make_diagonal_real(Steps& steps, const AnyView& a) {

@@ -98,7 +98,8 @@ Status plan_ahead(RoutineCall call, Options options, bool loads, size_t& bytes) 
   return guarded([&]() -> Status {
     Refinement outcome;
     give_stand_ins(call.a.data, call.b.data, call.d.data, options);
-    call.pivots = call.info = &outcome.info;
+    call.pivots = reinterpret_cast<int32_t*>(uintptr_t{1} << 56);  // As far from all else as the other stand-ins.
+    call.info = reinterpret_cast<int32_t*>(uintptr_t{1} << 55);
     call.outcome = &outcome;
     KUKRI_TRY(check_routine(call, options));
     if (writes_nothing(call)) return {};

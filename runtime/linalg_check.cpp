@@ -100,6 +100,12 @@ Status check_numbers(const char* name, const int32_t* numbers, int64_t count) {
   return kukri::detail::check_pointer(name, per_row(numbers, count));
 }
 
+Status check_apart(const char* name, const AnyConstView& view, const char* output, const AnyConstView& of_output) {
+  if (kukri::detail::check_apart(name, view, of_output).ok()) return {};
+  return Status::error(StatusCode::invalid_argument, "%s at %p overlaps %s at %p: give that memory of its own", name,
+                       view.data, output, of_output.data);
+}
+
 Status check_memory(const RoutineCall& call, const Parameters& names, const Options& options) {
   const AnyView& d = call.d;
   if (factors(call.routine)) KUKRI_TRY(check_numbers("info", call.info, d.batch_count));
@@ -110,15 +116,19 @@ Status check_memory(const RoutineCall& call, const Parameters& names, const Opti
   if (d.empty()) return {};
   KUKRI_TRY(kukri::detail::check_pointer(names.d, d));
   KUKRI_TRY(kukri::detail::check_distinct(names.d, d.pointers != nullptr ? d.batched(1, 0) : d));
-  if (call.routine == Routine::lu_factor) KUKRI_TRY(check_numbers("pivots", call.pivots, std::min(d.rows, d.cols)));
-  if (call.routine == Routine::lu_solve) KUKRI_TRY(check_numbers("pivots", call.pivots, call.a.rows));
+  const AnyConstView info = per_row(call.info, factors(call.routine) ? d.batch_count : 0);
+  KUKRI_TRY(check_apart("info", info, names.d, d));
+  if (call.routine == Routine::lu_factor || call.routine == Routine::lu_solve) {
+    const Geometry& lu = call.routine == Routine::lu_factor ? static_cast<const Geometry&>(d) : call.a;
+    const AnyConstView pivots = per_row(call.pivots, std::min(lu.rows, lu.cols) * lu.batch_count);
+    KUKRI_TRY(check_numbers("pivots", call.pivots, pivots.rows));
+    KUKRI_TRY(check_apart("pivots", pivots, names.d, d));
+    KUKRI_TRY(check_apart("info", info, "pivots", pivots));
+  }
   for (const auto& [name, view] : {std::pair{names.a, call.a}, std::pair{names.b, call.b}}) {
     if (name == nullptr || view.empty() || options.alpha.is(0)) continue;
     KUKRI_TRY(kukri::detail::check_pointer(name, view));
-    if (!kukri::detail::check_apart(name, view, d).ok()) {
-      return Status::error(StatusCode::invalid_argument, "%s at %p overlaps %s at %p: give that memory of its own",
-                           name, view.data, names.d, d.data);
-    }
+    KUKRI_TRY(check_apart(name, view, names.d, d));
   }
   return {};
 }

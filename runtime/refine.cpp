@@ -31,7 +31,7 @@ double scaled_residual(Steps& steps, double norm_of_a, const AnyConstView& x, co
   double worst = 0;
   for (size_t i = 0; i < of_x.size(); ++i) {
     if (!std::isfinite(norm_of_a + of_x[i] + of_residual[i])) return std::numeric_limits<double>::infinity();
-    if (of_residual[i] > 0) worst = std::max(worst, of_residual[i] / norm_of_a / of_x[i] / 0x1p-53);
+    if (of_residual[i] > 0) worst = std::max(worst, of_residual[i] / of_x[i] / norm_of_a / 0x1p-53);
   }
   return worst;
 }
@@ -52,10 +52,11 @@ struct Factored {
 };
 
 bool refine(Steps& steps, const AnyConstView& a, const AnyConstView& b, const AnyView& x, int& corrections) {
+  const double norm_of_a = std::ranges::max(norms_of(steps, a));
+  if (!(norm_of_a <= std::numeric_limits<float>::max())) return false;
   const Steps::Loan loan(steps);
   const Factored rough(steps, a, is_complex(a.type) ? DataType::c64 : DataType::f32);
   if (rough.info != 0) return false;
-  const double norm_of_a = std::ranges::max(norms_of(steps, a));
   const AnyView residual = steps.take(x.type, x.rows, x.cols);
   const AnyView correction = steps.take(rough.factors.type, x.rows, x.cols);
 

@@ -27,6 +27,7 @@ AnyView Steps::take(DataType type, int64_t rows, int64_t cols, int64_t batches) 
   const int64_t leading = round_up<int64_t>(rows, (rows < 128 ? 16 : 128) / size_of(type));
   const AnyView view(workspace_ + taken_, type, {rows, cols, 1, leading, batches, leading * cols});
   taken_ += round_up(static_cast<size_t>(leading * cols * batches) * size_of(type), Areas::kAlignment);
+  most_taken_ = std::max(most_taken_, taken_);
   if (plans()) areas_.matrices = std::max(areas_.matrices, taken_);
   return view;
 }
@@ -80,6 +81,7 @@ void Steps::fetch(void* to, const void* from, size_t bytes) {
 
 void Steps::fork() {
   lane_ = Lane::urgent;
+  most_taken_ = taken_;
   if (!ok() || plans()) return;
   if (urgent_ == nullptr) status_ = platform_->device().open_urgent_stream(urgent_);
   if (ok()) status_ = platform_->device().order(options_.stream, urgent_);

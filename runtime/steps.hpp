@@ -75,9 +75,11 @@ class Steps {
   /// after the earlier steps, and before the later ones.
   template <class Urgent, class Bulk>
   void overlap(Urgent urgent, Bulk bulk) {
+    const Loan loan(*this);
     fork();
     urgent();
     lane_ = Lane::bulk;
+    taken_ = most_taken_;  // What the urgent steps have given back is still in use.
     bulk();
     join();
   }
@@ -100,6 +102,7 @@ class Steps {
   Areas areas_;
   char* workspace_;
   size_t taken_ = 0;
+  size_t most_taken_ = 0;  ///< Since the last fork.
   std::vector<Instance> kernels_;
   Lane lane_ = Lane::alone;
   cudaStream_t urgent_ = nullptr;

@@ -99,7 +99,8 @@ inline Status lu_solve(Side side, const AnyConstView& factors, const int32_t* pi
 }
 
 /// Solves A X = B for one matrix of f64 or c128. It factors a copy in f32, at Options::precision, and refines X until
-/// it is as good as f64's own. It waits for the stream, to see when that is, and so cannot be captured in a graph.
+/// its residual is as small in norm as f64's own. It waits for the stream, to see when that is, and so cannot be
+/// captured in a graph.
 inline Status refined_solve(const AnyConstView& a, const AnyConstView& b, const AnyView& x, Refinement& outcome,
                             const Options& options = {}) {
   return run_routine(

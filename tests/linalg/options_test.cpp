@@ -174,6 +174,9 @@ TEST_P(LinalgWatched, BadMemoryIsRefused) {
   expect({gemv, symm, refined_solve}, "memory of its own", [](C call, O) { call.b.data = call.d.data; });
   expect(kFactorisations, "info is a null pointer", [](C call, O) { call.info = nullptr; });
   expect({lu_factor, lu_solve}, "pivots is a null pointer", [](C call, O) { call.pivots = nullptr; });
+  expect({lu_factor}, "overlaps pivots", [](C call, O) { call.info = call.pivots; });
+  expect(kFactorisations, "overlaps A", [](C call, O) { call.info = static_cast<int32_t*>(call.d.data); });
+  expect({lu_solve}, "overlaps B", [](C call, O) { call.pivots = static_cast<int32_t*>(call.d.data); });
   expect({refined_solve}, "outcome is a null pointer", [](C call, O) { call.outcome = nullptr; });
 }
 

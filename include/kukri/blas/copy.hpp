@@ -25,6 +25,7 @@ class Copy {
       const Strided<From> from(params.from, batch);
       const Strided<T> to(params.to, batch);
       const T alpha = params.alpha.get<T>();
+      if (params.reading == Reading::none && alpha != T{0}) return;
       const auto inside = [&](Place at) { return row + at.row < params.to.rows && col + at.col < params.to.cols; };
 
       From values[kEach] = {};

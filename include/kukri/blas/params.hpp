@@ -21,6 +21,7 @@ struct Coefficient {
 /// How a copy takes the matrix that it reads.
 enum class Reading : uint8_t {
   plain,
+  none,       ///< Not at all: only an alpha of 0 does anything.
   real,       ///< Without its imaginary parts.
   symmetric,  ///< As the matrix of this kind that has its lower triangle.
   hermitian,

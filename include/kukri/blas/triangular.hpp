@@ -78,7 +78,9 @@ class TriangularRows {
       T column[kSide];
       load_line(column, address, j);
       T x = x_[j];
-      if constexpr (solves) {
+      if (kIsComplex<T> && unit_) {  // A complex 1 would make NaN of an infinity.
+        x = solves ? -x : x;
+      } else if constexpr (solves) {
         x_[j] = Inverse<T>{arch::ld_shared<RealOf<T>>(address + (kSide * sizeof(T))), column[j]}.times(x);
         x = -x_[j];
       } else {
@@ -119,8 +121,9 @@ class TriangularRows {
         b_(Strided<T>(params.b, batch).from(warp * kSide, first_col_)),
         in_a_(Walk::in_halves(a_.by_columns())),
         in_b_(b_.by_columns() ? Walk::in_halves(true) : Walk{0, tile::lane_index(), 1, 0}),
-        count_in_b_(in_b_.count(rows_, static_cast<int>(params.b.cols) - first_col_)) {
-    if (warp < warps) load(params.unit);
+        count_in_b_(in_b_.count(rows_, static_cast<int>(params.b.cols) - first_col_)),
+        unit_(params.unit) {
+    if (warp < warps) load();
   }
 
   [[nodiscard]] KUKRI_DEVICE arch::SharedAddress memory_of(int of_warp) const {
@@ -151,9 +154,9 @@ class TriangularRows {
     }
   }
 
-  KUKRI_DEVICE void load(bool unit) {
+  KUKRI_DEVICE void load() {
     const int lane = tile::lane_index();
-    const T diagonal = !unit && lane < lesser(rows_, kSide) ? a_.load(lane, (warp * kSide) + lane) : T{1};
+    const T diagonal = !unit_ && lane < lesser(rows_, kSide) ? a_.load(lane, (warp * kSide) + lane) : T{1};
     fetch<true>(warp);
     const Strided<T> b = in_b_.in(b_);
     KUKRI_UNROLL
@@ -181,6 +184,7 @@ class TriangularRows {
   Walk in_a_;
   Walk in_b_;
   int count_in_b_;
+  bool unit_;
   arch::SharedAddress memory_ = shared_start();
   T x_[kSide] = {};
   T coming_[kEach] = {};

@@ -63,7 +63,7 @@ KUKRI_DEVICE Real inverse_root(Real x) {
     return y;
   } else {
     const Real error = fma(-x * y, y, 1.0);
-    return fma(fma(error, 0.375, 0.5), y * error, y);
+    return y == 0 ? y : fma(fma(error, 0.375, 0.5), y * error, y);
   }
 }
 

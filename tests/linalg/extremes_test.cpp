@@ -1,0 +1,88 @@
+// Tiny problems at the ends of the range of floating point, whose answers are known exactly.
+#include <complex>
+#include <limits>
+#include <vector>
+
+#include <kukri/linalg.hpp>
+#include <kukri/testing/buffer.hpp>
+
+#include "fixture.hpp"
+
+namespace kukri::test {
+namespace {
+
+constexpr double kInfinite = std::numeric_limits<double>::infinity();
+
+class LinalgExtremes : public LinalgTest {
+ protected:
+  /// A column-major matrix on the device.
+  template <class T>
+  struct Small {
+    Small(Device& on, int rows, const std::vector<T>& values)
+        : device(on),
+          buffer(on, values.size() * sizeof(T)),
+          view(column_major(buffer.data<T>(), rows, static_cast<int64_t>(values.size()) / rows)) {
+      EXPECT_TRUE(device.copy(view.data, values.data(), values.size() * sizeof(T)).ok());
+    }
+    [[nodiscard]] std::vector<T> read() const {
+      std::vector<T> values(view.rows * view.cols);
+      EXPECT_TRUE(device.copy(values.data(), view.data, values.size() * sizeof(T)).ok());
+      return values;
+    }
+
+    Device& device;
+    testing::Buffer buffer;
+    View<T, Order::column_major> view;
+  };
+
+  void expect_fall_back(const std::vector<double>& diagonal, const std::vector<double>& right) const {
+    const Small<double> a(device(), 2, {diagonal[0], 0, 0, diagonal[1]});
+    const Small<double> b(device(), 2, right);
+    const Small<double> x(device(), 2, {7, 7});
+    Refinement outcome;
+    ASSERT_OK(kukri::refined_solve(a.view, b.view, x.view, outcome));
+    EXPECT_TRUE(outcome.fell_back);
+    for (const int i : {0, 1}) EXPECT_DOUBLE_EQ(x.read()[i], right[i] / diagonal[i]);
+  }
+};
+RUN_ON(LinalgExtremes, kGpu, kEmulator);
+
+TEST_P(LinalgExtremes, OneElementBeyondF32MakesRefinementFallBack) { expect_fall_back({1e40, 3}, {1, 1}); }
+
+TEST_P(LinalgExtremes, ASolutionThatUnderflowsInF32IsNotTakenForZero) { expect_fall_back({1e30, 1}, {0, 1e-300}); }
+
+TEST_P(LinalgExtremes, AnInfiniteDiagonalIsPositive) {
+  const Small<double> a(device(), 2, {kInfinite, 1, 1, 4});
+  const Small<int32_t> info(device(), 1, {7});
+  ASSERT_OK(kukri::cholesky(Triangle::lower, a.view, info.view.data));
+  EXPECT_EQ(a.read(), (std::vector<double>{kInfinite, 0, 1, 2}));
+  EXPECT_EQ(info.read()[0], 0);
+}
+
+TEST_P(LinalgExtremes, AnAlphaOnTheDeviceScalesBeforeTheSolve) {
+  const Small<double> a(device(), 1, {0x1p-100});
+  const Small<double> b(device(), 1, {0x1p1000});
+  const Small<double> alpha(device(), 1, {0x1p-1000});
+  ASSERT_OK(kukri::trsm(Side::left, Triangle::lower, Diagonal::stored, a.view, b.view, {.alpha = alpha.view.data}));
+  EXPECT_EQ(b.read()[0], 0x1p100);
+}
+
+TEST_P(LinalgExtremes, AUnitDiagonalLeavesAComplexInfinityAlone) {
+  using Number = std::complex<double>;
+  const Small<Number> a(device(), 1, {5});
+  const Small<Number> b(device(), 1, {Number(kInfinite, 1)});
+  ASSERT_OK(kukri::trsm(Side::left, Triangle::lower, Diagonal::unit, a.view, b.view));
+  ASSERT_OK(kukri::trmm(Side::left, Triangle::lower, Diagonal::unit, a.view, b.view));
+  EXPECT_EQ(b.read()[0], Number(kInfinite, 1));
+}
+
+TEST_P(LinalgExtremes, ASymmetricMatrixThatABatchSharesIsMirroredOnce) {
+  const AnyView a = column_major(static_cast<double*>(nullptr), 64, 64);
+  const AnyView vectors = a.block(0, 0, 64, 1).batched(10000, 64);
+  size_t bytes = 0;
+  ASSERT_OK(routine_workspace({symm, a.batched(10000, 0), vectors, vectors}, {}, bytes));
+  EXPECT_LT(bytes, sizeof(double) * 64 * 64 * 2);
+}
+
+}  // namespace
+}  // namespace kukri::test
