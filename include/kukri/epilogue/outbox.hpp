@@ -8,7 +8,6 @@
 #include <kukri/layout/fragment_maps.hpp>
 #include <kukri/numeric/convert.hpp>
 #include <kukri/tile/warpgroup.hpp>
-#include <kukri/tile/window.hpp>
 
 namespace kukri::epilogue {
 
@@ -62,8 +61,6 @@ class Outbox {
   static constexpr int kChunkCols = shape.chunk_cols();
   static constexpr int kStripStep = 64;
   static constexpr bool kRowMajor = shape.order == Order::row_major;
-  /// Whether what TMA cannot store goes by store_lines(), so that store_elements() is left with strided lines.
-  static constexpr bool kHasLines = !shape.grouped && shape.mask.side == 0 && shape.buffer().width >= 64;
 
   KUKRI_DEVICE void flush() {
     KUKRI_NO_UNROLL
@@ -96,11 +93,7 @@ class Outbox {
     if (shape.grouped && output_.aligned && (patch_.extent - corner)[kRowMajor ? 1 : 0] >= shape.buffer().inner) {
       store_vectors(buffer, start, patch_.extent - corner);
     } else if (cut || (!shape.tma_only && at.inner > output_.last_tma_start)) {
-      if (kHasLines && (kRowMajor ? output_.view.col_stride : output_.view.row_stride) == 1) {
-        store_lines(buffer, start, patch_.extent - corner);
-      } else {
-        store_elements(buffer, start, patch_.extent - corner);
-      }
+      store_elements(buffer, start, patch_.extent - corner);
     } else if (arch::elect_sync()) {
       arch::tma_store(output_.map, at, buffer);
     }
@@ -136,6 +129,7 @@ class Outbox {
 
   /// For whole, aligned lines that are scattered.
   KUKRI_DEVICE void store_vectors(arch::SharedAddress buffer, MatrixCoord start, MatrixCoord extent) const {
+    using Vector = Fragment<uint32_t, 4>;
     constexpr layout::SwizzledTile staged = shape.buffer();
     constexpr unsigned kLanes = staged.width / 16;  // That share a line.
     constexpr int kLines = arch::kWarpThreads / kLanes;
@@ -158,38 +152,8 @@ class Outbox {
       for (int i = 0; i < kBatch; ++i) {
         if (rows[i] < 0) continue;
         arch::st_global(column + (rows[i] * d.row_stride),
-                        arch::ld_shared<tile::Vector>(buffer + staged.offset(along, line + (i * kLines))));
+                        arch::ld_shared<Vector>(buffer + staged.offset(along, line + (i * kLines))));
       }
-    }
-  }
-
-  /// Each line leaves as the aligned vectors that it covers, and its two ends as elements.
-  KUKRI_DEVICE void store_lines(arch::SharedAddress buffer, MatrixCoord start, MatrixCoord extent) const {
-    constexpr layout::SwizzledTile staged = shape.buffer();
-    constexpr unsigned kLanes = staged.width / 16;  // That share a line.
-    constexpr int kLines = arch::kWarpThreads / kLanes;
-    constexpr int kRun = 16 / sizeof(Element);
-    const AnyView d = kRowMajor ? output_.view : output_.view.transposed();
-    const auto mine = static_cast<int>(tile::lane_index() % kLanes);
-    const auto first_line = static_cast<int>(tile::lane_index() / kLanes);
-    const int lines = lesser(extent[kRowMajor ? 0 : 1], staged.outer);
-    const int length = lesser(extent[kRowMajor ? 1 : 0], staged.inner);
-    using Bits = kukri::detail::BitsOf<Element>;
-    Bits* to = static_cast<Bits*>(d.matrix(patch_.batch)) +
-               ((int64_t{start[kRowMajor ? 0 : 1]} + first_line) * d.row_stride) + start[kRowMajor ? 1 : 0];
-    KUKRI_NO_UNROLL
-    for (int line = first_line; line < lines; line += kLines, to += kLines * d.row_stride) {
-      const int head = lesser(static_cast<int>(-reinterpret_cast<uint64_t>(to) % 16 / sizeof(Bits)), length);
-      const int body = (length - head) & -kRun;
-      const tile::Vector window[] = {
-          arch::ld_shared<tile::Vector>(buffer + staged.offset(mine * kRun, line)),
-          arch::ld_shared<tile::Vector>(buffer + staged.offset(static_cast<int>((mine + 1) % kLanes) * kRun, line))};
-      KUKRI_NO_UNROLL
-      for (int end = mine; end < length - body; end += kLanes) {
-        const int at = end < head ? end : end + body;
-        arch::st_global(to + at, arch::ld_shared<Bits>(buffer + staged.offset(at, line)));
-      }
-      if (mine * kRun < body) arch::st_global(to + head + (mine * kRun), tile::shifted(window, head * sizeof(Bits)));
     }
   }
 
@@ -207,7 +171,7 @@ class Outbox {
         static_cast<Element*>(d.matrix(patch_.batch)) + d.offset(0, int64_t{start[kRowMajor ? 1 : 0]} + along);
     Element* to = column + d.offset(int64_t{start[kRowMajor ? 0 : 1]} + first_line, 0);
     // Four lines' loads go together, as a store has to wait for its load.
-    constexpr int kBatch = kHasLines ? 1 : lesser(4, staged.outer / kLines);
+    constexpr int kBatch = lesser(4, staged.outer / kLines);
     KUKRI_NO_UNROLL
     for (int line = first_line; line < lines; line += kBatch * kLines) {
       Element held[kBatch][staged.inner / kLanes];

@@ -4,7 +4,6 @@
 #include <kukri/arch.hpp>
 #include <kukri/core/bits.hpp>
 #include <kukri/gemm/repack_params.hpp>
-#include <kukri/tile/window.hpp>
 
 namespace kukri::gemm::detail {
 
@@ -23,7 +22,7 @@ struct Repack {
   }
 
  private:
-  using Vector = tile::Vector;
+  using Vector = Fragment<uint32_t, 4>;
 
   static KUKRI_DEVICE void copy_piece(const Copy& copy, int piece) {
     const AnyConstView& from = copy.from;
@@ -62,7 +61,7 @@ struct Repack {
     KUKRI_UNROLL
     for (int i = 0; i < Copy::kVectors; ++i) {
       const int64_t at = first + (int64_t{i} * step);
-      if (in_window(at)) arch::st_global(target + at, tile::shifted(windows[i], shift));
+      if (in_window(at)) arch::st_global(target + at, shifted(windows[i], shift));
     }
     KUKRI_NO_UNROLL
     for (int64_t at = first; at < lesser(bytes, first + (int64_t{Copy::kVectors} * step)); at += step) {
@@ -71,26 +70,36 @@ struct Repack {
     }
   }
 
+  /// The 16 bytes that start `shift` bytes into a window. It moves by 8, by 4, and then by what is left.
+  static KUKRI_DEVICE Vector shifted(const Vector (&window)[2], int shift) {
+    uint32_t words[8];
+    KUKRI_UNROLL
+    for (int i = 0; i < 8; ++i) words[i] = window[i / 4][i % 4];
+    KUKRI_UNROLL
+    for (int i = 0; i < 6; ++i) words[i] = (shift & 8) != 0 ? words[i + 2] : words[i];
+    KUKRI_UNROLL
+    for (int i = 0; i < 5; ++i) words[i] = (shift & 4) != 0 ? words[i + 1] : words[i];
+    Vector result;
+    KUKRI_UNROLL
+    for (int i = 0; i < 4; ++i)
+      result[i] = static_cast<uint32_t>(((uint64_t{words[i + 1]} << 32) | words[i]) >> (8 * (shift & 3)));
+    return result;
+  }
+
   /// The 16 bytes from `first` on, of a line that has `bytes`.
   static KUKRI_DEVICE void copy_elements(char* to, const char* line, int64_t first, int64_t bytes, const Copy& copy) {
     const int size = copy.element_bytes;
     const int shift = kukri::detail::highest_bit(static_cast<uint32_t>(size));
-    // All loads of a kind come before any use, or each would wait for the last, and hold up the whole kernel.
-    int columns[16];
-    KUKRI_UNROLL
-    for (int byte = 0; byte < 16; ++byte) {
-      columns[byte] = first + byte < bytes ? static_cast<int>((first + byte) >> shift) : -1;
-      if (copy.columns != nullptr && columns[byte] >= 0) columns[byte] = copy.columns[columns[byte]];
-    }
-    uint8_t values[16] = {};
-    KUKRI_UNROLL
-    for (int byte = 0; byte < 16; ++byte) {
-      const char* const address = line + ((columns[byte] * copy.from.col_stride) << shift) + (byte & (size - 1));
-      if (columns[byte] >= 0 && columns[byte] < copy.from.cols) values[byte] = arch::ld_global<uint8_t>(address);
-    }
     Vector vector{};
     KUKRI_UNROLL
-    for (int byte = 0; byte < 16; ++byte) vector[byte / 4] |= uint32_t{values[byte]} << (8 * (byte % 4));
+    for (int byte = 0; byte < 16; ++byte) {
+      if (first + byte >= bytes) continue;
+      int64_t column = (first + byte) >> shift;
+      if (copy.columns != nullptr) column = copy.columns[column];
+      if (column < 0 || column >= copy.from.cols) continue;
+      const char value = line[((column * copy.from.col_stride) << shift) + (byte & (size - 1))];
+      vector[byte / 4] |= uint32_t{static_cast<uint8_t>(value)} << (8 * (byte % 4));
+    }
     arch::st_global(to, vector);
   }
 };

@@ -12,9 +12,11 @@
 #include <kukri/core/fragment.hpp>
 #include <kukri/layout/bank_conflicts.hpp>
 #include <kukri/tile/operand_tile.hpp>
-#include <kukri/tile/window.hpp>
 
 namespace kukri::tile {
+
+/// 16 bytes, the most that a thread moves at once.
+using Vector = Fragment<uint32_t, 4>;
 
 /// A vector at an aligned address, of which only the first `bytes` are read. The rest are zeros.
 struct Span {
@@ -167,10 +169,6 @@ class AsyncLoader {
   KUKRI_DEVICE void copy_edge(arch::SharedAddress tile) const {
     constexpr Deal deal = kDeal;
     if (cursor_.whole() || !deal.takes_part(arch::thread_index())) return;
-    if (size_of(deal.tile.type) < 4 && !cursor_.aligned()) {
-      copy_through_registers(tile);
-      return;
-    }
     KUKRI_NO_UNROLL
     for (int i = 0; i < deal.accesses(); ++i) {
       if (cursor_.aligned()) {
@@ -178,21 +176,9 @@ class AsyncLoader {
                            cursor_.has_line(i) ? cursor_.valid() * size_of(deal.tile.type) : 0);
       } else if constexpr (size_of(deal.tile.type) >= 4) {
         cursor_.gather_async(place(tile, i), i);
+      } else {
+        arch::st_shared(place(tile, i), cursor_.gather(i));
       }
-    }
-  }
-
-  /// A store waits for its loads, so a block of small tiles, which has registers to spare, loads several vectors first.
-  KUKRI_DEVICE void copy_through_registers(arch::SharedAddress tile) const {
-    constexpr Deal deal = kDeal;
-    constexpr int kBatch = deal.tile.extent == 64 && deal.vector() == 8 ? lesser(deal.accesses(), 4) : 1;
-    KUKRI_NO_UNROLL
-    for (int first = 0; first < deal.accesses(); first += kBatch) {
-      Vector held[kBatch];
-      KUKRI_UNROLL
-      for (int i = 0; i < kBatch; ++i) held[i] = cursor_.gather(first + i);
-      KUKRI_UNROLL
-      for (int i = 0; i < kBatch; ++i) arch::st_shared(place(tile, first + i), held[i]);
     }
   }
 
