@@ -147,9 +147,10 @@ class Lu {
       factor_columns(panel, origin, cut, end);
       return;
     }
-    steps_.launch(leaf,
-                  PanelParams{columns_of(rows, begin, end), static_cast<int>(origin + begin), info_, pivots_, n_});
-    swap(rows, origin + begin, origin + end);
+    const bool moves_rows = leaf.blocks == 1 && end - begin == panel.cols;
+    steps_.launch(leaf, PanelParams{columns_of(rows, begin, end), static_cast<int>(origin + begin), info_, pivots_, n_,
+                                    moves_rows});
+    if (!moves_rows) swap(rows, origin + begin, origin + end);
   }
 
   /// The smallest kernel that has a register for each row.

@@ -1,5 +1,5 @@
-// The kernels at the bottom of LU's factorisation. They move no row: SwapRows does that afterwards, for the panel and
-// the columns beside it alike.
+// The kernels at the bottom of LU's factorisation. Rows stay where they are while a panel is factored, and change
+// places afterwards, usually by SwapRows together with the columns beside it.
 #pragma once
 
 #include <kukri/solver/pivot_search.hpp>
@@ -37,6 +37,7 @@ class LuPanel {
         }
         if (first + kWidth < cols) panel.update(first, cols - first - kWidth);
       }
+      if (blocks == 1 && params.moves_rows) panel.move_rows(cols);
       if (panel.first_row_ == 0) params.report(batch, panel.failure_);
     }
   }
@@ -53,16 +54,22 @@ class LuPanel {
     return search_.memory + kOffsetOfU + (col * kWidth * sizeof(T));
   }
 
-  /// At its end all threads see the chosen records, and what any thread wrote for earlier strips.
-  KUKRI_DEVICE void factor_strip(int first, int count) {
+  /// Of this thread's rows at `position` and beyond.
+  KUKRI_DEVICE void load_strip(int first, int count, int position) {
     const Matrix strip = a_.from(first_row_, first);
     KUKRI_UNROLL
     for (int k = 0; k < kWidth; ++k) {
       KUKRI_UNROLL
       for (int r = 0; r < rows; ++r) {
-        mine_[r][k] = k < count && positions_[r] >= first ? strip.load(r * kRowStep, k) : T{0};
+        mine_[r][k] = k < count && positions_[r] >= position ? strip.load(r * kRowStep, k) : T{0};
       }
     }
+  }
+
+  /// At its end all threads see the chosen records, and what any thread wrote for earlier strips.
+  KUKRI_DEVICE void factor_strip(int first, int count) {
+    const Matrix strip = a_.from(first_row_, first);
+    load_strip(first, count, first);
     if constexpr (blocks > 1) arch::barrier_cluster_arrive();
     eliminate<0>(first, count);
     if constexpr (blocks > 1) arch::barrier_cluster_wait();
@@ -173,6 +180,22 @@ class LuPanel {
         const int c = i / rows;
         const int r = i % rows;
         if (col + c < cols && positions_[r] >= position) mine.store(r * kRowStep, col + c, sums[c][r]);
+      }
+    }
+  }
+
+  KUKRI_DEVICE void move_rows(int cols) {
+    KUKRI_NO_UNROLL
+    for (int first = 0; first < cols; first += kWidth) {
+      load_strip(first, cols - first, 0);
+      arch::sync_block();
+      KUKRI_UNROLL
+      for (int r = 0; r < rows; ++r) {
+        const Matrix to = a_.from(positions_[r], first);
+        KUKRI_UNROLL
+        for (int k = 0; k < kWidth; ++k) {
+          if (first + k < cols && positions_[r] >= 0) to.store(0, k, mine_[r][k]);
+        }
       }
     }
   }

@@ -14,6 +14,7 @@ struct PanelParams {
   int32_t* info = nullptr;    ///< The first panel writes it, and a later one only in place of a 0.
   int32_t* pivots = nullptr;  ///< Those of the whole first matrix.
   int64_t pivots_stride = 0;
+  bool moves_rows = false;  ///< For an LuPanel of one block, which then needs no SwapRows for its own columns.
   bool invites_next = true;
 
   [[nodiscard]] KUKRI_HOST_DEVICE int64_t jobs() const { return a.batch_count; }
