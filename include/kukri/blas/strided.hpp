@@ -4,6 +4,7 @@
 #include <kukri/arch.hpp>
 #include <kukri/core/view.hpp>
 #include <kukri/numeric/field.hpp>
+#include <kukri/tile/warpgroup.hpp>
 
 namespace kukri::blas::detail {
 
@@ -58,10 +59,6 @@ class Strided {
   int64_t col_stride_;
   bool conjugate_;
 };
-
-/// The whole warp calls it. The shuffle keeps the compiler from working the address out again wherever it is used, from
-/// a slow special register.
-KUKRI_DEVICE arch::SharedAddress shared_start() { return arch::shfl_sync(arch::shared_memory(), 0); }
 
 /// `count` elements from a multiple of 16 bytes on, in as few loads as there can be.
 template <class T, int count>

@@ -185,7 +185,7 @@ class TriangularRows {
   Walk in_b_;
   int count_in_b_;
   bool unit_;
-  arch::SharedAddress memory_ = shared_start();
+  arch::SharedAddress memory_ = tile::detail::shared_start();
   T x_[kSide] = {};
   T coming_[kEach] = {};
 };

@@ -6,6 +6,7 @@
 #include <kukri/gemm/params.hpp>
 #include <kukri/tile/exchange.hpp>
 #include <kukri/tile/ring.hpp>
+#include <kukri/tile/warpgroup.hpp>
 
 namespace kukri::gemm::detail {
 
@@ -25,10 +26,9 @@ struct HopperBlock {
       tile::Ring<kShape.stages, kShape.stage_bytes(), spec.config.cluster.m * spec.config.cluster.n, kReadsStages>;
   using Exchange = tile::Exchange<spec.config.cluster.k, kShape.units(), 4 * kShape.consumers, Sum>;
 
-  /// The whole warp calls it. The shuffle keeps the compiler from working the address out again in each step, from a
-  /// slow special register.
+  /// The whole warp calls it.
   static KUKRI_DEVICE Ring ring() {
-    const arch::SharedAddress memory = kReadsStages ? arch::shfl_sync(arch::shared_memory(), 0) : arch::shared_memory();
+    const arch::SharedAddress memory = kReadsStages ? tile::detail::shared_start() : arch::shared_memory();
     return {memory, memory + kBarrierOffset};
   }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <kukri/arch.hpp>
+#include <kukri/core/array.hpp>
 #include <kukri/core/bits.hpp>
 #include <kukri/core/complex.hpp>
 
@@ -14,10 +15,8 @@ KUKRI_DEVICE T fused_add(T x, T y, T z) {
     return {fused_add(-x.im, y.im, fused_add(x.re, y.re, z.re)), fused_add(x.im, y.re, fused_add(x.re, y.im, z.im))};
   } else if constexpr (kSame<T, int32_t>) {
     return static_cast<T>((static_cast<uint32_t>(x) * static_cast<uint32_t>(y)) + static_cast<uint32_t>(z));
-  } else if constexpr (kSame<T, float>) {
-    return fmaf(x, y, z);
   } else {
-    return fma(x, y, z);
+    return multiply_add(x, y, z);
   }
 }
 

@@ -30,7 +30,7 @@ class Cholesky {
   static constexpr arch::Launch kLaunch = kShape.launch();
 
   static KUKRI_DEVICE void run(const PanelParams& params) {
-    const arch::SharedAddress memory = blas::detail::shared_start();
+    const arch::SharedAddress memory = tile::detail::shared_start();
     const auto n = static_cast<int>(params.a.rows);
     arch::griddepcontrol_wait();
     for (int64_t batch = arch::block_index(); batch < params.jobs(); batch += arch::block_count()) {

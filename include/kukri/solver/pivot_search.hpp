@@ -84,7 +84,7 @@ class PivotSearch {
     return best;
   }
 
-  const arch::SharedAddress memory = blas::detail::shared_start();
+  const arch::SharedAddress memory = tile::detail::shared_start();
   const int rank = arch::shfl_sync(arch::block_index() % blocks, 0);
 
  private:

@@ -11,6 +11,12 @@ KUKRI_DEVICE int lane_index() { return arch::thread_index() & (arch::kWarpThread
 /// do not count as divergent, which would serialise wgmma.
 KUKRI_DEVICE int warp_index() { return arch::shfl_sync(arch::thread_index() >> 5, 0); }
 
+namespace detail {
+/// arch::shared_memory(), for the whole warp. The shuffle keeps the compiler from working the address out again
+/// wherever it is used, from a slow special register.
+KUKRI_DEVICE arch::SharedAddress shared_start() { return arch::shfl_sync(arch::shared_memory(), 0); }
+}  // namespace detail
+
 /// Among each four neighbouring lanes, word i of lane j trades places with word j of lane i.
 KUKRI_DEVICE void transpose_in_quad(Fragment<uint32_t, 4>& words) {
   KUKRI_UNROLL
