@@ -66,6 +66,10 @@ bool writes_nothing(const RoutineCall& call) {
 /// Finds the areas, and unless `platform` is null loads the kernels.
 Status plan(const RoutineCall& call, const Options& options, const DeviceInfo& target, const Platform* platform,
             Areas& areas) {
+  if (target.capability < 80) {
+    return Status::error(StatusCode::wrong_target, "%s needs an sm_80 GPU or a later one, and this one is sm_%d",
+                         name_of(call.routine), target.capability);
+  }
   Steps steps(target, options);
   take_steps(steps, call);
   KUKRI_TRY(steps.finish());

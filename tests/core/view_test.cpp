@@ -57,5 +57,16 @@ TEST_F(ViewTest, TypedAndErasedFormsTransposeAndSliceAlike) {
   }
 }
 
+TEST(View, AnArrayOfPointersGivesEachBatchItsOwnMatrix) {
+  float first[12] = {};
+  float second[12] = {};
+  float* const pointers[] = {second, first};
+  const AnyView by_rows = pointer_array(pointers, 2, Order::row_major, 2, 3, 5);
+  EXPECT_EQ(by_rows.type, DataType::f32);
+  EXPECT_EQ(by_rows.address(1, 2, 0), &second[7]);
+  EXPECT_EQ(by_rows.block(1, 1, 1, 2).address(0, 1, 1), &first[7]);
+  EXPECT_EQ(pointer_array(pointers, 2, Order::column_major, 2, 3, 4).address(1, 2, 1), &first[9]);
+}
+
 }  // namespace
 }  // namespace kukri

@@ -42,6 +42,15 @@ TEST_P(LinalgEmulated, OnGpusWithoutClustersAndWithLessSharedMemory) {
   }
 }
 
+TEST_P(LinalgEmulated, OlderGpusAreToldWhatTheyLack) {
+  emulator::settings().info = emulator::gpu_of(75);
+  const AnyView a = column_major(static_cast<float*>(nullptr), 300, 300);
+  size_t bytes = 0;
+  const Status status = routine_workspace({lu_factor, {}, {}, a}, {}, bytes);
+  EXPECT_EQ(status.code(), StatusCode::wrong_target);
+  EXPECT_STREQ(status.message(), "lu_factor needs an sm_80 GPU or a later one, and this one is sm_75");
+}
+
 }  // namespace
 }  // namespace kukri::test
 #endif
