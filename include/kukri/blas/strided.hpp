@@ -20,7 +20,7 @@ class Strided {
  public:
   template <class Void>
   KUKRI_DEVICE Strided(const ErasedView<Void>& view, int64_t batch)
-      : data_(static_cast<T*>(const_cast<void*>(view.matrix(batch)))),
+      : data_(const_cast<T*>(static_cast<const T*>(view.matrix(batch)))),
         row_stride_(view.row_stride),
         col_stride_(view.col_stride),
         conjugate_(view.conjugate) {}
