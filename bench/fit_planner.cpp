@@ -37,7 +37,7 @@ CostModel model_with(const Values& values) {
 }
 
 struct Shape {
-  kukri::gemm::Problem problem;
+  kukri::gemm::detail::Problem problem;
   std::vector<std::pair<kukri::gemm::Config, double>> microseconds;
 };
 

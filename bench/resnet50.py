@@ -70,7 +70,7 @@ def start_compiling(pool: ThreadPoolExecutor, model: Any, images: Tensor) -> lis
         if key not in jobs:
             x, w = (images.new_empty(shape).to(memory_format=torch.channels_last) for shape in shapes)
             x.requires_grad_(inputs[0].requires_grad)
-            jobs[key] = pool.submit(kukri.prepare_conv, x, w.requires_grad_(), None, layer.stride, layer.padding)
+            jobs[key] = pool.submit(kukri.prepare_convolve, x, w.requires_grad_(), None, layer.stride, layer.padding)
 
     hooks = [layer.register_forward_pre_hook(prepare) for layer in convolutions(model).values()]
     model.eval()(torch.zeros(1, *images.shape[1:]))

@@ -49,7 +49,7 @@ std::vector<Bench::Contender> Bench::enter_cudnn(const Case& gemm, const Operand
 
 Bench::Contender Bench::enter_matmul(const Case& gemm, const Operands& operands) const {
   const Call call = [&](int number) {
-    const gemm::Problem problem = problem_of(gemm, operands, number, stream_.get());
+    const gemm::detail::Problem problem = problem_of(gemm, operands, number, stream_.get());
     return matmul(problem.a, problem.b, problem.d, problem.options);
   };
   return enter(call, gemm, operands, tolerance_of(gemm, gemm.precision));

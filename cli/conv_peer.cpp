@@ -17,7 +17,7 @@ using cudnn::Descriptor;
 enum Id : int64_t { kA = 1, kB, kD, kBias, kSums, kBiased };
 
 /// cuDNN has no convolution in one dimension.
-conv::Problem problem_for_cudnn(const Case& gemm, const Operands& operands) {
+conv::detail::Problem problem_for_cudnn(const Case& gemm, const Operands& operands) {
   return convolution_of(gemm, operands, 0, nullptr, 2);
 }
 
@@ -76,7 +76,7 @@ constexpr PassAttributes kPassAttributes[] = {KUKRI_PASS(CUDNN_BACKEND_OPERATION
 
 #undef KUKRI_PASS
 
-Descriptor describe_pass(const conv::Problem& problem, const Descriptor& output) {
+Descriptor describe_pass(const conv::detail::Problem& problem, const Descriptor& output) {
   const PassAttributes& names = kPassAttributes[static_cast<int>(problem.pass)];
   return Descriptor(names.kind)
       .set(names.a, {describe_tensor(kA, problem.a, problem.a.type)})
@@ -109,7 +109,7 @@ cudnnPointwiseMode_t mode_of(Activation activation) {
 }
 
 /// One pixel of one image, or one tap and channel of each filter.
-TensorGeometry geometry_of_bias(const Case& gemm, const conv::Problem& problem) {
+TensorGeometry geometry_of_bias(const Case& gemm, const conv::detail::Problem& problem) {
   const bool of_filters = problem.pass == Pass::weight_gradient;
   const Extents extents{of_filters ? problem.cols() : 1, of_filters ? 1 : problem.cols(), {1, 1, 1}};
   return geometry_of(gemm.conv.value(), extents, problem.d.dimensions);
@@ -117,7 +117,7 @@ TensorGeometry geometry_of_bias(const Case& gemm, const conv::Problem& problem) 
 
 /// The convolution, then the bias and the activation if the case has them.
 std::vector<Descriptor> describe_operations(const Case& gemm, const Operands& operands) {
-  const conv::Problem problem = problem_for_cudnn(gemm, operands);
+  const conv::detail::Problem problem = problem_for_cudnn(gemm, operands);
   const bool activates = gemm.epilogue.activation != Activation::none;
   const Descriptor d = describe_tensor(kD, problem.d, problem.d.type);
   Descriptor last = gemm.epilogue.bias || activates ? describe_tensor(kSums, problem.d, DataType::f32) : d;

@@ -13,7 +13,8 @@ using runtime::ConvPlan;
 using runtime::Route;
 
 /// In the planner's order of preference.
-std::vector<ConvPlan> swept_plans(const conv::Problem& problem, const Selection& selection, const DeviceInfo& target) {
+std::vector<ConvPlan> swept_plans(const conv::detail::Problem& problem, const Selection& selection,
+                                  const DeviceInfo& target) {
   if (selection.sweep == 0) return {};
   std::vector<ConvPlan> plans = runtime::candidate_plans(problem, target, selection.backend);
   std::erase_if(plans, [&](const ConvPlan& plan) { return plan.route != selection.route.value_or(plan.route); });
@@ -21,7 +22,7 @@ std::vector<ConvPlan> swept_plans(const conv::Problem& problem, const Selection&
   return plans;
 }
 
-void add_trial(Job& job, const conv::Problem& problem, const ConvPlan& plan, const DeviceInfo& target) {
+void add_trial(Job& job, const conv::detail::Problem& problem, const ConvPlan& plan, const DeviceInfo& target) {
   std::string note = precision_objection(plan.config, problem.options.precision);
   if (runtime::Needs needs; note.empty()) {
     if (const Status status = runtime::find_needs(problem, plan, target, needs); !status.ok()) note = status.message();
@@ -40,8 +41,8 @@ Job plan_convolution(const Case& gemm, const Selection& selection, const DeviceI
     return job;
   };
   if (const std::string flaw = gemm.conv.value().flaw(); !flaw.empty()) return give_up(flaw);
-  const conv::Problem problem = convolution_outline_of(gemm);
-  if (const Status status = conv::check(problem); !status.ok()) return give_up(status.message());
+  const conv::detail::Problem problem = convolution_outline_of(gemm);
+  if (const Status status = conv::detail::check(problem); !status.ok()) return give_up(status.message());
 
   std::vector<ConvPlan> plans;
   for (const gemm::Config& config : selection.forced_at(gemm.precision)) {

@@ -18,7 +18,7 @@ struct ConvTerms {
   Convolution convolution;
   AnyConstView bias;
 
-  explicit ConvTerms(const conv::Problem& problem)
+  explicit ConvTerms(const conv::detail::Problem& problem)
       : pass(problem.pass),
         x(problem.x()),
         w(problem.w()),

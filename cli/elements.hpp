@@ -12,7 +12,7 @@ using Number = Complex<double>;
 
 template <class T>
 KUKRI_HOST_DEVICE Number widened(T element) {
-  if constexpr (kIsComplex<T>) {
+  if constexpr (kukri::detail::kIsComplex<T>) {
     return {element.re, element.im};
   } else if constexpr (sizeof(T) < sizeof(float)) {
     return static_cast<float>(element);
@@ -24,7 +24,7 @@ KUKRI_HOST_DEVICE Number widened(T element) {
 /// Rounds once, to nearest even. Integers and 8-bit floats saturate.
 template <class T>
 KUKRI_HOST_DEVICE T narrowed(Number value) {
-  if constexpr (kIsComplex<T>) {
+  if constexpr (kukri::detail::kIsComplex<T>) {
     return {static_cast<typename T::Real>(value.re), static_cast<typename T::Real>(value.im)};
   } else if constexpr (is_integer(kDataTypeOf<T>)) {
     constexpr auto kRange = static_cast<double>(int64_t{1} << (8 * sizeof(T)));

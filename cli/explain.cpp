@@ -21,7 +21,7 @@ namespace {
 
 constexpr size_t kCandidatesShown = 5;
 
-std::string chooser(const gemm::Problem& problem, const DeviceInfo& target) {
+std::string chooser(const gemm::detail::Problem& problem, const DeviceInfo& target) {
   std::shared_ptr<const runtime::Tuning> tuning;
   require(runtime::current_tuning(tuning));
   if (const auto tuned = runtime::find_tuned(tuning->table, problem, target)) {
@@ -31,7 +31,7 @@ std::string chooser(const gemm::Problem& problem, const DeviceInfo& target) {
   return fmt::format("the planner, as {} has no entry for this GPU and case", tuning->path);
 }
 
-std::string repacked(const gemm::Problem& problem, const gemm::Config& config) {
+std::string repacked(const gemm::detail::Problem& problem, const gemm::Config& config) {
   const gemm::detail::Repacking repacking(problem, gemm::detail::spec_of(problem, config));
   std::vector<char> names;
   if (repacking.copies(0)) names.push_back('A');
@@ -39,7 +39,7 @@ std::string repacked(const gemm::Problem& problem, const gemm::Config& config) {
   return names.empty() ? "nothing" : fmt::to_string(fmt::join(names, " and "));
 }
 
-std::string estimates(const gemm::Problem& problem, const gemm::Config& chosen, const DeviceInfo& target) {
+std::string estimates(const gemm::detail::Problem& problem, const gemm::Config& chosen, const DeviceInfo& target) {
   std::vector<gemm::Config> configs = runtime::candidate_configs(problem, target);
   std::string text = fmt::format("    the first of {} candidates, with estimates in us:\n", configs.size());
   configs.resize(std::min(configs.size(), kCandidatesShown));
@@ -63,10 +63,10 @@ std::string estimates(const gemm::Problem& problem, const gemm::Config& chosen, 
 }  // namespace
 
 std::string explain(const Case& gemm, const DeviceInfo& target) {
-  const gemm::Problem problem = outline_of(gemm);
+  const gemm::detail::Problem problem = outline_of(gemm);
   gemm::Config config;
   runtime::Needs needs;
-  if (!gemm::check(problem).ok() || !runtime::find_config(problem, target, config).ok()) return "";
+  if (!gemm::detail::check(problem).ok() || !runtime::find_config(problem, target, config).ok()) return "";
   if (!runtime::find_needs(problem, config, target, needs).ok()) return "";
   return fmt::format(
       "    kukri::matmul's kernel (*) is chosen by {}\n    it repacks {}, and needs {} bytes of workspace\n{}",

@@ -76,7 +76,7 @@ Operands place(const Case& gemm, void* base) {
   return operands;
 }
 
-gemm::Problem problem_of(const Case& gemm, const Operands& operands, int call, cudaStream_t stream) {
+gemm::detail::Problem problem_of(const Case& gemm, const Operands& operands, int call, cudaStream_t stream) {
   const bool in_blocks = gemm.scales == Scales::block;
   const int side = in_blocks ? kScaleBlock : 0;
   const AnyConstView b = operands.b.at(call);
@@ -98,7 +98,7 @@ gemm::Problem problem_of(const Case& gemm, const Operands& operands, int call, c
            .stream = stream}};
 }
 
-gemm::Problem outline_of(const Case& gemm) { return problem_of(gemm, place(gemm, nowhere()), 0, nullptr); }
+gemm::detail::Problem outline_of(const Case& gemm) { return problem_of(gemm, place(gemm, nowhere()), 0, nullptr); }
 
 TensorGeometry geometry_of(const ConvShape& shape, const Extents& extents, int dimensions) {
   const PerAxis size = per_axis(extents.size, dimensions);
@@ -106,8 +106,8 @@ TensorGeometry geometry_of(const ConvShape& shape, const Extents& extents, int d
                               : channels_last<void>(nullptr, extents.count, size, extents.channels);
 }
 
-conv::Problem convolution_of(const Case& gemm, const Operands& operands, int call, cudaStream_t stream,
-                             int dimensions) {
+conv::detail::Problem convolution_of(const Case& gemm, const Operands& operands, int call, cudaStream_t stream,
+                                     int dimensions) {
   const ConvShape& shape = gemm.conv.value();
   const int seen = std::max(dimensions, shape.dimensions);
   const auto tensor = [&](const Ring& ring, const Extents& extents) {
@@ -125,7 +125,7 @@ conv::Problem convolution_of(const Case& gemm, const Operands& operands, int cal
            .stream = stream}};
 }
 
-conv::Problem convolution_outline_of(const Case& gemm) {
+conv::detail::Problem convolution_outline_of(const Case& gemm) {
   return convolution_of(gemm, place(gemm, nowhere()), 0, nullptr);
 }
 

@@ -54,17 +54,17 @@ size_t largest_need(const std::vector<Case>& cases);
 Operands place(const Case& gemm, void* base);
 
 /// The arguments of one call in the rotation.
-gemm::Problem problem_of(const Case& gemm, const Operands& operands, int call, cudaStream_t stream);
+gemm::detail::Problem problem_of(const Case& gemm, const Operands& operands, int call, cudaStream_t stream);
 
 /// The same with addresses that hold nothing, for planning and compiling.
-gemm::Problem outline_of(const Case& gemm);
+gemm::detail::Problem outline_of(const Case& gemm);
 
 /// One of a convolution's tensors, seen as having this many spatial dimensions.
 TensorGeometry geometry_of(const ConvShape& shape, const Extents& extents, int dimensions);
 
 /// The same two for a convolution. `dimensions` may be more than it has, and 0 means its own.
-conv::Problem convolution_of(const Case& gemm, const Operands& operands, int call, cudaStream_t stream,
-                             int dimensions = 0);
-conv::Problem convolution_outline_of(const Case& gemm);
+conv::detail::Problem convolution_of(const Case& gemm, const Operands& operands, int call, cudaStream_t stream,
+                                     int dimensions = 0);
+conv::detail::Problem convolution_outline_of(const Case& gemm);
 
 }  // namespace kukri::cli

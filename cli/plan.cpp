@@ -23,14 +23,14 @@
 namespace kukri::cli {
 namespace {
 
-Trial matmuls_choice(const gemm::Problem& problem, const DeviceInfo& target) {
+Trial matmuls_choice(const gemm::detail::Problem& problem, const DeviceInfo& target) {
   gemm::Config config;
   const Status status = runtime::find_config(problem, target, config);
   return status.ok() ? Trial{config} : Trial{.outcome = Outcome::not_run, .note = status.message()};
 }
 
 /// The forced configurations and then the swept ones, each once.
-std::vector<gemm::Config> configs_to_try(const gemm::Problem& problem, const Selection& selection,
+std::vector<gemm::Config> configs_to_try(const gemm::detail::Problem& problem, const Selection& selection,
                                          const DeviceInfo& target) {
   std::vector<gemm::Config> listed = selection.forced_at(problem.options.precision);
   if (selection.sweep > 0) {
@@ -50,7 +50,7 @@ std::vector<gemm::Config> configs_to_try(const gemm::Problem& problem, const Sel
 }
 
 /// Why the configuration cannot do the problem, or nothing.
-std::string objection(const gemm::Problem& problem, const gemm::Config& config, const DeviceInfo& target) {
+std::string objection(const gemm::detail::Problem& problem, const gemm::Config& config, const DeviceInfo& target) {
   if (std::string note = precision_objection(config, problem.options.precision); !note.empty()) return note;
   runtime::Needs needs;
   const Status status = runtime::find_needs(problem, config, target, needs);
@@ -136,11 +136,11 @@ Tolerance Job::tolerance(const Trial& trial) const {
 
 Status Job::run(const Trial& trial, const Operands& operands, int call, cudaStream_t stream) const {
   if (gemm.conv) {
-    const conv::Problem problem = convolution_of(gemm, operands, call, stream);
+    const conv::detail::Problem problem = convolution_of(gemm, operands, call, stream);
     return forced ? runtime::execute(problem, plan_of(trial))
                   : convolve(problem.pass, problem.a, problem.b, problem.d, problem.convolution, problem.options);
   }
-  const gemm::Problem problem = problem_of(gemm, operands, call, stream);
+  const gemm::detail::Problem problem = problem_of(gemm, operands, call, stream);
   return forced ? runtime::execute(problem, trial.config.value())
                 : matmul(problem.a, problem.b, problem.d, problem.options);
 }
@@ -154,8 +154,8 @@ Job plan(const Case& gemm, const Selection& selection, const DeviceInfo& target)
   if (gemm.routine) return plan_routine(gemm, target);
   if (gemm.conv) return plan_convolution(gemm, selection, target);
   Job job{.gemm = gemm, .forced = !selection.empty()};
-  const gemm::Problem problem = outline_of(gemm);
-  if (const Status status = gemm::check(problem); !status.ok()) {
+  const gemm::detail::Problem problem = outline_of(gemm);
+  if (const Status status = gemm::detail::check(problem); !status.ok()) {
     job.trials.emplace_back().give_up(status.message());
     return job;
   }

@@ -61,7 +61,7 @@ struct Terms {
   static KUKRI_HOST_DEVICE uint32_t word(double whole) { return static_cast<uint32_t>(static_cast<int64_t>(whole)); }
 };
 
-inline Terms terms_of(const gemm::Problem& problem) {
+inline Terms terms_of(const gemm::detail::Problem& problem) {
   const auto& [a, b, d, options, duty] = problem;
   const auto side = [](int block) { return block == 0 ? 1 : block; };
   const Scale& left = options.scale_a;

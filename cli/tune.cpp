@@ -75,7 +75,7 @@ std::vector<Job> plan_tuning(const TuneRequest& request, const DeviceInfo& targe
   for (Case gemm : request.cases) {
     gemm.peer = {};  // None races.
     Selection selection{.sweep = request.candidates};
-    if (const gemm::Problem problem = outline_of(gemm); gemm::check(problem).ok()) {
+    if (const gemm::detail::Problem problem = outline_of(gemm); gemm::detail::check(problem).ok()) {
       const std::optional<runtime::Tuned> present = runtime::find_tuned(entries, problem, target);
       if (present) selection.forced.push_back(present->config);
     }

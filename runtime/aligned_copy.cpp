@@ -8,11 +8,11 @@ namespace kukri::runtime {
 namespace {
 
 /// A product that reads the matrix as A, with a B that needs no copy.
-gemm::Problem product_of(const AnyConstView& matrix) {
+gemm::detail::Problem product_of(const AnyConstView& matrix) {
   return {matrix, {nullptr, matrix.type, {matrix.cols, 1, 1, 0}}, {}, {}};
 }
 
-gemm::detail::Repacking repacking_of(const gemm::Problem& problem) {
+gemm::detail::Repacking repacking_of(const gemm::detail::Problem& problem) {
   const DataType type = problem.a.type;
   return {
       problem,
@@ -39,7 +39,7 @@ Status make_aligned_copy(const AnyConstView& matrix, void* memory, cudaStream_t 
   const Kernel* kernel = nullptr;
   KUKRI_TRY(find_kernel(*platform, {.job = Job::repack}, info.capability, kernel));
 
-  const gemm::Problem problem = product_of(matrix);
+  const gemm::detail::Problem problem = product_of(matrix);
   gemm::detail::Factors factors(problem);
   gemm::detail::Repacking::Jobs jobs;
   repacking_of(problem).place(static_cast<char*>(memory), factors, jobs);

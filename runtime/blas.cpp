@@ -32,7 +32,7 @@ void gemv(Steps& steps, GemvParams params) {
   const AnyView y = params.y;
   const Leaf leaf{Leaf::Kind::gemv, y.type};
   params.vectors = static_cast<int>(y.cols);
-  params.along_k = params.a.cols >= 32 && (y.rows == 1 || order_of(params.a) == Order::row_major);
+  params.along_k = params.a.cols >= 32 && (y.rows == 1 || detail::order_of(params.a) == Order::row_major);
   const int64_t slices = std::min(ceil_div(int64_t{4} * steps.target().sm_count, params.jobs()),
                                   params.a.cols / (int64_t{64} * params.parts()));
   if (slices <= 1) {
@@ -93,7 +93,7 @@ void multiply_symmetric(Steps& steps, const AnyConstView& a, bool hermitian, con
   const int64_t n = a.rows;
   if (n <= kLeaf) {
     const Steps::Loan loan(steps);
-    const AnyView whole = steps.take(a.type, n, n, shares_matrix(a) ? 1 : a.batch_count);
+    const AnyView whole = steps.take(a.type, n, n, detail::shares_matrix(a) ? 1 : a.batch_count);
     copy(steps, a, whole, 1, hermitian ? Reading::hermitian : Reading::symmetric);
     multiply(steps, options.alpha, whole, b, options.beta, c);
     return;
@@ -119,7 +119,7 @@ void multiply(Steps& steps, const Scalar& alpha, const AnyConstView& a, const An
                  coefficient(alpha, d.type), coefficient(beta, d.type)});
     return;
   }
-  gemm::Problem problem{a, b, d, {.alpha = alpha, .beta = beta, .c = d}, {.lower = lower}};
+  gemm::detail::Problem problem{a, b, d, {.alpha = alpha, .beta = beta, .c = d}, {.lower = lower}};
   // The tensor cores' way to f32's accuracy takes a launch more, to split an operand.
   const Precision precision = steps.options().precision;
   const double products =

@@ -106,7 +106,7 @@ Status read_weights(const char* name, const kukri_packed_weights* given, PackedW
   return {};
 }
 
-Status read_options(const kukri_options* given, gemm::Problem& problem) {
+Status read_options(const kukri_options* given, gemm::detail::Problem& problem) {
   if (given == nullptr) return {};
   Options& options = problem.options;
   kukri_options known{};

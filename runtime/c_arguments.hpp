@@ -33,7 +33,7 @@ Status read_scalar(const char* name, const kukri_scalar* given, Scalar& scalar);
 Status read_weights(const char* name, const kukri_packed_weights* given, PackedWeights& weights);
 
 /// Also reads any packed B.
-Status read_options(const kukri_options* given, gemm::Problem& problem);
+Status read_options(const kukri_options* given, gemm::detail::Problem& problem);
 
 /// The fields that an older caller lacks are 0. Those of a newer caller that this library lacks must be 0.
 template <class Struct>

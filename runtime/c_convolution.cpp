@@ -45,8 +45,8 @@ template <class Call>
 kukri_status forward_pass(int32_t pass, const kukri_tensor* a, const kukri_tensor* b, const kukri_tensor* d,
                           const kukri_convolution* convolution, const kukri_options* options, Call call) {
   return report([&]() -> Status {
-    conv::Problem problem;
-    gemm::Problem terms;
+    conv::detail::Problem problem;
+    gemm::detail::Problem terms;
     KUKRI_TRY(read_choice("pass", "KUKRI_PASS_", pass, Pass::weight_gradient, problem.pass));
     KUKRI_TRY(read_tensor("a", a, problem.a));
     KUKRI_TRY(read_tensor("b", b, problem.b));

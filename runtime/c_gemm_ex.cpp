@@ -91,7 +91,7 @@ Scalar host_scalar(DataType real_type, bool complex, const void* address) {
   return {part(0), complex ? part(1) : 0};
 }
 
-Status read_computation(int32_t compute_type, const void* alpha, const void* beta, gemm::Problem& problem) {
+Status read_computation(int32_t compute_type, const void* alpha, const void* beta, gemm::detail::Problem& problem) {
   const auto* const computation = std::ranges::find(kComputations, compute_type, &Computation::number);
   if (computation == std::end(kComputations)) {
     return Status::error(StatusCode::unsupported,
@@ -132,7 +132,7 @@ kukri_status kukri_gemm_ex(kukri_stream stream, int32_t transa, int32_t transb, 
       return Status::error(kInvalid, "m, n and k are %ld, %ld and %ld: each must be from 0 to %ld", m, n, k,
                            kMaxExtent);
     }
-    gemm::Problem problem;
+    gemm::detail::Problem problem;
     KUKRI_TRY(read_blas_matrix({"A", transa, a, a_type, m, k, lda}, problem.a));
     KUKRI_TRY(read_blas_matrix({"B", transb, b, b_type, k, n, ldb}, problem.b));
     KUKRI_TRY(read_blas_matrix({"C", 0, c, c_type, m, n, ldc}, problem.d));

@@ -11,7 +11,7 @@ template <class Call>
 kukri_status forward(const kukri_matrix* a, const kukri_matrix* b, const kukri_matrix* d, const kukri_options* options,
                      Call call) {
   return report([&]() -> Status {
-    gemm::Problem problem;
+    gemm::detail::Problem problem;
     KUKRI_TRY(read_matrix("A", a, problem.a));
     KUKRI_TRY(read_matrix("D", d, problem.d));
     KUKRI_TRY(read_options(options, problem));
@@ -49,7 +49,7 @@ kukri_status kukri_matmul(const kukri_matrix* a, const kukri_matrix* b, const ku
 kukri_status kukri_matmul_list(const kukri_problem* problems, uint64_t count, const kukri_options* options) {
   return report([&]() -> Status {
     if (count > 0) KUKRI_TRY(require("problems", problems));
-    gemm::Problem shared;
+    gemm::detail::Problem shared;
     KUKRI_TRY(read_options(options, shared));
     std::vector<MatmulProblem> list;
     for (uint64_t i = 0; i < count; ++i) {

@@ -33,7 +33,7 @@ kukri_status forward_routine(const RoutineArguments& given, const kukri_options*
     if (names.a != nullptr) KUKRI_TRY(read_matrix(names.a, given.a, call.a));
     if (names.b != nullptr) KUKRI_TRY(read_matrix(names.b, given.b, call.b));
     KUKRI_TRY(read_matrix(names.d, given.d, call.d));
-    gemm::Problem terms;
+    gemm::detail::Problem terms;
     KUKRI_TRY(read_options(options, terms));
     return action(call, terms.options);
   });

@@ -18,20 +18,20 @@ namespace {
 using Signature = std::array<int, 25>;
 
 int traits_of(const AnyConstView& view) {
-  const Order order = order_of(view);
+  const Order order = detail::order_of(view);
   int traits = static_cast<int>(view.type);
   for (const bool trait : {order == Order::row_major, tma_reaches(view, order), tma_reaches(view, transposed(order)),
-                           straddles_lines(view), shares_matrix(view), view.pointers != nullptr}) {
+                           straddles_lines(view), detail::shares_matrix(view), view.pointers != nullptr}) {
     traits = (2 * traits) + (trait ? 1 : 0);
   }
   return traits;
 }
 
-Signature signature_of(const gemm::Problem& problem, const DeviceInfo& device) {
+Signature signature_of(const gemm::detail::Problem& problem, const DeviceInfo& device) {
   const auto& [a, b, d, options, duty] = problem;
   const auto& [capability, sm_count, shared_bytes, l2_bytes, memory_gb_per_s] = device;
   const epilogue::Terms terms = gemm::detail::terms_of(options);
-  const epilogue::OperandList operands = gemm::detail::list_operands(terms, options);
+  const epilogue::detail::OperandList operands = gemm::detail::list_operands(terms, options);
   int kinds = options.epilogue.text != nullptr ? 1 : 0;
   for (const int kind :
        {static_cast<int>(terms.activation), static_cast<int>(terms.scale_a.role), static_cast<int>(terms.scale_b.role),
@@ -71,7 +71,7 @@ Signature signature_of(const gemm::Problem& problem, const DeviceInfo& device) {
 /// The same for a convolution, whose every stride may decide whether a tensor is copied.
 using ConvSignature = std::array<int64_t, 74>;
 
-ConvSignature signature_of(const conv::Problem& problem, const DeviceInfo& device) {
+ConvSignature signature_of(const conv::detail::Problem& problem, const DeviceInfo& device) {
   ConvSignature signature{};
   int64_t* next = std::ranges::copy(signature_of(conv::detail::as_gemm(problem), device), signature.data()).out;
   const auto add = [&](auto... numbers) { ((*next++ = static_cast<int64_t>(numbers)), ...); };
@@ -88,7 +88,7 @@ ConvSignature signature_of(const conv::Problem& problem, const DeviceInfo& devic
   return signature;
 }
 
-Status decide(const gemm::Problem& problem, const DeviceInfo& device, gemm::Config& config) {
+Status decide(const gemm::detail::Problem& problem, const DeviceInfo& device, gemm::Config& config) {
   std::shared_ptr<const Tuning> tuning;
   KUKRI_TRY(current_tuning(tuning));
   const std::optional<Tuned> tuned = find_tuned(tuning->table, problem, device);
@@ -99,13 +99,13 @@ Status decide(const gemm::Problem& problem, const DeviceInfo& device, gemm::Conf
 
 }  // namespace
 
-Status find_config(const gemm::Problem& problem, const DeviceInfo& device, gemm::Config& config) {
+Status find_config(const gemm::detail::Problem& problem, const DeviceInfo& device, gemm::Config& config) {
   return remembered(signature_of(problem, device), config,
                     [&](gemm::Config& found) { return decide(problem, device, found); });
 }
 
-Status find_plan(const conv::Problem& problem, const DeviceInfo& device, ConvPlan& plan) {
-  if (const std::optional<gemm::Problem> plain = plain_product(problem)) {
+Status find_plan(const conv::detail::Problem& problem, const DeviceInfo& device, ConvPlan& plan) {
+  if (const std::optional<gemm::detail::Problem> plain = plain_product(problem)) {
     plan.route = Route::plain;
     return find_config(*plain, device, plan.config);
   }

@@ -12,9 +12,9 @@ namespace kukri::runtime {
 
 /// For a checked problem that is not empty. Each thread remembers its recent answers, and repeats one without a lock
 /// or an allocation.
-Status find_config(const gemm::Problem& problem, const DeviceInfo& device, gemm::Config& config);
+Status find_config(const gemm::detail::Problem& problem, const DeviceInfo& device, gemm::Config& config);
 
 /// The same for kukri::convolve. Only Route::plain looks into the tuning file.
-Status find_plan(const conv::Problem& problem, const DeviceInfo& device, ConvPlan& plan);
+Status find_plan(const conv::detail::Problem& problem, const DeviceInfo& device, ConvPlan& plan);
 
 }  // namespace kukri::runtime

@@ -14,10 +14,11 @@ using conv::detail::Lowering;
 /// Calls `need(instance)` for each kernel of a plan that is not plain, and then `use(workspace_bytes, launch)`.
 /// `launch(queue, operands)` enqueues the kernels.
 template <class Need, class Use>
-Status with_launch(const conv::Problem& problem, const ConvPlan& plan, const DeviceInfo& target, Need need, Use use) {
+Status with_launch(const conv::detail::Problem& problem, const ConvPlan& plan, const DeviceInfo& target, Need need,
+                   Use use) {
   Instance instance{.terms = conv_terms(problem.options)};
   KUKRI_TRY(expression_source(conv::detail::as_gemm(problem), instance.expression));
-  const auto need_for = [&](const Lowering& lowering, const gemm::Spec& spec, Job job) {
+  const auto need_for = [&](const Lowering& lowering, const gemm::detail::Spec& spec, Job job) {
     if (lowering.prepares() || lowering.copies_result()) KUKRI_TRY(need({.job = Job::rearrange}));
     instance.spec = spec;
     instance.job = job;
@@ -28,7 +29,7 @@ Status with_launch(const conv::Problem& problem, const ConvPlan& plan, const Dev
     if (!problem.sums()) return Status::error(StatusCode::unsupported, "Route::direct needs something to sum");
     const gemm::Config config = conv::detail::direct_config(problem);
     // Its code is the same for both of the passes that sum over taps.
-    gemm::Spec spec = conv::detail::spec_for(problem.pass, config, problem.a.type, problem.d.type, false);
+    gemm::detail::Spec spec = conv::detail::spec_for(problem.pass, config, problem.a.type, problem.d.type, false);
     spec.b.order = Order::row_major;
     spec.operands = gemm::detail::list_operands(instance.terms, problem.options);
     Lowering lowering(problem, config, true);
@@ -40,23 +41,24 @@ Status with_launch(const conv::Problem& problem, const ConvPlan& plan, const Dev
     });
   }
 
-  return with_tiles(
-      problem, plan.config, target, [&](Lowering& lowering, const gemm::Spec& spec, const gemm::Problem& product) {
-        const gemm::detail::Division division(product, spec.config, target);
-        KUKRI_TRY(need_for(lowering, spec.as_compiled(), Job::gemm));
-        if (division.workspace_bytes > 0) {
-          instance.spec = gemm::detail::slice_sum_spec(spec);
-          instance.job = Job::slice_sum;
-          KUKRI_TRY(need(instance));
-        }
-        return use(lowering.bytes() + division.workspace_bytes, [&](const auto& queue, const auto& operands) {
-          return conv::detail::launch(queue, lowering, spec, division, operands);
-        });
-      });
+  return with_tiles(problem, plan.config, target,
+                    [&](Lowering& lowering, const gemm::detail::Spec& spec, const gemm::detail::Problem& product) {
+                      const gemm::detail::Division division(product, spec.config, target);
+                      KUKRI_TRY(need_for(lowering, spec.as_compiled(), Job::gemm));
+                      if (division.workspace_bytes > 0) {
+                        instance.spec = gemm::detail::slice_sum_spec(spec);
+                        instance.job = Job::slice_sum;
+                        KUKRI_TRY(need(instance));
+                      }
+                      return use(lowering.bytes() + division.workspace_bytes,
+                                 [&](const auto& queue, const auto& operands) {
+                                   return conv::detail::launch(queue, lowering, spec, division, operands);
+                                 });
+                    });
 }
 
-Status require_plain(const conv::Problem& problem, gemm::Problem& product) {
-  const std::optional<gemm::Problem> plain = plain_product(problem);
+Status require_plain(const conv::detail::Problem& problem, gemm::detail::Problem& product) {
+  const std::optional<gemm::detail::Problem> plain = plain_product(problem);
   if (!plain) {
     return Status::error(StatusCode::unsupported,
                          "Route::plain needs one group, filters of one tap, no stride or padding, and channels last");
@@ -67,7 +69,7 @@ Status require_plain(const conv::Problem& problem, gemm::Problem& product) {
 
 }  // namespace
 
-std::optional<gemm::Problem> plain_product(const conv::Problem& problem) {
+std::optional<gemm::detail::Problem> plain_product(const conv::detail::Problem& problem) {
   const AnyConstTensor x = problem.x();
   const AnyConstTensor y = problem.y();
   if (problem.convolution.groups != 1 || problem.w().pixels() != 1 || !problem.sums()) return {};
@@ -78,7 +80,7 @@ std::optional<gemm::Problem> plain_product(const conv::Problem& problem) {
     if (steps || problem.convolution.padding[axis] != 0 || x.size[axis] != y.size[axis]) return {};
   }
   const bool weights = problem.pass == Pass::weight_gradient;
-  gemm::Problem product{{}, {}, {}, problem.options};
+  gemm::detail::Problem product{{}, {}, {}, problem.options};
   using kukri::detail::as_matrix;
   if (!as_matrix(problem.a, false, product.a) || !as_matrix(problem.b, !weights, product.b) ||
       !as_matrix(problem.d, weights, product.d)) {
@@ -89,10 +91,10 @@ std::optional<gemm::Problem> plain_product(const conv::Problem& problem) {
   return product;
 }
 
-Status find_needs(const conv::Problem& problem, const ConvPlan& plan, const DeviceInfo& target, Needs& needs) {
+Status find_needs(const conv::detail::Problem& problem, const ConvPlan& plan, const DeviceInfo& target, Needs& needs) {
   needs = {};
   if (plan.route == Route::plain) {
-    gemm::Problem product;
+    gemm::detail::Problem product;
     KUKRI_TRY(require_plain(problem, product));
     return find_needs(product, plan.config, target, needs);
   }
@@ -106,8 +108,8 @@ Status find_needs(const conv::Problem& problem, const ConvPlan& plan, const Devi
   });
 }
 
-Status execute(const conv::Problem& problem, const ConvPlan& plan) {
-  KUKRI_TRY(conv::check(problem));
+Status execute(const conv::detail::Problem& problem, const ConvPlan& plan) {
+  KUKRI_TRY(conv::detail::check(problem));
   if (problem.d.empty()) return {};
   const Platform* platform = nullptr;
   DeviceInfo info;
@@ -115,10 +117,10 @@ Status execute(const conv::Problem& problem, const ConvPlan& plan) {
   return execute_on(*platform, info, problem, plan);
 }
 
-Status execute_on(const Platform& platform, const DeviceInfo& info, const conv::Problem& problem,
+Status execute_on(const Platform& platform, const DeviceInfo& info, const conv::detail::Problem& problem,
                   const ConvPlan& plan) {
   if (plan.route == Route::plain) {
-    gemm::Problem product;
+    gemm::detail::Problem product;
     KUKRI_TRY(require_plain(problem, product));
     return execute_on(platform, info, product, plan.config);
   }

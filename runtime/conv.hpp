@@ -25,23 +25,24 @@ struct ConvPlan {
   bool operator==(const ConvPlan&) const = default;
 };
 
-// Each problem here has passed conv::check(), or would but for null pointers, and has a d that is not empty.
+// Each problem here has passed conv::detail::check(), or would but for null pointers, and has a d that is not empty.
 
 /// The product of matrices that it is, if it can take Route::plain.
-std::optional<gemm::Problem> plain_product(const conv::Problem& problem);
+std::optional<gemm::detail::Problem> plain_product(const conv::detail::Problem& problem);
 
-Status choose_plan(const conv::Problem& problem, const DeviceInfo& device, ConvPlan& plan);
+Status choose_plan(const conv::detail::Problem& problem, const DeviceInfo& device, ConvPlan& plan);
 
 /// The planner's choice first, and then every other that can run. `backend` asks for Route::implicit on that one.
-std::vector<ConvPlan> candidate_plans(const conv::Problem& problem, const DeviceInfo& device,
+std::vector<ConvPlan> candidate_plans(const conv::detail::Problem& problem, const DeviceInfo& device,
                                       std::optional<gemm::Backend> backend = {});
 
 /// Or why the plan cannot run the problem. It needs no GPU.
-Status find_needs(const conv::Problem& problem, const ConvPlan& plan, const DeviceInfo& target, Needs& needs);
+Status find_needs(const conv::detail::Problem& problem, const ConvPlan& plan, const DeviceInfo& target, Needs& needs);
 
 /// It checks the problem itself, which may be empty.
-Status execute(const conv::Problem& problem, const ConvPlan& plan);
+Status execute(const conv::detail::Problem& problem, const ConvPlan& plan);
 
-Status execute_on(const Platform& platform, const DeviceInfo& info, const conv::Problem& problem, const ConvPlan& plan);
+Status execute_on(const Platform& platform, const DeviceInfo& info, const conv::detail::Problem& problem,
+                  const ConvPlan& plan);
 
 }  // namespace kukri::runtime

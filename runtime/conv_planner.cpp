@@ -25,14 +25,14 @@ struct RankedPlan {
 };
 
 /// Tiles waste most of their work on a group with few products, and the CUDA cores are soon done with it.
-bool has_narrow_groups(const conv::Problem& problem) {
+bool has_narrow_groups(const conv::detail::Problem& problem) {
   const AnyConstTensor w = problem.w();
   const int64_t groups = problem.convolution.groups;
   return problem.sums() && groups > 1 && w.channels * (w.count / groups) <= 64;
 }
 
 /// In the order in which they are tried.
-std::vector<Backend> backends_for(const conv::Problem& problem, const DeviceInfo& device) {
+std::vector<Backend> backends_for(const conv::detail::Problem& problem, const DeviceInfo& device) {
   const DataType type = problem.a.type;
   if (type == DataType::f32 && problem.options.precision == Precision::full) return {Backend::cuda_cores};
   if (device.capability == 90) return {Backend::hopper, Backend::ampere};
@@ -41,7 +41,7 @@ std::vector<Backend> backends_for(const conv::Problem& problem, const DeviceInfo
 
 /// The menu's Hopper kernels are written for 16-bit elements. A step stays inside one tap, so it is halved where that
 /// saves a fifth of the columns.
-gemm::Config adapted_to_taps(gemm::Config config, const conv::Problem& problem) {
+gemm::Config adapted_to_taps(gemm::Config config, const conv::detail::Problem& problem) {
   config.precision = problem.options.precision;
   const int size = size_of(problem.a.type);
   if (config.backend == Backend::hopper) config.tile.k = config.tile.k * 2 / size;
@@ -55,13 +55,13 @@ gemm::Config adapted_to_taps(gemm::Config config, const conv::Problem& problem) 
 }
 
 /// Only slices give a few tiles of a deep K to all SMs, which each hold several of these blocks.
-int portable_slices(const gemm::Problem& product, const gemm::Config& config, const DeviceInfo& device) {
+int portable_slices(const gemm::detail::Problem& product, const gemm::Config& config, const DeviceInfo& device) {
   const gemm::detail::Division division(product, config, device);
   if (product.options.batch_invariant || division.tiles >= division.wave) return 1;
   return std::clamp(std::min(2 * division.wave / division.tiles, division.steps / 8), 1, 256);
 }
 
-void rank_tiles(const conv::Problem& problem, const DeviceInfo& device, Backend backend,
+void rank_tiles(const conv::detail::Problem& problem, const DeviceInfo& device, Backend backend,
                 std::vector<RankedPlan>& ranked, Status& refusal) {
   const bool hopper = backend == Backend::hopper;
   const bool weights = problem.pass == Pass::weight_gradient;
@@ -69,32 +69,33 @@ void rank_tiles(const conv::Problem& problem, const DeviceInfo& device, Backend 
     gemm::Config config = adapted_to_taps(listed, problem);
     if (problem.options.batch_invariant && !weights && config.cluster.k > 1) continue;
     Status status =
-        with_tiles(problem, config, device, [&](Lowering& lowering, const gemm::Spec&, const gemm::Problem& product) {
-          const bool whole = lowering.unfolding.has_phases();
-          if (!hopper) {
-            if (!whole) config.slices = portable_slices(product, config, device);
-            ranked.push_back({portable_cost(product, config, device), {Route::implicit, config}});
-            return Status{};
-          }
-          const AnyConstTensor& images = problem.a;
-          const double repeats =
-              static_cast<double>(product.a.rows * product.a.cols) * static_cast<double>(lowering.groups) /
-              static_cast<double>(std::max<int64_t>(images.count * images.pixels() * images.channels, 1));
-          for (const int slices : whole ? std::vector{1} : slice_counts(product, config, device)) {
-            config.slices = slices;
-            ranked.push_back(
-                {estimate(product, config, device, kModel, repeats).microseconds, {Route::implicit, config}});
-          }
-          return Status{};
-        });
+        with_tiles(problem, config, device,
+                   [&](Lowering& lowering, const gemm::detail::Spec&, const gemm::detail::Problem& product) {
+                     const bool whole = lowering.unfolding.has_phases();
+                     if (!hopper) {
+                       if (!whole) config.slices = portable_slices(product, config, device);
+                       ranked.push_back({portable_cost(product, config, device), {Route::implicit, config}});
+                       return Status{};
+                     }
+                     const AnyConstTensor& images = problem.a;
+                     const double repeats =
+                         static_cast<double>(product.a.rows * product.a.cols) * static_cast<double>(lowering.groups) /
+                         static_cast<double>(std::max<int64_t>(images.count * images.pixels() * images.channels, 1));
+                     for (const int slices : whole ? std::vector{1} : slice_counts(product, config, device)) {
+                       config.slices = slices;
+                       ranked.push_back({estimate(product, config, device, kModel, repeats).microseconds,
+                                         {Route::implicit, config}});
+                     }
+                     return Status{};
+                   });
     if (!status.ok()) refusal = std::move(status);
   }
 }
 
-std::vector<ConvPlan> rank_plans(const conv::Problem& problem, const DeviceInfo& device, std::optional<Backend> backend,
-                                 bool all, Status& refusal) {
+std::vector<ConvPlan> rank_plans(const conv::detail::Problem& problem, const DeviceInfo& device,
+                                 std::optional<Backend> backend, bool all, Status& refusal) {
   std::vector<ConvPlan> plans;
-  if (const std::optional<gemm::Problem> plain = plain_product(problem); plain && !backend) {
+  if (const std::optional<gemm::detail::Problem> plain = plain_product(problem); plain && !backend) {
     for (const gemm::Config& config : candidate_configs(*plain, device)) plans.push_back({Route::plain, config});
   } else if (has_narrow_groups(problem) && !backend) {
     plans.push_back({Route::direct});
@@ -116,7 +117,7 @@ const char* name_of(Route route) {
   return kNames[static_cast<int>(route)];
 }
 
-Status choose_plan(const conv::Problem& problem, const DeviceInfo& device, ConvPlan& plan) {
+Status choose_plan(const conv::detail::Problem& problem, const DeviceInfo& device, ConvPlan& plan) {
   Status refusal;
   const std::vector<ConvPlan> plans = rank_plans(problem, device, {}, false, refusal);
   if (plans.empty()) return refusal;
@@ -124,7 +125,7 @@ Status choose_plan(const conv::Problem& problem, const DeviceInfo& device, ConvP
   return {};
 }
 
-std::vector<ConvPlan> candidate_plans(const conv::Problem& problem, const DeviceInfo& device,
+std::vector<ConvPlan> candidate_plans(const conv::detail::Problem& problem, const DeviceInfo& device,
                                       std::optional<gemm::Backend> backend) {
   Status refusal;
   return rank_plans(problem, device, backend, true, refusal);

@@ -14,13 +14,13 @@ inline epilogue::Terms conv_terms(const Options& options) {
 
 /// Calls `use(lowering, spec, product)` if a GEMM kernel of this configuration can run the problem.
 template <class Use>
-Status with_tiles(const conv::Problem& problem, const gemm::Config& config, const DeviceInfo& target, Use use) {
+Status with_tiles(const conv::detail::Problem& problem, const gemm::Config& config, const DeviceInfo& target, Use use) {
   const auto spec_with = [&](bool renumbers) {
-    gemm::Spec spec = conv::detail::spec_for(problem.pass, config, problem.a.type, problem.d.type, renumbers);
+    gemm::detail::Spec spec = conv::detail::spec_for(problem.pass, config, problem.a.type, problem.d.type, renumbers);
     spec.operands = gemm::detail::list_operands(conv_terms(problem.options), problem.options);
     return spec;
   };
-  gemm::Spec spec = spec_with(false);
+  gemm::detail::Spec spec = spec_with(false);
   KUKRI_TRY(gemm::detail::check(spec));
   conv::detail::Lowering lowering(problem, config);
   if (lowering.renumbers()) {
@@ -28,9 +28,10 @@ Status with_tiles(const conv::Problem& problem, const gemm::Config& config, cons
     KUKRI_TRY(gemm::detail::check(spec));
   }
   spec.whole_lines = config.backend == gemm::Backend::hopper && config.cluster.k == 1 && !spec.renumbers &&
-                     !problem.options.pre_activation.present() && epilogue::tma_stores_all(lowering.d(), spec.d.order);
+                     !problem.options.pre_activation.present() &&
+                     epilogue::detail::tma_stores_all(lowering.d(), spec.d.order);
   KUKRI_TRY(check_fits(gemm::detail::launch_of(spec), target));
-  const gemm::Problem product = conv::detail::product_of(problem, lowering, spec);
+  const gemm::detail::Problem product = conv::detail::product_of(problem, lowering, spec);
   KUKRI_TRY(conv::detail::check_lowering(lowering, product, spec, target));
   return use(lowering, spec, product);
 }

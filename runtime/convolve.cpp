@@ -10,9 +10,9 @@ namespace {
 
 /// Checks the problem and, unless it is empty, calls `use(platform, info, plan)`.
 template <class Use>
-Status with_plan(const conv::Problem& problem, Use use) {
+Status with_plan(const conv::detail::Problem& problem, Use use) {
   return runtime::guarded([&]() -> Status {
-    KUKRI_TRY(conv::check(problem));
+    KUKRI_TRY(conv::detail::check(problem));
     if (problem.d.empty()) return {};
     const runtime::Platform* platform = nullptr;
     DeviceInfo info;
@@ -23,7 +23,7 @@ Status with_plan(const conv::Problem& problem, Use use) {
   });
 }
 
-Status prepare(conv::Problem problem, bool loads, size_t& bytes) {
+Status prepare(conv::detail::Problem problem, bool loads, size_t& bytes) {
   bytes = 0;
   runtime::give_stand_ins(problem.a.data, problem.b.data, problem.d.data, problem.options);
   return with_plan(
@@ -40,7 +40,7 @@ Status prepare(conv::Problem problem, bool loads, size_t& bytes) {
 
 Status convolve(Pass pass, const AnyConstTensor& a, const AnyConstTensor& b, const AnyTensor& d,
                 const Convolution& convolution, const Options& options) {
-  const conv::Problem problem{pass, a, b, d, convolution, options};
+  const conv::detail::Problem problem{pass, a, b, d, convolution, options};
   return with_plan(problem,
                    [&](const runtime::Platform& platform, const DeviceInfo& info, const runtime::ConvPlan& plan) {
                      return runtime::execute_on(platform, info, problem, plan);

@@ -19,12 +19,12 @@ double overlapped(double first, double second) {
 
 /// The bytes of a matrix that memory has to deliver.
 double distinct_bytes(const AnyConstView& view) {
-  return static_cast<double>(view.rows * view.cols) * static_cast<double>(shares_matrix(view) ? 1 : view.batch_count) *
-         size_of(view.type);
+  return static_cast<double>(view.rows * view.cols) *
+         static_cast<double>(detail::shares_matrix(view) ? 1 : view.batch_count) * size_of(view.type);
 }
 
 /// The tiles of `height` rows that all the groups are expected to take. Random cuts give geometric sizes.
-double expected_tiles(const gemm::Problem& problem, int height) {
+double expected_tiles(const gemm::detail::Problem& problem, int height) {
   const Geometry d = problem.results();
   const auto groups = static_cast<double>(d.batch_count);
   const double rows = static_cast<double>(d.rows) * (problem.grouping() == Grouping::slots ? groups / 2 : 1);
@@ -35,8 +35,8 @@ double expected_tiles(const gemm::Problem& problem, int height) {
 
 class Estimator {
  public:
-  Estimator(const gemm::Problem& problem, const gemm::Config& config, const DeviceInfo& device, const CostModel& model,
-            double repeats)
+  Estimator(const gemm::detail::Problem& problem, const gemm::Config& config, const DeviceInfo& device,
+            const CostModel& model, double repeats)
       : problem_(problem),
         config_(config),
         device_(device),
@@ -138,7 +138,7 @@ class Estimator {
 
   /// A wgmma takes 32 bytes of K in n / 2 clocks, unless reading its operands at 128 bytes a clock takes longer.
   [[nodiscard]] double multiply_time() const {
-    const tile::ProductShape& product = shape_.product;
+    const tile::detail::ProductShape& product = shape_.product;
     const int m = product.a.extent;
     const int n = product.b.extent;
     const double strips = m / 64.0;
@@ -170,7 +170,7 @@ class Estimator {
 
   [[nodiscard]] double load_time(double sms) const {
     const auto [m, n, k] = config_.tile;
-    const tile::ProductShape& product = shape_.product;
+    const tile::detail::ProductShape& product = shape_.product;
     const auto weigh = [&](double rows, double cols, double straddled) {
       return ((rows * product.a.halves * weight_share() * (straddles_[0] ? straddled : 1)) +
               (cols * product.b.halves * (product.splits ? 2 : 1) * (straddles_[1] ? straddled : 1))) *
@@ -191,7 +191,7 @@ class Estimator {
     const double repeats =
         1.0 * shape_.finisher.d.chunks_per_strip() * shape_.finisher.d.chunk_cols() / shape_.finisher.d.cols;
     const double bytes = rows_ * cols_ * size * (1 + (model_.repeated_store * (repeats - 1))) / config_.cluster.k;
-    if (config_.cluster.k > 1 || !tma_reaches(problem_.d, order_of(problem_.d))) {
+    if (config_.cluster.k > 1 || !tma_reaches(problem_.d, detail::order_of(problem_.d))) {
       const double row = size * (shape_.finisher.d.order == Order::row_major ? cols_ : rows_) *
                          (blocks_ > 1 ? model_.direct_in_step : 1);
       return overlapped(bytes / (writers * model_.direct_rate),
@@ -240,11 +240,11 @@ class Estimator {
 
   [[nodiscard]] double memory_rate() const { return model_.memory_share * 1e3 * std::max(device_.memory_gb_per_s, 1); }
 
-  const gemm::Problem& problem_;
+  const gemm::detail::Problem& problem_;
   const gemm::Config& config_;
   const DeviceInfo& device_;
   const CostModel& model_;
-  gemm::Spec spec_;
+  gemm::detail::Spec spec_;
   gemm::detail::HopperShape shape_;
   gemm::detail::Division division_;
   int blocks_;
@@ -263,7 +263,7 @@ class Estimator {
 }  // namespace
 
 bool straddles_lines(const AnyConstView& view) {
-  const Order order = order_of(view);
+  const Order order = detail::order_of(view);
   const int64_t leading = order == Order::row_major ? view.row_stride : view.col_stride;
   return tma_reaches(view, order) && leading * size_of(view.type) % 128 != 0;
 }
@@ -273,7 +273,7 @@ int clusters_at_once(const gemm::detail::Division& division, const gemm::Config&
   return blocks <= 2 ? division.wave : std::clamp(device.sm_count * 10 / 11 / blocks, 1, division.wave);
 }
 
-gemm::detail::Division expected_division(const gemm::Problem& problem, const gemm::Config& config,
+gemm::detail::Division expected_division(const gemm::detail::Problem& problem, const gemm::Config& config,
                                          const DeviceInfo& device) {
   gemm::detail::Division division(problem, config, device);
   if (problem.grouping() == Grouping::depth) division.steps = (division.steps / division.batches) + 1;
@@ -286,7 +286,7 @@ gemm::detail::Division expected_division(const gemm::Problem& problem, const gem
   return division;
 }
 
-Estimate estimate(const gemm::Problem& problem, const gemm::Config& config, const DeviceInfo& device,
+Estimate estimate(const gemm::detail::Problem& problem, const gemm::Config& config, const DeviceInfo& device,
                   const CostModel& model, double repeats) {
   return Estimator(problem, config, device, model, repeats).run();
 }

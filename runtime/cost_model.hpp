@@ -76,12 +76,12 @@ bool straddles_lines(const AnyConstView& view);
 int clusters_at_once(const gemm::detail::Division& division, const gemm::Config& config, const DeviceInfo& device);
 
 /// With groups, the tiles and steps are those to be expected of groups that are cut at random places.
-gemm::detail::Division expected_division(const gemm::Problem& problem, const gemm::Config& config,
+gemm::detail::Division expected_division(const gemm::detail::Problem& problem, const gemm::Config& config,
                                          const DeviceInfo& device);
 
 /// The problem has been checked and is not empty, and check_division() passes. Each element of A that is in memory
 /// stands for `repeats` of the matrix, as when that is unfolded images.
-Estimate estimate(const gemm::Problem& problem, const gemm::Config& config, const DeviceInfo& device,
+Estimate estimate(const gemm::detail::Problem& problem, const gemm::Config& config, const DeviceInfo& device,
                   const CostModel& model = {}, double repeats = 1);
 
 }  // namespace kukri::runtime

@@ -12,9 +12,9 @@ using gemm::detail::Recipe;
 /// Calls `use(recipe)` if the configuration can run this problem, which is not empty, and first `need(instance)` for
 /// each of its kernels.
 template <class Need, class Use>
-Status with_recipe(const gemm::Problem& problem, const gemm::Config& config, const DeviceInfo& target, Need need,
-                   Use use) {
-  const gemm::Spec spec = gemm::detail::spec_of(problem, config);
+Status with_recipe(const gemm::detail::Problem& problem, const gemm::Config& config, const DeviceInfo& target,
+                   Need need, Use use) {
+  const gemm::detail::Spec spec = gemm::detail::spec_of(problem, config);
   KUKRI_TRY(gemm::detail::check(spec));
   KUKRI_TRY(check_fits(gemm::detail::launch_of(spec), target));
   KUKRI_TRY(gemm::detail::check_division(problem, config, target));
@@ -37,7 +37,8 @@ Status with_recipe(const gemm::Problem& problem, const gemm::Config& config, con
 
 }  // namespace
 
-Status find_needs(const gemm::Problem& problem, const gemm::Config& config, const DeviceInfo& target, Needs& needs) {
+Status find_needs(const gemm::detail::Problem& problem, const gemm::Config& config, const DeviceInfo& target,
+                  Needs& needs) {
   needs = {};
   if (problem.empty()) return {};
   const auto list = [&](const Instance& instance) -> Status {
@@ -50,8 +51,8 @@ Status find_needs(const gemm::Problem& problem, const gemm::Config& config, cons
   });
 }
 
-Status execute(const gemm::Problem& problem, const gemm::Config& config) {
-  KUKRI_TRY(gemm::check(problem));
+Status execute(const gemm::detail::Problem& problem, const gemm::Config& config) {
+  KUKRI_TRY(gemm::detail::check(problem));
   if (problem.empty()) return {};
   const Platform* platform = nullptr;
   DeviceInfo info;
@@ -59,7 +60,7 @@ Status execute(const gemm::Problem& problem, const gemm::Config& config) {
   return execute_on(*platform, info, problem, config);
 }
 
-Status execute_on(const Platform& platform, const DeviceInfo& info, const gemm::Problem& problem,
+Status execute_on(const Platform& platform, const DeviceInfo& info, const gemm::detail::Problem& problem,
                   const gemm::Config& config) {
   const Kernel* kernels[5] = {};
   const auto load = [&](const Instance& instance) {

@@ -19,13 +19,14 @@ struct Needs {
 };
 
 /// Or why the configuration cannot run the problem. It needs no GPU, and looks at the matrices' addresses only to
-/// see how they are aligned. The problem has passed gemm::check(), or would but for null pointers.
-Status find_needs(const gemm::Problem& problem, const gemm::Config& config, const DeviceInfo& target, Needs& needs);
+/// see how they are aligned. The problem has passed gemm::detail::check(), or would but for null pointers.
+Status find_needs(const gemm::detail::Problem& problem, const gemm::Config& config, const DeviceInfo& target,
+                  Needs& needs);
 
-Status execute(const gemm::Problem& problem, const gemm::Config& config);
+Status execute(const gemm::detail::Problem& problem, const gemm::Config& config);
 
 /// The same, for a problem that has been checked and is not empty.
-Status execute_on(const Platform& platform, const DeviceInfo& info, const gemm::Problem& problem,
+Status execute_on(const Platform& platform, const DeviceInfo& info, const gemm::detail::Problem& problem,
                   const gemm::Config& config);
 
 }  // namespace kukri::runtime

@@ -27,7 +27,7 @@ const char* spelling_of(DataType type) {
 
 }  // namespace
 
-Status expression_source(const gemm::Problem& problem, std::string& source) {
+Status expression_source(const gemm::detail::Problem& problem, std::string& source) {
   const Expression& expression = problem.options.epilogue;
   source.clear();
   if (expression.text == nullptr) return {};

@@ -9,6 +9,6 @@
 namespace kukri::runtime {
 
 /// Defines the class kukri::epilogue::UserExpression, or is empty if the problem has no expression.
-Status expression_source(const gemm::Problem& problem, std::string& source);
+Status expression_source(const gemm::detail::Problem& problem, std::string& source);
 
 }  // namespace kukri::runtime

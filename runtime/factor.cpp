@@ -122,7 +122,7 @@ class Lu {
   /// The kernels read a panel many times, by columns. So one that lies otherwise is factored in the workspace.
   void factor(int64_t begin, int64_t end) {
     const AnyView panel = a_.block(begin, begin, a_.rows - begin, end - begin);
-    if (has_order(panel, Order::column_major) || a_.rows <= 32) {
+    if (detail::has_order(panel, Order::column_major) || a_.rows <= 32) {
       factor_columns(panel, begin, 0, panel.cols);
       return;
     }
@@ -158,7 +158,7 @@ class Lu {
     constexpr int kThreads = 256;
     Leaf leaf{.kind = Leaf::Kind::lu_panel, .type = a_.type, .size = kThreads, .rows = 1, .blocks = 1};
     if (a_.rows <= 128) leaf.size = a_.rows <= 32 ? 32 : 128;
-    const int sms = usable_sms(steps_.target(), steps_.options().max_sms);
+    const int sms = detail::usable_sms(steps_.target(), steps_.options().max_sms);
     const bool clusters =
         steps_.target().capability == 90 && (steps_.options().max_sms == 0 || sms >= LuShape::kCluster);
     const bool crowded = a_.batch_count * 2 > sms && a_.batch_count > 4 && height <= kThreads * LuShape::kMaxRows;

@@ -22,9 +22,11 @@ Status load_cubin(const std::string& binary, const void*& function) {
   const detail::AllowedInCapture allowed;
   cudaLibrary_t library = nullptr;
   cudaKernel_t kernel = nullptr;
-  KUKRI_TRY(to_status(cudaLibraryLoadData(&library, binary.data(), nullptr, nullptr, 0, nullptr, nullptr, 0),
-                      "load a compiled kernel"));
-  KUKRI_TRY(to_status(cudaLibraryEnumerateKernels(&kernel, 1, library), "find the kernel in its binary"));
+  KUKRI_TRY(
+      kukri::detail::to_status(cudaLibraryLoadData(&library, binary.data(), nullptr, nullptr, 0, nullptr, nullptr, 0),
+                               "load a compiled kernel"));
+  KUKRI_TRY(
+      kukri::detail::to_status(cudaLibraryEnumerateKernels(&kernel, 1, library), "find the kernel in its binary"));
   function = kernel;
   return {};
 }

@@ -138,13 +138,13 @@ Source source_of(const Instance& instance) {
       fmt::format(R"(#include <kukri/epilogue/formula.hpp>
 #include <kukri/{0}/{1}.hpp>
 {2}using Functor = kukri::epilogue::detail::Formula<kukri::epilogue::Terms{3}, kukri::DataType::{4}{5}>;
-using Body = kukri::{0}::detail::{6}<kukri::gemm::Spec{7}, Functor>;
+using Body = kukri::{0}::detail::{6}<kukri::gemm::detail::Spec{7}, Functor>;
 )",
                   folder, header, instance.expression, initializer(instance.terms), name_of(instance.formula_type),
                   instance.expression.empty() ? "" : ", kukri::epilogue::UserExpression", name,
                   initializer(instance.spec)),
       {fmt::format("kukri::{}::detail::{}", folder, params), "Functor",
-       fmt::format("kukri::epilogue::Bindings<{}>", instance.spec.binding_count())}};
+       fmt::format("kukri::epilogue::detail::Bindings<{}>", instance.spec.binding_count())}};
   if (instance.job == Job::list) source.arguments.resize(1);
   return source;
 }
@@ -152,7 +152,7 @@ using Body = kukri::{0}::detail::{6}<kukri::gemm::Spec{7}, Functor>;
 std::string description(const Instance& instance) {
   if (const Copier* const copier = copier_of(instance.job)) return fmt::format("the kernel that {}", copier->purpose);
   if (instance.job == Job::leaf) return "the kernel " + class_of(instance.leaf);
-  const gemm::Spec& spec = instance.spec;
+  const gemm::detail::Spec& spec = instance.spec;
   epilogue::Terms others = instance.terms;
   const epilogue::Declared c = std::exchange(others.c, {});
   const std::string outputs =

@@ -18,7 +18,7 @@ enum class Job : uint8_t { gemm, slice_sum, repack, relayout, expand, rearrange,
 
 /// One instantiation of a kernel. What its job does not depend on is left at the default.
 struct Instance {
-  gemm::Spec spec{};
+  gemm::detail::Spec spec{};
   epilogue::Terms terms{};
   DataType formula_type = DataType::f32;
   std::string expression{};  ///< From expression_source().

@@ -90,7 +90,7 @@ Status check_options(const RoutineCall& call, const Parameters& takes, const Opt
   if (options.precision == Precision::f16_sums) {
     return Status::error(StatusCode::invalid_argument, "options.precision is f16_sums: it must be full, tf32 or f32x3");
   }
-  gemm::Problem product{takes.a != nullptr ? call.a : AnyConstView(call.d), {}, {}, options};
+  gemm::detail::Problem product{takes.a != nullptr ? call.a : AnyConstView(call.d), {}, {}, options};
   if (call.routine == Routine::refined_solve) product.a.type = is_complex(type) ? DataType::c64 : DataType::f32;
   return gemm::detail::check_settings(product);
 }

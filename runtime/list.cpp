@@ -14,8 +14,8 @@
 namespace kukri::runtime {
 namespace {
 
-using gemm::Problem;
 using gemm::detail::ListParams;
+using gemm::detail::Problem;
 
 Status check_settings_only(const Options& options) {
   if (gemm::detail::has_only_settings(options)) return {};
@@ -36,7 +36,9 @@ Status about_problem(size_t index, const Status& status) {
   return status.ok() ? Status{} : Status::error(status.code(), "problem %zu: %s", index, status.message());
 }
 
-Geometry lines_of(const AnyConstView& view) { return order_of(view) == Order::row_major ? view : view.transposed(); }
+Geometry lines_of(const AnyConstView& view) {
+  return detail::order_of(view) == Order::row_major ? view : view.transposed();
+}
 
 /// Whether a ListedProduct can describe it, and it is too small to use the GPU well alone. A deep one is left to
 /// kernels that split K.
@@ -47,14 +49,14 @@ bool may_share(const Problem& problem, const DeviceInfo& device) {
   const auto plain = [](const AnyConstView& view) {
     const Geometry lines = lines_of(view);
     return view.pointers == nullptr && !(view.conjugate && is_complex(view.type)) &&
-           (view.empty() || (has_order(lines, Order::row_major) && (lines.rows == 1 || lines.row_stride > 0)));
+           (view.empty() || (detail::has_order(lines, Order::row_major) && (lines.rows == 1 || lines.row_stride > 0)));
   };
   const bool plain_c =
       !problem.reads_c() || (plain(options.c) && gemm::detail::terms_of(options).c.role == epilogue::Role::per_element);
   return plain(a) && plain(b) && plain(d) && plain_c && d.batch_count == 1 && !is_fp8(a.type) &&
          !options.alpha.on_device() && !options.beta.on_device() && !options.batch_invariant &&
          problem.depth() <= kMaxDepth &&
-         ceil_div(d.rows, kSide) * ceil_div(d.cols, kSide) < usable_sms(device, options.max_sms);
+         ceil_div(d.rows, kSide) * ceil_div(d.cols, kSide) < detail::usable_sms(device, options.max_sms);
 }
 
 gemm::detail::ListedMatrix listed_matrix(const AnyConstView& view) {
@@ -75,7 +77,7 @@ class ListPlan {
         KUKRI_TRY(about_problem(index, add_alone(index)));
         continue;
       }
-      const gemm::Spec types = gemm::detail::spec_of(problem, {.backend = gemm::Backend::ampere});
+      const gemm::detail::Spec types = gemm::detail::spec_of(problem, {.backend = gemm::Backend::ampere});
       const auto kind = std::ranges::find(kinds_, types, &Kind::types);
       (kind != kinds_.end() ? *kind : kinds_.emplace_back(Kind{types})).members.push_back(index);
     }
@@ -101,7 +103,7 @@ class ListPlan {
 
  private:
   struct Kind {
-    gemm::Spec types;
+    gemm::detail::Spec types;
     std::vector<size_t> members{};
     Instance instance{};
   };
@@ -196,7 +198,7 @@ Status run_list(const MatmulProblem* problems, size_t count, const Options& opti
   std::vector<size_t> wanted;
   for (size_t index = 0; index < count; ++index) {
     const Problem problem = problem_of(problems[index], options);
-    KUKRI_TRY(about_problem(index, gemm::check(problem)));
+    KUKRI_TRY(about_problem(index, gemm::detail::check(problem)));
     if (!problem.empty()) wanted.push_back(index);
   }
   if (wanted.empty()) return {};

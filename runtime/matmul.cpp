@@ -10,7 +10,7 @@
 namespace kukri {
 namespace {
 
-gemm::Problem with_stand_ins(gemm::Problem problem) {
+gemm::detail::Problem with_stand_ins(gemm::detail::Problem problem) {
   runtime::give_stand_ins(problem.a.data, problem.b.data, problem.d.data, problem.options);
   return problem;
 }
@@ -19,8 +19,8 @@ gemm::Problem with_stand_ins(gemm::Problem problem) {
 
 Status matmul(const AnyConstView& a, const AnyConstView& b, const AnyView& d, const Options& options) {
   return runtime::guarded([&]() -> Status {
-    const gemm::Problem problem{a, b, d, options};
-    KUKRI_TRY(gemm::check(problem));
+    const gemm::detail::Problem problem{a, b, d, options};
+    KUKRI_TRY(gemm::detail::check(problem));
     if (problem.empty()) return {};
     const runtime::Platform* platform = nullptr;
     DeviceInfo info;
@@ -35,8 +35,8 @@ Status matmul_workspace(const AnyConstView& a, const AnyConstView& b, const AnyV
                         size_t& bytes) {
   bytes = 0;
   return runtime::guarded([&]() -> Status {
-    const gemm::Problem problem = with_stand_ins({a, b, d, options});
-    KUKRI_TRY(gemm::check(problem));
+    const gemm::detail::Problem problem = with_stand_ins({a, b, d, options});
+    KUKRI_TRY(gemm::detail::check(problem));
     if (problem.empty()) return {};
     const runtime::Platform* platform = nullptr;
     DeviceInfo info;
@@ -52,8 +52,8 @@ Status prepare_matmul(const AnyConstView& a, const AnyConstView& b, const AnyVie
                       int64_t min_rows, size_t& workspace_bytes) {
   workspace_bytes = 0;
   return runtime::guarded([&]() -> Status {
-    const gemm::Problem problem = with_stand_ins({a, b, d, options});
-    KUKRI_TRY(gemm::check(problem));
+    const gemm::detail::Problem problem = with_stand_ins({a, b, d, options});
+    KUKRI_TRY(gemm::detail::check(problem));
     const runtime::Platform* platform = nullptr;
     DeviceInfo info;
     KUKRI_TRY(runtime::open_device(platform, info));

@@ -34,12 +34,12 @@ void add(Needs& total, const Needs& more) {
 }
 
 /// Rows that shrink with D's. Only under a gather or a scatter are there more or fewer of them.
-int64_t in_proportion(int64_t count, const gemm::Problem& largest, int64_t rows) {
+int64_t in_proportion(int64_t count, const gemm::detail::Problem& largest, int64_t rows) {
   return largest.d.rows == 0 ? count : ceil_div(count * rows, largest.d.rows);
 }
 
 /// The other terms with more than one row are either all packed anew, or none.
-Options shortened(const gemm::Problem& largest, int64_t rows, bool packed) {
+Options shortened(const gemm::detail::Problem& largest, int64_t rows, bool packed) {
   Options options = largest.options;
   for_each_view(options, [&](Geometry& view) {
     if (view.rows == 1) return;
@@ -51,8 +51,8 @@ Options shortened(const gemm::Problem& largest, int64_t rows, bool packed) {
   return options;
 }
 
-Status add_calls(const gemm::Problem& largest, int64_t rows, const DeviceInfo& target, Needs& total) {
-  gemm::Problem problem = largest;
+Status add_calls(const gemm::detail::Problem& largest, int64_t rows, const DeviceInfo& target, Needs& total) {
+  gemm::detail::Problem problem = largest;
   for (const Geometry& a : ways_to_shorten(largest.a, in_proportion(largest.a.rows, largest, rows))) {
     for (const bool packed : {false, true}) {
       for (const Geometry& d : ways_to_shorten(largest.d, rows)) {
@@ -88,7 +88,7 @@ void give_stand_ins(const void*& a, const void*& b, void*& d, Options& options) 
   if (options.groups.kind != Grouping::none) place(options.groups.sizes);
 }
 
-Status find_needs_of_matmul(const gemm::Problem& problem, const DeviceInfo& target, Needs& needs) {
+Status find_needs_of_matmul(const gemm::detail::Problem& problem, const DeviceInfo& target, Needs& needs) {
   needs = {};
   if (problem.empty()) return {};
   gemm::Config config;
@@ -96,7 +96,8 @@ Status find_needs_of_matmul(const gemm::Problem& problem, const DeviceInfo& targ
   return find_needs(problem, config, target, needs);
 }
 
-Status find_needs_of_range(const gemm::Problem& largest, int64_t min_rows, const DeviceInfo& target, Needs& needs) {
+Status find_needs_of_range(const gemm::detail::Problem& largest, int64_t min_rows, const DeviceInfo& target,
+                           Needs& needs) {
   needs = {};
   const int64_t max_rows = largest.d.rows;
   if (min_rows < 0 || min_rows > max_rows) {

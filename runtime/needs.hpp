@@ -22,10 +22,11 @@ void for_each_view(Options& options, Visit visit) {
 /// Gives each operand without memory an aligned address, far from the others and from any real one.
 void give_stand_ins(const void*& a, const void*& b, void*& d, Options& options);
 
-/// For one call. The problem has passed gemm::check(), here and below.
-Status find_needs_of_matmul(const gemm::Problem& problem, const DeviceInfo& target, Needs& needs);
+/// For one call. The problem has passed gemm::detail::check(), here and below.
+Status find_needs_of_matmul(const gemm::detail::Problem& problem, const DeviceInfo& target, Needs& needs);
 
 /// Each kernel once, and the largest workspace, for the calls that kukri::prepare_matmul covers.
-Status find_needs_of_range(const gemm::Problem& largest, int64_t min_rows, const DeviceInfo& target, Needs& needs);
+Status find_needs_of_range(const gemm::detail::Problem& largest, int64_t min_rows, const DeviceInfo& target,
+                           Needs& needs);
 
 }  // namespace kukri::runtime

@@ -21,16 +21,16 @@ struct Ranked {
 
 /// Copying matrices from an array of pointers costs more than wgmma gains, unless each element is used many times.
 /// And a huge copy may not fit beside its original.
-bool favours_predicated_loads(const gemm::Problem& problem) {
+bool favours_predicated_loads(const gemm::detail::Problem& problem) {
   constexpr size_t kLargestCopy = size_t{16} << 30;
   const bool scattered = problem.a.pointers != nullptr || problem.b.pointers != nullptr;
   if (scattered && std::min(problem.d.rows, problem.d.cols) <= 256) return true;
-  const gemm::Spec spec = gemm::detail::spec_of(problem, {.precision = problem.options.precision});
+  const gemm::detail::Spec spec = gemm::detail::spec_of(problem, {.precision = problem.options.precision});
   const gemm::detail::Repacking copies(problem, spec);
   return !copies.check().ok() || copies.bytes() > kLargestCopy;
 }
 
-Backend backend_for(const gemm::Problem& problem, const DeviceInfo& device) {
+Backend backend_for(const gemm::detail::Problem& problem, const DeviceInfo& device) {
   const DataType type = problem.a.type;
   const Precision precision = problem.options.precision;
   if (type == DataType::c64 || (type == DataType::f32 && precision == Precision::full)) return Backend::cuda_cores;
@@ -44,11 +44,11 @@ Backend backend_for(const gemm::Problem& problem, const DeviceInfo& device) {
 }
 
 /// The menu's Hopper kernels are written for 16-bit elements, and to multiply their own tile.
-Config adapted(Config config, const gemm::Problem& problem) {
+Config adapted(Config config, const gemm::detail::Problem& problem) {
   // A swap reorders the terms of an imaginary part, and a D of one row may count as having either order.
   const bool may_swap = !is_complex(problem.a.type) || !problem.options.batch_invariant;
   const bool keeps_sides = problem.packed() || problem.groups_rows();
-  if (may_swap && !keeps_sides && order_of(problem.d) == Order::column_major) config.swap = !config.swap;
+  if (may_swap && !keeps_sides && detail::order_of(problem.d) == Order::column_major) config.swap = !config.swap;
   config.precision = problem.options.precision;
   if (config.backend != Backend::hopper) return config;
   config.tile.k = config.tile.k * 2 / size_of(problem.a.type);
@@ -56,7 +56,7 @@ Config adapted(Config config, const gemm::Problem& problem) {
   return config;
 }
 
-std::vector<Config> choices(const gemm::Problem& problem, Backend backend) {
+std::vector<Config> choices(const gemm::detail::Problem& problem, Backend backend) {
   if (backend == Backend::hopper && problem.packed()) return {packed_menu().begin(), packed_menu().end()};
   if (backend == Backend::hopper && problem.groups_rows()) return {grouped_menu().begin(), grouped_menu().end()};
   const std::span<const Config> listed = menu(backend, problem.a.type);
@@ -78,13 +78,13 @@ std::vector<Config> choices(const gemm::Problem& problem, Backend backend) {
   return configs;
 }
 
-std::vector<Ranked> rank(const gemm::Problem& problem, const DeviceInfo& device, std::span<const Config> configs,
-                         Status& refusal) {
+std::vector<Ranked> rank(const gemm::detail::Problem& problem, const DeviceInfo& device,
+                         std::span<const Config> configs, Status& refusal) {
   std::vector<Ranked> ranked;
   for (const Config& listed : configs) {
     Config config = adapted(listed, problem);
     if (problem.options.batch_invariant && config.cluster.k > 1) continue;
-    const gemm::Spec spec = gemm::detail::spec_of(problem, config);
+    const gemm::detail::Spec spec = gemm::detail::spec_of(problem, config);
     Status status = gemm::detail::check(spec);
     if (status.ok()) status = check_fits(gemm::detail::launch_of(spec), device);
     if (status.ok()) status = gemm::detail::check_division(problem, config, device);
@@ -105,7 +105,8 @@ std::vector<Ranked> rank(const gemm::Problem& problem, const DeviceInfo& device,
   return ranked;
 }
 
-std::vector<Ranked> rank(const gemm::Problem& problem, const DeviceInfo& device, Backend backend, Status& refusal) {
+std::vector<Ranked> rank(const gemm::detail::Problem& problem, const DeviceInfo& device, Backend backend,
+                         Status& refusal) {
   std::vector<Ranked> ranked = rank(problem, device, choices(problem, backend), refusal);
   if (!ranked.empty() || backend != Backend::hopper || problem.packed()) return ranked;
   return rank(problem, device, last_resorts(), refusal);
@@ -113,7 +114,7 @@ std::vector<Ranked> rank(const gemm::Problem& problem, const DeviceInfo& device,
 
 }  // namespace
 
-double portable_cost(const gemm::Problem& problem, const Config& config, const DeviceInfo& device) {
+double portable_cost(const gemm::detail::Problem& problem, const Config& config, const DeviceInfo& device) {
   const Division division = expected_division(problem, config, device);
   const auto [m, n, k] = config.tile;
   // In products. Those of f64 and complex numbers are slow enough to hide most of a load.
@@ -121,7 +122,7 @@ double portable_cost(const gemm::Problem& problem, const Config& config, const D
   return 1.0 * ceil_div(division.tiles, division.wave) * (division.steps + 1) * (k + 2) * ((m * n) + (load * (m + n)));
 }
 
-std::vector<int> slice_counts(const gemm::Problem& problem, const Config& config, const DeviceInfo& device) {
+std::vector<int> slice_counts(const gemm::detail::Problem& problem, const Config& config, const DeviceInfo& device) {
   std::vector<int> counts{1};
   const Division division(problem, config, device);
   const int left = division.tiles % division.wave;
@@ -136,7 +137,7 @@ std::vector<int> slice_counts(const gemm::Problem& problem, const Config& config
   return counts;
 }
 
-Status choose_config(const gemm::Problem& problem, const DeviceInfo& device, Config& config,
+Status choose_config(const gemm::detail::Problem& problem, const DeviceInfo& device, Config& config,
                      std::optional<Backend> backend) {
   if (is_fp8(problem.a.type) && device.capability != 90) {
     return Status::error(StatusCode::wrong_target, "A is %s: FP8 needs an sm_90 GPU, and this one is sm_%d",
@@ -149,7 +150,7 @@ Status choose_config(const gemm::Problem& problem, const DeviceInfo& device, Con
   return {};
 }
 
-std::vector<Config> candidate_configs(const gemm::Problem& problem, const DeviceInfo& device,
+std::vector<Config> candidate_configs(const gemm::detail::Problem& problem, const DeviceInfo& device,
                                       std::optional<Backend> backend) {
   Status refusal;
   std::vector<Ranked> ranked = rank(problem, device, backend.value_or(backend_for(problem, device)), refusal);

@@ -13,7 +13,7 @@ std::string arguments(DataType type, Order order) {
                      order == Order::row_major ? "row_major" : "column_major");
 }
 
-std::string initializer(const gemm::Operand& operand) {
+std::string initializer(const gemm::detail::Operand& operand) {
   return fmt::format("{{{}, kukri::epilogue::Role::{}}}", arguments(operand.type, operand.order),
                      name_of(operand.scales));
 }
@@ -64,7 +64,7 @@ std::string initializer(const epilogue::Terms& terms) {
   return fmt::format("{{{}}}", fmt::join(fields, ", "));
 }
 
-std::string initializer(const gemm::Spec& spec) {
+std::string initializer(const gemm::detail::Spec& spec) {
   const auto& [config, a, b, d, whole_lines, gated, operands, grouping, packed, gathers, unfolds, renumbers, lower] =
       spec;
   return fmt::format(
@@ -76,7 +76,7 @@ std::string initializer(const gemm::Spec& spec) {
       name_of(packed.scale_type), gathers, unfolds, renumbers, lower);
 }
 
-std::string label(const gemm::Operand& operand) {
+std::string label(const gemm::detail::Operand& operand) {
   return fmt::format("{}:{}", name_of(operand.type), operand.order == Order::row_major ? "row" : "column");
 }
 

@@ -13,9 +13,9 @@ namespace kukri::runtime {
 std::string initializer(const gemm::Config& config);
 
 std::string initializer(const epilogue::Terms& terms);
-std::string initializer(const gemm::Spec& spec);
+std::string initializer(const gemm::detail::Spec& spec);
 
 /// Such as `bf16:row`, as the tool's flags and tuning files spell it.
-std::string label(const gemm::Operand& operand);
+std::string label(const gemm::detail::Operand& operand);
 
 }  // namespace kukri::runtime

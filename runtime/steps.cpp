@@ -36,11 +36,11 @@ void Steps::need(const Instance& instance) {
   if (std::ranges::find(kernels_, instance) == kernels_.end()) kernels_.push_back(instance);
 }
 
-void Steps::gemm(gemm::Problem problem) {
+void Steps::gemm(gemm::detail::Problem problem) {
   if (ok() && !problem.empty()) status_ = try_gemm(problem);
 }
 
-Status Steps::try_gemm(gemm::Problem& problem) {
+Status Steps::try_gemm(gemm::detail::Problem& problem) {
   const bool urgent = lane_ == Lane::urgent;
   size_t& bytes = areas_.products[urgent ? 1 : 0];
   problem.duty.yields = lane_ == Lane::bulk;

@@ -60,7 +60,7 @@ class Steps {
   };
 
   /// Of the problem's options only the terms and the precision count.
-  void gemm(gemm::Problem problem);
+  void gemm(gemm::detail::Problem problem);
 
   template <class Params>
   void launch(const Leaf& leaf, Params params) {
@@ -93,7 +93,7 @@ class Steps {
   void fork();
   void join();
   void need(const Instance& instance);
-  Status try_gemm(gemm::Problem& problem);
+  Status try_gemm(gemm::detail::Problem& problem);
   [[nodiscard]] cudaStream_t stream() const { return lane_ == Lane::urgent ? urgent_ : options_.stream; }
 
   const Platform* platform_ = nullptr;

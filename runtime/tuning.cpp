@@ -38,11 +38,11 @@ Status read_tuning(const char* path, std::shared_ptr<const Tuning>& tuning) {
   return {};
 }
 
-bool allows(const gemm::Problem& problem, const gemm::Config& config, const DeviceInfo& device) {
+bool allows(const gemm::detail::Problem& problem, const gemm::Config& config, const DeviceInfo& device) {
   const auto& [a, b, d, options, duty] = problem;
   // Entries are measured on strided batches and with the whole GPU.
   if (a.pointers != nullptr || b.pointers != nullptr || d.pointers != nullptr) return false;
-  if (usable_sms(device, options.max_sms) < device.sm_count) return false;
+  if (detail::usable_sms(device, options.max_sms) < device.sm_count) return false;
   // Other sizes go to the planner, so only its own candidates are sure to give a row the same bits.
   if (options.batch_invariant && std::ranges::count(candidate_configs(problem, device), config) == 0) return false;
   Needs needs;
@@ -77,9 +77,11 @@ Status current_tuning(std::shared_ptr<const Tuning>& tuning) {
 
 uint64_t tuning_generation() { return generation; }
 
-TuningKey tuning_key(const gemm::Problem& problem, const DeviceInfo& device) {
+TuningKey tuning_key(const gemm::detail::Problem& problem, const DeviceInfo& device) {
   const auto& [a, b, d, options, duty] = problem;
-  const auto operand = [](const AnyConstView& view) { return gemm::Operand{view.type, order_of(view)}; };
+  const auto operand = [](const AnyConstView& view) {
+    return gemm::detail::Operand{view.type, detail::order_of(view)};
+  };
   return {.capability = device.capability,
           .sm_count = device.sm_count,
           .m = static_cast<int>(problem.results().rows),
@@ -98,7 +100,8 @@ TuningKey tuning_key(const gemm::Problem& problem, const DeviceInfo& device) {
           .grouping = problem.grouping()};
 }
 
-std::optional<Tuned> find_tuned(const TuningTable& table, const gemm::Problem& problem, const DeviceInfo& device) {
+std::optional<Tuned> find_tuned(const TuningTable& table, const gemm::detail::Problem& problem,
+                                const DeviceInfo& device) {
   if (problem.duty.lower) return std::nullopt;  // What is fastest for all of D says little about half.
   const auto entry = table.find(tuning_key(problem, device));
   if (entry == table.end() || !allows(problem, entry->second.config, device)) return std::nullopt;

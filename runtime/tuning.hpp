@@ -33,9 +33,10 @@ Status current_tuning(std::shared_ptr<const Tuning>& tuning);
 /// Changes whenever current_tuning() may. It takes no lock.
 uint64_t tuning_generation();
 
-TuningKey tuning_key(const gemm::Problem& problem, const DeviceInfo& device);
+TuningKey tuning_key(const gemm::detail::Problem& problem, const DeviceInfo& device);
 
 /// The table's entry for a problem that is not empty, if there is one and the problem's options allow it.
-std::optional<Tuned> find_tuned(const TuningTable& table, const gemm::Problem& problem, const DeviceInfo& device);
+std::optional<Tuned> find_tuned(const TuningTable& table, const gemm::detail::Problem& problem,
+                                const DeviceInfo& device);
 
 }  // namespace kukri::runtime

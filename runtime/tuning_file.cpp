@@ -96,7 +96,7 @@ class Field {
     refuse(known);
   }
 
-  [[nodiscard]] gemm::Operand operand() const {
+  [[nodiscard]] gemm::detail::Operand operand() const {
     for (const DataType type : kDataTypes) {
       for (const Order order : {Order::row_major, Order::column_major}) {
         if (is(label({type, order}))) return {type, order};
@@ -166,18 +166,18 @@ gemm::Config read_config(const Field& config) {
 }
 
 /// A call with this key, whose matrices are aligned and lie nowhere.
-gemm::Problem example_of(const TuningKey& key) {
+gemm::detail::Problem example_of(const TuningKey& key) {
   uintptr_t place = 0;
-  const auto matrix = [&](gemm::Operand operand, int64_t rows, int64_t cols) {
+  const auto matrix = [&](gemm::detail::Operand operand, int64_t rows, int64_t cols) {
     const auto leading = [](int64_t length) { return round_up<int64_t>(length + 1, 16); };
     const Geometry geometry = operand.order == Order::row_major ? Geometry{rows, cols, leading(cols), 1}
                                                                 : Geometry{rows, cols, 1, leading(rows)};
     return AnyView(reinterpret_cast<void*>(++place << 60), operand.type, geometry);
   };
-  gemm::Problem problem{matrix(key.a, key.m, key.k),
-                        matrix(key.b, key.k, key.n),
-                        matrix(key.d, key.m, is_gated(key.activation) ? key.n / 2 : key.n),
-                        {.activation = key.activation, .precision = key.precision}};
+  gemm::detail::Problem problem{matrix(key.a, key.m, key.k),
+                                matrix(key.b, key.k, key.n),
+                                matrix(key.d, key.m, is_gated(key.activation) ? key.n / 2 : key.n),
+                                {.activation = key.activation, .precision = key.precision}};
   if (key.pre_activation) problem.options.pre_activation = matrix(key.d, key.m, key.n);
   if (key.grouping != Grouping::none) {
     problem.options.groups = {key.grouping, static_cast<const int32_t*>(matrix({DataType::s32}, 1, 1).data)};
@@ -200,9 +200,9 @@ void require_possible(const TuningKey& key, const gemm::Config& config) {
     throw std::runtime_error("the precision of \"config\" is " + spelling(kept) + ", but \"problem\" asks for " +
                              spelling(key.precision));
   }
-  const gemm::Problem problem = example_of(key);
+  const gemm::detail::Problem problem = example_of(key);
   Needs needs;
-  Status status = gemm::check(problem);
+  Status status = gemm::detail::check(problem);
   if (status.ok())
     status = find_needs(problem, config, {.capability = key.capability, .sm_count = key.sm_count}, needs);
   if (!status.ok()) throw std::runtime_error(status.message());

@@ -21,10 +21,10 @@ struct TuningKey {
   int n = 0;  ///< Of B.
   int k = 0;
   int batch_count = 1;  ///< Or the number of groups.
-  gemm::Operand a{};
-  gemm::Operand b{};
-  std::optional<gemm::Operand> c{};  ///< Absent if beta is 0.
-  gemm::Operand d{};
+  gemm::detail::Operand a{};
+  gemm::detail::Operand b{};
+  std::optional<gemm::detail::Operand> c{};  ///< Absent if beta is 0.
+  gemm::detail::Operand d{};
   Precision precision = Precision::full;
   bool block_scales = false;
   Activation activation = Activation::none;
@@ -37,7 +37,7 @@ struct TuningKey {
 
  private:
   [[nodiscard]] std::array<int, 16> numbers() const {
-    const auto number = [](const gemm::Operand& operand) {
+    const auto number = [](const gemm::detail::Operand& operand) {
       return (2 * static_cast<int>(operand.type)) + static_cast<int>(operand.order);
     };
     return {capability,

@@ -11,7 +11,7 @@ from kukri._failure import LinAlgError
 from kukri._grouped import grouped_matmul
 from kukri._matmul import matmul
 from kukri._packed import PackedWeights, pack_weights
-from kukri._planning import conv_workspace, matmul_workspace, prepare_conv, prepare_matmul
+from kukri._planning import convolve_workspace, matmul_workspace, prepare_convolve, prepare_matmul
 from kukri._runtime import emulate, forbid_compiling, include_dir, load_tuning
 from kukri._solvers import (
     cholesky,
@@ -36,7 +36,7 @@ __all__ = [
     "conv1d",
     "conv2d",
     "conv3d",
-    "conv_workspace",
+    "convolve_workspace",
     "emulate",
     "forbid_compiling",
     "gemv",
@@ -52,7 +52,7 @@ __all__ = [
     "matmul",
     "matmul_workspace",
     "pack_weights",
-    "prepare_conv",
+    "prepare_convolve",
     "prepare_matmul",
     "refined_solve",
     "solve",

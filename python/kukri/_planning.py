@@ -27,7 +27,7 @@ def prepare_matmul(a: Array, b: Array | PackedWeights, *, min_rows: int | None =
     return _workspace(a, b, keywords, True, min_rows)
 
 
-def _conv_workspace(input: Any, weight: Any, arguments: Any, keywords: dict[str, Any], prepares: bool) -> int:
+def _convolve_workspace(input: Any, weight: Any, arguments: Any, keywords: dict[str, Any], prepares: bool) -> int:
     front = front_of(input, "input")
     dimensions = min(max(getattr(weight, "ndim", 0) - 2, 1), 3)
     keywords.pop("stream", None)
@@ -35,14 +35,14 @@ def _conv_workspace(input: Any, weight: Any, arguments: Any, keywords: dict[str,
     return front.plan_convolve(input, weight, options, prepares)[2]
 
 
-def conv_workspace(input: Array, weight: Array, *arguments: Any, **keywords: Any) -> int:
+def convolve_workspace(input: Array, weight: Array, *arguments: Any, **keywords: Any) -> int:
     """The bytes of workspace that conv1d(), conv2d() or conv3d() needs for these arguments. It compiles nothing."""
-    return _conv_workspace(input, weight, arguments, keywords, False)
+    return _convolve_workspace(input, weight, arguments, keywords, False)
 
 
-def prepare_conv(input: Array, weight: Array, *arguments: Any, **keywords: Any) -> int:
+def prepare_convolve(input: Array, weight: Array, *arguments: Any, **keywords: Any) -> int:
     """Compiles and loads the kernels that conv1d(), conv2d() or conv3d() needs, and gives the bytes of workspace.
 
     It covers the gradients of PyTorch tensors that require them. Threads that call it compile in parallel.
     """
-    return _conv_workspace(input, weight, arguments, keywords, True)
+    return _convolve_workspace(input, weight, arguments, keywords, True)

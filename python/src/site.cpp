@@ -91,9 +91,9 @@ Site::Site(const Framework& framework, nb::handle object, const Array& first)
   } else {
     platform_.emplace(lending_platform<runtime::DeviceKind::gpu>());
     int current = 0;
-    check(to_status(cudaGetDevice(&current), "find a GPU"));
+    check(kukri::detail::to_status(cudaGetDevice(&current), "find a GPU"));
     if (current != device_) {
-      check(to_status(cudaSetDevice(device_), "go to the arrays' GPU"));
+      check(kukri::detail::to_status(cudaSetDevice(device_), "go to the arrays' GPU"));
       earlier_device_ = current;
     }
   }
@@ -126,7 +126,7 @@ void Site::clear(const Array& array, cudaStream_t stream) const {
   if (device_ == kHost) {
     std::memset(array.data, 0, bytes);
   } else {
-    check(to_status(cudaMemsetAsync(array.data, 0, bytes, stream), "clear the result"));
+    check(kukri::detail::to_status(cudaMemsetAsync(array.data, 0, bytes, stream), "clear the result"));
   }
 }
 

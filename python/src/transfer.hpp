@@ -16,8 +16,9 @@ inline Status transfer(void* to, const void* from, size_t bytes, int device, cud
     std::memcpy(to, from, bytes);
     return {};
   }
-  KUKRI_TRY(to_status(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream), "copy a solver's outcome"));
-  return to_status(cudaStreamSynchronize(stream), "wait for the solver");
+  KUKRI_TRY(
+      kukri::detail::to_status(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream), "copy a solver's outcome"));
+  return kukri::detail::to_status(cudaStreamSynchronize(stream), "wait for the solver");
 }
 
 }  // namespace kukri::python

@@ -128,7 +128,7 @@ TEST_P(CGroups, GatherScatterAndPackedWeightsReachTheKernel) {
 }
 
 TEST_P(CGroups, EachProblemOfAListHasItsOwnTerms) {
-  const gemm::Spec spec{.b = {DataType::bf16, Order::column_major}};
+  const gemm::detail::Spec spec{.b = {DataType::bf16, Order::column_major}};
   GemmCase tests[] = {{device(), spec, {5, 70, 33}}, {device(), spec, {66, 9, 70}}};
   const kukri_scalar factors[] = {{2, 0, nullptr, 0}, {-3, 0, nullptr, 0}};
   kukri_matrix matrices[2][3];

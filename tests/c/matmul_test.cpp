@@ -18,14 +18,14 @@ namespace {
 
 using enum StatusCode;
 
-constexpr gemm::Spec kUsual{.b = {DataType::bf16, Order::column_major}};
+constexpr gemm::detail::Spec kUsual{.b = {DataType::bf16, Order::column_major}};
 constexpr Size kSize{21, 35, 75};
 
 kukri_scalar on_host(double real, double imag = 0) { return {real, imag, nullptr, 0}; }
 
 /// A call as C states it.
 struct Call {
-  Call(Device& device, Size size, const gemm::Spec& spec = kUsual) : test(device, spec, size) {}
+  Call(Device& device, Size size, const gemm::detail::Spec& spec = kUsual) : test(device, spec, size) {}
 
   Status run() const { return from_c(kukri_matmul(&a, &b, &d, &options)); }
   Status verify(const testing::Formula& formula = {}) {
@@ -114,7 +114,7 @@ TEST_P(CMatmul, PassesOnEveryTermOfTheFormula) {
 }
 
 TEST_P(CMatmul, ConjugatesAndTakesComplexScalars) {
-  constexpr gemm::Operand kComplex{DataType::c64, Order::column_major};
+  constexpr gemm::detail::Operand kComplex{DataType::c64, Order::column_major};
   Call call(device(), kSize, {.a = {DataType::c64}, .b = kComplex, .d = kComplex});
   call.test.a = testing::Matrix(device(), {.type = DataType::c64, .rows = 21, .cols = 75, .conjugate = true});
   testing::fill_integers(call.test.a, -2, 2, 1);
@@ -279,7 +279,7 @@ using CSettings = FakePlatformTest;
 
 TEST_F(CSettings, ReachThePlanner) {
   // So deep that K is split through the workspace, unless a setting stands against it.
-  const gemm::Problem problem = linear(8, 8, 1 << 22);
+  const gemm::detail::Problem problem = linear(8, 8, 1 << 22);
   const kukri_matrix a = describe(problem.a);
   const kukri_matrix b = describe(problem.b);
   const kukri_matrix d = describe(problem.d);

@@ -37,7 +37,7 @@ TEST(ConvReference, AgreesWithThatOfTheTestingHeaders) {
   testing::HostDevice device;
   for (const Case& gemm : odd_cases()) {
     SCOPED_TRACE(label(gemm));
-    const conv::Problem problem = convolution_outline_of(gemm);
+    const conv::detail::Problem problem = convolution_outline_of(gemm);
     testing::GuardedTensor a(device, gemm.a.type, problem.a);
     testing::GuardedTensor b(device, gemm.a.type, problem.b);
     const testing::GuardedTensor d(device, gemm.d.type, problem.d);
@@ -113,7 +113,7 @@ TEST(ConvPlan, SweepsThePlannersFirstCandidatesOnceEach) {
 
 TEST(ConvPlan, TheWorkspaceServesEveryCandidate) {
   const Job job = plan(cases_of("conv2d,128,144,56,144,3,144", "groups").at(0), {.sweep = 1000}, {});
-  const conv::Problem problem = convolution_outline_of(job.gemm);
+  const conv::detail::Problem problem = convolution_outline_of(job.gemm);
   for (const Trial& trial : job.trials) {
     runtime::Needs needs;
     ASSERT_OK(runtime::find_needs(problem, plan_of(trial), {}, needs));

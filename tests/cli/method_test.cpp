@@ -72,7 +72,7 @@ TEST(Operands, AreAlignedApartAndLargerThanTheCache) {
     EXPECT_EQ(operands.eviction == nullptr, input_bytes >= kRotationBytes);
     EXPECT_LE(operands.d.count, operands.a.count);
     EXPECT_EQ(bytes_needed(gemm), operands.bytes);
-    EXPECT_STREQ(gemm::check(outline_of(gemm)).message(), "success");
+    EXPECT_STREQ(gemm::detail::check(outline_of(gemm)).message(), "success");
   }
 }
 

@@ -69,8 +69,8 @@ TEST_F(CompatUtilities, FillsAreThoseOfTheHost) {
 }
 
 TEST_F(CompatUtilities, TheReferenceIsRightOnRaggedSizes) {
-  constexpr kukri::gemm::Spec kSpec{.b = {kukri::DataType::bf16, kukri::Order::column_major},
-                                    .d = {kukri::DataType::f32}};
+  constexpr kukri::gemm::detail::Spec kSpec{.b = {kukri::DataType::bf16, kukri::Order::column_major},
+                                            .d = {kukri::DataType::f32}};
   for (const kukri::test::Size size : {kukri::test::Size{1, 1, 0}, {37, 70, 19}}) {
     kukri::test::GemmCase test(device, kSpec, size);
     const auto run = [&] {

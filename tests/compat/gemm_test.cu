@@ -45,7 +45,7 @@ static_assert(SerialHgemm::kStages == 3 && SerialHgemm::kAlignmentC == 4 && Seri
               SerialHgemm::kSplitKSerial);
 
 template <class Element, class Layout>
-constexpr gemm::Operand kOperand{kDataTypeOf<cutlass::detail::Stored<Element>>, Layout::kOrder};
+constexpr gemm::detail::Operand kOperand{kDataTypeOf<cutlass::detail::Stored<Element>>, Layout::kOrder};
 
 template <class Ref>
 Ref ref_of(const testing::Matrix& matrix) {

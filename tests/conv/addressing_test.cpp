@@ -53,7 +53,7 @@ TEST_P(ConvAddressing, EachTensorMayHaveAnyStrides) {
 
 TEST_P(ConvAddressing, AStrideAlongAnExtentOfOneMeansNothing) {
   for_each_trial(everywhere({{.shape = {1, {1, 9}, 8, 8, {1, 3}, {}}}}), [](ConvTrial& trial) {
-    conv::Problem problem = trial.problem();
+    conv::detail::Problem problem = trial.problem();
     for (TensorGeometry* tensor : std::initializer_list<TensorGeometry*>{&problem.a, &problem.b, &problem.d}) {
       tensor->stride[0] = -3;
       if (tensor->count == 1) tensor->count_stride = (int64_t{1} << 50) + 1;
@@ -117,7 +117,7 @@ TEST_P(ConvAddressing, PackedTensorsMayHaveMoreThan32BitsOfElements) {
       whole.count += zeros;
       return whole;
     };
-    conv::Problem problem = trial.problem();
+    conv::detail::Problem problem = trial.problem();
     const bool reads_both = call.pass == Pass::weight_gradient;
     problem.a = place(x, trial.a);
     if (reads_both) problem.b = place(y, trial.b);

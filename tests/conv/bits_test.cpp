@@ -29,7 +29,7 @@ void fill_to_cancel(ConvTrial& trial) {
 }
 
 /// Poison among them is unequal to everything.
-std::vector<double> result_of(ConvTrial& trial, const conv::Problem& problem) {
+std::vector<double> result_of(ConvTrial& trial, const conv::detail::Problem& problem) {
   trial.d.reset();
   EXPECT_OK(trial.run(problem));
   EXPECT_OK(trial.d.check_guards());
@@ -89,7 +89,7 @@ TEST_P(ConvBits, OfABatchInvariantImageDoNotDependOnTheOtherImages) {
     // The last images, so that each pixel comes to lie elsewhere in its tile.
     for (const int count : {1, 2, 9, 40}) {
       if (count > images) break;
-      conv::Problem last = trial.problem();
+      conv::detail::Problem last = trial.problem();
       last.a.data = static_cast<const bfloat16_t*>(last.a.data) + ((images - count) * last.a.count_stride);
       last.a.count = last.d.count = count;
       const auto length = static_cast<size_t>(count * last.d.count_stride);

@@ -59,7 +59,7 @@ TensorGeometry geometry_of(const ConvCall& call, int argument) {
 
 }  // namespace
 
-conv::Problem ConvCall::outline() const {
+conv::detail::Problem ConvCall::outline() const {
   return {pass,
           {nullptr, input, geometry_of(*this, 0)},
           {nullptr, input, geometry_of(*this, 1)},
@@ -122,7 +122,7 @@ Matrix& ConvTrial::add(const std::string& name, DataType type, Covers covers) {
   const auto spans = [&](Covers line) { return covers == line || covers == Covers::element; };
   const bool by_columns =
       covers == Covers::element ? (call.pass == Pass::weight_gradient) != call.terms.crosswise : covers == Covers::row;
-  const conv::Problem whole = problem();
+  const conv::detail::Problem whole = problem();
   return terms_
       .try_emplace(name, *device_,
                    padded({type, by_columns ? Order::column_major : Order::row_major},
@@ -149,7 +149,7 @@ const Matrix* ConvTrial::find(const std::string& name) const {
   return found == terms_.end() ? nullptr : &found->second;
 }
 
-Status ConvTrial::run(const conv::Problem& other) const {
+Status ConvTrial::run(const conv::detail::Problem& other) const {
   if (call.plan) return runtime::execute(other, *call.plan);
   return convolve(other.pass, other.a, other.b, other.d, other.convolution, other.options);
 }

@@ -71,7 +71,7 @@ struct ConvCall {
   uint64_t seed = 0;
 
   /// With null pointers, and no terms but alpha.
-  [[nodiscard]] conv::Problem outline() const;
+  [[nodiscard]] conv::detail::Problem outline() const;
 };
 
 std::ostream& operator<<(std::ostream& out, const ConvCall& call);
@@ -84,11 +84,11 @@ class ConvTrial {
   /// "c", "bias", "pre_activation" or another field of Options.
   testing::Matrix& operator[](const std::string& name) { return terms_.at(name); }
 
-  [[nodiscard]] conv::Problem problem() const {
+  [[nodiscard]] conv::detail::Problem problem() const {
     return {call.pass, a.view(), b.view(), d.view(), call.shape.convolution, options};
   }
   /// Another problem, on this call's plan.
-  Status run(const conv::Problem& other) const;
+  Status run(const conv::detail::Problem& other) const;
   Status run() const { return run(problem()); }
 
   /// From the host's copies as they are now.

@@ -9,13 +9,13 @@ namespace {
 TEST(ConvCorners, ASecondOutputOfAFunctorMayNotOverlapATensor) {
   constexpr int kElements = 4 * 4 * 4;
   float memory[4][kElements];
-  const conv::Problem problem{Pass::forward,
-                              channels_last(memory[0], 1, {4, 4}, 4),
-                              channels_last(memory[1], 4, {3, 1}, 4),
-                              channels_first(memory[2], 1, 4, {4, 4}),
-                              {.padding = {1, 0}},
-                              {}};
-  ASSERT_OK(conv::check(problem));
+  const conv::detail::Problem problem{Pass::forward,
+                                      channels_last(memory[0], 1, {4, 4}, 4),
+                                      channels_last(memory[1], 4, {3, 1}, 4),
+                                      channels_first(memory[2], 1, 4, {4, 4}),
+                                      {.padding = {1, 0}},
+                                      {}};
+  ASSERT_OK(conv::detail::check(problem));
   const auto check_at = [&](float* first) {
     gemm::detail::BoundOperands operands;
     operands.add("the operand", {epilogue::Role::second_output, DataType::f32}, row_major(first, 16, 4));

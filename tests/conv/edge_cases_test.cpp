@@ -72,7 +72,7 @@ TEST_P(ConvEdges, AnyExtentMayBeZero) {
 TEST_P(ConvEdges, AnEmptyTensorMayBeNull) {
   for_each_trial(everywhere({{.shape = {.images = 0}}, {.shape = {.channels = 0}}, {.shape = {.filters = 0}}}),
                  [](ConvTrial& trial) {
-                   conv::Problem problem = trial.problem();
+                   conv::detail::Problem problem = trial.problem();
                    problem.a.data = problem.b.data = nullptr;
                    if (problem.d.empty()) problem.d.data = nullptr;
                    ASSERT_OK(trial.run(problem));
@@ -121,7 +121,7 @@ TEST_P(ConvEdges, AZeroCoefficientLeavesItsOperandsUnread) {
   const ConvShape strided{.convolution = {.stride = 2, .groups = 2}};
   for_each_trial(everywhere({{.terms = {.alpha = 0}}, {.shape = strided, .a = Storage::first, .terms = {.alpha = 0}}}),
                  [](ConvTrial& trial) {
-                   conv::Problem problem = trial.problem();
+                   conv::detail::Problem problem = trial.problem();
                    problem.a.data = problem.b.data = nullptr;
                    problem.options.c = AnyConstView(nullptr, problem.d.type, {problem.rows(), problem.cols(), 1, 1});
                    ASSERT_OK(trial.run(problem));

@@ -93,12 +93,12 @@ TEST_P(ConvWatched, BadInputIsRefusedBeforeAnyLaunch) {
     SCOPED_TRACE(call);
     ConvTrial trial(device(), call);
     const auto expect = [&](StatusCode code, const char* text, auto spoil) {
-      conv::Problem problem = trial.problem();
+      conv::detail::Problem problem = trial.problem();
       spoil(problem);
       expect_refused(trial, trial.run(problem), code, text);
     };
     using enum StatusCode;
-    using P = conv::Problem&;
+    using P = conv::detail::Problem&;
     expect(invalid_argument, "the pass is 3", [](P p) { p.pass = Pass{3}; });
     expect(invalid_argument, "has 4 spatial dimensions", [](P p) { p.b.dimensions = 4; });
     expect(invalid_argument, "they need the same number", [](P p) { p.a.dimensions = 1; });

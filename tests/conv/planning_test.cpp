@@ -10,20 +10,20 @@ namespace {
 class ConvPlanning : public FakePlatformTest {
  protected:
   /// A square bf16 layer that keeps its size but for the stride, at addresses that hold nothing.
-  static conv::Problem layer(Pass pass, int images, int side, int channels, int filters, int taps, int stride = 1,
-                             int groups = 1) {
+  static conv::detail::Problem layer(Pass pass, int images, int side, int channels, int filters, int taps,
+                                     int stride = 1, int groups = 1) {
     const Convolution convolution{.stride = stride, .padding = taps / 2, .groups = groups};
     const int64_t out = convolution.output_size(0, side, taps);
     const AnyTensor x = channels_last(nowhere(1), images, {side, side}, channels);
     const AnyTensor w = channels_last(nowhere(2), filters, {taps, taps}, channels / groups);
     const AnyTensor y = channels_last(nowhere(3), images, {out, out}, filters);
     if (pass == Pass::forward) return {pass, x, w, y, convolution, {}};
-    return pass == Pass::data_gradient ? conv::Problem{pass, y, w, x, convolution, {}}
-                                       : conv::Problem{pass, x, y, w, convolution, {}};
+    return pass == Pass::data_gradient ? conv::detail::Problem{pass, y, w, x, convolution, {}}
+                                       : conv::detail::Problem{pass, x, y, w, convolution, {}};
   }
 
-  static std::vector<conv::Problem> layers() {
-    std::vector<conv::Problem> all;
+  static std::vector<conv::detail::Problem> layers() {
+    std::vector<conv::detail::Problem> all;
     for (const Pass pass : kPasses) {
       all.insert(all.end(), {layer(pass, 64, 224, 3, 64, 7, 2), layer(pass, 64, 56, 64, 64, 3),
                              layer(pass, 64, 56, 64, 256, 1), layer(pass, 64, 28, 256, 256, 3, 2),
@@ -33,11 +33,13 @@ class ConvPlanning : public FakePlatformTest {
     return all;
   }
 
-  static Status run(const conv::Problem& p) { return convolve(p.pass, p.a, p.b, p.d, p.convolution, p.options); }
+  static Status run(const conv::detail::Problem& p) {
+    return convolve(p.pass, p.a, p.b, p.d, p.convolution, p.options);
+  }
 };
 
 TEST_F(ConvPlanning, APreparedCallCompilesNothing) {
-  for (conv::Problem problem : layers()) {
+  for (conv::detail::Problem problem : layers()) {
     auto [pass, a, b, d, convolution, options] = problem;
     a.data = b.data = d.data = nullptr;
     fake.compiles = fake.launches = 0;
@@ -60,7 +62,7 @@ TEST_F(ConvPlanning, APreparedCallCompilesNothing) {
 
 TEST_F(ConvPlanning, ACallThatMayNotCompileLaunchesNothing) {
   forbid_compiling(true);
-  for (const conv::Problem& problem : layers()) {
+  for (const conv::detail::Problem& problem : layers()) {
     EXPECT_TRUE(refused(run(problem), StatusCode::compile_failed, "forbid_compiling"));
   }
   EXPECT_EQ(fake.compiles + fake.launches, 0);
@@ -78,7 +80,7 @@ TEST_F(ConvPlanning, EveryGpuHasAPlanForEveryType) {
        {std::pair{70, 98304}, {75, 65536}, {80, 166912}, {86, 101376}, {90, 232448}, {120, 101376}}) {
     fake.info = {.capability = capability, .shared_bytes = shared_bytes};
     restart();
-    for (conv::Problem problem : layers()) {
+    for (conv::detail::Problem problem : layers()) {
       for (const DataType type : {DataType::f16, DataType::bf16, DataType::f32}) {
         if (type == DataType::bf16 && capability < 80) continue;
         problem.a.type = problem.b.type = problem.d.type = type;

@@ -57,7 +57,7 @@ template <gemm::Config config, Pass pass>
 void expect_one_call_for_each_output(Device& device) {
   for (const auto& [channels, filters] : {std::pair{24, 72}, {5, 3}}) {
     Layer layer(device, pass, channels, filters);
-    const conv::Problem problem{pass, layer.a.view(), layer.b.view(), layer.d.view(), Layer::kConvolution, {}};
+    const conv::detail::Problem problem{pass, layer.a.view(), layer.b.view(), layer.d.view(), Layer::kConvolution, {}};
     testing::Matrix calls(device, {.rows = problem.rows(), .cols = problem.cols()});
     testing::fill_with(calls, 0);
     const auto finish = [](double sum, int64_t row, int64_t col, int64_t /*batch*/) {

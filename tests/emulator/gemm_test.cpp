@@ -9,19 +9,20 @@
 namespace kukri::test {
 namespace {
 
-constexpr gemm::Spec kCooperative{.config = {.tile = {128, 256, 64}, .cluster = {2, 1}},
-                                  .b = {DataType::bf16, Order::column_major}};
-constexpr gemm::Spec kPingpong{.config = {.tile = {64, 64, 64}, .stages = 3, .schedule = gemm::Schedule::pingpong},
-                               .a = {DataType::f16, Order::column_major},
-                               .b = {DataType::f16, Order::row_major},
-                               .d = {DataType::f32, Order::row_major}};
+constexpr gemm::detail::Spec kCooperative{.config = {.tile = {128, 256, 64}, .cluster = {2, 1}},
+                                          .b = {DataType::bf16, Order::column_major}};
+constexpr gemm::detail::Spec kPingpong{
+    .config = {.tile = {64, 64, 64}, .stages = 3, .schedule = gemm::Schedule::pingpong},
+    .a = {DataType::f16, Order::column_major},
+    .b = {DataType::f16, Order::row_major},
+    .d = {DataType::f32, Order::row_major}};
 
 /// With a type of this file's own, no kernel here has the name of one that was compiled for a GPU.
 struct Unchanged {
   __device__ float operator()(float sum, int /*row*/, int /*col*/) const { return sum; }
 };
 
-template <gemm::Spec spec>
+template <gemm::detail::Spec spec>
 Status run(const GemmCase& test) {
   return gemm::run<spec.config>(test.a.typed<ElementOf<spec.a.type>, spec.a.order>(),
                                 test.b.typed<ElementOf<spec.b.type>, spec.b.order>(),
@@ -29,7 +30,7 @@ Status run(const GemmCase& test) {
 }
 
 /// The sizes are ragged, go round the ring, and give each block several tiles.
-template <gemm::Spec spec>
+template <gemm::detail::Spec spec>
 void check_seeds(Device& device, emulator::Settings& settings, Size size) {
   for (settings.seed = 0; settings.seed < 20; ++settings.seed) {
     settings.info.sm_count = 1 + static_cast<int>(settings.seed % 4);

@@ -9,7 +9,7 @@ namespace {
 
 using enum DataType;
 using enum StatusCode;
-using gemm::Problem;
+using gemm::detail::Problem;
 
 constexpr int kM = 20;
 constexpr int kN = 24;

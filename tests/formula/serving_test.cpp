@@ -7,7 +7,7 @@
 namespace kukri::test {
 namespace {
 
-using gemm::Problem;
+using gemm::detail::Problem;
 
 using Workspaces = FormulaTest;
 RUN_ON(Workspaces, kGpu, kEmulator);

@@ -86,7 +86,7 @@ class Trial {
   /// Fills A and B from a normal distribution, and allows the sums the slack of their precision.
   void use_normal_data();
 
-  [[nodiscard]] gemm::Problem problem() const { return {view("A"), view("B"), view("D"), options}; }
+  [[nodiscard]] gemm::detail::Problem problem() const { return {view("A"), view("B"), view("D"), options}; }
   Status needs(const DeviceInfo& info, runtime::Needs& found) const;
   Status run() const;
 

@@ -9,16 +9,16 @@ namespace {
 class Problem : public ::testing::Test {
  protected:
   [[nodiscard]] ::testing::AssertionResult invalid(const std::string& text) const {
-    return refused(gemm::check(problem), StatusCode::invalid_argument, text);
+    return refused(gemm::detail::check(problem), StatusCode::invalid_argument, text);
   }
 
   std::vector<half_t> memory = std::vector<half_t>(4096);
-  gemm::Problem problem{
+  gemm::detail::Problem problem{
       row_major(memory.data(), 8, 16), column_major(&memory[1024], 16, 24), row_major(&memory[2048], 8, 24), {}};
 };
 
 TEST_F(Problem, ExtentsMustAgree) {
-  EXPECT_OK(gemm::check(problem));
+  EXPECT_OK(gemm::detail::check(problem));
   problem.d.cols = 16;
   EXPECT_TRUE(invalid("D is 8 x 16, but the product of A and B is 8 x 24"));
   problem.b.rows = 15;
@@ -32,7 +32,7 @@ TEST_F(Problem, ExtentsMustAgree) {
 TEST_F(Problem, AnInputHasOneBatchOrAsManyAsD) {
   problem.d = problem.d.batched(3, 192);
   problem.a = problem.a.batched(3, 128);
-  EXPECT_OK(gemm::check(problem));
+  EXPECT_OK(gemm::detail::check(problem));
   problem.b = problem.b.batched(2, 384);
   EXPECT_TRUE(invalid("B has a batch count of 2: it needs D's 3"));
 }
@@ -41,11 +41,11 @@ TEST_F(Problem, OnlyUnusedOperandsMayBeNull) {
   problem.a.data = nullptr;
   EXPECT_TRUE(invalid("A is a null pointer"));
   problem.options.alpha = 0;
-  EXPECT_OK(gemm::check(problem));
+  EXPECT_OK(gemm::detail::check(problem));
   problem.options.beta = 1;
   EXPECT_TRUE(invalid("options.c must be 8 x 24"));
   problem.d = {nullptr, DataType::f16, problem.d.batched(0, 0)};
-  EXPECT_OK(gemm::check(problem));
+  EXPECT_OK(gemm::detail::check(problem));
 }
 
 TEST_F(Problem, PointersAreAlignedToTheirElements) {
@@ -58,14 +58,14 @@ TEST_F(Problem, DMustNotOverlapItself) {
   EXPECT_TRUE(invalid("D overlaps itself"));
   problem.d.row_stride = 48;
   problem.d = problem.d.batched(2, 24);  // Side by side, as attention heads are.
-  EXPECT_OK(gemm::check(problem));
+  EXPECT_OK(gemm::detail::check(problem));
   problem.d.batch_stride = 0;
   EXPECT_TRUE(invalid("D overlaps itself"));
 }
 
 TEST_F(Problem, OnlyCMayBeD) {
   problem.options = {.beta = 1, .c = problem.d};
-  EXPECT_OK(gemm::check(problem));
+  EXPECT_OK(gemm::detail::check(problem));
   problem.options.c.data = &memory[2049];
   EXPECT_TRUE(invalid("C at"));
   problem.a.data = &memory[2000];
@@ -75,7 +75,7 @@ TEST_F(Problem, OnlyCMayBeD) {
 TEST_F(Problem, OtherOutputsOverlapNoTermButTheirTwin) {
   const auto second = row_major(&memory[3072], 8, 24);
   problem.options = {.beta = 1, .c = second, .pre_activation = second};
-  EXPECT_OK(gemm::check(problem));
+  EXPECT_OK(gemm::detail::check(problem));
   problem.options.bias = second.block(0, 0, 1, 24);
   EXPECT_TRUE(invalid("overlaps options.pre_activation"));
   float both = 0;
@@ -85,15 +85,16 @@ TEST_F(Problem, OtherOutputsOverlapNoTermButTheirTwin) {
 
 TEST_F(Problem, BlocksOfOneMatrixDoNotOverlap) {
   const auto whole = column_major(memory.data(), 64, 64);
-  EXPECT_OK(gemm::check({whole.block(16, 0, 48, 16), whole.block(0, 16, 16, 48), whole.block(16, 16, 48, 48), {}}));
+  EXPECT_OK(
+      gemm::detail::check({whole.block(16, 0, 48, 16), whole.block(0, 16, 16, 48), whole.block(16, 16, 48, 48), {}}));
 }
 
 TEST_F(Problem, AnImpossibleConfigIsRefusedByField) {
   size_t bytes = 0;
   const auto names = [&](const gemm::Config& config, const char* text) {
-    return refused(gemm::workspace_bytes(problem, config, {}, bytes), StatusCode::unsupported, text);
+    return refused(gemm::detail::workspace_bytes(problem, config, {}, bytes), StatusCode::unsupported, text);
   };
-  EXPECT_OK(gemm::workspace_bytes(problem, {}, {}, bytes));
+  EXPECT_OK(gemm::detail::workspace_bytes(problem, {}, {}, bytes));
   EXPECT_TRUE(names({.tile = {0, 128, 64}}, "Config::tile.m"));
   EXPECT_TRUE(
       names({.tile = {128, 100, 64}}, "Config::tile.n must be one of 8, 16, ... 256; found tile {128, 100, 64}"));

@@ -8,7 +8,7 @@
 namespace kukri::test {
 
 /// Runs the kernel of `spec` on a case made for it.
-template <gemm::Spec spec, epilogue::Terms terms = epilogue::Terms{}, class... Rest>
+template <gemm::detail::Spec spec, epilogue::Terms terms = epilogue::Terms{}, class... Rest>
 Status run(const GemmCase& test, const Rest&... rest) {
   return gemm::run<spec.config, terms>(test.a.typed<ElementOf<spec.a.type>, spec.a.order>(),
                                        test.b.typed<ElementOf<spec.b.type>, spec.b.order>(),

@@ -18,7 +18,8 @@ struct BiasRelu {
   __device__ float operator()(float sum, int /*row*/, int col) const { return fmaxf(sum + bias[col], 0.F); }
 };
 
-constexpr gemm::Spec kWide{.config = {.tile = {128, 256, 64}, .cluster = {2, 1}}, .b = {DataType::bf16, kColumn}};
+constexpr gemm::detail::Spec kWide{.config = {.tile = {128, 256, 64}, .cluster = {2, 1}},
+                                   .b = {DataType::bf16, kColumn}};
 
 TEST_F(TemplateFront, AppliesAFunctorOfRowAndColumn) {
   for (const Size size : kSizes) {
@@ -48,12 +49,13 @@ struct Witness {
   }
 };
 
-constexpr gemm::Spec kSwapped{.config = {.tile = {64, 40, 32}, .schedule = gemm::Schedule::pingpong, .swap = true},
-                              .a = {DataType::f16, kColumn},
-                              .b = {DataType::f16, kRow},
-                              .d = {DataType::f32, kRow}};
+constexpr gemm::detail::Spec kSwapped{
+    .config = {.tile = {64, 40, 32}, .schedule = gemm::Schedule::pingpong, .swap = true},
+    .a = {DataType::f16, kColumn},
+    .b = {DataType::f16, kRow},
+    .d = {DataType::f32, kRow}};
 
-template <gemm::Spec spec>
+template <gemm::detail::Spec spec>
 void expect_one_call_for_each_output(Device& device, int gap = 0) {
   for (const Size size : kSizes) {
     GemmCase test(device, padded(spec.a, size.m, size.k, size.batches, gap),
@@ -70,7 +72,7 @@ void expect_one_call_for_each_output(Device& device, int gap = 0) {
   }
 }
 
-constexpr gemm::Spec with(gemm::Spec spec, Config config, DataType inputs = DataType::f16) {
+constexpr gemm::detail::Spec with(gemm::detail::Spec spec, Config config, DataType inputs = DataType::f16) {
   spec.config = config;
   spec.a.type = spec.b.type = inputs;
   return spec;
@@ -97,7 +99,7 @@ TEST_F(TemplateFront, TheOtherBackEndsTakeFunctorsAndAnyAlignment) {
   }
 }
 
-constexpr gemm::Spec kPlain{.config = {.tile = {64, 64, 64}}, .d = {DataType::f16, kColumn}};
+constexpr gemm::detail::Spec kPlain{.config = {.tile = {64, 64, 64}}, .d = {DataType::f16, kColumn}};
 
 TEST_F(TemplateFront, ScalesAndAddsC) {
   for (const Size size : kSizes) {
@@ -118,16 +120,34 @@ TEST_F(TemplateFront, RefusesWhatItsKernelCannotReach) {
                       "C is {per_element, bf16}"));
 }
 
+TEST_F(TemplateFront, SaysExactlyHowMuchWorkspaceItUses) {
+  constexpr auto kSliced = with(kSwapped, {.tile = {64, 16, 32}, .swap = true, .slices = 3});
+  GemmCase test(device, kSliced, {16, 64, 200});
+  size_t bytes = 0;
+  ASSERT_OK(gemm::run_workspace<kSliced.config>(test.a.view(), test.b.view(), test.d.view(), {}, bytes));
+  ASSERT_GT(bytes, 0U);
+  const testing::Buffer workspace(device, bytes);
+  const testing::Matrix calls(device, {.rows = 16, .cols = 64});
+  const auto run_in = [&](size_t given) {
+    return run<kSliced>(test, Witness{calls.typed<float, kRow>()}, Options{.workspace = {workspace.data(), given}});
+  };
+  EXPECT_TRUE(refused(run_in(bytes - 1), StatusCode::invalid_argument, "options.workspace"));
+  const auto finish = [](double sum, int64_t row, int64_t col, int64_t) {
+    return sum + static_cast<double>((row * 512) + col);
+  };
+  EXPECT_OK(test.verify([&] { return run_in(bytes); }, {.finish = finish}));
+}
+
 TEST(Functor, MustNotNarrowTheSum) {
   const auto takes_half = [](half_t, int, int) { return 0.F; };
   const auto takes_int = [](int, epilogue::At) { return 0.F; };
   const auto takes_double = [](const double&, int, int) { return 0.F; };
-  EXPECT_TRUE((epilogue::Narrows<decltype(takes_half), float>));
-  EXPECT_TRUE((epilogue::Narrows<decltype(takes_int), float>));
-  EXPECT_FALSE((epilogue::Narrows<decltype(takes_double), float>));
-  EXPECT_FALSE((epilogue::Narrows<BiasRelu, float>));
-  EXPECT_TRUE((epilogue::Narrows<BiasRelu, int>));
-  EXPECT_FALSE((epilogue::Narrows<Witness, float>));
+  EXPECT_TRUE((epilogue::detail::Narrows<decltype(takes_half), float>));
+  EXPECT_TRUE((epilogue::detail::Narrows<decltype(takes_int), float>));
+  EXPECT_FALSE((epilogue::detail::Narrows<decltype(takes_double), float>));
+  EXPECT_FALSE((epilogue::detail::Narrows<BiasRelu, float>));
+  EXPECT_TRUE((epilogue::detail::Narrows<BiasRelu, int>));
+  EXPECT_FALSE((epilogue::detail::Narrows<Witness, float>));
 }
 
 }  // namespace

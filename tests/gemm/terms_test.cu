@@ -33,7 +33,7 @@ struct EveryRole {
   }
 };
 
-constexpr gemm::Spec kEveryRole{.config = {.tile = {128, 64, 64}}, .d = {f32}};
+constexpr gemm::detail::Spec kEveryRole{.config = {.tile = {128, 64, 64}}, .d = {f32}};
 
 TEST_F(TemplateTerms, AFunctorDeclaresOperandsOfEveryRole) {
   for (const Size size : kSizes) {
@@ -76,7 +76,7 @@ struct Gate {
   }
 };
 
-constexpr gemm::Spec kGated{.config = {.tile = {64, 40, 64}}, .b = {bf16, kColumn}, .d = {f32}};
+constexpr gemm::detail::Spec kGated{.config = {.tile = {64, 40, 64}}, .b = {bf16, kColumn}, .d = {f32}};
 
 TEST_F(TemplateTerms, AGatedFunctorGetsBothHalves) {
   for (const auto [m, n, k, batches] : kSizes) {
@@ -99,7 +99,7 @@ TEST_F(TemplateTerms, AGatedFunctorGetsBothHalves) {
 }
 
 /// wgmma cannot read this B where it lies.
-constexpr gemm::Spec kFp8{.config = {.tile = {64, 64, 128}}, .a = {e4m3}, .b = {e5m2, kRow}, .d = {f32}};
+constexpr gemm::detail::Spec kFp8{.config = {.tile = {64, 64, 128}}, .a = {e4m3}, .b = {e5m2, kRow}, .d = {f32}};
 /// With beta on the device, calls with and without C need no kernel each.
 constexpr epilogue::Terms kBlockScaled{.scale_a = {Role::per_strip},
                                        .scale_b = {Role::per_block},
@@ -172,7 +172,7 @@ struct Odd {
   __device__ int operator()(int sum, int /*row*/, int /*col*/) const { return (64 * sum) + 1; }
 };
 
-constexpr gemm::Spec kIntegers{.config = {.tile = {64, 32, 128}}, .a = {u8}, .b = {s8, kColumn}, .d = {s32}};
+constexpr gemm::detail::Spec kIntegers{.config = {.tile = {64, 32, 128}}, .a = {u8}, .b = {s8, kColumn}, .d = {s32}};
 
 TEST_F(TemplateTerms, IntegerSumsReachAFunctorWithBitsThatAFloatLacks) {
   for (const Size size : kSizes) {
@@ -184,7 +184,7 @@ TEST_F(TemplateTerms, IntegerSumsReachAFunctorWithBitsThatAFloatLacks) {
   }
 }
 
-constexpr gemm::Spec kF32x3{
+constexpr gemm::detail::Spec kF32x3{
     .config = {.tile = {64, 32, 32}, .precision = Precision::f32x3}, .a = {f32}, .b = {f32}, .d = {f32}};
 
 TEST_F(TemplateTerms, F32x3KeepsBitsThatTf32Lacks) {
@@ -195,7 +195,7 @@ TEST_F(TemplateTerms, F32x3KeepsBitsThatTf32Lacks) {
   }
 }
 
-constexpr gemm::Spec kComplex{
+constexpr gemm::detail::Spec kComplex{
     .config = {.tile = {64, 64, 8}, .backend = gemm::Backend::ampere}, .a = {c128}, .b = {c128}, .d = {c128}};
 
 TEST_F(TemplateTerms, EitherComplexOperandMayBeConjugated) {

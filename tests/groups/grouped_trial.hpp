@@ -37,7 +37,7 @@ class GroupedTrial {
   Status verify();
   Status verify(const Sizes& sizes, int spoiled = -1);
 
-  gemm::Problem problem;
+  gemm::detail::Problem problem;
 
  private:
   struct Span {

@@ -171,7 +171,7 @@ class GroupRefusals : public FakePlatformTest {
   /// Of 4 groups in 100 x 64 x 32, after `change`.
   template <class Change>
   static ::testing::AssertionResult refuses(const char* text, Change change, StatusCode code = kInvalid) {
-    gemm::Problem problem = linear(100, 64, 32, {.groups = {Grouping::rows, indices()}});
+    gemm::detail::Problem problem = linear(100, 64, 32, {.groups = {Grouping::rows, indices()}});
     problem.b = problem.b.batched(4, int64_t{64} * 32);
     change(problem, problem.options.groups);
     return refused(run(problem), code, text);
@@ -182,7 +182,7 @@ class GroupRefusals : public FakePlatformTest {
 };
 
 TEST_F(GroupRefusals, NameTheArgumentAndLaunchNothing) {
-  using P = gemm::Problem;
+  using P = gemm::detail::Problem;
   using G = Groups;
   EXPECT_TRUE(refuses("options.groups.sizes is a null pointer", [](P&, G& g) { g.sizes = nullptr; }));
   EXPECT_TRUE(refuses("options.groups.kind is none", [](P&, G& g) { g.kind = Grouping::none; }));

@@ -88,7 +88,7 @@ TEST_P(CapturedLists, ReplayAfterTheListIsGone) {
 class ListPlans : public FakePlatformTest {
  protected:
   void add(int count, int64_t m, int64_t n, int64_t k) {
-    const gemm::Problem problem = linear(m, n, k);
+    const gemm::detail::Problem problem = linear(m, n, k);
     problems.insert(problems.end(), count, {problem.a, problem.b, problem.d});
   }
   Status run(const Options& options = {}) const { return matmul_list(problems.data(), problems.size(), options); }

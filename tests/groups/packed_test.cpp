@@ -53,12 +53,12 @@ TEST_F(PackedRefusals, NameWhatWouldWorkAndLaunchNothing) {
   constexpr auto kInvalid = StatusCode::invalid_argument;
   constexpr auto kUnsupported = StatusCode::unsupported;
   const auto attempt = [](const auto& change) {
-    gemm::Problem problem = linear(16, 256, 512);
+    gemm::detail::Problem problem = linear(16, 256, 512);
     PackedWeights weights{nowhere(2), 512, 256, 1, {.format = {4, 64}}};
     change(problem, weights);
     return matmul(problem.a, weights, problem.d, problem.options);
   };
-  using P = gemm::Problem;
+  using P = gemm::detail::Problem;
   using W = PackedWeights;
   EXPECT_TRUE(refused(attempt([](P& p, W&) { p.a.type = DataType::s8; }), kUnsupported, "group size of 64"));
   EXPECT_TRUE(refused(attempt([](P&, W& w) { w.packing.version = 2; }), kUnsupported, "version 2"));

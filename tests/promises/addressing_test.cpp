@@ -72,7 +72,7 @@ TEST_P(Addressing, BatchesThatLieGigabytesApart) {
   const Buffer far(device(), ((2 * stride) + kElements + 1) * sizeof(bfloat16_t));
   GemmCase test(device(), kUsual, {16, 64, 64, 3});
   for (const int offset : {0, 1}) {
-    gemm::Problem problem = test.problem();
+    gemm::detail::Problem problem = test.problem();
     problem.b = column_major(far.data<bfloat16_t>() + offset, 64, 64).batched(3, stride);
     for (int batch = 0; batch < 3; ++batch) {
       ASSERT_OK(device().copy(const_cast<void*>(problem.b.matrix(batch)), test.b.view().matrix(batch),

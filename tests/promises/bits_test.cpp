@@ -65,7 +65,7 @@ TEST_P(Bits, OfABatchInvariantRowDependNeitherOnMNorOnOtherRows) {
   // The last rows, so that each comes to lie elsewhere in its tile.
   const auto expect_same = [&](int rows, const std::optional<Config>& config) {
     testing::Matrix d(device(), padded(kUsual.d, rows, n));
-    const gemm::Problem problem{test.a.view().block(m - rows, 0, rows, k), test.b.view(), d.view(), invariant};
+    const gemm::detail::Problem problem{test.a.view().block(m - rows, 0, rows, k), test.b.view(), d.view(), invariant};
     ASSERT_OK(config ? runtime::execute(problem, *config) : matmul(problem.a, problem.b, problem.d, invariant));
     EXPECT_TRUE(std::ranges::equal(elements_of(d), std::span(all).last(static_cast<size_t>(rows) * n)))
         << rows << " rows with " << (config ? runtime::initializer(*config) : "the planner's choice");

@@ -71,7 +71,7 @@ TEST_P(EdgeCases, AAndBAreNotReadWhenAlphaIsZeroOrKIs) {
                          {.size = {37, 75, 9, 3}, .a = listed, .d = listed, .alpha = 0, .beta = 2}});
 
   Scene scene(device(), {.size = kDeep, .alpha = 0, .beta = 2});
-  gemm::Problem problem = scene.problem();
+  gemm::detail::Problem problem = scene.problem();
   problem.a.data = problem.b.data = nullptr;
   ASSERT_OK(runtime::execute(problem, kSliced));
   EXPECT_OK(scene.check());

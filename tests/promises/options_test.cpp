@@ -123,7 +123,7 @@ TEST_P(Watched, TheSizeOfTheWorkspaceIsExact) {
 
 TEST_P(Watched, ARowOfCThatServesAllRowsIsReadWhereItLies) {
   const Scene scene(device(), PlainCall{kDeep});
-  gemm::Problem problem = scene.problem();
+  gemm::detail::Problem problem = scene.problem();
   problem.options = {.beta = 1, .c = AnyConstView(problem.b.data, DataType::bf16, {kDeep.m, kDeep.n, 0, 1})};
   runtime::Needs needs;
   ASSERT_OK(runtime::find_needs(problem, kWhole, info, needs));
@@ -140,7 +140,7 @@ TEST_P(Watched, AnOperandTooLargeToCopyNeedsNoCopy) {
 
 TEST_P(Watched, AZeroAlphaFollowsNoArrayOfPointers) {
   const Scene scene(device(), {.size = {37, 75, 24, 3}, .a = {.batching = Batching::pointers}, .alpha = 0});
-  gemm::Problem problem = scene.problem();
+  gemm::detail::Problem problem = scene.problem();
   problem.a.pointers = reinterpret_cast<const void* const*>(uintptr_t{8});
   for (const gemm::Config& config : {kWhole, kPredicated}) {
     ASSERT_OK(scene.d.upload());
@@ -156,12 +156,12 @@ TEST_P(Watched, AnEmptySumIntoAnArrayOfPointersMapsNoNullAddress) {
 TEST_P(Watched, BadInputIsRefusedBeforeAnyLaunch) {
   const Scene scene(device(), kAwkward);
   const auto expect = [&](StatusCode code, const char* text, auto spoil) {
-    gemm::Problem problem = scene.problem();
+    gemm::detail::Problem problem = scene.problem();
     spoil(problem);
     expect_refused(scene, matmul(problem.a, problem.b, problem.d, problem.options), code, text);
   };
   using enum StatusCode;
-  using P = gemm::Problem&;
+  using P = gemm::detail::Problem&;
   expect(invalid_argument, "B is 522 x 75", [](P p) { --p.b.rows; });
   expect(invalid_argument, "from 0 to 2147483647", [](P p) { p.a.rows = p.d.rows = kMaxExtent + 1; });
   expect(invalid_argument, "B is a null pointer", [](P p) { p.b.data = nullptr; });

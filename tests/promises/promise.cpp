@@ -9,7 +9,7 @@
 namespace kukri::test {
 
 PlainCall KernelChoice::call(Size size) const {
-  const auto placed = [](gemm::Operand operand) { return Placement{operand.type, operand.order}; };
+  const auto placed = [](gemm::detail::Operand operand) { return Placement{operand.type, operand.order}; };
   PlainCall call{size, placed(spec.a), placed(spec.b), placed(spec.d)};
   if (c) call.c = placed(*c);
   call.beta = c ? 1 : 0;
@@ -61,7 +61,7 @@ void PromiseTest::verify_on_every_route(const std::vector<PlainCall>& calls) con
   });
 }
 
-std::vector<gemm::Config> PromiseTest::one_of_each_kind(const gemm::Problem& problem) const {
+std::vector<gemm::Config> PromiseTest::one_of_each_kind(const gemm::detail::Problem& problem) const {
   std::set<std::tuple<gemm::Schedule, bool, bool, bool, int>> kinds;
   std::vector<gemm::Config> configs;
   for (const gemm::Config& config : runtime::candidate_configs(problem, info)) {

@@ -24,12 +24,12 @@ inline constexpr gemm::Config kRoutes[] = {kWhole, kSliced, kStreamed, kInCluste
 inline constexpr Size kDeep{37, 75, 523};
 
 /// The types and orders of a PlainCall that names none.
-inline constexpr gemm::Spec kUsual{.b = {DataType::bf16, Order::column_major}};
+inline constexpr gemm::detail::Spec kUsual{.b = {DataType::bf16, Order::column_major}};
 
 /// What one compile gives.
 struct KernelChoice {
-  gemm::Spec spec;
-  std::optional<gemm::Operand> c{};
+  gemm::detail::Spec spec;
+  std::optional<gemm::detail::Operand> c{};
   bool on_menu = false;
 
   /// Aligned, with the kernel's types and orders.
@@ -51,7 +51,7 @@ class PromiseTest : public RuntimeTest {
   void verify_on_every_route(const std::vector<PlainCall>& calls) const;
 
   /// The planner's best configuration for each schedule, swap, kind of cluster and way to split K.
-  [[nodiscard]] std::vector<gemm::Config> one_of_each_kind(const gemm::Problem& problem) const;
+  [[nodiscard]] std::vector<gemm::Config> one_of_each_kind(const gemm::detail::Problem& problem) const;
 };
 
 /// Fills A and B with normal data whose products cancel in pairs. What reaches D is then the rounding errors of the

@@ -48,7 +48,8 @@ class Random : public PromiseTest {
     Config own = kernel.spec.config;
     std::vector<Config> configs;
     if (kernel.on_menu) configs = runtime::candidate_configs(scene.problem(), info, own.backend);
-    std::erase_if(configs, [&](const Config& config) { return gemm::Spec{config}.as_compiled().config != own; });
+    std::erase_if(configs,
+                  [&](const Config& config) { return gemm::detail::Spec{config}.as_compiled().config != own; });
     if (own.backend == gemm::Backend::hopper && own.cluster.k == 1) {
       own.slices = dice.one_of({1, 1, 2, 3, 7, 256, gemm::kStreamK});
     }
@@ -61,7 +62,7 @@ class Random : public PromiseTest {
       const PlainCall call = draw(kernel, dice);
       Scene scene(device(), call);
       // Some strides suit the other order better, and that would be another kernel.
-      gemm::Spec spec = gemm::detail::spec_of(scene.problem(), kernel.spec.config);
+      gemm::detail::Spec spec = gemm::detail::spec_of(scene.problem(), kernel.spec.config);
       const epilogue::Declared c = std::exchange(spec.operands, {})[0];
       if (spec != kernel.spec) continue;
       if (kernel.c && (c.role != epilogue::Role::per_element || c.order != kernel.c->order)) continue;

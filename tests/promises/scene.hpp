@@ -77,7 +77,7 @@ class Scene {
  public:
   Scene(Device& device, const PlainCall& call);
 
-  [[nodiscard]] gemm::Problem problem() const { return {a.view(), b.view(), d.view(), options}; }
+  [[nodiscard]] gemm::detail::Problem problem() const { return {a.view(), b.view(), d.view(), options}; }
   /// With this configuration, or else through kukri::matmul.
   Status run(const std::optional<gemm::Config>& config = {}) const;
   /// D's elements are exact, and no other byte of any operand's memory has changed.

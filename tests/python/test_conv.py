@@ -100,8 +100,8 @@ def test_float32_keeps_all_its_bits(xp):
 def test_preparing_and_the_callers_workspace(mutable):
     x, w = values(*X), values(*W)
     arrays = mutable.put(x), mutable.put(w)
-    size = kukri.prepare_conv(*arrays, None, 2)
-    assert size == kukri.conv_workspace(*arrays, stride=2) > 0
+    size = kukri.prepare_convolve(*arrays, None, 2)
+    assert size == kukri.convolve_workspace(*arrays, stride=2) > 0
     workspace = mutable.put(np.zeros(size), "uint8")
     kukri.forbid_compiling()
     try:

@@ -239,7 +239,7 @@ def test_versions_of_pytorch_without_the_shortcuts(device):
 @pytest.mark.own_kernel
 def test_preparing_covers_the_gradients(device):
     x, w = (last(whole(device, *shape, dtype=torch.float16)).requires_grad_() for shape in (X, W))
-    kukri.prepare_conv(x, w, activation="gelu")
+    kukri.prepare_convolve(x, w, activation="gelu")
     kukri.forbid_compiling()
     try:
         y = kukri.conv2d(x, w, activation="gelu")
@@ -282,7 +282,7 @@ def test_replace_conv_keeps_the_model(device, dimensions, mode):
 
 def test_the_current_stream(gpu):
     x, w = whole(gpu, *X), whole(gpu, *W)
-    kukri.prepare_conv(x, w)
+    kukri.prepare_convolve(x, w)
     late, stream = torch.zeros_like(x), torch.cuda.Stream()
     torch.cuda.synchronize()
     with torch.cuda.stream(stream):

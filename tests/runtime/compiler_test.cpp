@@ -95,13 +95,13 @@ TEST_F(Compiler, NoHopperKernelOfThePlannerSpillsOrSerialisesWgmma) {
                             {{.job = runtime::Job::repack}, 90}};
   for (const gemm::Config& config : runtime::menu(gemm::Backend::hopper)) {
     // The kinds of epilogue take turns.
-    const gemm::Operand d{builds.size() % 3 == 0 ? DataType::f32 : DataType::bf16, Order::row_major};
+    const gemm::detail::Operand d{builds.size() % 3 == 0 ? DataType::f32 : DataType::bf16, Order::row_major};
     const epilogue::Terms terms{
         .c = {builds.size() % 3 == 2 ? epilogue::Role::per_element : epilogue::Role::none, d.type}};
-    const gemm::Spec spec{.config = config,
-                          .b = {DataType::bf16, Order::column_major},
-                          .d = d,
-                          .operands = epilogue::detail::operands_of(terms)};
+    const gemm::detail::Spec spec{.config = config,
+                                  .b = {DataType::bf16, Order::column_major},
+                                  .d = d,
+                                  .operands = epilogue::detail::operands_of(terms)};
     builds.push_back({{spec, terms}, 90});
   }
   expect_clean(builds);
@@ -114,8 +114,8 @@ TEST_F(Compiler, NorDoThoseForOtherTypesEpiloguesGroupsAndWeights) {
     const auto matrix = [](DataType type, int64_t cols) { return AnyView(nullptr, type, {4096, cols, cols, 1}); };
     const AnyConstView b = options.packing.format.bits != 0 ? PackedWeights{nullptr, 4096, 4096}.view()
                                                             : AnyConstView(matrix(in, 4096).transposed());
-    const gemm::Problem problem{matrix(in, 4096), b.batched(groups, 1 << 24),
-                                matrix(out, is_gated(options.activation) ? 2048 : 4096), options};
+    const gemm::detail::Problem problem{matrix(in, 4096), b.batched(groups, 1 << 24),
+                                        matrix(out, is_gated(options.activation) ? 2048 : 4096), options};
     for (const gemm::Config& config : configs) {
       runtime::Needs needs;
       ASSERT_OK(runtime::find_needs(problem, config, {}, needs));
@@ -147,9 +147,10 @@ TEST_F(Compiler, NorDoThoseOfConvolutions) {
     const AnyTensor w = tensor(channels, 3, channels / groups);
     const AnyTensor y = tensor(x.count, 14, channels);
     const Convolution convolution{.stride = 2, .padding = 1, .groups = groups};
-    for (const conv::Problem& problem : {conv::Problem{Pass::forward, x, w, y, convolution, {}},
-                                         conv::Problem{Pass::data_gradient, y, w, x, convolution, {}},
-                                         conv::Problem{Pass::weight_gradient, x, y, w, convolution, {}}}) {
+    for (const conv::detail::Problem& problem :
+         {conv::detail::Problem{Pass::forward, x, w, y, convolution, {}},
+          conv::detail::Problem{Pass::data_gradient, y, w, x, convolution, {}},
+          conv::detail::Problem{Pass::weight_gradient, x, y, w, convolution, {}}}) {
       runtime::ConvPlan plan;
       ASSERT_OK(runtime::choose_plan(problem, target, plan));
       runtime::Needs needs;

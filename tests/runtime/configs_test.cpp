@@ -15,7 +15,7 @@ namespace {
 
 using gemm::Config;
 using gemm::Schedule;
-using gemm::Spec;
+using gemm::detail::Spec;
 using pairwise::kOrders;
 using pairwise::kSchedules;
 
@@ -126,7 +126,7 @@ TEST_P(Configs, TileHeightsDepthsClustersAndStages) {
 }
 
 TEST_P(PairwiseConfigs, SlicesOfKInAClusterAndInTheWorkspace) {
-  const gemm::Operand by_columns{DataType::bf16, Order::column_major};
+  const gemm::detail::Operand by_columns{DataType::bf16, Order::column_major};
   std::vector<Spec> specs{
       {.config = {.tile = {64, 8, 128}, .cluster = {1, 1, 4}, .swap = true}, .b = by_columns},
       {.config = {.tile = {128, 40, 32}, .cluster = {1, 1, 3}}, .d = {DataType::f32, Order::column_major}},

@@ -71,11 +71,13 @@ class FakePlatformTest : public EmptyCacheTest {
   }
 
   /// A bf16 linear layer at addresses that hold nothing.
-  static gemm::Problem linear(int64_t m, int64_t n, int64_t k, const Options& options = {}) {
+  static gemm::detail::Problem linear(int64_t m, int64_t n, int64_t k, const Options& options = {}) {
     return {row_major(nowhere(1), m, k), column_major(nowhere(2), k, n), row_major(nowhere(3), m, n), options};
   }
   static bfloat16_t* nowhere(uintptr_t number) { return reinterpret_cast<bfloat16_t*>(number << 44); }
-  static Status run(const gemm::Problem& problem) { return matmul(problem.a, problem.b, problem.d, problem.options); }
+  static Status run(const gemm::detail::Problem& problem) {
+    return matmul(problem.a, problem.b, problem.d, problem.options);
+  }
 
   ScopedVariable tuning_variable{"KUKRI_TUNING_FILE", nullptr};
   ScopedVariable no_compile_variable{"KUKRI_NO_COMPILE", nullptr};

@@ -9,7 +9,7 @@ namespace {
 
 using testing::Matrix;
 
-constexpr gemm::Spec kLinear{.b = {DataType::bf16, Order::column_major}};
+constexpr gemm::detail::Spec kLinear{.b = {DataType::bf16, Order::column_major}};
 
 class Matmul : public RuntimeTest {
  protected:

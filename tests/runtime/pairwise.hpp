@@ -28,7 +28,7 @@ inline constexpr Row kRows[] = {
     {2, 0, 0, 0, 1, 2, 0, 1, 1}, {2, 1, 1, 0, 0, 2, 1, 1, 0}, {2, 2, 0, 1, 0, 1, 0, 0, 0}, {2, 3, 0, 0, 1, 0, 1, 1, 0},
 };
 
-inline gemm::Spec spec_of(const Row& row) {
+inline gemm::detail::Spec spec_of(const Row& row) {
   const auto [tile, cluster, schedule, swap, in, out, a, b, d] = row;
   return {{.tile = kTiles.at(tile),
            .cluster = kClusters.at(cluster),

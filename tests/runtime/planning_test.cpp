@@ -27,7 +27,7 @@ class RandomCall {
   }
 
   DeviceInfo device;
-  gemm::Problem problem;
+  gemm::detail::Problem problem;
 
  private:
   bool rarely() { return dice_.below(5) == 0; }
@@ -141,7 +141,7 @@ TEST(Planning, EveryValidCallIsLaunched) {
     const RandomCall call(seed);
     fake.info = call.device;
     gemm::Config config;
-    ASSERT_OK(gemm::check(call.problem)) << seed;
+    ASSERT_OK(gemm::detail::check(call.problem)) << seed;
     ASSERT_OK(runtime::choose_config(call.problem, call.device, config)) << seed;
     ASSERT_OK(runtime::execute_on(kPlatform, call.device, call.problem, config)) << seed;
   }
@@ -155,7 +155,7 @@ TEST_F(Prepare, CoversAGatherOrAScatterOfSeveralRowsForEachToken) {
   for (const bool gathers : {false, true}) {
     // K is odd, so A is copied.
     const auto layer = [&](int64_t tokens) {
-      gemm::Problem problem = linear(4 * tokens, 512, 1001);
+      gemm::detail::Problem problem = linear(4 * tokens, 512, 1001);
       problem.b = problem.b.batched(8, int64_t{512} * 1001);
       problem.options.groups = {Grouping::rows, indices, nullptr, nullptr, 4 * tokens};
       (gathers ? problem.options.groups.gather : problem.options.groups.scatter) = indices;
@@ -168,7 +168,7 @@ TEST_F(Prepare, CoversAGatherOrAScatterOfSeveralRowsForEachToken) {
     ASSERT_OK(prepare_matmul(a, b, d, options, 1, bytes));
     forbid_compiling(true);
     for (int tokens = 1; tokens <= kTokens; ++tokens) {
-      gemm::Problem problem = layer(tokens);
+      gemm::detail::Problem problem = layer(tokens);
       problem.options.workspace = {nowhere(5), bytes};
       ASSERT_OK(run(problem)) << tokens;
     }

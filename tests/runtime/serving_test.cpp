@@ -31,7 +31,7 @@ thread_local size_t allocations = 0;
 namespace kukri::test {
 namespace {
 
-using gemm::Problem;
+using gemm::detail::Problem;
 
 size_t workspace_of(const Problem& problem) {
   size_t bytes = 1;

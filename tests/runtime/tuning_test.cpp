@@ -45,13 +45,13 @@ class Tuning : public FakePlatformTest {
     EXPECT_OK(runtime::read_tuning_file(file(), table));
     return table;
   }
-  [[nodiscard]] static Status merge(const fs::path& path, const gemm::Problem& problem, const Config& config) {
+  [[nodiscard]] static Status merge(const fs::path& path, const gemm::detail::Problem& problem, const Config& config) {
     TuningTable table{{runtime::tuning_key(problem, {}), {config, 1}}};
     return runtime::merge_into_tuning_file(path, table);
   }
 
   /// Whether the file's `config` is what the problem gets, where the planner would choose another.
-  static bool uses(const Config& config, const gemm::Problem& problem, const DeviceInfo& device = {}) {
+  static bool uses(const Config& config, const gemm::detail::Problem& problem, const DeviceInfo& device = {}) {
     Config planned;
     Config found;
     EXPECT_OK(runtime::choose_config(problem, device, planned));
@@ -139,7 +139,7 @@ TEST_F(Tuning, MatmulFollowsTheFileInForce) {
 
 TEST_F(Tuning, ABadFileInTheEnvironmentFailsEveryCallUntilItIsMended) {
   tuning_variable.set(file().c_str());
-  const gemm::Problem problem = linear(300, 400, 512);
+  const gemm::detail::Problem problem = linear(300, 400, 512);
   EXPECT_TRUE(refused(run(problem), StatusCode::invalid_argument, "KUKRI_TUNING_FILE: tuning file"));
   EXPECT_TRUE(refused(run(problem), StatusCode::invalid_argument, "No such file"));
   write("");
@@ -151,7 +151,7 @@ TEST_F(Tuning, ABadFileInTheEnvironmentFailsEveryCallUntilItIsMended) {
 
 TEST_F(Tuning, AnEntryServesOnlyItsGpuProblemAndOptions) {
   const auto f16 = [](int m, const Options& options = {}) {
-    gemm::Problem problem = linear(m, 400, 512, options);
+    gemm::detail::Problem problem = linear(m, 400, 512, options);
     problem.a.type = problem.b.type = DataType::f16;
     return problem;
   };
@@ -178,7 +178,7 @@ TEST_F(Tuning, AnEntryServesOnlyItsGpuProblemAndOptions) {
 }
 
 TEST_F(Tuning, WhatChangesTheBestKernelHasAnEntryOfItsOwn) {
-  const gemm::Problem plain = linear(300, 400, 512);
+  const gemm::detail::Problem plain = linear(300, 400, 512);
   const Scale blocks{plain.a, 1, 128};
   const Scale rows{plain.a};
   const auto key = [](const Options& options) { return runtime::tuning_key(linear(300, 400, 512, options), {}); };

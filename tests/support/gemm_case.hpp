@@ -24,7 +24,7 @@ struct Size {
 };
 
 /// Lines are padded to 16 bytes and then `gap` elements more, and so are batches.
-inline testing::MatrixLayout padded(gemm::Operand operand, int rows, int cols, int batches = 1, int gap = 0) {
+inline testing::MatrixLayout padded(gemm::detail::Operand operand, int rows, int cols, int batches = 1, int gap = 0) {
   const bool by_rows = operand.order == Order::row_major;
   const int unit = 16 / size_of(operand.type);
   const int64_t leading = round_up(greater(by_rows ? cols : rows, 1), unit) + gap;
@@ -43,11 +43,11 @@ struct GemmCase {
     testing::fill_integers(a, -2, 2, 1);
     testing::fill_integers(b, -2, 2, 2);
   }
-  GemmCase(Device& device, const gemm::Spec& spec, Size size)
+  GemmCase(Device& device, const gemm::detail::Spec& spec, Size size)
       : GemmCase(device, padded(spec.a, size.m, size.k, size.batches), padded(spec.b, size.k, size.n, size.batches),
                  padded(spec.d, size.m, size.n, size.batches)) {}
 
-  [[nodiscard]] gemm::Problem problem(const Options& options = {}) const {
+  [[nodiscard]] gemm::detail::Problem problem(const Options& options = {}) const {
     return {a.view(), b.view(), d.view(), options};
   }
 

@@ -8,7 +8,7 @@
 
 namespace kukri::test {
 
-inline Status cuda(cudaError_t error) { return to_status(error, "call CUDA"); }
+inline Status cuda(cudaError_t error) { return kukri::detail::to_status(error, "call CUDA"); }
 
 /// It is ordered with no other stream, the default one included.
 class Stream {
@@ -45,14 +45,14 @@ class Graph {
   Status capture(const Stream& stream, Enqueue enqueue) {
     KUKRI_TRY(cuda(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal)));
     Status enqueued = enqueue();
-    Status ended = to_status(cudaStreamEndCapture(stream, &graph_), "end the capture");
+    Status ended = kukri::detail::to_status(cudaStreamEndCapture(stream, &graph_), "end the capture");
     if (!enqueued.ok()) return enqueued;
     if (!ended.ok()) return ended;
-    return to_status(cudaGraphInstantiate(&runnable_, graph_, 0), "instantiate the graph");
+    return kukri::detail::to_status(cudaGraphInstantiate(&runnable_, graph_, 0), "instantiate the graph");
   }
 
   Status replay(const Stream& stream) const {
-    return to_status(cudaGraphLaunch(runnable_, stream), "launch the graph");
+    return kukri::detail::to_status(cudaGraphLaunch(runnable_, stream), "launch the graph");
   }
 
  private:

@@ -78,7 +78,7 @@ class TriangularRows {
       T column[kSide];
       load_line(column, address, j);
       T x = x_[j];
-      if (kIsComplex<T> && unit_) {  // A complex 1 would make NaN of an infinity.
+      if (kukri::detail::kIsComplex<T> && unit_) {  // A complex 1 would make NaN of an infinity.
         x = solves ? -x : x;
       } else if constexpr (solves) {
         x_[j] = Inverse<T>{arch::ld_shared<RealOf<T>>(address + (kSide * sizeof(T))), column[j]}.times(x);

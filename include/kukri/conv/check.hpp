@@ -5,8 +5,7 @@
 #include <kukri/gemm/check.hpp>
 #include <kukri/host/tensor_operand.hpp>
 
-namespace kukri::conv {
-namespace detail {
+namespace kukri::conv::detail {
 
 struct Names {
   const char* x;
@@ -118,7 +117,7 @@ inline Status check_kinds(const Problem& problem, const Names& names) {
 inline void* nowhere(uintptr_t number) { return reinterpret_cast<void*>(number << 58); }
 
 /// A product with the extents of d's matrix, to which the terms of the formula have to fit.
-inline gemm::Problem as_gemm(const Problem& problem) {
+inline gemm::detail::Problem as_gemm(const Problem& problem) {
   const int64_t rows = problem.rows();
   const int64_t cols = problem.cols();
   AnyView d(nowhere(3), problem.d.type, {rows, cols, cols, 1});
@@ -145,11 +144,9 @@ inline Status check_operands(const Problem& problem, const gemm::detail::BoundOp
 }
 
 inline Status check_terms(const Problem& problem) {
-  KUKRI_TRY(gemm::check(as_gemm(problem)));
+  KUKRI_TRY(gemm::detail::check(as_gemm(problem)));
   return check_operands(problem, gemm::detail::bind_operands(gemm::detail::terms_of(problem.options), problem.options));
 }
-
-}  // namespace detail
 
 /// Refuses a problem that no kernel could run. A tensor that would not be read or written may be null.
 inline Status check(const Problem& problem) {
@@ -158,13 +155,13 @@ inline Status check(const Problem& problem) {
   if (pass > Pass::weight_gradient) {
     return Status::error(StatusCode::invalid_argument, "the pass is %d, which is unknown", static_cast<int>(pass));
   }
-  const detail::Names names = detail::names_of(pass);
+  const Names names = names_of(pass);
   KUKRI_TRY(base::check_geometry(names.x, problem.x(), false));
   KUKRI_TRY(base::check_geometry(names.w, problem.w(), true));
   KUKRI_TRY(base::check_geometry(names.y, problem.y(), false));
-  KUKRI_TRY(detail::check_axes(problem, names));
-  KUKRI_TRY(detail::check_channels(problem, names));
-  KUKRI_TRY(detail::check_kinds(problem, names));
+  KUKRI_TRY(check_axes(problem, names));
+  KUKRI_TRY(check_channels(problem, names));
+  KUKRI_TRY(check_kinds(problem, names));
   if (!d.empty()) {
     KUKRI_TRY(base::check_pointer(names.d, d));
     KUKRI_TRY(base::check_distinct(names.d, d));
@@ -175,7 +172,7 @@ inline Status check(const Problem& problem) {
     KUKRI_TRY(base::check_apart(names.a, a, names.d, d));
     KUKRI_TRY(base::check_apart(names.b, b, names.d, d));
   }
-  return detail::check_terms(problem);
+  return check_terms(problem);
 }
 
-}  // namespace kukri::conv
+}  // namespace kukri::conv::detail

@@ -7,8 +7,8 @@
 namespace kukri::conv::detail {
 
 /// Of a vector whose line has `left` elements at and beyond it.
-template <tile::Deal deal>
-KUKRI_DEVICE tile::Span span_at(const void* data, int64_t offset, int left) {
+template <tile::detail::Deal deal>
+KUKRI_DEVICE tile::detail::Span span_at(const void* data, int64_t offset, int left) {
   constexpr int kSize = size_of(deal.tile.type);
   return {static_cast<const char*>(data) + (left > 0 ? offset * kSize : 0),
           greater(lesser(left, deal.vector()), 0) * kSize, left >= deal.vector()};
@@ -20,7 +20,7 @@ KUKRI_DEVICE Column first_column(const Unfolding& unfolding, int row, int k) {
                : unfolding.column_at(k, unfolding.phase_of(row));
 }
 
-template <tile::Deal deal>
+template <tile::detail::Deal deal>
 class ImageCursor {
   static constexpr bool kWalksTaps = deal.tile.major == arch::Major::k;
 
@@ -42,7 +42,7 @@ class ImageCursor {
 
   [[nodiscard]] static KUKRI_DEVICE bool whole() { return deal.takes_part(arch::thread_index()); }
 
-  [[nodiscard]] KUKRI_DEVICE tile::Span span(int access) const {
+  [[nodiscard]] KUKRI_DEVICE tile::detail::Span span(int access) const {
     const Unfolding& unfolding = params_.unfolding;
     Column column = column_;
     if constexpr (kWalksTaps) column.channel += deal.along(arch::thread_index());
@@ -74,7 +74,7 @@ struct FilterSource {
   int row;
 };
 
-template <tile::Deal deal>
+template <tile::detail::Deal deal>
 class FilterCursor {
   static constexpr bool kLinesAlongK = deal.tile.major == arch::Major::k;
 
@@ -86,7 +86,7 @@ class FilterCursor {
 
   [[nodiscard]] static KUKRI_DEVICE bool whole() { return deal.takes_part(arch::thread_index()); }
 
-  [[nodiscard]] KUKRI_DEVICE tile::Span span(int access) const {
+  [[nodiscard]] KUKRI_DEVICE tile::detail::Span span(int access) const {
     const Unfolding& unfolding = params_.unfolding;
     const AnyConstView& lines = params_.strided_b.lines;
     const auto cols = static_cast<int>(params_.d.view.cols);

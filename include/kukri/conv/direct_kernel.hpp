@@ -16,13 +16,13 @@ class DirectKernel {
 
   using Element = ElementOf<spec.a.type>;
   using Run = AlignedArray<Element, kRun>;
-  using Store = epilogue::DirectStore<spec.signature(), ElementOf<spec.d.type>, Functor>;
+  using Store = epilogue::detail::DirectStore<spec.signature(), ElementOf<spec.d.type>, Functor>;
 
  public:
   static constexpr arch::Launch kLaunch = DirectParams::kLaunch;
 
   static KUKRI_DEVICE void run(const DirectParams& params, const Functor& functor,
-                               const epilogue::Bindings<spec.binding_count()>& bindings) {
+                               const epilogue::detail::Bindings<spec.binding_count()>& bindings) {
     Store store(functor, params.d, bindings.data());
     if (params.invites_next) arch::griddepcontrol_launch_dependents();
     arch::griddepcontrol_wait();

@@ -15,7 +15,7 @@ class PortableKernel {
   static constexpr arch::Launch kLaunch = Gemm::kLaunch;
 
   static KUKRI_DEVICE void run(const Params& params, const Functor& functor,
-                               const epilogue::Bindings<spec.binding_count()>& bindings) {
+                               const epilogue::detail::Bindings<spec.binding_count()>& bindings) {
     typename Gemm::Store store(functor, params.d, bindings.data());
     Scheduler<spec> tiles(params, arch::block_index(), arch::block_count());
     if (params.invites_next) arch::griddepcontrol_launch_dependents();

@@ -12,7 +12,7 @@ using gemm::detail::Division;
 using gemm::detail::Queue;
 
 /// A GEMM with the extents and the orders that the kernel sees, to divide and to plan. Its A and B are nowhere.
-inline gemm::Problem product_of(const Problem& problem, const Lowering& lowering, const Spec& spec) {
+inline gemm::detail::Problem product_of(const Problem& problem, const Lowering& lowering, const Spec& spec) {
   const auto stand_in = [&](uintptr_t number, int64_t rows, int64_t cols, Order order, int64_t line) {
     const int64_t leading = round_up<int64_t>(greater<int64_t>(line, 1), 8);
     const Geometry lines =
@@ -20,16 +20,17 @@ inline gemm::Problem product_of(const Problem& problem, const Lowering& lowering
     return AnyConstView(nowhere(number), spec.a.type, lines.batched(lowering.groups, 64));
   };
   const AnyConstView b = lowering.b();
-  gemm::Problem product{stand_in(1, lowering.rows, lowering.depth, spec.a.order, lowering.strided_images().stride[0]),
-                        stand_in(2, lowering.depth, lowering.cols, spec.b.order, greater(b.row_stride, b.col_stride)),
-                        lowering.d(), problem.options};
+  gemm::detail::Problem product{
+      stand_in(1, lowering.rows, lowering.depth, spec.a.order, lowering.strided_images().stride[0]),
+      stand_in(2, lowering.depth, lowering.cols, spec.b.order, greater(b.row_stride, b.col_stride)), lowering.d(),
+      problem.options};
   product.d.rows = lowering.rows;
   product.options.batch_invariant = problem.options.batch_invariant && problem.pass != Pass::weight_gradient;
   return product;
 }
 
 /// Whether a possible Spec can run the problem.
-inline Status check_lowering(const Lowering& lowering, const gemm::Problem& product, const Spec& spec,
+inline Status check_lowering(const Lowering& lowering, const gemm::detail::Problem& product, const Spec& spec,
                              const DeviceInfo& device) {
   const gemm::Config& config = spec.config;
   KUKRI_TRY(lowering.check());
@@ -105,7 +106,7 @@ inline Status launch(const Queue& queue, Lowering& lowering, const Spec& spec, c
       KUKRI_TRY(bind(spec.config.cluster.k > 1 ? nullptr : &shape.finisher));
     } else {
       params.strided_b = tile::strided_source(lowering.b(), spec.tile_of_b().major);
-      params.d.aligned = !lowering.renumbers() && has_aligned_strides(params.d.view, spec.d.order);
+      params.d.aligned = !lowering.renumbers() && kukri::detail::has_aligned_strides(params.d.view, spec.d.order);
       KUKRI_TRY(bind(nullptr));
     }
     KUKRI_TRY(start());

@@ -9,7 +9,8 @@
 namespace kukri::conv::detail {
 
 /// The part of a Spec that follows from the pass. wgmma takes a 32-bit B only with K along its lines.
-constexpr gemm::Spec spec_for(Pass pass, const gemm::Config& config, DataType in, DataType out, bool renumbers) {
+constexpr gemm::detail::Spec spec_for(Pass pass, const gemm::Config& config, DataType in, DataType out,
+                                      bool renumbers) {
   const bool hopper = config.backend == gemm::Backend::hopper;
   const bool weights = pass == Pass::weight_gradient;
   const bool b_along_k = pass == Pass::forward || (hopper && in == DataType::f32);
@@ -321,7 +322,7 @@ class Lowering {
   }
 
   Pass pass_;
-  gemm::Spec spec_;
+  gemm::detail::Spec spec_;
   int vector_;  ///< Elements in 16 bytes.
   bool folded_ = false;
   int64_t fold_step_ = 1;

@@ -6,7 +6,7 @@
 
 namespace kukri::conv::detail {
 
-using gemm::Spec;
+using gemm::detail::Spec;
 
 /// A weight gradient's A is the transpose of the unfolded images, and its B is dy. In the other passes B is the
 /// filters, as a batch with a matrix for each tap.

@@ -4,7 +4,7 @@
 #include <kukri/gemm/problem.hpp>
 #include <kukri/host/convolution.hpp>
 
-namespace kukri::conv {
+namespace kukri::conv::detail {
 
 struct Problem {
   Pass pass = Pass::forward;
@@ -29,4 +29,4 @@ struct Problem {
   [[nodiscard]] bool sums() const { return !options.alpha.is(0) && !a.empty() && !b.empty(); }
 };
 
-}  // namespace kukri::conv
+}  // namespace kukri::conv::detail

@@ -34,7 +34,7 @@ struct TensorCopy {
   int tiles = 0;
 };
 
-/// The table of epilogue::Signature::renumbers.
+/// The table of epilogue::detail::Signature::renumbers.
 struct Numbering {
   int32_t* table = nullptr;
   int count = 0;

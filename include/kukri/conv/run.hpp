@@ -20,7 +20,7 @@ constexpr Spec spec_of() {
 
 template <Spec spec, class F>
 Status instantiate_and_launch(const Problem& problem, const F& functor) {
-  using Bindings = epilogue::Bindings<spec.binding_count()>;
+  using Bindings = epilogue::detail::Bindings<spec.binding_count()>;
   gemm::detail::Kernels kernels{.gemm = &kernel_of<KernelFor<spec.as_compiled(), F>, Params, F, Bindings>()};
   kernels.repack = &kernel_of<kukri::detail::Conditional<sizeof(F) != 0, Rearrange, F>, RearrangeParams>();
   if constexpr (spec.config.slices != 1) {
@@ -33,7 +33,7 @@ Status instantiate_and_launch(const Problem& problem, const F& functor) {
   DeviceInfo info;
   KUKRI_TRY(default_device().describe(info));
   Lowering lowering(problem, spec.config);
-  const gemm::Problem product = product_of(problem, lowering, spec);
+  const gemm::detail::Problem product = product_of(problem, lowering, spec);
   KUKRI_TRY(check_lowering(lowering, product, spec, info));
   return Queue::open(default_device(), problem.options, kernels, &functor, operands.list.count,
                      [&](const Queue& queue) {
@@ -48,11 +48,11 @@ Status instantiate_and_launch(const Problem& problem, const F& functor) {
 template <gemm::Config config, Pass pass = Pass::forward, class A, class B, class D, class F = epilogue::Identity>
 Status run(Tensor<A> a, Tensor<B> b, Tensor<D> d, const Convolution& convolution = {}, F functor = {},
            const Options& options = {}) {
-  constexpr gemm::Spec spec = detail::spec_of<config, pass, A, D, F>();
+  constexpr gemm::detail::Spec spec = detail::spec_of<config, pass, A, D, F>();
   if constexpr (gemm::detail::assert_functor<F, float>()) {
     if constexpr (gemm::detail::assert_rules<spec>()) {
-      const Problem problem{pass, a, b, d, convolution, options};
-      KUKRI_TRY(check(problem));
+      const detail::Problem problem{pass, a, b, d, convolution, options};
+      KUKRI_TRY(detail::check(problem));
       KUKRI_TRY(gemm::detail::check_beside_functor(detail::as_gemm(problem), spec, {}));
       return d.empty() ? Status{} : detail::instantiate_and_launch<spec>(problem, functor);
     }

@@ -29,13 +29,17 @@ struct alignas(2 * sizeof(T)) Complex {
   friend KUKRI_HOST_DEVICE constexpr bool operator!=(Complex x, Complex y) { return !(x == y); }
 };
 
+namespace detail {
+
 template <class T>
-inline constexpr bool kIsComplex = detail::kOneOf<T, Complex<float>, Complex<double>>;
+inline constexpr bool kIsComplex = kOneOf<T, Complex<float>, Complex<double>>;
+
+}  // namespace detail
 
 /// A real number stays as it is.
 template <class T>
 KUKRI_HOST_DEVICE constexpr T conjugate(T x) {
-  if constexpr (kIsComplex<T>) x.im = -x.im;
+  if constexpr (detail::kIsComplex<T>) x.im = -x.im;
   return x;
 }
 

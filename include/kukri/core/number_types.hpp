@@ -13,20 +13,22 @@ namespace kukri {
 
 class tfloat32_t;
 class float_e2m1_t;
+namespace detail {
 template <bool is_signed>
 class Integer4;
+}  // namespace detail
 
 /// -8 to 7, in two's complement.
-using int4b_t = Integer4<true>;
+using int4b_t = detail::Integer4<true>;
 /// 0 to 15.
-using uint4b_t = Integer4<false>;
+using uint4b_t = detail::Integer4<false>;
 
 template <>
 struct sizeof_bits<float_e2m1_t> {
   static constexpr int value = 4;
 };
 template <bool is_signed>
-struct sizeof_bits<Integer4<is_signed>> {
+struct sizeof_bits<detail::Integer4<is_signed>> {
   static constexpr int value = 4;
 };
 
@@ -74,22 +76,21 @@ class float_e2m1_t {
   uint8_t bits_;
 };
 
+namespace detail {
+
 /// A four-bit integer. It takes a byte alone and half of one in an Array. A value out of range saturates.
 template <bool is_signed>
 class Integer4 {
  public:
   Integer4() = default;
-  template <detail::Number S>
-  KUKRI_HOST_DEVICE explicit(!detail::BuiltinInteger<S>) Integer4(S value)
-      : Integer4(detail::round_to<Integer4>(value)) {}
+  template <Number S>
+  KUKRI_HOST_DEVICE explicit(!BuiltinInteger<S>) Integer4(S value) : Integer4(round_to<Integer4>(value)) {}
 
   KUKRI_HOST_DEVICE operator int() const { return is_signed ? (bits_ & 7) - (bits_ & 8) : bits_ & 15; }
 
  private:
   uint8_t bits_;
 };
-
-namespace detail {
 
 /// The same value in a type that has operators. The 16-bit floats lose their casts in PyTorch extensions.
 template <class T>

@@ -6,7 +6,7 @@
 #include <kukri/epilogue/caller.hpp>
 #include <kukri/tile/warpgroup.hpp>
 
-namespace kukri::epilogue {
+namespace kukri::epilogue::detail {
 
 /// Each thread has one for all its tiles.
 template <Signature signature, class Element, class F>
@@ -226,7 +226,7 @@ class DirectStore {
   template <class Value, int count>
   KUKRI_DEVICE Array<Element, count> rounded(const Array<Value, count>& values) const {
     Array<Element, count> results = NumericArrayConverter<Element, Value, count>::convert(values);
-    if constexpr (kIsComplex<Element>) {
+    if constexpr (kukri::detail::kIsComplex<Element>) {
       KUKRI_UNROLL
       for (int i = 0; i < count; ++i) results[i] = as_seen(results[i], d_.view);
     }
@@ -246,8 +246,8 @@ class DirectStore {
       using Second = ElementOf<signature.operands[i].type>;
       KUKRI_UNROLL
       for (int half = 0; half < kHalves; ++half) {
-        element<i>(place, half) = bit_cast<Stored<Second>>(
-            detail::convert<Second>(as_seen(caller_.second(half), caller_.operand(i, half).view)));
+        element<i>(place, half) =
+            bit_cast<Stored<Second>>(convert<Second>(as_seen(caller_.second(half), caller_.operand(i, half).view)));
       }
     }
     return result;
@@ -263,7 +263,7 @@ class DirectStore {
           const auto stored = element<i>(place, half);  // Straight from memory, bit_cast would load byte by byte.
           const auto input = bit_cast<ElementOf<signature.operands[i].type>>(stored);
           Caller::template value<i>(arguments, half) =
-              as_seen(detail::convert<detail::Wide<signature.operands[i].type>>(input), caller_.operand(i, half).view);
+              as_seen(convert<Wide<signature.operands[i].type>>(input), caller_.operand(i, half).view);
         }
       }
       read_inputs<i + 1>(arguments, place);
@@ -282,7 +282,7 @@ class DirectStore {
 
   template <class T>
   static KUKRI_DEVICE T as_seen(T value, const AnyView& view) {
-    return kIsComplex<T> && view.conjugate ? conjugate(value) : value;
+    return kukri::detail::kIsComplex<T> && view.conjugate ? conjugate(value) : value;
   }
 
   Caller caller_;
@@ -292,4 +292,4 @@ class DirectStore {
   int batch_ = 0;
 };
 
-}  // namespace kukri::epilogue
+}  // namespace kukri::epilogue::detail

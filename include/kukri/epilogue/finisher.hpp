@@ -14,7 +14,7 @@ namespace kukri::epilogue {
 /// Signature::swap twice the strips.
 template <FinisherShape shape, class F>
 class Finisher {
-  static constexpr Signature kSignature = shape.staging.signature;
+  static constexpr detail::Signature kSignature = shape.staging.signature;
   static constexpr int kHalves = kSignature.halves;
   static constexpr bool kSwap = kSignature.swap;
   static constexpr int kStrips = shape.d.strips;
@@ -35,11 +35,12 @@ class Finisher {
   template <class Sums>
   KUKRI_DEVICE void finish(const Sums& sums, const Patch& patch, bool hold = true) {
     if constexpr (kSeconds == 0) {
-      finish_with(sums, patch, hold, static_cast<Outbox<shape.d>*>(nullptr));
+      finish_with(sums, patch, hold, static_cast<detail::Outbox<shape.d>*>(nullptr));
     } else {
       constexpr int kOffsets[] = {shape.second_offset(0), shape.second_offset(1)};
-      Outbox<shape.second> seconds[] = {{caller_.operand(Caller::kSecond, 0), buffers_ + kOffsets[0]},
-                                        {caller_.operand(Caller::kSecond, kHalves - 1), buffers_ + kOffsets[1]}};
+      detail::Outbox<shape.second> seconds[] = {
+          {caller_.operand(Caller::kSecond, 0), buffers_ + kOffsets[0]},
+          {caller_.operand(Caller::kSecond, kHalves - 1), buffers_ + kOffsets[1]}};
       finish_with(sums, patch, hold, seconds);
     }
   }
@@ -145,7 +146,7 @@ class Finisher {
   }
 
   Caller caller_;
-  Outbox<shape.d> outbox_;
+  detail::Outbox<shape.d> outbox_;
   arch::SharedAddress buffers_;
 };
 

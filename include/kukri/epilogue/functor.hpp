@@ -150,7 +150,7 @@ inline constexpr bool kHarmless = false;
 template <class Sum>
 struct Lossless {
   template <class T>
-    requires kukri::detail::kSame<T, Sum> || (kukri::detail::kSame<T, double> && !kIsComplex<Sum>)
+    requires kukri::detail::kSame<T, Sum> || (kukri::detail::kSame<T, double> && !kukri::detail::kIsComplex<Sum>)
   KUKRI_HOST_DEVICE operator T() const;
 };
 
@@ -166,9 +166,13 @@ template <class F, class Sum>
 concept Functor =
     detail::kHidden<F> || detail::kTakesAt<F, Sum> || detail::kTakesRowAndCol<F, Sum> || detail::kGated<F, Sum>;
 
+namespace detail {
+
 /// The functor's first parameter cannot hold every Sum.
 template <class F, class Sum>
-concept Narrows = detail::kNamesSumType<F> && !Functor<F, detail::Lossless<Sum>>;
+concept Narrows = kNamesSumType<F> && !Functor<F, Lossless<Sum>>;
+
+}  // namespace detail
 
 /// The functor that changes nothing.
 struct Identity {

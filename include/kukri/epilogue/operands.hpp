@@ -49,6 +49,8 @@ struct Declared {
   }
 };
 
+namespace detail {
+
 /// A byte for each operand. An array would keep it from being part of a kernel's template argument.
 struct OperandList {
   static constexpr int kCapacity = 16;
@@ -118,26 +120,28 @@ struct Operand {
   KUKRI_HOST_DEVICE constexpr Operand(const View<Element, any>& given) : view(given) {}
 };
 
+}  // namespace detail
+
 // The functor gets an input's value in the type that would sum it: float for the narrow floats, and int for int8.
 template <class T>
-using PerTensor = Operand<Role::per_tensor, T>;
+using PerTensor = detail::Operand<Role::per_tensor, T>;
 template <class T>
-using PerRow = Operand<Role::per_row, T>;
+using PerRow = detail::Operand<Role::per_row, T>;
 template <class T>
-using PerColumn = Operand<Role::per_column, T>;
+using PerColumn = detail::Operand<Role::per_column, T>;
 template <class T, Order order = Order::row_major>
-using PerElement = Operand<Role::per_element, T, order>;
+using PerElement = detail::Operand<Role::per_element, T, order>;
 
 // For an output it gets something to call `put(value)` on. It may have one of each.
 template <class T, Order order = Order::row_major>
-using SecondOutput = Operand<Role::second_output, T, order>;
-using Maximum = Operand<Role::maximum, float>;
+using SecondOutput = detail::Operand<Role::second_output, T, order>;
+using Maximum = detail::Operand<Role::maximum, float>;
 
 /// The type of a functor's member `operands`.
 template <class... Kinds>
 struct Operands {
-  static_assert(sizeof...(Kinds) <= OperandList::kCapacity, "a functor may declare up to 16 operands");
-  static constexpr OperandList kList = OperandList::of(Kinds::kDeclared...);
+  static_assert(sizeof...(Kinds) <= detail::OperandList::kCapacity, "a functor may declare up to 16 operands");
+  static constexpr detail::OperandList kList = detail::OperandList::of(Kinds::kDeclared...);
 
   AnyConstView views[sizeof...(Kinds)];
 

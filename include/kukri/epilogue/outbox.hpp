@@ -9,7 +9,7 @@
 #include <kukri/numeric/convert.hpp>
 #include <kukri/tile/warpgroup.hpp>
 
-namespace kukri::epilogue {
+namespace kukri::epilogue::detail {
 
 /// Rounds a tile's results and sends them a chunk at a time. The last OutputTile::held chunks wait in
 /// registers, so that a kernel can send them during its next main loop. Each warp has its own, and waits for no other.
@@ -209,4 +209,4 @@ class Outbox {
   int turn_ = 0;
 };
 
-}  // namespace kukri::epilogue
+}  // namespace kukri::epilogue::detail

@@ -9,6 +9,8 @@
 
 namespace kukri::epilogue {
 
+namespace detail {
+
 /// Which elements of D are written.
 struct Mask {
   int side = 0;  ///< 1 for the lower triangle, -1 for the upper, and 0 for all.
@@ -24,6 +26,25 @@ struct Mask {
   }
 };
 
+/// How a kernel calls its functor.
+struct Signature {
+  OperandList operands{};  ///< As the kernel sees them.
+  int halves = 1;          ///< 2 for a gated functor.
+  bool swap = false;       ///< The kernel's rows are the functor's columns.
+  bool scatters = false;   ///< Output::scatter may be set.
+  /// The kernel's rows have numbers of their own. If Output::scatter is set, it has the caller's for every row of every
+  /// tile, and D, the operands and the functor all go by those.
+  bool renumbers = false;
+  bool side_by_side = false;  ///< The batches are runs of columns of what the functor sees as one matrix.
+  Mask mask{};
+
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr OperandList declared() const {
+    return swap ? operands.transposed() : operands;
+  }
+};
+
+}  // namespace detail
+
 /// How a warp's results leave: in chunks of 16 rows, each through one of the warp's own buffers in shared memory.
 struct OutputTile {
   DataType type = DataType::bf16;
@@ -34,7 +55,7 @@ struct OutputTile {
   int held = 0;           ///< How many of the last chunks wait in registers, to be sent later.
   bool tma_only = false;  ///< Leaves out the predicated stores, for a D that tma_stores_all() of.
   bool grouped = false;   ///< A Patch may end at any line, and the lines after it belong to another.
-  Mask mask{};
+  detail::Mask mask{};
 
   /// The widest power of two that fits in a strip and in 128 bytes.
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr int chunk_cols() const {
@@ -75,23 +96,6 @@ struct Patch {
   }
 };
 
-/// How a kernel calls its functor.
-struct Signature {
-  OperandList operands{};  ///< As the kernel sees them.
-  int halves = 1;          ///< 2 for a gated functor.
-  bool swap = false;       ///< The kernel's rows are the functor's columns.
-  bool scatters = false;   ///< Output::scatter may be set.
-  /// The kernel's rows have numbers of their own. If Output::scatter is set, it has the caller's for every row of every
-  /// tile, and D, the operands and the functor all go by those.
-  bool renumbers = false;
-  bool side_by_side = false;  ///< The batches are runs of columns of what the functor sees as one matrix.
-  Mask mask{};
-
-  [[nodiscard]] KUKRI_HOST_DEVICE constexpr OperandList declared() const {
-    return swap ? operands.transposed() : operands;
-  }
-};
-
 /// D as a kernel receives it, or one of the functor's operands, stretched to D's extents.
 struct Output {
   arch::TensorMap map{};  ///< With the box of OutputTile::buffer().
@@ -114,6 +118,8 @@ struct Output {
   }
 };
 
+namespace detail {
+
 /// A kernel's last argument: each operand of its functor, and under a gated one each half of each.
 template <int count>
 struct Bindings {
@@ -126,4 +132,5 @@ struct Bindings<0> {
   [[nodiscard]] static KUKRI_HOST_DEVICE const Output* data() { return nullptr; }
 };
 
+}  // namespace detail
 }  // namespace kukri::epilogue

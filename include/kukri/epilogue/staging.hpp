@@ -6,6 +6,8 @@
 
 namespace kukri::epilogue {
 
+namespace detail {
+
 /// Each operand is cut into pieces of all the tile's rows and up to 128 bytes' worth of its columns. The pieces of all
 /// operands, and of both halves under a gated functor, are numbered in order and take places of one size.
 struct Staging {
@@ -61,11 +63,13 @@ struct Staging {
   }
 };
 
+}  // namespace detail
+
 /// All that a Finisher is compiled for. A kernel without operands needs only `d`.
 struct FinisherShape {
   OutputTile d{};
   OutputTile second{.buffers = 0};  ///< For each half of a second output.
-  Staging staging{};
+  detail::Staging staging{};
 
   /// Each outbox starts at a multiple of its swizzle's period.
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr int second_offset(int half) const {
@@ -77,7 +81,7 @@ struct FinisherShape {
 
   /// Registers in which a lane keeps its share of the vectors during the main loop.
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr int vector_registers() const {
-    const OperandList& list = staging.signature.operands;
+    const detail::OperandList& list = staging.signature.operands;
     return list.count_of(Role::per_tensor) + list.count_of(Role::maximum) +
            (list.count_of(Role::per_row) * 2 * d.strips * (staging.signature.swap ? staging.signature.halves : 1)) +
            (list.count_of(Role::per_column) * ceil_div(d.cols, 32) * staging.signature.halves);

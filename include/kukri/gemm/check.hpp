@@ -7,8 +7,7 @@
 #include <kukri/host/packed_weights.hpp>
 #include <kukri/host/status.hpp>
 
-namespace kukri::gemm {
-namespace detail {
+namespace kukri::gemm::detail {
 
 using kukri::detail::check_apart;
 using kukri::detail::check_batches;
@@ -176,8 +175,9 @@ inline Status check_scale(const char* name, const Scale& scale, const AnyConstVi
     return Status::error(StatusCode::invalid_argument, "%s is %s: it must be f32, and not an array of pointers", name,
                          name_of(values.type));
   }
-  const bool in_k = along == tile::kScaleDepth && (across == 1 || across == 128) && is_fp8(operand.type);
-  const bool whole_k = along != tile::kScaleDepth && along >= operand.cols && (across == 1 || across >= operand.rows);
+  const bool in_k = along == tile::detail::kScaleDepth && (across == 1 || across == 128) && is_fp8(operand.type);
+  const bool whole_k =
+      along != tile::detail::kScaleDepth && along >= operand.cols && (across == 1 || across >= operand.rows);
   if (scale.in_blocks() && !in_k && !(whole_k && along > 0 && across > 0)) {
     return Status::error(StatusCode::unsupported,
                          "%s has blocks of %ld x %ld, and the operand is %s: blocks need FP8, and are 128 long along K "
@@ -283,29 +283,27 @@ inline Status check_terms(const Problem& problem) {
   return status;
 }
 
-}  // namespace detail
-
 /// Refuses a problem that no kernel could run. An operand that would not be read or written may be null.
 inline Status check(const Problem& problem) {
   const auto& [a, b, d, options, duty] = problem;
-  KUKRI_TRY(detail::check_geometry("A", a));
-  KUKRI_TRY(detail::check_geometry("B", b));
-  KUKRI_TRY(detail::check_geometry("D", d));
-  KUKRI_TRY(detail::check_groups(problem));
-  KUKRI_TRY(detail::check_extents(problem));
-  KUKRI_TRY(detail::check_packing(problem));
-  KUKRI_TRY(detail::check_settings(problem));
-  KUKRI_TRY(detail::check_arithmetic(problem));
+  KUKRI_TRY(check_geometry("A", a));
+  KUKRI_TRY(check_geometry("B", b));
+  KUKRI_TRY(check_geometry("D", d));
+  KUKRI_TRY(check_groups(problem));
+  KUKRI_TRY(check_extents(problem));
+  KUKRI_TRY(check_packing(problem));
+  KUKRI_TRY(check_settings(problem));
+  KUKRI_TRY(check_arithmetic(problem));
   if (problem.empty()) return {};
-  KUKRI_TRY(detail::check_pointer("D", d));
+  KUKRI_TRY(check_pointer("D", d));
   KUKRI_TRY(kukri::detail::check_distinct("D", d.pointers != nullptr ? d.batched(1, 0) : d));
   if (problem.depth() > 0) {
-    if (!a.empty()) KUKRI_TRY(detail::check_pointer("A", a));
-    KUKRI_TRY(detail::check_pointer("B", b));
-    KUKRI_TRY(detail::check_apart("A", a, d));
-    KUKRI_TRY(detail::check_apart("B", b, d));
+    if (!a.empty()) KUKRI_TRY(check_pointer("A", a));
+    KUKRI_TRY(check_pointer("B", b));
+    KUKRI_TRY(check_apart("A", a, d));
+    KUKRI_TRY(check_apart("B", b, d));
   }
-  return detail::check_terms(problem);
+  return check_terms(problem);
 }
 
-}  // namespace kukri::gemm
+}  // namespace kukri::gemm::detail

@@ -32,7 +32,7 @@ inline Status check_division(const Problem& problem, const Config& config, const
   if (count_tiles(problem, config) > kMaxExtent) {
     return Status::error(StatusCode::unsupported, "D has more than %ld tiles: split the call", kMaxExtent);
   }
-  if (options.max_sms > 0 && usable_sms(device, options.max_sms) < blocks_in(config.cluster)) {
+  if (options.max_sms > 0 && kukri::detail::usable_sms(device, options.max_sms) < blocks_in(config.cluster)) {
     return Status::error(StatusCode::unsupported, "options.max_sms is %d: Config::cluster needs at least %d",
                          options.max_sms, blocks_in(config.cluster));
   }
@@ -63,7 +63,7 @@ struct Division {
   Division(const Problem& problem, const Config& config, const DeviceInfo& device)
       : extent(extent_of(problem, config)),
         batches(static_cast<int>(problem.d.batch_count)),
-        wave(greater(usable_sms(device, problem.options.max_sms) / blocks_in(config.cluster), 1)),
+        wave(greater(kukri::detail::usable_sms(device, problem.options.max_sms) / blocks_in(config.cluster), 1)),
         tiles(static_cast<int>(count_tiles(problem, config))),
         steps(ceil_div(extent.k, config.tile.k)),
         tail(tiles, steps, wave, config.slices),

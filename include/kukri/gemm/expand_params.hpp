@@ -43,7 +43,7 @@ inline ExpandParams describe_expansion(const AnyConstView& packed, WeightFormat 
           .format = format,
           .rows = rows,
           .cols = cols,
-          .matrices = shares_matrix(packed) ? 1 : static_cast<int>(packed.batch_count),
+          .matrices = kukri::detail::shares_matrix(packed) ? 1 : static_cast<int>(packed.batch_count),
           .to_type = to_type,
           .to = to,
           .line_bytes = line_bytes,

@@ -114,7 +114,7 @@ class HopperConsumer {
                                               const epilogue::Output* operands, Ring& ring, Tiles& tiles, int warp) {
     const Seat seat(warp);
     auto exchange = Block::exchange();
-    epilogue::DirectStore<spec.signature(), ElementOf<spec.d.type>, Functor> store(functor, params.d, operands);
+    epilogue::detail::DirectStore<spec.signature(), ElementOf<spec.d.type>, Functor> store(functor, params.d, operands);
     arch::griddepcontrol_wait();
 
     while (!tiles.done()) {
@@ -122,8 +122,9 @@ class HopperConsumer {
       Sums sums;
       sum_steps(sums, work.steps, seat, false, ring, [] {}, [] {});
       exchange.begin(warp);
-      for_each_unit(sums, seat.warp_row, [&](int unit, const tile::Quad<Sum>& quad) { exchange.send(unit, quad); });
-      exchange.receive(warp, [&](int unit, const tile::Quad<Sum>& totals) {
+      for_each_unit(sums, seat.warp_row,
+                    [&](int unit, const tile::detail::Quad<Sum>& quad) { exchange.send(unit, quad); });
+      exchange.receive(warp, [&](int unit, const tile::detail::Quad<Sum>& totals) {
         store_unit(totals, unit, spec.config.tile.n / 8, store, work);
       });
     }
@@ -133,9 +134,9 @@ class HopperConsumer {
   /// SliceSum takes it from there.
   static KUKRI_DEVICE void store_slice(const Sums& sums, int warp_row, void* slots, const Work& work) {
     if (warp_row >= work.extent.row()) return;
-    tile::Quad<Sum>* const mine =
-        static_cast<tile::Quad<Sum>*>(slots) + (int64_t{work.slot} * kUnits * arch::kWarpThreads) + tile::lane_index();
-    for_each_unit(sums, warp_row, [&](int unit, const tile::Quad<Sum>& quad) {
+    tile::detail::Quad<Sum>* const mine = static_cast<tile::detail::Quad<Sum>*>(slots) +
+                                          (int64_t{work.slot} * kUnits * arch::kWarpThreads) + tile::lane_index();
+    for_each_unit(sums, warp_row, [&](int unit, const tile::detail::Quad<Sum>& quad) {
       arch::st_global(mine + (unit * arch::kWarpThreads), quad);
     });
   }
@@ -188,7 +189,7 @@ class HopperConsumer {
   template <class Meanwhile, class Ending>
   static KUKRI_DEVICE void pause_steps(Sums& sums, int steps, const Seat& seat, Ring& ring, Meanwhile meanwhile,
                                        Ending ending) {
-    const tile::PausedMma<kShape.product> mma(seat.first_row, seat.warp_row);
+    const tile::detail::PausedMma<kShape.product> mma(seat.first_row, seat.warp_row);
     sums.clear();
     typename decltype(mma)::Stage next{};
     const auto wait = [&](int left) {
@@ -209,7 +210,7 @@ class HopperConsumer {
   template <class Meanwhile, class Ending>
   static KUKRI_DEVICE void expand_steps(Sums& sums, int steps, int first_row, Ring& ring, Meanwhile meanwhile,
                                         Ending ending) {
-    tile::ExpandingMma<kShape.product> mma(first_row);
+    tile::detail::ExpandingMma<kShape.product> mma(first_row);
     sums.clear();
     sums.pin();
     KUKRI_NO_UNROLL

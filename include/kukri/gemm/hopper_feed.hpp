@@ -15,8 +15,9 @@ class MatrixFeed {
   static constexpr int kOffsetOfB = kShape.product.offset_of_b();
   static constexpr int kClusterM = spec.config.cluster.m;
 
-  using LoaderA = kukri::detail::Conditional<spec.packed.bits != 0, tile::PackedLoader<kShape.product.a, spec.packed>,
-                                             tile::TmaLoader<kShape.product.a, spec.config.cluster.n>>;
+  using LoaderA =
+      kukri::detail::Conditional<spec.packed.bits != 0, tile::detail::PackedLoader<kShape.product.a, spec.packed>,
+                                 tile::TmaLoader<kShape.product.a, spec.config.cluster.n>>;
   using LoaderB = tile::TmaLoader<kShape.product.b, spec.config.cluster.m>;
 
  public:
@@ -36,7 +37,7 @@ class MatrixFeed {
   /// Fills a stage for each step.
   template <class Ring>
   KUKRI_DEVICE void load(const Work& work, Ring& ring, [[maybe_unused]] const Tiles& tiles) const {
-    constexpr tile::ProductShape product = kShape.product;
+    constexpr tile::detail::ProductShape product = kShape.product;
     // Only the end of a whole matrix has a map that stops there. Of gathered rows, TMA loads none.
     MatrixCoord left = work.extent;
     int& rows = left[spec.config.swap ? 1 : 0];
@@ -50,8 +51,8 @@ class MatrixFeed {
       int batch = work.batch;
       if constexpr (spec.grouping == Grouping::depth) {
         const int first = tiles.begin() + k;
-        const tile::RaggedStep ragged = tile::ragged_step(first, lesser(tiles.end() - first, product.a.depth),
-                                                          product.a.depth, params_.groups.limit);
+        const tile::detail::RaggedStep ragged = tile::detail::ragged_step(
+            first, lesser(tiles.end() - first, product.a.depth), product.a.depth, params_.groups.limit);
         k = ragged.k;
         batch = ragged.batch;
       }

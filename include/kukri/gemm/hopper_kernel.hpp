@@ -17,7 +17,7 @@ class HopperKernel {
   static constexpr arch::Launch kLaunch = kShape.launch();
 
   static KUKRI_DEVICE void run(const typename Feed::Params& params, const Functor& functor,
-                               const epilogue::Bindings<spec.binding_count()>& bindings) {
+                               const epilogue::detail::Bindings<spec.binding_count()>& bindings) {
     const int warp = tile::warp_index();
     auto ring = Block::ring();
     auto tiles = Feed::tiles(params);

@@ -64,15 +64,16 @@ class HopperProducer {
 
   /// All three warps, in step with the one thread.
   static KUKRI_DEVICE void load_scales(const Params& params, Ring& ring, Tiles& tiles) {
-    constexpr tile::ProductShape product = kShape.product;
+    constexpr tile::detail::ProductShape product = kShape.product;
     const int thread = arch::thread_index() - arch::kWarpThreads;
     arch::griddepcontrol_wait();
     while (!tiles.done()) {
       const Work work = tiles.next();
-      const int first = work.first_step < 0 ? -1 : work.first_step * product.a.depth / tile::kScaleDepth;
-      tile::ScaleLoader<product.scale_a, kHelpers> a(params.scale_a, thread, work.origin.row(), first, work.batch);
-      tile::ScaleLoader<product.scale_b, kHelpers> b(params.scale_b, kHelpers - 1 - thread, work.origin.column(), first,
-                                                     work.batch);
+      const int first = work.first_step < 0 ? -1 : work.first_step * product.a.depth / tile::detail::kScaleDepth;
+      tile::detail::ScaleLoader<product.scale_a, kHelpers> a(params.scale_a, thread, work.origin.row(), first,
+                                                             work.batch);
+      tile::detail::ScaleLoader<product.scale_b, kHelpers> b(params.scale_b, kHelpers - 1 - thread,
+                                                             work.origin.column(), first, work.batch);
       KUKRI_NO_UNROLL
       for (int left = work.steps; left > (work.slot < 0 ? -kOperandStages : 0); --left) {
         const arch::SharedAddress to = Block::scales_of(ring);
@@ -97,8 +98,8 @@ class HopperProducer {
     arch::griddepcontrol_wait();
     while (!tiles.done()) {
       const Work work = tiles.next();
-      const tile::GatherLoader<kTile> loader(params.strided_a, params.groups.gather + work.origin[kAxis],
-                                             work.extent[kAxis]);
+      const tile::detail::GatherLoader<kTile> loader(params.strided_a, params.groups.gather + work.origin[kAxis],
+                                                     work.extent[kAxis]);
       KUKRI_NO_UNROLL
       for (; step < work.steps + kOperandStages; step += 3, ring.skip(2)) {
         const typename Ring::Stage stage = ring.join();

@@ -17,7 +17,7 @@ struct HopperShape {
   /// What a consumer needs for addresses, counters and a simple functor.
   static constexpr int kWorkingRegisters = 40;
 
-  tile::ProductShape product;
+  tile::detail::ProductShape product;
   epilogue::FinisherShape finisher;
   int consumers = 0;  ///< Warpgroups that multiply. One more produces.
   int readers = 0;    ///< Consumers that share each tile.
@@ -115,7 +115,7 @@ struct HopperShape {
   /// A gated kernel multiplies both halves of the caller's B side by side.
   KUKRI_HOST_DEVICE constexpr void choose_product(const Spec& spec, int strips) {
     const bool swap = spec.config.swap;
-    tile::ProductShape& p = product;
+    tile::detail::ProductShape& p = product;
     p.a = spec.tile_of_a();
     p.b = spec.tile_of_b();
     tile::OperandTile& doubled = swap ? p.a : p.b;

@@ -8,8 +8,7 @@
 #include <kukri/gemm/rules.hpp>
 #include <kukri/host/workspace.hpp>
 
-namespace kukri::gemm {
-namespace detail {
+namespace kukri::gemm::detail {
 
 /// A kernel for blocks of 128 lines counts its tiles from the start of a block, which a group of A's rows or a half of
 /// a gated B need not be. That for strips takes any.
@@ -18,7 +17,8 @@ KUKRI_HOST_DEVICE constexpr Role scales_along_k(Declared scale, bool starts_bloc
   return scale.role == Role::per_strip || scale.role == Role::per_block ? scale.role : Role::none;
 }
 
-/// The warps that would gather also load block scales, and they neither round nor split f32. See tile::GatherLoader.
+/// The warps that would gather also load block scales, and they neither round nor split f32. See
+/// tile::detail::GatherLoader.
 inline bool gathers_in_kernel(const Problem& problem, const Spec& spec) {
   const auto& [a, b, d, options, duty] = problem;
   if (options.groups.gather == nullptr || options.packing.permutation != nullptr || problem.depth() == 0) return false;
@@ -33,13 +33,14 @@ inline bool gathers_in_kernel(const Problem& problem, const Spec& spec) {
 inline Spec spec_of(const Problem& problem, const Config& config) {
   const auto& [a, b, d, options, duty] = problem;
   const Terms terms = terms_of(options);
-  Spec spec{.config = config,
-            .a = {a.type, order_of(a), scales_along_k(terms.scale_a, problem.grouping() != Grouping::rows)},
-            .b = {b.type, order_of(b), scales_along_k(terms.scale_b, !problem.gated() || d.cols % 128 == 0)},
-            .d = {d.type, order_of(d)},
-            .gated = problem.gated(),
-            .operands = list_operands(terms, options),
-            .lower = problem.duty.lower};
+  Spec spec{
+      .config = config,
+      .a = {a.type, kukri::detail::order_of(a), scales_along_k(terms.scale_a, problem.grouping() != Grouping::rows)},
+      .b = {b.type, kukri::detail::order_of(b), scales_along_k(terms.scale_b, !problem.gated() || d.cols % 128 == 0)},
+      .d = {d.type, kukri::detail::order_of(d)},
+      .gated = problem.gated(),
+      .operands = list_operands(terms, options),
+      .lower = problem.duty.lower};
   const bool hopper = config.backend == Backend::hopper;
   spec.grouping = problem.groups_rows() ? Grouping::rows : problem.grouping();
   // Copies in the workspace have K along their lines.
@@ -47,11 +48,11 @@ inline Spec spec_of(const Problem& problem, const Config& config) {
   if (problem.packed()) spec.b = {a.type, Order::column_major};
   if (problem.packed() && hopper) spec.packed = options.packing.format;
   spec.gathers = hopper && gathers_in_kernel(problem, spec);
-  spec.whole_lines =
-      hopper && config.cluster.k == 1 && spec.grouping != Grouping::rows && epilogue::tma_stores_all(d, spec.d.order);
+  spec.whole_lines = hopper && config.cluster.k == 1 && spec.grouping != Grouping::rows &&
+                     epilogue::detail::tma_stores_all(d, spec.d.order);
   for (int half = 0; half < spec.halves() && terms.pre_activation.present(); ++half) {
     spec.whole_lines &=
-        epilogue::tma_stores_all(stretched(options.pre_activation, d, half), terms.pre_activation.order);
+        epilogue::detail::tma_stores_all(stretched(options.pre_activation, d, half), terms.pre_activation.order);
   }
   return spec.as_read();
 }
@@ -137,21 +138,18 @@ class Recipe {
   const Spec& spec_;
 };
 
-}  // namespace detail
-
-/// The bytes of Options::workspace that gemm::run uses with this configuration: for Config::slices, and for operands
-/// that must be transposed or split.
+/// See run_workspace().
 inline Status workspace_bytes(const Problem& problem, const Config& config, const DeviceInfo& device, size_t& bytes) {
   bytes = 0;
   KUKRI_TRY(check(problem));
-  const Spec spec = detail::spec_of(problem, config);
-  KUKRI_TRY(detail::check(spec));
-  KUKRI_TRY(detail::check_division(problem, config, device));
+  const Spec spec = spec_of(problem, config);
+  KUKRI_TRY(check(spec));
+  KUKRI_TRY(check_division(problem, config, device));
   if (problem.empty()) return {};
-  const detail::Recipe recipe(problem, spec, device, false);
+  const Recipe recipe(problem, spec, device, false);
   KUKRI_TRY(recipe.repacking.check());
   bytes = recipe.workspace_bytes();
   return {};
 }
 
-}  // namespace kukri::gemm
+}  // namespace kukri::gemm::detail

@@ -24,7 +24,7 @@ inline AnyConstView unread(DataType type, const AnyView& d) {
 }
 
 /// `values` has K along its rows, and one for every `across` of the `extent` lines in each half of its operand.
-inline tile::ScaleSource scale_source(const AnyConstView& values, int across, int64_t extent, bool has_steps) {
+inline tile::detail::ScaleSource scale_source(const AnyConstView& values, int across, int64_t extent, bool has_steps) {
   return {static_cast<const float*>(values.data),
           values.row_stride,
           values.col_stride,
@@ -51,10 +51,11 @@ inline Status prepare_hopper(Device& device, const Spec& spec, const HopperShape
       continue;
     }
     if (spec.packed.bits != 0 && i > 0) {
-      KUKRI_TRY(tile::make_packed_source(device, problem.depth() > 0 ? problem.b : view, spec.packed, tile.depth,
-                                         i == 2 && problem.depth() > 0 ? problem.d.cols : 0, source));
+      KUKRI_TRY(tile::detail::make_packed_source(device, problem.depth() > 0 ? problem.b : view, spec.packed,
+                                                 tile.depth, i == 2 && problem.depth() > 0 ? problem.d.cols : 0,
+                                                 source));
     } else if (spec.grouping == Grouping::depth && problem.depth() > 0) {
-      KUKRI_TRY(tile::make_ragged_source(device, view, tile, peers, source));
+      KUKRI_TRY(tile::detail::make_ragged_source(device, view, tile, peers, source));
     } else {
       // B is mapped as the caller has it, which matters only to a refusal's message.
       KUKRI_TRY(tile::make_source(device, i == 0 ? "A" : "B", i == 0 ? view : view.transposed(),
@@ -85,7 +86,7 @@ inline void prepare_portable(const Spec& spec, const Problem& problem, const Fac
   }
   // A group may start at any element of a line that runs along the caller's rows.
   const bool starts_lines = spec.grouping != Grouping::rows || (!spec.config.swap && params.d.scatter == nullptr);
-  params.d.aligned = starts_lines && has_aligned_strides(params.d.view, spec.as_computed().d.order);
+  params.d.aligned = starts_lines && kukri::detail::has_aligned_strides(params.d.view, spec.as_computed().d.order);
 }
 
 /// One half of an operand, with D's extents and a stride of 0 along an axis that it lacks.
@@ -96,14 +97,14 @@ inline AnyView stretched(AnyConstView view, const Geometry& d, int half) {
   AnyView result(const_cast<void*>(view.data), view.type, view.resized(d.rows, d.cols), view.conjugate);
   result.pointers = const_cast<void* const*>(view.pointers);
   result.start = view.start;
-  if (shares_matrix(view)) result.batch_count = 1;
+  if (kukri::detail::shares_matrix(view)) result.batch_count = 1;
   return result;
 }
 
 /// `finisher` is null for a kernel that reaches the operands directly. `numbers` is for Signature::renumbers.
 inline Status bind(Device& device, const Spec& spec, const epilogue::FinisherShape* finisher, const Geometry& d,
                    const BoundOperands& operands, epilogue::Output* bindings, const int32_t* numbers = nullptr) {
-  const epilogue::OperandList list = spec.signature().operands;
+  const epilogue::detail::OperandList list = spec.signature().operands;
   // A group may start at any line of a matrix, but TMA cannot start inside one.
   const auto suits_groups = [&](int i) {
     return spec.grouping != Grouping::rows || spec.operands[i].order == Order::row_major;

@@ -16,8 +16,8 @@ struct Params {
   tile::TmaSource b;
   tile::TmaSource second_half;  ///< Of the caller's B, in a gated kernel.
   epilogue::Output d;
-  tile::ScaleSource scale_a;
-  tile::ScaleSource scale_b;
+  tile::detail::ScaleSource scale_a;
+  tile::detail::ScaleSource scale_b;
   tile::StridedSource strided_a;  ///< For the back ends without TMA, or the caller's A for a gather.
   tile::StridedSource strided_b;
   tile::StridedSource strided_second_half;

@@ -39,22 +39,22 @@ class PortableKernel {
   using Mma = kukri::detail::Conditional<
       kAsync, kukri::detail::Conditional<kComplexMma, Sized<tile::ComplexMma>, RealMma>,
       kukri::detail::Conditional<spec.config.backend == Backend::volta, Sized<tile::VoltaMma>, Sized<tile::CoreMma>>>;
-  template <class Storage, template <tile::Deal> class Cursor = tile::detail::Cursor>
+  template <class Storage, template <tile::detail::Deal> class Cursor = tile::detail::Cursor>
   using Loader = kukri::detail::Conditional<kAsync, tile::AsyncLoader<Storage, kThreads, Cursor>,
                                             tile::RegisterLoader<Storage, kThreads, Cursor>>;
 
   template <class Storage>
   static constexpr bool kSound =
-      tile::store_conflicts<Loader<Storage>, Storage>() == 0 && tile::load_conflicts<Storage>() == 0 &&
+      tile::detail::store_conflicts<Loader<Storage>, Storage>() == 0 && tile::detail::load_conflicts<Storage>() == 0 &&
       Storage::kBytes == kShape.bytes_of(Storage::kTile);
   static_assert(kSound<typename Mma::StorageA> && kSound<typename Mma::StorageB>, "a tile has bank conflicts");
 
  public:
-  using Store = epilogue::DirectStore<spec.signature(), ElementOf<spec.d.type>, Functor>;
+  using Store = epilogue::detail::DirectStore<spec.signature(), ElementOf<spec.d.type>, Functor>;
   static constexpr arch::Launch kLaunch = kShape.launch();
 
   static KUKRI_DEVICE void run(const Params& params, const Functor& functor,
-                               const epilogue::Bindings<spec.binding_count()>& bindings) {
+                               const epilogue::detail::Bindings<spec.binding_count()>& bindings) {
     Store store(functor, params.d, bindings.data());
     // There is a block for each tile, unless Options::max_sms allows fewer.
     auto tiles = scheduler_for<spec>(params, arch::block_index(), arch::block_count());
@@ -88,7 +88,7 @@ class PortableKernel {
   }
 
   /// The same with other cursors, for a Work that may be a slice.
-  template <template <tile::Deal> class CursorA, template <tile::Deal> class CursorB, class A, class B>
+  template <template <tile::detail::Deal> class CursorA, template <tile::detail::Deal> class CursorB, class A, class B>
   static KUKRI_DEVICE void run_tile(const A& a, const B& b, Store& store, const Work& work, void* slots) {
     const MatrixCoord corner = warp_corner();
     typename Mma::Sums sums[1];
@@ -150,8 +150,8 @@ class PortableKernel {
   }
 
   /// The loaders run past the end of K, where they read nothing and what they store is never multiplied.
-  template <template <tile::Deal> class CursorA = tile::detail::Cursor,
-            template <tile::Deal> class CursorB = tile::detail::Cursor, class A, class B>
+  template <template <tile::detail::Deal> class CursorA = tile::detail::Cursor,
+            template <tile::detail::Deal> class CursorB = tile::detail::Cursor, class A, class B>
   static KUKRI_DEVICE void sum_steps(typename Mma::Sums& sums, const Mma& mma, const A& a_source, const B& b_source,
                                      const Work& work) {
     constexpr int kSlices = spec.config.tile.k / Mma::kDepth;

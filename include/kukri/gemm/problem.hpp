@@ -5,8 +5,7 @@
 #include <kukri/epilogue/terms.hpp>
 #include <kukri/host/options.hpp>
 
-namespace kukri::gemm {
-namespace detail {
+namespace kukri::gemm::detail {
 
 /// What the BLAS routines and the solvers ask of a product, beyond what kukri::matmul can.
 struct Duty {
@@ -14,14 +13,12 @@ struct Duty {
   bool yields = false;  ///< No block stays for a second tile, so that a more urgent stream's kernels find room.
 };
 
-}  // namespace detail
-
 struct Problem {
   AnyConstView a;
   AnyConstView b;
   AnyView d;
   Options options;
-  detail::Duty duty{};
+  Duty duty{};
 
   /// The K that is summed over. A zero alpha leaves nothing to sum, so A and B are not read.
   [[nodiscard]] int64_t depth() const { return options.alpha.is(0) ? 0 : a.cols; }
@@ -44,4 +41,4 @@ struct Problem {
   [[nodiscard]] DataType formula_type() const { return epilogue::detail::formula_type(a.type, d.type); }
 };
 
-}  // namespace kukri::gemm
+}  // namespace kukri::gemm::detail

@@ -35,11 +35,11 @@ struct Queue {
       if (kernel != nullptr) KUKRI_TRY(device.resident_clusters(*kernel, resident));
     }
     if (operands == 0) {
-      epilogue::Bindings<0> none;
+      epilogue::detail::Bindings<0> none;
       return use(Queue{device, options, kernels, functor, &none, nullptr, resident});
     }
     // A kernel takes as much of it as it has operands.
-    epilogue::Bindings<2 * epilogue::OperandList::kCapacity> bindings;
+    epilogue::detail::Bindings<2 * epilogue::detail::OperandList::kCapacity> bindings;
     return use(Queue{device, options, kernels, functor, &bindings, bindings.operands, resident});
   }
 

@@ -53,7 +53,7 @@ inline RelayoutCopy describe_relayout(const AnyConstView& from, void* to, int64_
   const int64_t side = RelayoutCopy::side(size_of(from.type));
   const auto per_line = static_cast<int>(ceil_div(from.cols, side));
   const auto per_batch = static_cast<int>(per_line * ceil_div(from.rows, side));
-  const auto pieces = static_cast<int>(per_batch * (shares_matrix(from) ? 1 : from.batch_count));
+  const auto pieces = static_cast<int>(per_batch * (kukri::detail::shares_matrix(from) ? 1 : from.batch_count));
   return {from, to, line_bytes, split, pieces, Divisor(per_line), Divisor(per_batch)};
 }
 #endif

@@ -64,7 +64,8 @@ class Repacking {
         add(factors, i, Way::split);
       } else if (copies(i) || tma_reaches(view, order)) {
         continue;
-      } else if (size_of(view.type) != 2 && !has_order(view, order) && order_of(view) != order) {
+      } else if (size_of(view.type) != 2 && !kukri::detail::has_order(view, order) &&
+                 kukri::detail::order_of(view) != order) {
         add(factors, i, Way::transpose, order);
       } else if (aligns) {
         add(factors, i, Way::align, order);
@@ -153,7 +154,9 @@ class Repacking {
   [[nodiscard]] AnyConstView lines_of(const AnyConstView& view, int i) const {
     return by_rows_[i] ? view : view.transposed();
   }
-  static int64_t batches_of(const AnyConstView& view) { return shares_matrix(view) ? 1 : view.batch_count; }
+  static int64_t batches_of(const AnyConstView& view) {
+    return kukri::detail::shares_matrix(view) ? 1 : view.batch_count;
+  }
 
   /// TMA is fastest when each row of a box is one 128-byte line of L2. It never reads the padding.
   static int64_t line_bytes(const AnyConstView& lines, Way way) {

@@ -13,7 +13,7 @@ namespace kukri::gemm {
 namespace detail {
 
 template <Config config, Terms terms, class A, class B, class D>
-constexpr Spec spec_of(bool gated, epilogue::OperandList operands) {
+constexpr Spec spec_of(bool gated, epilogue::detail::OperandList operands) {
   return {.config = config,
           .a = {kDataTypeOf<typename A::Element>, A::kOrder, scales_along_k(terms.scale_a)},
           .b = {kDataTypeOf<typename B::Element>, B::kOrder, scales_along_k(terms.scale_b)},
@@ -74,10 +74,10 @@ constexpr bool assert_functor() {
                   "the functor needs a const operator()(sum, row, col) or operator()(sum, at) that returns a number");
     return false;
   } else {
-    static_assert(!epilogue::Narrows<F, Sum>,
+    static_assert(!epilogue::detail::Narrows<F, Sum>,
                   "the functor's first parameter would narrow the sum: make it a float, or an int for int8, or the "
                   "element type for f64 and complex");
-    return !epilogue::Narrows<F, Sum>;
+    return !epilogue::detail::Narrows<F, Sum>;
   }
 }
 
@@ -94,7 +94,7 @@ inline Status check_beside_functor(const Problem& problem, const Spec& spec, con
 template <class F>
 Status bind_functor([[maybe_unused]] const F& functor, [[maybe_unused]] const Problem& problem,
                     [[maybe_unused]] BoundOperands& operands) {
-  if constexpr (constexpr epilogue::OperandList list = epilogue::detail::kOperandsOf<F>; list.count > 0) {
+  if constexpr (constexpr epilogue::detail::OperandList list = epilogue::detail::kOperandsOf<F>; list.count > 0) {
     for (int i = 0; i < list.count; ++i) {
       operands.add("an operand of the functor", list[i], functor.operands.views[i]);
       KUKRI_TRY(check_operand(operands.names[i], list[i], operands.views[i], problem));
@@ -107,7 +107,7 @@ Status bind_functor([[maybe_unused]] const F& functor, [[maybe_unused]] const Pr
 template <Spec given, class F>
 Status instantiate_and_launch(const Problem& problem, const F& functor, const BoundOperands& operands) {
   static constexpr Spec kSpec = given.as_read();
-  using Bindings = epilogue::Bindings<kSpec.binding_count()>;
+  using Bindings = epilogue::detail::Bindings<kSpec.binding_count()>;
   Kernels kernels{&kernel_of<KernelFor<kSpec.as_compiled(), F>, Params, F, Bindings>()};
   if constexpr (kSpec.config.slices != 1) {
     kernels.slice_sum = &kernel_of<SliceSum<slice_sum_spec(kSpec), F>, SliceSumParams, F, Bindings>();
@@ -145,20 +145,20 @@ constexpr Terms with_c(Terms terms, bool present, Operand d) {
 template <Config config, epilogue::Terms terms = epilogue::Terms{}, class A, Order a_order, class B, Order b_order,
           class D, Order d_order>
 Status run(View<A, a_order> a, View<B, b_order> b, View<D, d_order> d, const Options& options = {}) {
-  constexpr Operand output{kDataTypeOf<D>, d_order};
+  constexpr detail::Operand output{kDataTypeOf<D>, d_order};
   constexpr epilogue::Terms adding = detail::with_c(terms, true, output);
-  constexpr Spec spec = detail::spec_of<config, terms, decltype(a), decltype(b), decltype(d)>(
+  constexpr detail::Spec spec = detail::spec_of<config, terms, decltype(a), decltype(b), decltype(d)>(
       is_gated(terms.activation), epilogue::detail::operands_of(detail::with_c(terms, false, output)));
   if constexpr (detail::assert_rules<spec.as_read()>()) {
-    const Problem problem{a, b, d, options};
-    KUKRI_TRY(check(problem));
+    const detail::Problem problem{a, b, d, options};
+    KUKRI_TRY(detail::check(problem));
     if (d.empty()) return {};
     if (!problem.reads_c()) {
       return detail::run_formula<config, detail::with_c(terms, false, output), decltype(a), decltype(b), decltype(d)>(
           problem);
     }
     // A tile that leaves no room for C still serves calls without one.
-    constexpr Spec larger = detail::spec_of<config, terms, decltype(a), decltype(b), decltype(d)>(
+    constexpr detail::Spec larger = detail::spec_of<config, terms, decltype(a), decltype(b), decltype(d)>(
         spec.gated, epilogue::detail::operands_of(adding));
     if constexpr (detail::first_broken_rule(larger.as_read()) == detail::Rule::none) {
       return detail::run_formula<config, adding, decltype(a), decltype(b), decltype(d)>(problem);
@@ -176,24 +176,35 @@ template <Config config, epilogue::Terms terms = epilogue::Terms{}, class A, Ord
   requires(!kukri::detail::kSame<F, Options>)
 Status run(View<A, a_order> a, View<B, b_order> b, View<D, d_order> d, F functor, const Options& options = {}) {
   using Sum = ElementOf<sum_type(kDataTypeOf<A>)>;
-  constexpr epilogue::OperandList list = epilogue::detail::kOperandsOf<F>;
+  constexpr epilogue::detail::OperandList list = epilogue::detail::kOperandsOf<F>;
   constexpr bool gated = epilogue::detail::kGated<F, Sum>;
-  constexpr Spec spec = detail::spec_of<config, terms, decltype(a), decltype(b), decltype(d)>(gated, list);
+  constexpr detail::Spec spec = detail::spec_of<config, terms, decltype(a), decltype(b), decltype(d)>(gated, list);
   if constexpr (!detail::assert_functor<F, Sum>()) {
     return {};
   } else if constexpr (terms != epilogue::Terms{.scale_a = {spec.a.scales}, .scale_b = {spec.b.scales}}) {
     static_assert(sizeof(F) == 0, "beside a functor, Terms may name only scales that are per_strip or per_block");
   } else if constexpr (detail::assert_rules<spec.as_read()>()) {
-    Problem problem{a, b, d, options};
+    detail::Problem problem{a, b, d, options};
     KUKRI_TRY(detail::check_beside_functor(problem, spec, terms));
     if (gated) problem.options.activation = Activation::swiglu;  // For its extents alone.
-    KUKRI_TRY(check(problem));
+    KUKRI_TRY(detail::check(problem));
     if (d.empty()) return {};
     detail::BoundOperands operands;
     KUKRI_TRY(detail::bind_functor(functor, problem, operands));
     return detail::instantiate_and_launch<spec>(problem, functor, operands);
   }
   return {};
+}
+
+/// The bytes of `options.workspace` that run() would use: for Config::slices, and for operands that must be transposed
+/// or split. A gated activation in `options` stands for a gated functor.
+template <Config config>
+Status run_workspace(const AnyConstView& a, const AnyConstView& b, const AnyView& d, const Options& options,
+                     size_t& bytes) {
+  bytes = 0;
+  DeviceInfo info;
+  KUKRI_TRY(default_device().describe(info));
+  return detail::workspace_bytes({a, b, d, options}, config, info, bytes);
 }
 
 }  // namespace kukri::gemm

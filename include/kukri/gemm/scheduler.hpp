@@ -70,7 +70,7 @@ class TileOrder {
   [[nodiscard]] KUKRI_HOST_DEVICE int steps() const { return steps_; }
 
   /// The part of tile `index` that falls to the cluster's block `rank`. Ranks run along m first.
-  template <epilogue::Mask mask = epilogue::Mask{}>
+  template <epilogue::detail::Mask mask = epilogue::detail::Mask{}>
   [[nodiscard]] KUKRI_HOST_DEVICE Work work(int index, Extent tile, Extent cluster, int rank) const {
     const int in_batch = per_batch_.remainder(index);
     MatrixCoord place = mask.side == 0 ? in_bands(in_batch) : stairs_.place(in_batch);
@@ -162,7 +162,8 @@ class Tail {
 
 /// Deals out to the clusters in turn first the whole tiles, and then the shares of the tail. Nobody waits for another
 /// cluster, so any number may be resident.
-template <Config config, bool has_tail = config.backend == Backend::hopper, epilogue::Mask mask = epilogue::Mask{}>
+template <Config config, bool has_tail = config.backend == Backend::hopper,
+          epilogue::detail::Mask mask = epilogue::detail::Mask{}>
 class Scheduler {
  public:
   KUKRI_HOST_DEVICE Scheduler(const TileOrder& order, const Tail& tail, int block, int blocks)

@@ -23,7 +23,8 @@ KUKRI_DEVICE void for_each_unit(const Sums& sums, int first_row, Visit visit) {
     for (int i = 0; i < kAcross; ++i) {
       const auto& strip = sums.strip[s];
       visit((((first_row >> 4) + (4 * s)) * kAcross) + i,
-            tile::Quad<typename Sums::Sum>{{strip[4 * i], strip[(4 * i) + 1], strip[(4 * i) + 2], strip[(4 * i) + 3]}});
+            tile::detail::Quad<typename Sums::Sum>{
+                {strip[4 * i], strip[(4 * i) + 1], strip[(4 * i) + 2], strip[(4 * i) + 3]}});
     }
   }
 }
@@ -46,7 +47,7 @@ KUKRI_DEVICE void store_slice(const typename Mma::Sums& sums, MatrixCoord corner
 
 /// Applies the functor to a lane's complete sums of one unit, in a tile `across` units wide, and stores the results.
 template <class Sum, class Store>
-KUKRI_DEVICE void store_unit(const tile::Quad<Sum>& totals, unsigned unit, unsigned across, Store& store,
+KUKRI_DEVICE void store_unit(const tile::detail::Quad<Sum>& totals, unsigned unit, unsigned across, Store& store,
                              const Work& work) {
   const MatrixCoord corner(static_cast<int>(16 * (unit / across)), static_cast<int>(8 * (unit % across)));
   store.select(work.batch);
@@ -60,12 +61,13 @@ KUKRI_DEVICE void store_unit(const tile::Quad<Sum>& totals, unsigned unit, unsig
 /// Each warp adds up one unit at a time.
 template <Spec spec, class Functor>
 struct SliceSum {
-  using Quad = tile::Quad<ElementOf<spec.a.type>>;
+  using Quad = tile::detail::Quad<ElementOf<spec.a.type>>;
   static constexpr arch::Launch kLaunch = SliceSumParams::kLaunch;
 
   static KUKRI_DEVICE void run(const SliceSumParams& params, const Functor& functor,
-                               const epilogue::Bindings<spec.binding_count()>& bindings) {
-    epilogue::DirectStore<spec.signature(), ElementOf<spec.d.type>, Functor> store(functor, params.d, bindings.data());
+                               const epilogue::detail::Bindings<spec.binding_count()>& bindings) {
+    epilogue::detail::DirectStore<spec.signature(), ElementOf<spec.d.type>, Functor> store(functor, params.d,
+                                                                                           bindings.data());
     constexpr int kWarps = SliceSumParams::kLaunch.threads / arch::kWarpThreads;
     const Config& config = params.config;
     const unsigned units = config.tile.m * config.tile.n / 128;
@@ -105,7 +107,7 @@ struct SliceSum {
         if (first + i < count) batch[i] = arch::ld_global<Quad>(quads + ((first + i) * stride));
       }
       KUKRI_UNROLL
-      for (const Quad& quad : batch) tile::add(totals, quad);
+      for (const Quad& quad : batch) tile::detail::add(totals, quad);
     }
     return totals;
   }

@@ -7,7 +7,7 @@
 #include <kukri/gemm/config.hpp>
 #include <kukri/tile/operand_tile.hpp>
 
-namespace kukri::gemm {
+namespace kukri::gemm::detail {
 
 struct Operand {
   DataType type = DataType::bf16;
@@ -31,13 +31,13 @@ struct Spec {
   /// TMA can store all of every output. It makes the Hopper kernel smaller and quicker to compile.
   bool whole_lines = false;
   bool gated = false;
-  epilogue::OperandList operands{};    ///< The functor's.
-  Grouping grouping = Grouping::none;  ///< Grouping::rows serves slots too.
-  WeightFormat packed{};               ///< If it has bits, B is in this format, and expands to `b.type`.
-  bool gathers = false;                ///< The kernel itself follows Groups::gather, where others read a copy.
-  bool unfolds = false;                ///< It is a convolution's: A is unfolded images, and the batches are groups.
-  bool renumbers = false;              ///< See epilogue::Signature.
-  bool lower = false;                  ///< See detail::Duty.
+  epilogue::detail::OperandList operands{};  ///< The functor's.
+  Grouping grouping = Grouping::none;        ///< Grouping::rows serves slots too.
+  WeightFormat packed{};                     ///< If it has bits, B is in this format, and expands to `b.type`.
+  bool gathers = false;                      ///< The kernel itself follows Groups::gather, where others read a copy.
+  bool unfolds = false;    ///< It is a convolution's: A is unfolded images, and the batches are groups.
+  bool renumbers = false;  ///< See epilogue::detail::Signature.
+  bool lower = false;      ///< See Duty.
 
   bool operator==(const Spec&) const = default;
 
@@ -77,8 +77,10 @@ struct Spec {
 
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr int halves() const { return gated ? 2 : 1; }
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr int binding_count() const { return operands.count * halves(); }
-  [[nodiscard]] KUKRI_HOST_DEVICE constexpr epilogue::Mask mask() const { return {lower ? (config.swap ? -1 : 1) : 0}; }
-  [[nodiscard]] KUKRI_HOST_DEVICE constexpr epilogue::Signature signature() const {
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr epilogue::detail::Mask mask() const {
+    return {lower ? (config.swap ? -1 : 1) : 0};
+  }
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr epilogue::detail::Signature signature() const {
     return {config.swap ? operands.transposed() : operands,
             halves(),
             config.swap,
@@ -103,4 +105,4 @@ struct Spec {
   }
 };
 
-}  // namespace kukri::gemm
+}  // namespace kukri::gemm::detail

@@ -20,7 +20,7 @@ inline Declared declare(const AnyConstView& view) {
   if (!view.present()) return {};
   const bool down = view.rows != 1 && view.row_stride != 0;
   const bool across = view.cols != 1 && view.col_stride != 0;
-  if (down && across) return {Role::per_element, view.type, order_of(view)};
+  if (down && across) return {Role::per_element, view.type, kukri::detail::order_of(view)};
   if (down || across) return {down ? Role::per_row : Role::per_column, view.type};
   return {Role::per_tensor, view.type};
 }
@@ -29,7 +29,7 @@ inline Declared declare(const Scalar& scalar) { return scalar.on_device() ? decl
 
 /// `along_k` and `across` are the sides of its blocks.
 inline Declared declare(const Scale& scale, int along_k, int across) {
-  if (!scale.values.present() || along_k != tile::kScaleDepth) return declare(scale.values);
+  if (!scale.values.present() || along_k != tile::detail::kScaleDepth) return declare(scale.values);
   return {across == 1 ? Role::per_strip : Role::per_block, scale.values.type};
 }
 
@@ -47,12 +47,13 @@ inline Terms terms_of(const Options& options) {
     // C stays a matrix when it has a single row, so that M = 1 needs no kernel of its own.
     const AnyConstView& c = options.c;
     const bool repeats = (c.rows > 1 && c.row_stride == 0) || (c.cols > 1 && c.col_stride == 0);
-    terms.c = repeats ? declare(c) : Declared{Role::per_element, c.type, order_of(c)};
+    terms.c = repeats ? declare(c) : Declared{Role::per_element, c.type, kukri::detail::order_of(c)};
   }
   if (const AnyView& second = options.pre_activation; second.present()) {
     // Only rows can be cut short at the end of a group.
     const bool grouped = options.groups.kind == Grouping::rows || options.groups.kind == Grouping::slots;
-    terms.pre_activation = {Role::second_output, second.type, grouped ? Order::row_major : order_of(second)};
+    terms.pre_activation = {Role::second_output, second.type,
+                            grouped ? Order::row_major : kukri::detail::order_of(second)};
   }
   if (!options.scale_d.on_device() && !options.scale_d.is(1)) terms.scale_d.role = Role::on_host;
   return terms;
@@ -72,9 +73,9 @@ inline const char* name_of(Term term) {
 
 /// A functor's operands, as the caller gave them.
 struct BoundOperands {
-  epilogue::OperandList list{};
-  AnyConstView views[epilogue::OperandList::kCapacity];
-  const char* names[epilogue::OperandList::kCapacity] = {};
+  epilogue::detail::OperandList list{};
+  AnyConstView views[epilogue::detail::OperandList::kCapacity];
+  const char* names[epilogue::detail::OperandList::kCapacity] = {};
 
   void add(const char* name, Declared operand, const AnyConstView& view) {
     views[list.count] = view;
@@ -107,8 +108,8 @@ void for_each_operand(const Terms& terms, const Options& options, Visit visit) {
   }
 }
 
-inline epilogue::OperandList list_operands(const Terms& terms, const Options& options) {
-  epilogue::OperandList list;
+inline epilogue::detail::OperandList list_operands(const Terms& terms, const Options& options) {
+  epilogue::detail::OperandList list;
   for_each_operand(terms, options,
                    [&](const char*, Declared operand, const AnyConstView&) { list = list.with(operand); });
   return list;

@@ -9,6 +9,8 @@
 
 namespace kukri {
 
+namespace detail {
+
 /// A CUDA error as a Status. `doing` completes the sentence "could not ...".
 inline Status to_status(cudaError_t error, const char* doing) {
   if (error == cudaSuccess) return {};
@@ -19,8 +21,6 @@ inline Status to_status(cudaError_t error, const char* doing) {
   }
   return Status::error(code, "could not %s: %s (%s)", doing, cudaGetErrorString(error), cudaGetErrorName(error));
 }
-
-namespace detail {
 
 /// While it lives, this thread may make set-up calls that a graph capture would otherwise take for a mistake.
 class AllowedInCapture {

@@ -18,10 +18,14 @@ struct DeviceInfo {
   int memory_gb_per_s = 3352;  ///< The peak.
 };
 
+namespace detail {
+
 /// The SMs that a call may use.
 inline int usable_sms(const DeviceInfo& device, int max_sms) {
   return max_sms > 0 ? lesser(max_sms, device.sm_count) : device.sm_count;
 }
+
+}  // namespace detail
 
 /// Whether a device has the instructions and the shared memory that a kernel needs.
 inline Status check_fits(const arch::Launch& needs, const DeviceInfo& device) {
@@ -88,14 +92,31 @@ struct Kernel {
   mutable bool waits[kMaxDevices] = {};
 };
 
-/// A GPU acts on the calling thread's current CUDA device. Every function is safe to call from many threads.
-class Device {
- public:
-  Device() = default;
-  Device(const Device&) = delete;
-  Device& operator=(const Device&) = delete;
-  virtual ~Device() = default;
+namespace detail {
 
+/// What the solvers ask of a Device. The defaults suit one whose launches return only when they have finished.
+class Streams {
+ public:
+  Streams() = default;
+  Streams(const Streams&) = delete;
+  Streams& operator=(const Streams&) = delete;
+  virtual ~Streams() = default;
+
+  /// A stream whose blocks go ahead of other streams'. It may be closed while it has work.
+  virtual Status open_urgent_stream(cudaStream_t& /*stream*/) { return {}; }
+  virtual void close_stream(cudaStream_t /*stream*/) {}
+  /// What `later` gets from now on waits for what `earlier` has now.
+  virtual Status order(cudaStream_t /*earlier*/, cudaStream_t /*later*/) { return {}; }
+  /// Whether the stream's work goes into a graph, so that nobody may wait for it.
+  virtual bool is_capturing(cudaStream_t /*stream*/) { return false; }
+};
+
+}  // namespace detail
+
+/// A GPU acts on the calling thread's current CUDA device. Every function is safe to call from many threads.
+/// Do not derive from it: any release may add virtual functions.
+class Device : public detail::Streams {
+ public:
   /// Fails with StatusCode::no_device where there is no GPU.
   virtual Status describe(DeviceInfo& info) = 0;
 
@@ -117,16 +138,6 @@ class Device {
   virtual Status launch(const Kernel& kernel, int blocks, void** arguments, cudaStream_t stream) = 0;
   /// Waits for the stream's work, and reports what went wrong in it.
   virtual Status synchronize(cudaStream_t stream) = 0;
-
-  // The defaults of these too suit a device whose launches return only when they have finished.
-
-  /// A stream whose blocks go ahead of other streams'. It may be closed while it has work.
-  virtual Status open_urgent_stream(cudaStream_t& /*stream*/) { return {}; }
-  virtual void close_stream(cudaStream_t /*stream*/) {}
-  /// What `later` gets from now on waits for what `earlier` has now.
-  virtual Status order(cudaStream_t /*earlier*/, cudaStream_t /*later*/) { return {}; }
-  /// Whether the stream's work goes into a graph, so that nobody may wait for it.
-  virtual bool is_capturing(cudaStream_t /*stream*/) { return false; }
   /// Copies to the host after this stream's work alone, and returns when done.
   virtual Status fetch(void* to, const void* from, size_t bytes, cudaStream_t /*stream*/) {
     return copy(to, from, bytes);

@@ -10,6 +10,8 @@
 
 namespace kukri {
 
+namespace detail {
+
 /// Whether the view's elements are adjacent in this order, and every other step is a whole number of 16 bytes.
 inline bool has_aligned_strides(const AnyConstView& view, Order order) {
   const Geometry lines = order == Order::row_major ? Geometry{view} : view.Geometry::transposed();
@@ -21,10 +23,14 @@ inline bool has_aligned_strides(const AnyConstView& view, Order order) {
          (view.batch_count <= 1 || view.batch_stride == 0 || steps(view.batch_stride));
 }
 
+}  // namespace detail
+
 inline bool tma_reaches(const AnyConstView& view, Order order) {
   return view.pointers == nullptr && reinterpret_cast<uintptr_t>(view.data) % 16 == 0 &&
-         has_aligned_strides(view, order);
+         detail::has_aligned_strides(view, order);
 }
+
+namespace detail {
 
 /// Whether a View of this order can stand for the matrix.
 inline bool has_order(const Geometry& view, Order order) {
@@ -48,6 +54,8 @@ inline bool shares_matrix(const AnyConstView& view) {
   return view.batch_count == 1 || (view.batch_stride == 0 && view.pointers == nullptr);
 }
 
+}  // namespace detail
+
 /// Encodes a map for a view that is not empty. Each copy through it moves one panel of `box`.
 inline Status make_tensor_map(Device& device, const char* name, const AnyConstView& view, Order order,
                               const layout::SwizzledTile& box, arch::TensorMap& map, bool to_tf32 = false) {
@@ -65,9 +73,9 @@ inline Status make_tensor_map(Device& device, const char* name, const AnyConstVi
                         .element_bytes = size,
                         .inner = lines.cols,
                         .outer = lines.rows,
-                        .batches = shares_matrix(view) ? 1 : view.batch_count,
+                        .batches = detail::shares_matrix(view) ? 1 : view.batch_count,
                         .outer_stride = line_bytes,
-                        .batch_stride = shares_matrix(view) ? line_bytes : view.batch_stride * size,
+                        .batch_stride = detail::shares_matrix(view) ? line_bytes : view.batch_stride * size,
                         .box_inner = box.panel_elements(),
                         .box_outer = box.outer,
                         .swizzle = box.width,

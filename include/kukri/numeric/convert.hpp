@@ -24,10 +24,10 @@ struct NumericConverter {
   KUKRI_HOST_DEVICE static T convert(const S& source) {
     if constexpr (detail::kSame<T, S>) {
       return source;
-    } else if constexpr (kIsComplex<T> && kIsComplex<S>) {
+    } else if constexpr (detail::kIsComplex<T> && detail::kIsComplex<S>) {
       using Part = NumericConverter<typename T::Real, typename S::Real, Round>;
       return {Part::convert(source.re), Part::convert(source.im)};
-    } else if constexpr (kIsComplex<T>) {
+    } else if constexpr (detail::kIsComplex<T>) {
       return {NumericConverter<typename T::Real, S, Round>::convert(source)};
     } else {
 #ifdef __CUDA_ARCH__

@@ -32,7 +32,7 @@ double read_as(const void* address) {
     return __half2float(element);
   } else if constexpr (std::is_same_v<T, bfloat16_t>) {
     return __bfloat162float(element);
-  } else if constexpr (kIsComplex<T>) {
+  } else if constexpr (kukri::detail::kIsComplex<T>) {
     return element.re;
   } else {
     return static_cast<double>(element);
@@ -51,7 +51,7 @@ void write_as(void* address, double value) {
     using Limits = std::numeric_limits<T>;
     if (!std::isnan(value))
       element = static_cast<T>(std::clamp<double>(std::rint(value), Limits::min(), Limits::max()));
-  } else if constexpr (kIsComplex<T>) {
+  } else if constexpr (kukri::detail::kIsComplex<T>) {
     element.re = static_cast<typename T::Real>(value);
   } else {
     element = static_cast<T>(value);

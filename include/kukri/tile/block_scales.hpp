@@ -4,7 +4,7 @@
 #include <kukri/arch/types.hpp>
 #include <kukri/core/integers.hpp>
 
-namespace kukri::tile {
+namespace kukri::tile::detail {
 
 /// The length of K that one scale covers, and the most that FP8 is summed in the tensor cores.
 inline constexpr int kScaleDepth = 128;
@@ -31,4 +31,4 @@ struct ScaleSource {
   int depth = 0;   ///< Scales along K.
 };
 
-}  // namespace kukri::tile
+}  // namespace kukri::tile::detail

@@ -50,7 +50,7 @@ struct CoreStorage {
   }
   static KUKRI_HOST_DEVICE constexpr int load_offset(int lane) { return offset(first(lane), 0); }
 
-  static KUKRI_DEVICE void store(arch::SharedAddress start, int along, int line, const Vector* vectors) {
+  static KUKRI_DEVICE void store(arch::SharedAddress start, int along, int line, const detail::Vector* vectors) {
     const arch::SharedAddress to = start + store_offset(along, line);
     if constexpr (!kTransposes && kParts == 2) {
       KUKRI_UNROLL
@@ -74,7 +74,7 @@ struct CoreStorage {
     using FragmentShape = Shape<1, 2, 1, 2>;
   };
 
-  static KUKRI_DEVICE void store_halves(arch::SharedAddress to, const Vector* lines) {
+  static KUKRI_DEVICE void store_halves(arch::SharedAddress to, const detail::Vector* lines) {
     KUKRI_UNROLL
     for (int pair = 0; pair < 4; ++pair) {
       typename Square::Fragment square;

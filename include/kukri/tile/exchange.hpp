@@ -8,7 +8,7 @@
 #include <kukri/core/bits.hpp>
 #include <kukri/tile/warpgroup.hpp>
 
-namespace kukri::tile {
+namespace kukri::tile::detail {
 
 /// Four sums of a lane, as layout::accumulator_coord() places them.
 template <class Sum>
@@ -26,7 +26,7 @@ KUKRI_DEVICE void add(Quad<Sum>& totals, const Quad<Sum>& sums) {
 /// begin(), send() for each of their units, and receive().
 template <int blocks, int units, int warps, class Sum = float>
 class Exchange {
-  using Quad = tile::Quad<Sum>;
+  using Quad = tile::detail::Quad<Sum>;
 
  public:
   static constexpr int kUnitBytes = arch::kWarpThreads * sizeof(Quad);
@@ -92,4 +92,4 @@ class Exchange {
   int parity_ = 0;
 };
 
-}  // namespace kukri::tile
+}  // namespace kukri::tile::detail

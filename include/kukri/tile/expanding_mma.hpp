@@ -8,7 +8,7 @@
 #include <kukri/tile/product_shape.hpp>
 #include <kukri/tile/warpgroup_mma.hpp>
 
-namespace kukri::tile {
+namespace kukri::tile::detail {
 
 /// Turns integers into pairs of 16-bit floats without a conversion: bits put at the bottom of a power of two's
 /// mantissa count in ones. Only the last multiplication rounds.
@@ -154,4 +154,4 @@ class ExpandingMma {
   int first_row_;
 };
 
-}  // namespace kukri::tile
+}  // namespace kukri::tile::detail

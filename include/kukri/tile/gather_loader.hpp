@@ -5,7 +5,7 @@
 #include <kukri/tile/operand_tile.hpp>
 #include <kukri/tile/warpgroup.hpp>
 
-namespace kukri::tile {
+namespace kukri::tile::detail {
 
 /// A warp copies whole tiles with cp.async. K runs along their lines, which in the source are whole aligned vectors of
 /// 16 bytes, fewer than 2^32 in all.
@@ -57,4 +57,4 @@ class GatherLoader {
   uint32_t starts_[ceil_div(tile.extent, arch::kWarpThreads)];  ///< Of the lines, in vectors. Each lane has some.
 };
 
-}  // namespace kukri::tile
+}  // namespace kukri::tile::detail

@@ -5,7 +5,7 @@
 #include <kukri/core/packing.hpp>
 #include <kukri/tile/operand_tile.hpp>
 
-namespace kukri::tile {
+namespace kukri::tile::detail {
 
 /// One thread uses it, as it would a TmaLoader. A tile lands panel after panel, each as it lies in global memory.
 template <OperandTile tile, WeightFormat format>
@@ -49,4 +49,4 @@ class PackedLoader {
   const TmaSource& source_;
 };
 
-}  // namespace kukri::tile
+}  // namespace kukri::tile::detail

@@ -9,7 +9,7 @@
 #include <kukri/tile/warpgroup.hpp>
 #include <kukri/tile/warpgroup_mma.hpp>
 
-namespace kukri::tile {
+namespace kukri::tile::detail {
 
 template <ProductShape shape>
 class PausedMma {
@@ -188,4 +188,4 @@ class PausedMma {
   int warp_row_;
 };
 
-}  // namespace kukri::tile
+}  // namespace kukri::tile::detail

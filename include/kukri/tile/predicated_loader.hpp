@@ -15,6 +15,8 @@
 
 namespace kukri::tile {
 
+namespace detail {
+
 /// 16 bytes, the most that a thread moves at once.
 using Vector = Fragment<uint32_t, 4>;
 
@@ -60,8 +62,6 @@ struct Deal {
     return lines_per_pass() <= lines() || line(thread) < lines();
   }
 };
-
-namespace detail {
 
 /// One thread's place in the matrix.
 template <Deal deal>
@@ -138,10 +138,10 @@ class Cursor {
 }  // namespace detail
 
 /// Copies with cp.async (sm_80), so several tiles can be on their way. The caller commits and waits.
-template <class Storage, int threads, template <Deal> class Cursor = detail::Cursor>
+template <class Storage, int threads, template <detail::Deal> class Cursor = detail::Cursor>
 class AsyncLoader {
  public:
-  static constexpr Deal kDeal{Storage::kTile, threads};
+  static constexpr detail::Deal kDeal{Storage::kTile, threads};
 
   /// The first tile starts at (mn, k) of a batch.
   template <class Source>
@@ -153,11 +153,11 @@ class AsyncLoader {
 
   /// A burst of copies would hold up the ldmatrix instructions behind it, so they go in parts between products.
   KUKRI_DEVICE void proceed(arch::SharedAddress tile, int part, int parts) const {
-    constexpr Deal deal = kDeal;
+    constexpr detail::Deal deal = kDeal;
     KUKRI_UNROLL
     for (int i = 0; i < deal.accesses(); ++i) {
       if (i * parts / deal.accesses() != part || !cursor_.whole()) continue;
-      const Span span = cursor_.span(i);
+      const detail::Span span = cursor_.span(i);
       arch::cp_async<16>(place(tile, i), span.address, span.bytes);
     }
   }
@@ -167,7 +167,7 @@ class AsyncLoader {
  private:
   /// Or a tile of an unaligned matrix.
   KUKRI_DEVICE void copy_edge(arch::SharedAddress tile) const {
-    constexpr Deal deal = kDeal;
+    constexpr detail::Deal deal = kDeal;
     if (cursor_.whole() || !deal.takes_part(arch::thread_index())) return;
     KUKRI_NO_UNROLL
     for (int i = 0; i < deal.accesses(); ++i) {
@@ -183,7 +183,7 @@ class AsyncLoader {
   }
 
   static KUKRI_DEVICE arch::SharedAddress place(arch::SharedAddress tile, int access) {
-    constexpr Deal deal = kDeal;
+    constexpr detail::Deal deal = kDeal;
     const int thread = arch::thread_index();
     return tile + Storage::moved(Storage::store_offset(deal.along(thread), deal.line(thread)), 0, deal.line(0, access));
   }
@@ -193,16 +193,16 @@ class AsyncLoader {
 
 /// Holds the tile in registers between start() and finish(), where the Storage may rearrange it. It conjugates
 /// a c64 view that asks for that.
-template <class Storage, int threads, template <Deal> class Cursor = detail::Cursor>
+template <class Storage, int threads, template <detail::Deal> class Cursor = detail::Cursor>
 class RegisterLoader {
  public:
-  static constexpr Deal kDeal{Storage::kTile, threads, Storage::kRun};
+  static constexpr detail::Deal kDeal{Storage::kTile, threads, Storage::kRun};
 
   template <class Source>
   KUKRI_DEVICE RegisterLoader(const Source& source, int mn, int k, int batch) : cursor_(source, mn, k, batch) {}
 
   KUKRI_DEVICE void start(arch::SharedAddress /*tile*/) {
-    constexpr Deal deal = kDeal;
+    constexpr detail::Deal deal = kDeal;
     if (cursor_.whole()) {
       KUKRI_UNROLL
       for (int i = 0; i < deal.accesses(); ++i) held_[i] = read(cursor_.span(i));
@@ -216,14 +216,14 @@ class RegisterLoader {
   KUKRI_DEVICE void proceed(arch::SharedAddress /*tile*/, int /*part*/, int /*parts*/) const {}
 
   KUKRI_DEVICE void finish(arch::SharedAddress tile) const {
-    constexpr Deal deal = kDeal;
+    constexpr detail::Deal deal = kDeal;
     const int thread = arch::thread_index();
     if (!deal.takes_part(thread)) return;
     KUKRI_UNROLL
     for (int i = 0; i < deal.accesses(); i += deal.run) {
       if constexpr (deal.tile.type == DataType::c64) {
         const uint32_t sign = cursor_.conjugate() ? 0x80000000U : 0U;
-        const Vector seen{{held_[i][0], held_[i][1] ^ sign, held_[i][2], held_[i][3] ^ sign}};
+        const detail::Vector seen{{held_[i][0], held_[i][1] ^ sign, held_[i][2], held_[i][3] ^ sign}};
         Storage::store(tile, deal.along(thread), deal.line(thread, i), &seen);
       } else {
         Storage::store(tile, deal.along(thread), deal.line(thread, i), &held_[i]);
@@ -232,17 +232,19 @@ class RegisterLoader {
   }
 
  private:
-  static KUKRI_DEVICE Vector read(Span span) {
-    if (span.full) return arch::ld_global<Vector>(span.address);
+  static KUKRI_DEVICE detail::Vector read(detail::Span span) {
+    if (span.full) return arch::ld_global<detail::Vector>(span.address);
     Fragment<uint16_t, 8> parts;
     KUKRI_UNROLL
     for (int i = 0; i < 8; ++i) parts[i] = 2 * i < span.bytes ? static_cast<const uint16_t*>(span.address)[i] : 0;
-    return bit_cast<Vector>(parts);
+    return bit_cast<detail::Vector>(parts);
   }
 
   Cursor<kDeal> cursor_;
-  Vector held_[kDeal.accesses()] = {};
+  detail::Vector held_[kDeal.accesses()] = {};
 };
+
+namespace detail {
 
 /// The bank conflicts of a loader's first warp, as it fills the tile.
 template <class Loader, class Storage>
@@ -259,4 +261,5 @@ KUKRI_HOST_DEVICE constexpr int load_conflicts() {
   return layout::bank_conflicts(Storage::kLoadBytes, [](int lane) { return Storage::load_offset(lane); });
 }
 
+}  // namespace detail
 }  // namespace kukri::tile

@@ -5,7 +5,7 @@
 #include <kukri/tile/block_scales.hpp>
 #include <kukri/tile/operand_tile.hpp>
 
-namespace kukri::tile {
+namespace kukri::tile::detail {
 
 struct ProductShape {
   OperandTile a;
@@ -53,4 +53,4 @@ struct ProductShape {
   }
 };
 
-}  // namespace kukri::tile
+}  // namespace kukri::tile::detail

@@ -4,7 +4,7 @@
 #include <kukri/arch.hpp>
 #include <kukri/tile/block_scales.hpp>
 
-namespace kukri::tile {
+namespace kukri::tile::detail {
 
 /// `threads` threads fetch the scales of one tile of an operand, one kScaleDepth of K after another. Those outside K
 /// are zeros, and those outside M or N repeat the last. It works out its addresses once, because each instruction
@@ -46,4 +46,4 @@ class ScaleLoader {
   int left_;
 };
 
-}  // namespace kukri::tile
+}  // namespace kukri::tile::detail

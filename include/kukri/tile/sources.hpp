@@ -10,7 +10,7 @@ namespace kukri::tile {
 /// For a TmaLoader whose OperandTile::share() is `box`. `name` is for messages.
 inline Status make_source(Device& device, const char* name, const AnyConstView& view, Order order,
                           const layout::SwizzledTile& box, TmaSource& source, bool to_tf32 = false) {
-  source.shared = shares_matrix(view);
+  source.shared = kukri::detail::shares_matrix(view);
   return make_tensor_map(device, name, view, order, box, source.map, to_tf32);
 }
 
@@ -23,6 +23,8 @@ inline Status trim_edge(Device& device, const AnyConstView& view, Order order, c
   if (tile.major != arch::Major::k || box.outer == 0) return {};
   return make_tensor_map(device, "the operand", view, order, box, source.edge_map, to_tf32);
 }
+
+namespace detail {
 
 /// For a TmaLoader whose tile runs along M or N, and whose steps may end anywhere in K: see ragged_step(). `view` has K
 /// along its rows, at least two tiles' worth, and TMA reaches it by columns.
@@ -59,10 +61,12 @@ inline Status make_packed_source(Device& device, const AnyConstView& view, const
   return {};
 }
 
+}  // namespace detail
+
 /// For the predicated loaders. `view` has K along its rows.
 inline StridedSource strided_source(const AnyConstView& view, arch::Major major) {
   AnyConstView lines = major == arch::Major::k ? view : view.transposed();
-  const bool aligned = has_aligned_strides(lines, Order::row_major);
+  const bool aligned = kukri::detail::has_aligned_strides(lines, Order::row_major);
   // The strides of axes that have one element are made harmless, since loaders step along them regardless.
   if (lines.rows <= 1) lines.row_stride = 0;
   if (lines.cols <= 1) lines.col_stride = 1;

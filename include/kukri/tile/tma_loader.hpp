@@ -6,6 +6,8 @@
 
 namespace kukri::tile {
 
+namespace detail {
+
 struct RaggedStep {
   int k;
   int batch;
@@ -17,6 +19,8 @@ struct RaggedStep {
 KUKRI_HOST_DEVICE constexpr RaggedStep ragged_step(int first, int valid, int depth, int total) {
   return first <= total - depth ? RaggedStep{valid - depth, first} : RaggedStep{depth - valid, first + valid - depth};
 }
+
+}  // namespace detail
 
 /// One thread uses it. Each of `peers` blocks fetches a part of every tile, and multicasts it to them all.
 /// A tile in two halves takes a loader for each.

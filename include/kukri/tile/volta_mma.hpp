@@ -28,8 +28,8 @@ struct VoltaStorage {
     return 2 * static_cast<int>(Layout(tile.extent)(PitchLinearCoord(along, line)));
   }
 
-  static KUKRI_DEVICE void store(arch::SharedAddress start, int along, int line, const Vector* vectors) {
-    const Vector& words = *vectors;
+  static KUKRI_DEVICE void store(arch::SharedAddress start, int along, int line, const detail::Vector* vectors) {
+    const detail::Vector& words = *vectors;
     if constexpr (kCrosswise) {
       using Piece = Fragment<uint32_t, 2, 8>;
       arch::st_shared(start + store_offset(along, line), Piece{{words[0], words[1]}});
@@ -46,9 +46,9 @@ struct VoltaStorage {
   }
 
   /// Words 0 and 1 feed one mma, and words 2 and 3 another, 4 further along M or N.
-  static KUKRI_DEVICE Vector load(arch::SharedAddress start, int mn, int k) {
-    const auto words = arch::ld_shared<Vector>(start + load_offset(lane_index(), mn, k));
-    return kCrosswise && (k & 8) != 0 ? Vector{{words[2], words[3], words[0], words[1]}} : words;
+  static KUKRI_DEVICE detail::Vector load(arch::SharedAddress start, int mn, int k) {
+    const auto words = arch::ld_shared<detail::Vector>(start + load_offset(lane_index(), mn, k));
+    return kCrosswise && (k & 8) != 0 ? detail::Vector{{words[2], words[3], words[0], words[1]}} : words;
   }
 };
 
@@ -65,8 +65,8 @@ class VoltaMma {
   static constexpr bool kInQuads = false;
 
   struct Operands {
-    Vector of_a[rows / 32];
-    Vector of_b[cols / 32];
+    detail::Vector of_a[rows / 32];
+    detail::Vector of_b[cols / 32];
   };
   using Sum = float;
   /// Eight sums for each instruction, and the instructions row by row.

@@ -10,9 +10,13 @@
 
 namespace kukri::tile {
 
+namespace detail {
+
 /// What wgmma takes an operand of this type for.
 template <DataType type>
 using WgmmaElement = kukri::detail::Conditional<type == DataType::f32, tfloat32_t, ElementOf<type>>;
+
+}  // namespace detail
 
 /// A warp's sums: `strips` strips of 16 rows by `cols`, each laid out as layout::accumulator_coord() says.
 /// Under wgmma, strip s of warp w starts at row 64 * s + 16 * w of the warpgroup's tile.
@@ -47,7 +51,7 @@ KUKRI_DEVICE void multiply(Accumulator<strips, b.extent, Sum>& sums, arch::Share
   for (int k = 0; k < a.depth; k += 32 / size_of(a.type)) {
     KUKRI_UNROLL
     for (int s = 0; s < strips; ++s) {
-      arch::wgmma<WgmmaElement<a.type>, a.major, b.major, WgmmaElement<b.type>>(
+      arch::wgmma<detail::WgmmaElement<a.type>, a.major, b.major, detail::WgmmaElement<b.type>>(
           sums.strip[s], arch::advance_descriptor(a_start, a.plain_offset(a.strip_row(s, strips), k)),
           arch::advance_descriptor(b_start, b.plain_offset(0, k)), accumulate || k > 0);
     }

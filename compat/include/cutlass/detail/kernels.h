@@ -115,7 +115,7 @@ class Kernels {
   using Config = kukri::gemm::Config;
   using DataType = kukri::DataType;
   using Role = kukri::epilogue::Role;
-  using Spec = kukri::gemm::Spec;
+  using Spec = kukri::gemm::detail::Spec;
 
  public:
   using Product = detail::Product<A, B, C, Arithmetic>;
@@ -148,15 +148,15 @@ class Kernels {
 
   struct Call {
     const Product& product;
-    kukri::gemm::Problem problem;
+    kukri::gemm::detail::Problem problem;
     kukri::DeviceInfo device;
   };
 
   static kukri::Status check(const Call& call) {
-    kukri::gemm::Problem with_c = call.problem;
+    kukri::gemm::detail::Problem with_c = call.problem;
     with_c.options.beta = call.product.reads_c() ? 1 : 0;
     with_c.options.c = erased(call.product.c);
-    return kukri::gemm::check(with_c);
+    return kukri::gemm::detail::check(with_c);
   }
 
   static constexpr Spec spec_of(Config config, bool adds = true) {
@@ -167,7 +167,7 @@ class Kernels {
                 .a = {kInput, traits.a},
                 .b = {kukri::kDataTypeOf<Stored<B>>, traits.b},
                 .d = {kOutput, traits.d},
-                .operands = adds ? kukri::epilogue::OperandList::of(c) : kukri::epilogue::OperandList{}}
+                .operands = adds ? kukri::epilogue::detail::OperandList::of(c) : kukri::epilogue::detail::OperandList{}}
         .as_read();
   }
 
@@ -216,7 +216,7 @@ class Kernels {
       const bool fills_gpu = 1.0 * d.rows * d.cols * d.batch_count >= 2.0 * 128 * 128 * call.device.sm_count &&
                              kukri::lesser(d.rows, d.cols) > 64;
       if (fills_gpu && !call.product.reads_c() && !call.product.scalars.on_device()) {
-        kukri::gemm::Problem scaled = call.problem;
+        kukri::gemm::detail::Problem scaled = call.problem;
         scaled.options.alpha = call.product.scalars.values.alpha;
         return kukri::gemm::detail::run_formula<kWide, kukri::epilogue::Terms{}, kukri::View<float, traits.a>,
                                                 kukri::View<float, traits.b>, kukri::View<Stored<C>, traits.d>>(scaled);
@@ -254,7 +254,7 @@ class Kernels {
   static kukri::Status launch(const Call& call, [[maybe_unused]] bool split = false) {
     namespace from = kukri::gemm::detail;
     using F = Functor<Arithmetic, C, traits.round, compiled.operands.count != 0>;
-    using Bindings = kukri::epilogue::Bindings<compiled.binding_count()>;
+    using Bindings = kukri::epilogue::detail::Bindings<compiled.binding_count()>;
     static_assert(from::assert_rules<compiled>());
     Spec spec = compiled;
     constexpr bool kHopper = compiled.config.backend == Backend::hopper;

@@ -35,15 +35,15 @@ struct numeric_limits<T> : std::numeric_limits<T> {
 };
 
 template <bool has_sign>
-struct numeric_limits<kukri::Integer4<has_sign>> {
+struct numeric_limits<kukri::detail::Integer4<has_sign>> {
   static constexpr bool is_specialized = true;
   static constexpr bool is_signed = has_sign;
   static constexpr bool is_integer = true;
   static constexpr bool has_infinity = false;
 
-  CUTLASS_HOST_DEVICE static kukri::Integer4<has_sign> min() { return has_sign ? -8 : 0; }
-  CUTLASS_HOST_DEVICE static kukri::Integer4<has_sign> max() { return has_sign ? 7 : 15; }
-  CUTLASS_HOST_DEVICE static kukri::Integer4<has_sign> lowest() { return min(); }
+  CUTLASS_HOST_DEVICE static kukri::detail::Integer4<has_sign> min() { return has_sign ? -8 : 0; }
+  CUTLASS_HOST_DEVICE static kukri::detail::Integer4<has_sign> max() { return has_sign ? 7 : 15; }
+  CUTLASS_HOST_DEVICE static kukri::detail::Integer4<has_sign> lowest() { return min(); }
 };
 
 }  // namespace cutlass::platform
