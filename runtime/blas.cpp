@@ -115,8 +115,9 @@ void multiply(Steps& steps, const Scalar& alpha, const AnyConstView& a, const An
   if (d.empty()) return;
   if (!lower && std::min(d.rows, d.cols) <= kFewVectors) {
     const bool turns = d.rows < d.cols;
-    gemv(steps, {turns ? b.transposed() : a, turns ? a.transposed() : b, turns ? d.transposed() : d,
-                 coefficient(alpha, d.type), coefficient(beta, d.type)});
+    const AnyConstView matrix = turns ? b.transposed() : a;
+    gemv(steps, {alpha.is(0) ? columns_of(matrix, 0, 0) : matrix, turns ? a.transposed() : b,
+                 turns ? d.transposed() : d, coefficient(alpha, d.type), coefficient(beta, d.type)});
     return;
   }
   gemm::detail::Problem problem{a, b, d, {.alpha = alpha, .beta = beta, .c = d}, {.lower = lower}};

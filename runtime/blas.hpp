@@ -8,6 +8,7 @@
 namespace kukri::runtime {
 
 /// D = alpha A B + beta D. With `lower`, only on and under the diagonal of a D that is no wider than it is tall.
+/// A zero alpha leaves A and B unread.
 void multiply(Steps& steps, const Scalar& alpha, const AnyConstView& a, const AnyConstView& b, const Scalar& beta,
               const AnyView& d, bool lower = false);
 

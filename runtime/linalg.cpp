@@ -19,8 +19,7 @@ void take_steps(Steps& steps, const RoutineCall& call) {
   const bool lower = call.triangle == Triangle::lower;
   switch (call.routine) {
     case Routine::gemv:
-      multiply(steps, options.alpha, options.alpha.is(0) ? columns_of(call.a, 0, 0) : call.a, call.b, options.beta,
-               call.d);
+      multiply(steps, options.alpha, call.a, call.b, options.beta, call.d);
       break;
     case Routine::syrk:
     case Routine::herk:

@@ -27,9 +27,7 @@ std::vector<Geometry> ways_to_shorten(const Geometry& view, int64_t rows) {
 }
 
 void add(Needs& total, const Needs& more) {
-  for (const Instance& kernel : more.kernels) {
-    if (std::ranges::find(total.kernels, kernel) == total.kernels.end()) total.kernels.push_back(kernel);
-  }
+  for (const Instance& kernel : more.kernels) add_once(total.kernels, kernel);
   total.workspace_bytes = std::max(total.workspace_bytes, more.workspace_bytes);
 }
 
@@ -69,6 +67,10 @@ Status add_calls(const gemm::detail::Problem& largest, int64_t rows, const Devic
 }
 
 }  // namespace
+
+void add_once(std::vector<Instance>& kernels, const Instance& kernel) {
+  if (std::ranges::find(kernels, kernel) == kernels.end()) kernels.push_back(kernel);
+}
 
 void give_stand_ins(const void*& a, const void*& b, void*& d, Options& options) {
   uintptr_t number = 0;

@@ -19,6 +19,8 @@ void for_each_view(Options& options, Visit visit) {
   }
 }
 
+void add_once(std::vector<Instance>& kernels, const Instance& kernel);
+
 /// Gives each operand without memory an aligned address, far from the others and from any real one.
 void give_stand_ins(const void*& a, const void*& b, void*& d, Options& options);
 

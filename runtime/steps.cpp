@@ -32,10 +32,6 @@ AnyView Steps::take(DataType type, int64_t rows, int64_t cols, int64_t batches) 
   return view;
 }
 
-void Steps::need(const Instance& instance) {
-  if (std::ranges::find(kernels_, instance) == kernels_.end()) kernels_.push_back(instance);
-}
-
 void Steps::gemm(gemm::detail::Problem problem) {
   if (ok() && !problem.empty()) status_ = try_gemm(problem);
 }
@@ -51,7 +47,7 @@ Status Steps::try_gemm(gemm::detail::Problem& problem) {
   if (plans()) {
     Needs needs;
     KUKRI_TRY(find_needs(problem, config, target_, needs));
-    for (const Instance& kernel : needs.kernels) need(kernel);
+    for (const Instance& kernel : needs.kernels) add_once(kernels_, kernel);
     bytes = std::max(bytes, round_up(needs.workspace_bytes, Areas::kAlignment));
     return {};
   }
@@ -65,7 +61,7 @@ void Steps::launch(const Leaf& leaf, int64_t jobs, void* params) {
   const arch::Launch needs = leaf.launch();
   if (plans()) {
     status_ = check_fits(needs, target_);
-    need(instance);
+    add_once(kernels_, instance);
     return;
   }
   const Kernel* kernel = nullptr;

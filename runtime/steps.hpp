@@ -92,7 +92,6 @@ class Steps {
   void launch(const Leaf& leaf, int64_t jobs, void* params);
   void fork();
   void join();
-  void need(const Instance& instance);
   Status try_gemm(gemm::detail::Problem& problem);
   [[nodiscard]] cudaStream_t stream() const { return lane_ == Lane::urgent ? urgent_ : options_.stream; }
 
