@@ -5,9 +5,8 @@ from typing import Any
 
 import cupy
 
-from kukri import _core
 from kukri._adapter import Description
-from kukri._fronts import Front
+from kukri._fronts import plain_front
 from kukri._numpy import NumPyTypes, dtype_named
 
 
@@ -41,13 +40,4 @@ class _CuPy(NumPyTypes):
         return context
 
 
-_ADAPTER = _CuPy()
-_FRAMEWORK = _core.Framework(_ADAPTER)
-FRONT = Front(
-    _ADAPTER,
-    _FRAMEWORK.matmul,
-    _FRAMEWORK.plan_matmul,
-    _FRAMEWORK.convolve,
-    _FRAMEWORK.plan_convolve,
-    _FRAMEWORK.routine,
-)
+FRONT = plain_front(_CuPy())

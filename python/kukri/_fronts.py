@@ -3,6 +3,7 @@
 import sys
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from kukri import _core
 from kukri._adapter import Adapter
 from kukri._options import ConvOptions, Matmul, RoutineOptions
 
@@ -19,6 +20,12 @@ class Front(NamedTuple):
     convolve: "Callable[[Any, Any, ConvOptions], Any]"
     plan_convolve: "Callable[[Any, Any, ConvOptions, bool], tuple[tuple[int, ...], str, int]]"
     routine: "Callable[[RoutineOptions], list[Any]]"
+
+
+def plain_front(adapter: Adapter) -> Front:
+    """For a library that neither traces nor differentiates, so that calls go straight to the extension."""
+    core = _core.Framework(adapter)
+    return Front(adapter, core.matmul, core.plan_matmul, core.convolve, core.plan_convolve, core.routine)
 
 
 _FRONTS: dict[type, Front] = {}

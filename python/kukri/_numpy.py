@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from kukri import _core
 from kukri._adapter import HOST, Adapter, Description
-from kukri._fronts import Front
+from kukri._fronts import plain_front
 
 
 def dtype_named(name: str) -> Any:
@@ -44,13 +43,4 @@ class _NumPy(NumPyTypes):
         return np.empty(shape, dtype_named(dtype))
 
 
-_ADAPTER = _NumPy()
-_FRAMEWORK = _core.Framework(_ADAPTER)
-FRONT = Front(
-    _ADAPTER,
-    _FRAMEWORK.matmul,
-    _FRAMEWORK.plan_matmul,
-    _FRAMEWORK.convolve,
-    _FRAMEWORK.plan_convolve,
-    _FRAMEWORK.routine,
-)
+FRONT = plain_front(_NumPy())
