@@ -3,8 +3,10 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <functional>
 
+#include "cli/case_text.hpp"
 #include "cli/compile.hpp"
 #include "cli/flags.hpp"
 #include "cli/profile.hpp"
@@ -19,6 +21,12 @@ inline Request parse(const Words& words) {
   std::vector<const char*> pointers{"kukri"};
   for (const std::string& word : words) pointers.push_back(word.c_str());
   return parse_command_line(static_cast<int>(pointers.size()), pointers.data());
+}
+
+inline std::vector<std::string> labels(const std::vector<Case>& cases) {
+  std::vector<std::string> texts(cases.size());
+  std::ranges::transform(cases, texts.begin(), [](const Case& gemm) { return label(gemm); });
+  return texts;
 }
 
 /// What `command` shows, and then whether it succeeded or why it stopped.

@@ -10,6 +10,7 @@
 namespace kukri::cli {
 namespace {
 
+using command::labels;
 using command::Words;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
@@ -22,12 +23,6 @@ ProfileRequest request_of(Words words) {
   const test::ScopedVariable variable("KUKRI_DEVICE", nullptr);
   words.insert(words.begin(), "profile");
   return std::get<ProfileRequest>(command::parse(words));
-}
-
-std::vector<std::string> labels(const std::vector<Case>& cases) {
-  std::vector<std::string> texts(cases.size());
-  std::ranges::transform(cases, texts.begin(), [](const Case& gemm) { return label(gemm); });
-  return texts;
 }
 
 TEST(ConvFlags, EachShowsInTheLabel) {

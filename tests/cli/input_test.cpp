@@ -6,13 +6,14 @@
 #include "cli/case_text.hpp"
 #include "cli/config_text.hpp"
 #include "cli/flags.hpp"
-#include "refusal.hpp"
+#include "command.hpp"
 #include "runtime/source.hpp"
 #include "support/runtime.hpp"
 
 namespace kukri::cli {
 namespace {
 
+using command::labels;
 using gemm::Config;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
@@ -26,12 +27,6 @@ ProfileRequest parse_under(const char* device, Words words) {
 }
 
 ProfileRequest parse(const Words& words) { return parse_under(nullptr, words); }
-
-std::vector<std::string> labels(const std::vector<Case>& cases) {
-  std::vector<std::string> texts(cases.size());
-  std::ranges::transform(cases, texts.begin(), [](const Case& gemm) { return label(gemm); });
-  return texts;
-}
 
 TEST(Flags, DefaultToOneLinearLayerByMatmul) {
   const ProfileRequest request = parse({});

@@ -24,11 +24,7 @@ std::vector<Case> cases_of(Words words) {
   return std::get<ProfileRequest>(command::parse(words)).cases;
 }
 
-Words labels_of(const Words& words) {
-  Words labels;
-  for (const Case& gemm : cases_of(words)) labels.push_back(label(gemm));
-  return labels;
-}
+Words labels_of(const Words& words) { return command::labels(cases_of(words)); }
 
 TEST(RoutineFlags, ListsGiveTheirCrossProduct) {
   EXPECT_THAT(labels_of({"--operation=Cholesky, lu", "--n=8:16:8"}),

@@ -23,11 +23,7 @@ using ConvThreads = ConvTest;
 RUN_ON(ConvThreads, kGpu, kEmulator);
 
 TEST_P(ConvThreads, ThatStartTogetherAllGetTheirResults) {
-  // The runtime has loaded no kernel for this platform, so the threads race to.
-  static std::list<runtime::Platform> platforms;
-  const runtime::Platform* real = nullptr;
-  ASSERT_OK(runtime::current_platform(real));
-  runtime::choose_platform(&platforms.emplace_back(*real));
+  forget_kernels();  // So that the threads race to load them.
 
   const Calls calls = in_every_pass(kBusy);
   std::list<ConvTrial> trials;

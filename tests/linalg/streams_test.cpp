@@ -45,13 +45,9 @@ TEST_P(LinalgStreams, EveryRunGivesTheSameBits) {
 }
 
 TEST_P(LinalgStreams, ThreadsThatStartTogetherAllGetTheirResults) {
-  // The runtime has loaded no kernel for this platform, so the threads race to.
-  static std::list<runtime::Platform> platforms;
   std::list<RoutineTrial> trials;
   for (const Case& given : busy() + (on_gpu() ? busy() : Cases{})) trials.emplace_back(device(), given);
-  const runtime::Platform* real = nullptr;
-  ASSERT_OK(runtime::current_platform(real));
-  runtime::choose_platform(&platforms.emplace_back(*real));
+  forget_kernels();  // So that the threads race to load them.
 
   std::latch ready(std::ssize(trials));
   std::vector<std::jthread> threads;

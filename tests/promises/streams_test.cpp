@@ -2,7 +2,6 @@
 #include <chrono>
 #include <cstring>
 #include <latch>
-#include <list>
 #include <memory>
 #include <thread>
 #include <tuple>
@@ -36,11 +35,7 @@ using Threads = PromiseTest;
 RUN_ON(Threads, kGpu, kEmulator);
 
 TEST_P(Threads, ThatStartTogetherAllGetTheirResults) {
-  // The runtime has loaded no kernel for this platform, so the threads race to.
-  static std::list<runtime::Platform> platforms;
-  const runtime::Platform* real = nullptr;
-  ASSERT_OK(runtime::current_platform(real));
-  runtime::choose_platform(&platforms.emplace_back(*real));
+  forget_kernels();  // So that the threads race to load them.
 
   constexpr uint32_t kThreads = 8;
   std::latch ready(kThreads);

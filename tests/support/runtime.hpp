@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdlib>
+#include <list>
 #include <optional>
 #include <ostream>
 #include <string>
@@ -32,6 +33,12 @@ class RuntimeTest : public ::testing::TestWithParam<runtime::DeviceKind> {
   void TearDown() override { runtime::choose_platform(nullptr); }
 
   [[nodiscard]] Device& device() const { return platform_->device(); }
+
+  /// Turns to a copy of the platform. The runtime keeps loaded kernels by a platform's address, so it has none for it.
+  void forget_kernels() const {
+    static std::list<runtime::Platform> copies;
+    runtime::choose_platform(&copies.emplace_back(*platform_));
+  }
 
   DeviceInfo info;
 
