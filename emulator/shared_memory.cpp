@@ -46,6 +46,7 @@ SharedMemory::SharedMemory(Cluster& cluster, SharedStorage& storage)
       size_(cluster.grid.launch.shared_bytes),
       block_cells_(ceil_div(cluster.grid.launch.shared_bytes, 16)),
       fences_(cluster.threads.size()),
+      fenced_(cluster.warps.size()),
       visits_(cluster.blocks.size() * cluster.warps.size()) {
   const size_t count = std::max<size_t>(cluster.blocks.size() * block_cells_, 1);
   if (storage.cells.size() < count) {
@@ -132,6 +133,9 @@ void SharedMemory::note_async_read(Span span, const Access& access) {
                          name(part_of(span, i)).chars, access.swizzle, write.swizzle),
                     text("the copy: %s", origin(write).chars));
     }
+    // The reader may fence instead, after the barrier that brings it another warp's write.
+    const int reader = cluster_.warp().index;
+    if (write.thread / arch::kWarpThreads != reader && fenced_[reader].knows(write.stamp)) continue;
     const Fences& fences = fences_[write.thread];
     const uint32_t fence = kind_of(write) == AgentKind::cp_async ? fences.of_cp_async : fences.of_stores;
     if (fence != 0 && cluster_.warp().clock.knows({fence, write.stamp.time})) continue;
@@ -243,6 +247,7 @@ void SharedMemory::fence_proxy() {
   };
   cover(fences_[thread.index].of_stores, warp.now.time);
   if (thread.cp_async.agent != 0) cover(fences_[thread.index].of_cp_async, thread.cp_async.finished);
+  if (&thread == warp.lanes) fenced_[warp.index] = warp.clock;
   warp.tick();
 }
 

@@ -115,6 +115,7 @@ class SharedMemory final : public Unit, public SharedUnit {
   uint8_t* data_ = nullptr;
   Cell* cells_ = nullptr;
   std::vector<Fences> fences_;  ///< For each thread.
+  std::vector<Clock> fenced_;   ///< What each warp knew at its first lane's last fence.
   std::vector<Visit> visits_;   ///< For each block and warp.
 };
 

@@ -10,6 +10,7 @@ namespace kukri::test {
 
 enum class Bug : uint8_t {
   none,
+  none_with_fence_in_readers,
   no_barrier_after_init,
   wrong_phase,
   too_many_bytes,
@@ -97,8 +98,10 @@ class Pipeline {
     arch::cp_async<8>(at(kB + (8 * arch::thread_index())), job.ones);
     arch::cp_async_commit_group();
     if (job.bug != Bug::no_cp_async_wait) arch::cp_async_wait_group<0>();
-    if (job.bug != Bug::no_fence_after_cp_async) arch::fence_proxy_async();
+    const bool late = job.bug == Bug::none_with_fence_in_readers;
+    if (job.bug != Bug::no_fence_after_cp_async && !late) arch::fence_proxy_async();
     arch::bar_sync(1, 128);
+    if (late) arch::fence_proxy_async();
   }
 
   static void release(int step) {

@@ -43,10 +43,12 @@ class PlantedBug : public Emulator {
 };
 
 TEST_F(PlantedBug, NoneGivesTheRightSums) {
-  for (settings.seed = 0; settings.seed < kSeeds; ++settings.seed) {
-    std::fill_n(d.data(), 2 * 64 * 8, -1.F);
-    ASSERT_OK(run(Bug::none));
-    for (int i = 0; i < 2 * 64 * 8; ++i) ASSERT_EQ(d.data()[i], (i / 8 % 64 * kDepth) + kDepth - 1) << i;
+  for (const Bug bug : {Bug::none, Bug::none_with_fence_in_readers}) {
+    for (settings.seed = 0; settings.seed < kSeeds; ++settings.seed) {
+      std::fill_n(d.data(), 2 * 64 * 8, -1.F);
+      ASSERT_OK(run(bug));
+      for (int i = 0; i < 2 * 64 * 8; ++i) ASSERT_EQ(d.data()[i], (i / 8 % 64 * kDepth) + kDepth - 1) << i;
+    }
   }
 }
 
