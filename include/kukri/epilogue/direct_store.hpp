@@ -59,18 +59,7 @@ class DirectStore {
   /// One element inside D. `right` is the second sum for a gated functor.
   template <class Sum>
   KUKRI_DEVICE void store(MatrixCoord place, Sum left, Sum right = {}) {
-    if (!signature.mask.keeps(place)) return;
-    if constexpr (signature.renumbers) {
-      place[0] = caller_.renumbered(place.row());
-      if (place.row() < 0) return;
-    }
-    const Element result = results_of<1>(place, &left, &right)[0];
-    if constexpr (signature.scatters) {
-      int& row = place[signature.swap ? 1 : 0];
-      row = d_.scattered(row, signature.swap ? d_.view.cols : d_.view.rows);
-      if (row < 0) return;
-    }
-    matrix_[d_.view.offset(place.row(), place.column())] = bit_cast<Stored<Element>>(result);
+    if (find(place)) write(place, results_of<1>(place, &left, &right)[0]);
   }
 
   /// Neighbours in a row of an Output that is aligned, from a multiple of their number on.
@@ -95,7 +84,7 @@ class DirectStore {
     if (!signature.mask.keeps_any(warp_patch.origin, Mma::kRows, Mma::kCols)) return;
     if (order == Order::row_major && aligned && MatrixCoord(Mma::kRows, Mma::kCols) <= warp_patch.extent) {
       store_runs<Mma>(sums, patch.origin, signature.mask.keeps_all(warp_patch.origin, Mma::kRows, Mma::kCols));
-    } else if constexpr (signature.operands.count > 0 && !signature.scatters && !signature.renumbers) {
+    } else if constexpr (signature.operands.count > 0) {
       store_batches<Mma>(sums, patch);
     } else {
       KUKRI_UNROLL
@@ -112,6 +101,22 @@ class DirectStore {
   KUKRI_DEVICE void close() { caller_.close(); }
 
  private:
+  /// Whether an element inside D has a result. `place` becomes where the functor sees it.
+  KUKRI_DEVICE bool find(MatrixCoord& place) const {
+    if (!signature.mask.keeps(place)) return false;
+    if constexpr (signature.renumbers) place[0] = caller_.renumbered(place.row());
+    return !signature.renumbers || place.row() >= 0;
+  }
+
+  KUKRI_DEVICE void write(MatrixCoord place, Element result) const {
+    if constexpr (signature.scatters) {
+      int& row = place[signature.swap ? 1 : 0];
+      row = d_.scattered(row, signature.swap ? d_.view.cols : d_.view.rows);
+      if (row < 0) return;
+    }
+    matrix_[d_.view.offset(place.row(), place.column())] = bit_cast<Stored<Element>>(result);
+  }
+
   /// D may be one of the operands, so no load can pass a store. Results are therefore worked out in batches.
   template <class Mma>
   KUKRI_DEVICE void store_runs(const typename Mma::Sums (&sums)[kHalves], MatrixCoord origin, bool unmasked) {
@@ -159,7 +164,7 @@ class DirectStore {
   }
 
   /// The same where some of a lane's results fall outside D, or D is not aligned. A test around a load and its use
-  /// would wait for each load in turn, so a batch's loads come first.
+  /// would wait for each load in turn, so a batch's loads come first. Unrolled, it can take NVVM 13.0 over a minute.
   template <class Mma>
   KUKRI_DEVICE void store_batches(const typename Mma::Sums (&sums)[kHalves], const Patch& patch) {
     constexpr int kCount = Mma::kRows * Mma::kCols / arch::kWarpThreads;
@@ -167,16 +172,19 @@ class DirectStore {
     constexpr int kBatch =
         kukri::detail::is_power_of_two(kCount) && signature.operands.count * kHalves * sizeof(Element) <= 8 ? 16 : 8;
     static_assert(kCount % kBatch == 0 && repeats_after<Mma>(kBatch));
-    const auto counts = [&](MatrixCoord at) { return at < patch.extent && signature.mask.keeps(patch.origin + at); };
     KUKRI_NO_UNROLL
     for (int start = 0; start < kCount; start += kBatch) {
       const MatrixCoord corner = Mma::coord(0, start);
       typename Caller::Arguments arguments[kBatch];
+      MatrixCoord places[kBatch];
+      bool counts[kBatch];
       KUKRI_UNROLL
       for (int i = 0; i < kBatch; ++i) {
         const MatrixCoord at = corner + Mma::coord(0, i);
+        places[i] = patch.origin + at;
+        counts[i] = at < patch.extent && find(places[i]);
         arguments[i] = {};
-        if (counts(at)) arguments[i] = arguments_at(patch.origin + at);
+        if (counts[i]) arguments[i] = arguments_at(places[i]);
       }
       decltype(Mma::sum(sums[0], 0)) batch[kHalves][kBatch] = {};
       KUKRI_UNROLL
@@ -186,11 +194,9 @@ class DirectStore {
       }
       KUKRI_UNROLL
       for (int i = 0; i < kBatch; ++i) {
-        const MatrixCoord at = corner + Mma::coord(0, i);
-        if (!counts(at)) continue;
-        const MatrixCoord place = patch.origin + at;
-        const Element result = rounded(one(result_of(place, batch[0][i], batch[kHalves - 1][i], arguments[i])))[0];
-        matrix_[d_.view.offset(place.row(), place.column())] = bit_cast<Stored<Element>>(result);
+        if (!counts[i]) continue;
+        auto value = result_of(places[i], batch[0][i], batch[kHalves - 1][i], arguments[i]);
+        write(places[i], rounded(kukri::detail::filled_array<decltype(value), 1>(value))[0]);
       }
     }
   }
@@ -201,13 +207,6 @@ class DirectStore {
       if (Mma::coord(0, i) != Mma::coord(0, i - (i % count)) + Mma::coord(0, i % count)) return false;
     }
     return true;
-  }
-
-  template <class Value>
-  static KUKRI_DEVICE Array<Value, 1> one(Value value) {
-    Array<Value, 1> values;
-    values[0] = value;
-    return values;
   }
 
   /// Of `count` neighbours in a row.

@@ -31,7 +31,7 @@ class Finisher {
                         const Output* operands = nullptr, int first_row = 0)
       : inputs(operands, first_row), caller_(functor, d, operands), outbox_(d, buffers), buffers_(buffers) {}
 
-  /// Unless `hold` is set, nothing is left waiting for send_one().
+  /// With `hold`, results wait in registers for send_one(). Some may without it, until the next tile or close().
   template <class Sums>
   KUKRI_DEVICE void finish(const Sums& sums, const Patch& patch, bool hold = true) {
     if constexpr (kSeconds == 0) {
@@ -61,12 +61,12 @@ class Finisher {
     outbox_.begin(patch, hold);
     KUKRI_UNROLL
     for (int half = 0; half < kSeconds; ++half) seconds[half].begin(patch, false);
-    finish_from<0>(sums, patch, hold, seconds);
+    finish_from<0>(sums, patch, seconds);
   }
 
   /// This chunk and all later ones. A loop of this size the compiler might not unroll, and the sums would go to memory.
   template <int chunk, class Sums, class Second>
-  KUKRI_DEVICE void finish_from(const Sums& sums, const Patch& patch, bool hold, Second* seconds) {
+  KUKRI_DEVICE void finish_from(const Sums& sums, const Patch& patch, Second* seconds) {
     constexpr int kStrip = chunk / shape.d.chunks_per_strip();
     constexpr int kFirst = chunk % shape.d.chunks_per_strip() * kChunkCols;
     if constexpr (detail::kHarmless<F>) {
@@ -78,10 +78,10 @@ class Finisher {
     } else {
       compute<true, kStrip, kFirst>(sums, patch, seconds);
     }
-    outbox_.template send_ready<kStrip, kFirst, kChunkCols>(hold);
-    if constexpr (kSeconds > 0) seconds[0].template send_ready<kStrip, kFirst, kChunkCols>(false);
-    if constexpr (kSeconds > 1) seconds[1].template send_ready<kStrip, kFirst, kChunkCols>(false);
-    if constexpr (chunk + 1 < shape.d.chunks()) finish_from<chunk + 1>(sums, patch, hold, seconds);
+    outbox_.template send_ready<kStrip, kFirst, kChunkCols>();
+    if constexpr (kSeconds > 0) seconds[0].template send_ready<kStrip, kFirst, kChunkCols>();
+    if constexpr (kSeconds > 1) seconds[1].template send_ready<kStrip, kFirst, kChunkCols>();
+    if constexpr (chunk + 1 < shape.d.chunks()) finish_from<chunk + 1>(sums, patch, seconds);
   }
 
   /// One chunk's worth of columns, 8 at a time.

@@ -5,6 +5,7 @@
 #include <kukri/core/array.hpp>
 #include <kukri/core/bits.hpp>
 #include <kukri/epilogue/output.hpp>
+#include <kukri/epilogue/sector_store.hpp>
 #include <kukri/layout/fragment_maps.hpp>
 #include <kukri/numeric/convert.hpp>
 #include <kukri/tile/warpgroup.hpp>
@@ -19,11 +20,11 @@ class Outbox {
   /// `buffers` is this warp's OutputTile::bytes_per_warp() of shared memory.
   KUKRI_DEVICE Outbox(const Output& output, arch::SharedAddress buffers) : output_(output), buffers_(buffers) {}
 
-  /// Comes before a tile's results. Unless `hold` is set, here and in send_ready(), none will be left waiting.
+  /// Comes before a tile's results. Without `hold` they leave as soon as they can, if that is by TMA.
   KUKRI_DEVICE void begin(const Patch& patch, bool hold) {
     flush();
     patch_ = patch;
-    next_ = hold ? kFirstHeld : kChunks;
+    next_ = hold || !by_tma(patch, (kStripStep * (shape.strips - 1)) + 16, shape.cols) ? kFirstHeld : kChunks;
   }
 
   /// Results 2 * `pair` and the next of a strip, as layout::accumulator_coord() counts them.
@@ -34,17 +35,17 @@ class Outbox {
 
   /// Says that a strip's `width` columns from `first` on have been put, as have all earlier ones.
   template <int strip, int first, int width, int n = first / shape.chunk_cols()>
-  KUKRI_DEVICE void send_ready([[maybe_unused]] bool hold) {
+  KUKRI_DEVICE void send_ready() {
     if constexpr (n < kChunksPerStrip && shape.first_col(n) + kChunkCols <= first + width) {
       constexpr int kChunk = (strip * kChunksPerStrip) + n;
-      if (kChunk < kFirstHeld || !hold) send<kChunk, kChunk + 1>(kChunk);
-      send_ready<strip, first, width, n + 1>(hold);
+      if (kChunk < kFirstHeld || next_ == kChunks) send<kChunk, kChunk + 1, (kChunk >= kFirstHeld)>(kChunk);
+      send_ready<strip, first, width, n + 1>();
     }
   }
 
   /// Sends the next chunk that waits, if there is one.
   KUKRI_DEVICE void send_one() {
-    if (shape.held > 0 && next_ < kChunks) send<kFirstHeld, kChunks>(next_++);
+    if (shape.held > 0 && next_ < kChunks) send<kFirstHeld, kChunks, false>(next_++);
   }
 
   /// Sends all that waits. A block's shared memory must outlive the stores that read it.
@@ -67,35 +68,62 @@ class Outbox {
     while (shape.held > 0 && next_ < kChunks) send_one();
   }
 
+  /// Whether TMA can store all the chunks in so many rows and columns of a patch.
+  [[nodiscard]] KUKRI_DEVICE bool by_tma(const Patch& patch, int rows, int cols) const {
+    constexpr int kAxis = kRowMajor ? 1 : 0;
+    const MatrixCoord size(rows, cols);
+    if (shape.grouped && patch.extent[1 - kAxis] < size[1 - kAxis]) return false;
+    if (!shape.mask.keeps_all(patch.origin, rows, cols)) return false;
+    return (shape.tma_only && !shape.grouped) ||
+           patch.origin[kAxis] <= output_.last_tma_start - (size[kAxis] - shape.buffer().inner);
+  }
+
   /// `chunk` is from `lowest` to before `end`, which tells the compiler that the registers of the others are free.
-  template <int lowest, int end>
+  /// If it is `known` to go by TMA, the other ways are not compiled.
+  template <int lowest, int end, bool known>
   KUKRI_DEVICE void send(int chunk) {
     const MatrixCoord corner(kStripStep * (chunk / kChunksPerStrip), shape.first_col(chunk % kChunksPerStrip));
     if (!(corner < patch_.extent)) return;
 
-    const arch::SharedAddress buffer = buffers_ + (turn_ * shape.buffer().bytes());
+    const Patch part = patch_.from(corner);
+    const arch::SharedAddress previous = buffers_ + (turn_ * shape.buffer().bytes());
     turn_ = turn_ + 1 == shape.buffers ? 0 : turn_ + 1;
-    arch::tma_wait_group_read<shape.buffers - 1>();
-    arch::sync_warp();
-    // Registers can only be indexed by constants.
-    KUKRI_UNROLL
-    for (int known = lowest; known < end; ++known) {
-      if (known == chunk) write_chunk(buffer, known / kChunksPerStrip, shape.first_col(known % kChunksPerStrip));
-    }
-    arch::fence_proxy_async();
-    arch::sync_warp();
+    const arch::SharedAddress buffer = buffers_ + (turn_ * shape.buffer().bytes());
+    const auto fill = [&] {
+      arch::tma_wait_group_read<shape.buffers - 1>();
+      arch::sync_warp();
+      // Registers can only be indexed by constants.
+      KUKRI_UNROLL
+      for (int i = lowest; i < end; ++i) {
+        if (i == chunk) write_chunk(buffer, i / kChunksPerStrip, shape.first_col(i % kChunksPerStrip));
+      }
+    };
 
-    const MatrixCoord start = patch_.origin + corner;
+    const MatrixCoord start = part.origin;
     const arch::TensorPosition at{start[kRowMajor ? 1 : 0], start[kRowMajor ? 0 : 1],
                                   shape.grouped && output_.view.batch_count == 1 ? 0 : patch_.batch};
-    const bool cut = (shape.grouped && (patch_.extent - corner)[kRowMajor ? 0 : 1] < shape.buffer().outer) ||
-                     !shape.mask.keeps_all(start, 16, kChunkCols);
-    if (shape.grouped && output_.aligned && (patch_.extent - corner)[kRowMajor ? 1 : 0] >= shape.buffer().inner) {
-      store_vectors(buffer, start, patch_.extent - corner);
-    } else if (cut || (!shape.tma_only && at.inner > output_.last_tma_start)) {
-      store_elements(buffer, start, patch_.extent - corner);
-    } else if (arch::elect_sync()) {
-      arch::tma_store(output_.map, at, buffer);
+    if (known || by_tma(part, 16, kChunkCols)) {
+      fill();
+      arch::fence_proxy_async();
+      arch::sync_warp();
+      if (arch::elect_sync()) arch::tma_store(output_.map, at, buffer);
+    } else if constexpr (shape.by_sectors()) {
+      // A strip's last chunk may overlap the one before.
+      const bool joins = output_.last_tma_start < 0;
+      const int col = corner.column();
+      SectorStore<shape> sectors(output_.view, part, joins && col > 0 && col % kChunkCols == 0,
+                                 joins && col + (2 * kChunkCols) <= shape.cols, previous);
+      fill();
+      arch::sync_warp();
+      sectors.store(buffer);
+    } else {
+      fill();
+      arch::sync_warp();
+      if (shape.grouped && output_.aligned && part.extent[kRowMajor ? 1 : 0] >= shape.buffer().inner) {
+        store_vectors(buffer, start, part.extent);
+      } else {
+        store_elements(buffer, start, part.extent);
+      }
     }
     arch::tma_commit_group();  // One group for each use of a buffer, even if it is empty.
   }

@@ -70,6 +70,12 @@ struct OutputTile {
     return lesser(chunk * chunk_cols(), cols - chunk_cols());
   }
 
+  /// Whether what TMA cannot store goes by SectorStore. That takes more instructions than storing elements, and pays
+  /// where D is larger than L2, which is the work of the widest tiles.
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr bool by_sectors() const {
+    return order == Order::row_major && cols * size_of(type) >= 512 && !grouped && mask.side == 0;
+  }
+
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr layout::SwizzledTile buffer() const {
     const int inner = order == Order::row_major ? chunk_cols() : 16;
     return {size_of(type), inner, order == Order::row_major ? 16 : chunk_cols(), inner * size_of(type)};

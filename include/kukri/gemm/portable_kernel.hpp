@@ -116,7 +116,8 @@ class PortableKernel {
 
   static KUKRI_DEVICE void compute(const Sources& sources, Store& store, const Work& work) {
     const MatrixCoord corner = warp_corner();
-    store.template prefetch<spec.config.tile.m, spec.config.tile.n, kThreads>(work.patch());
+    // It gains up to 10% for a short K, but costs the CUDA cores 4%.
+    if constexpr (kAsync) store.template prefetch<spec.config.tile.m, spec.config.tile.n, kThreads>(work.patch());
     // A gated kernel goes through K once for each half of the caller's B.
     constexpr int kHalves = spec.halves();
     typename Mma::Sums sums[kHalves];

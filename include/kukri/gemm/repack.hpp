@@ -4,6 +4,7 @@
 #include <kukri/arch.hpp>
 #include <kukri/core/bits.hpp>
 #include <kukri/gemm/repack_params.hpp>
+#include <kukri/tile/vector.hpp>
 
 namespace kukri::gemm::detail {
 
@@ -22,7 +23,7 @@ struct Repack {
   }
 
  private:
-  using Vector = Fragment<uint32_t, 4>;
+  using Vector = tile::detail::Vector;
 
   static KUKRI_DEVICE void copy_piece(const Copy& copy, int piece) {
     const AnyConstView& from = copy.from;
@@ -61,29 +62,13 @@ struct Repack {
     KUKRI_UNROLL
     for (int i = 0; i < Copy::kVectors; ++i) {
       const int64_t at = first + (int64_t{i} * step);
-      if (in_window(at)) arch::st_global(target + at, shifted(windows[i], shift));
+      if (in_window(at)) arch::st_global(target + at, tile::detail::shifted(windows[i], shift));
     }
     KUKRI_NO_UNROLL
     for (int64_t at = first; at < lesser(bytes, first + (int64_t{Copy::kVectors} * step)); at += step) {
       if (in_window(at)) continue;
       copy_elements(target + at, source, at, exists ? bytes : 0, copy);
     }
-  }
-
-  /// The 16 bytes that start `shift` bytes into a window. It moves by 8, by 4, and then by what is left.
-  static KUKRI_DEVICE Vector shifted(const Vector (&window)[2], int shift) {
-    uint32_t words[8];
-    KUKRI_UNROLL
-    for (int i = 0; i < 8; ++i) words[i] = window[i / 4][i % 4];
-    KUKRI_UNROLL
-    for (int i = 0; i < 6; ++i) words[i] = (shift & 8) != 0 ? words[i + 2] : words[i];
-    KUKRI_UNROLL
-    for (int i = 0; i < 5; ++i) words[i] = (shift & 4) != 0 ? words[i + 1] : words[i];
-    Vector result;
-    KUKRI_UNROLL
-    for (int i = 0; i < 4; ++i)
-      result[i] = static_cast<uint32_t>(((uint64_t{words[i + 1]} << 32) | words[i]) >> (8 * (shift & 3)));
-    return result;
   }
 
   /// The 16 bytes from `first` on, of a line that has `bytes`.

@@ -12,13 +12,11 @@
 #include <kukri/core/fragment.hpp>
 #include <kukri/layout/bank_conflicts.hpp>
 #include <kukri/tile/operand_tile.hpp>
+#include <kukri/tile/vector.hpp>
 
 namespace kukri::tile {
 
 namespace detail {
-
-/// 16 bytes, the most that a thread moves at once.
-using Vector = Fragment<uint32_t, 4>;
 
 /// A vector at an aligned address, of which only the first `bytes` are read. The rest are zeros.
 struct Span {
