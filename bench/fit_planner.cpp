@@ -21,7 +21,7 @@ namespace {
 
 using kukri::runtime::CostModel;
 /// The fields of CostModel in order, up to the first that is set by hand.
-using Values = std::array<double, offsetof(CostModel, paired_throttle) / sizeof(double)>;
+using Values = std::array<double, offsetof(CostModel, drift) / sizeof(double)>;
 
 Values present_values() {
   const CostModel model;
@@ -97,6 +97,14 @@ Score score(const std::vector<Shape>& shapes, const Values& values, const kukri:
   return {total.regret / count, total.loss / count};
 }
 
+/// Other types and convolutions use the model too, so a value should move only if the measurements ask for it.
+double distance(const Values& from, const Values& to) {
+  constexpr double kWeight = 3e-4;
+  double sum = 0;
+  for (size_t i = 0; i < from.size(); ++i) sum += std::pow(std::log(to.at(i) / from.at(i)), 2);
+  return kWeight * sum;
+}
+
 /// Climbs from today's values by changing two at a time.
 Values fit(const std::vector<Shape>& shapes, const kukri::DeviceInfo& device, int trials) {
   Values values = present_values();
@@ -106,7 +114,7 @@ Values fit(const std::vector<Shape>& shapes, const kukri::DeviceInfo& device, in
     std::lognormal_distribution factor(0.0, 0.4 * std::pow(0.1, 1.0 * trial / trials));
     Values changed = values;
     for (int i = 0; i < 2; ++i) changed.at(random() % changed.size()) *= factor(random);
-    if (const double next = score(shapes, changed, device).loss; next < loss)
+    if (const double next = score(shapes, changed, device).loss + distance(present_values(), changed); next < loss)
       std::tie(values, loss) = std::pair(changed, next);
   }
   return values;

@@ -163,7 +163,7 @@ std::vector<std::string> flags_of(Kind kind) {
     for (const auto& [flag, field] : kBorrowedFlags) flags.emplace_back(flag);
     return flags;
   }
-  flags = {"--swap", "--backend", "--config", "--sweep"};
+  flags = {"--swap", "--unaligned", "--backend", "--config", "--sweep"};
   add(kConfigFlags);
   if (kind == Kind::gemm) {
     add(kProblemFlags);

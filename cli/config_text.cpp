@@ -96,8 +96,10 @@ gemm::Config read_config(Tokens& tokens) {
       config.slices = count.ends_with("kStreamK") ? gemm::kStreamK : parse_integer(count, 0);
     } else if (name == "precision") {
       config.precision = parse_precision(split(tokens.word(), ':').back());
+    } else if (name == "unaligned") {
+      config.unaligned = parse_bool(tokens.word());
     } else {
-      fail("expected .tile, .cluster, .stages, .schedule, .swap, .backend, .slices or .precision{}",
+      fail("expected .tile, .cluster, .stages, .schedule, .swap, .backend, .slices, .precision or .unaligned{}",
            name.empty() ? "" : fmt::format(", not .{}", name));
     }
   });

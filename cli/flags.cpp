@@ -60,6 +60,7 @@ void declare_kernel_flags(CLI::App& command) {
   Group group{command, "Kernels (kukri::matmul chooses, unless any of these is given)"};
   for (const Flag& flag : kConfigFlags) group.add(flag);
   group.add_switch("--swap{true}", "Config::swap; --swap=0,1 tries both");
+  group.add_switch("--unaligned{true}", "Config::unaligned; --unaligned=0,1 tries both");
   group.add({"--backend", "NAME", "hopper, ampere, volta, cuda_cores or half2; alone, the planner picks its tile"});
   group.add({"--config", "'{...},...'", "Configs as the table prints them; may be repeated"})->take_all();
   group.add_switch("--sweep{all}", "The planner's candidates; --sweep=N takes the first N");

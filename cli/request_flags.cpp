@@ -31,10 +31,12 @@ Selection read_selection(const GivenFlags& given) {
   given.cross(configs, "--schedule", list_of<parse_schedule>,
               [](Config& config, gemm::Schedule schedule) { config.schedule = schedule; });
   given.cross(configs, "--swap", list_of<parse_bool>, [](Config& config, bool swap) { config.swap = swap; });
+  given.cross(configs, "--unaligned", list_of<parse_bool>, [](Config& config, bool on) { config.unaligned = on; });
   given.cross(configs, "--slices", counts, [](Config& config, int slices) { config.slices = slices; });
 
   const auto is_given = [&](const Flag& flag) { return given.has(flag.name); };
-  if (given.has("--swap") || std::ranges::any_of(kConfigFlags, is_given)) selection.forced = configs;
+  if (given.has("--swap") || given.has("--unaligned") || std::ranges::any_of(kConfigFlags, is_given))
+    selection.forced = configs;
   given.with("--config", [&](const std::string& text) {
     for (const Config& config : parse_configs(text)) selection.forced.push_back(config);
   });

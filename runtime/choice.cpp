@@ -20,8 +20,9 @@ using Signature = std::array<int, 25>;
 int traits_of(const AnyConstView& view) {
   const Order order = detail::order_of(view);
   int traits = static_cast<int>(view.type);
-  for (const bool trait : {order == Order::row_major, tma_reaches(view, order), tma_reaches(view, transposed(order)),
-                           straddles_lines(view), detail::shares_matrix(view), view.pointers != nullptr}) {
+  for (const bool trait :
+       {order == Order::row_major, tma_reaches(view, order), tma_reaches(view, transposed(order)),
+        straddles_lines(view), has_aligned_words(view), detail::shares_matrix(view), view.pointers != nullptr}) {
     traits = (2 * traits) + (trait ? 1 : 0);
   }
   return traits;

@@ -54,11 +54,6 @@ class Estimator {
     straddles_[config.swap ? 0 : 1] = straddles_lines(problem.b);
     if (shape_.product.b.storage().width < 128) straddles_[1] = true;  // Half-lines take twice the requests too.
     depth_ = problem.grouping() == Grouping::depth ? config.tile.k : 1.0 * k / std::max(division_.steps, 1);
-    if (problem.groups_rows() && !config.swap) {  // Consumers past the end of a group stand by.
-      const int share = config.tile.m / shape_.readers;
-      at_work_ = expected_tiles(problem, share) / expected_tiles(problem, config.tile.m * config.cluster.m) /
-                 shape_.readers / config.cluster.m;
-    }
   }
 
   Estimate run() {
@@ -73,10 +68,12 @@ class Estimator {
       const double bytes = 4.0 * config_.tile.m * config_.tile.n;
       result_.combine = std::ceil(1.0 * division_.tiles / wave) * bytes / model_.exchange_rate;
     }
+    if (config_.cluster.k == 1 && !tma_reaches(problem_.d, detail::order_of(problem_.d)))
+      result_.store += model_.direct_launch;
     result_.waves = 1.0 * division_.tiles / wave;
     result_.memory = memory_time();
     result_.repack = repack_time();
-    result_.microseconds = model_.launch +
+    result_.microseconds = model_.launch + (model_.cold_code * shape_.product.sum_registers()) +
                            (model_.cluster_launch * (std::bit_width(static_cast<unsigned>(blocks_)) - 1)) +
                            overlapped(busy_, result_.memory) + result_.store + result_.combine + result_.repack;
     return result_;
@@ -87,17 +84,18 @@ class Estimator {
   void add_waves(int count, int clusters, double steps, bool stores = true) {
     if (count == 0) return;
     const double sms = 1.0 * clusters * blocks_;
-    const double multiply = steps * multiply_time() * (config_.cluster.m > 1 ? std::sqrt(at_work_) : at_work_);
-    const double load = (steps + (stores ? shape_.finisher.staging.stages() : 0)) * load_time(sms);
+    const double crowd = std::ceil(sms / device_.sm_count);  // Blocks on one SM.
+    const double multiply = steps * crowd * multiply_time();
+    const double load = (steps + (stores ? shape_.finisher.staging.stages() : 0)) * load_time(sms) *
+                        (crowd > 1 ? model_.word_crowding : 1);
     const bool alternates = config_.schedule == gemm::Schedule::pingpong;
-    const double throttle = model_.load_throttle * (alternates && blocks_ > 1 ? model_.paired_throttle : 1);
+    const bool paired = alternates && blocks_ > 1 && division_.tiles > division_.wave;
+    const double throttle = model_.load_throttle * (paired ? model_.paired_throttle : 1);
     const double main_loop =
-        overlapped(multiply, load) + (throttle * std::min(multiply, load) * sms / device_.sm_count) +
-        (steps * (model_.step + (config_.cluster.m * config_.cluster.n > 1 ? model_.multicast : 0)));
+        overlapped(multiply, load) + (throttle * std::min(multiply, load) * sms / crowd / device_.sm_count) +
+        (steps * (model_.step + (model_.multicast * ((config_.cluster.m * config_.cluster.n) - 1))));
     const double store = stores ? store_time(sms, count > 1 ? shape_.consumers : shape_.readers) : 0;
-    const double unheld = alternates ? 0 : 1 - (1.0 * shape_.finisher.d.held / shape_.finisher.d.chunks());
-    const double gap = (model_.tile * (alternates ? model_.hidden_tile : 1)) + (model_.unheld_store * unheld * store) +
-                       (stores ? exposed_functor_time(main_loop) : 0);
+    const double gap = stores ? gap_time(main_loop, store) : model_.tile * (alternates ? model_.hidden_tile : 1);
     // Each tile's store overlaps the next one's main loop.
     busy_ += (started_ ? overlapped(main_loop + gap, result_.store) : main_loop) +
              ((count - 1) * overlapped(main_loop + gap, store));
@@ -116,10 +114,15 @@ class Estimator {
     return instructions * config_.tile.m * config_.tile.n / config_.cluster.k / 128 / model_.clock;
   }
 
-  /// Ping-pong hides it under the other consumer's main loop, unless it holds up the ring with matrix operands.
-  [[nodiscard]] double exposed_functor_time(double main_loop) const {
-    const bool hides = config_.schedule == gemm::Schedule::pingpong && shape_.finisher.staging.stages() == 0;
-    return hides ? std::max(functor_time() + model_.tile - main_loop, 0.0) : functor_time();
+  /// Between one tile's last product and the next one's first.
+  [[nodiscard]] double gap_time(double main_loop, double store) const {
+    if (config_.schedule == gemm::Schedule::cooperative) {
+      const double unheld = 1 - (1.0 * shape_.finisher.d.held / shape_.finisher.d.chunks());
+      return model_.tile + (model_.unheld_store * unheld * store) + functor_time();
+    }
+    // One consumer finishes a tile alone. With matrix operands it holds up the ring, and so the other consumer.
+    if (shape_.finisher.staging.stages() > 0) return model_.tile + store + (2 * functor_time());
+    return (model_.tile * model_.hidden_tile) + std::max(functor_time() + model_.tile - main_loop, 0.0);
   }
 
   void add_tail(int wave) {
@@ -181,7 +184,26 @@ class Estimator {
         (depth_ + (model_.padding * (k - depth_))) / model_.sm_rate;
     const double from_l2 = sms * weigh(rows_ / config_.cluster.n, cols_ / config_.cluster.m, model_.straddled_l2) *
                            depth_ / model_.l2_rate;
-    return overlapped(overlapped(into_sm, from_l2), model_.latency / (shape_.stages - 1));
+    return overlapped(overlapped(config_.unaligned ? word_time() : into_sm, from_l2),
+                      model_.latency / (shape_.stages - 1));
+  }
+
+  /// The mean over the steps, of which a ragged last one goes through registers. See tile::WordLoader.
+  [[nodiscard]] double word_time() const {
+    constexpr double kPieceBytes = 2048;
+    double copied = 0;
+    double relayed = 0;
+    for (const bool is_b : {false, true}) {
+      const AnyConstView& view = is_b == config_.swap ? problem_.a : problem_.b;
+      if (tma_reaches(view, detail::order_of(view))) continue;
+      const double bytes = (is_b ? cols_ : rows_) * config_.tile.k * size_;
+      const double whole = has_aligned_words(view)
+                               ? std::floor(division_.extent.k / (1.0 * config_.tile.k)) / std::max(division_.steps, 1)
+                               : 0;
+      copied += whole * bytes;
+      relayed += (1 - whole) * std::ceil(bytes / kPieceBytes) / 3;
+    }
+    return model_.word_step + (copied / model_.word_rate) + (relayed * model_.relay);
   }
 
   /// `writers` consumers of each SM store at once.
@@ -192,10 +214,13 @@ class Estimator {
         1.0 * shape_.finisher.d.chunks_per_strip() * shape_.finisher.d.chunk_cols() / shape_.finisher.d.cols;
     const double bytes = rows_ * cols_ * size * (1 + (model_.repeated_store * (repeats - 1))) / config_.cluster.k;
     if (config_.cluster.k > 1 || !tma_reaches(problem_.d, detail::order_of(problem_.d))) {
-      const double row = size * (shape_.finisher.d.order == Order::row_major ? cols_ : rows_) *
+      const double row = size * (shape_.finisher.d.order == Order::row_major ? cols_ : std::min(rows_, 16.0)) *
                          (blocks_ > 1 ? model_.direct_in_step : 1);
-      return overlapped(bytes / (writers * model_.direct_rate),
-                        sms * bytes * (1 + (model_.direct_row / row)) / model_.all_direct_rate);
+      const bool by_sectors = config_.cluster.k == 1 && shape_.finisher.d.by_sectors();
+      const double idle_warps = std::clamp(config_.tile.m / rows_, 1.0, 4.0);  // They leave the others no faster.
+      return overlapped(idle_warps * bytes / (writers * (by_sectors ? model_.sector_rate : model_.direct_rate)),
+                        sms * bytes * (1 + (model_.direct_row / row)) /
+                            (by_sectors ? model_.all_sector_rate : model_.all_direct_rate));
     }
     const double slowdown = 1 + (model_.narrow_store * ((128.0 / shape_.finisher.d.buffer().width) - 1));
     return slowdown * overlapped(bytes / model_.store_rate, sms * bytes / model_.all_store_rate);
@@ -213,8 +238,10 @@ class Estimator {
   /// The last wave's results are still in L2 when the kernel ends.
   [[nodiscard]] double memory_time() const {
     const auto [m, n, k] = division_.extent;
+    const bool drifts = problem_.groups_rows() && !config_.swap && config_.schedule == gemm::Schedule::cooperative;
+    const double again = model_.read_again * (drifts ? model_.drift : 1);
     const auto reads = [&](double bytes, double readers) {
-      return k == 0 ? 0 : bytes * (1 + (model_.read_again * std::log2(std::min(readers, 8.0))));
+      return k == 0 ? 0 : bytes * (1 + (again * std::log2(std::min(readers, 8.0))));
     };
     const int across = ceil_div(n, config_.tile.n * config_.cluster.n);
     const int down = ceil_div(m, config_.tile.m * config_.cluster.m);
@@ -230,7 +257,8 @@ class Estimator {
     const bool narrow = config_.tile.k * size_ <= 128 && division_.steps > 1;
     const double jobs = division_.tail.first_tile() + division_.tail.shares();
     const double idle = 1 - (jobs / division_.wave / std::ceil(jobs / division_.wave));
-    return ((read * (narrow ? 1 + model_.narrow_rows : 1)) + written) * (1 + (model_.idle_sms * idle)) / memory_rate();
+    return ((read * (narrow ? 1 + model_.narrow_rows : 1)) + written) * (1 + (model_.idle_sms * idle)) *
+           (config_.unaligned ? model_.word_memory : 1) / memory_rate();
   }
 
   [[nodiscard]] double repack_time() const {
@@ -254,7 +282,6 @@ class Estimator {
   double cols_ = 0;
   double depth_ = 0;
   bool straddles_[2] = {};  ///< For the kernel's A and B.
-  double at_work_ = 1;      ///< The share of the consumers that have rows to work on.
   double busy_ = 0;         ///< Until the last main loop ends.
   bool started_ = false;
   Estimate result_;
@@ -266,6 +293,12 @@ bool straddles_lines(const AnyConstView& view) {
   const Order order = detail::order_of(view);
   const int64_t leading = order == Order::row_major ? view.row_stride : view.col_stride;
   return tma_reaches(view, order) && leading * size_of(view.type) % 128 != 0;
+}
+
+bool has_aligned_words(const AnyConstView& view) {
+  const int64_t leading = detail::order_of(view) == Order::row_major ? view.row_stride : view.col_stride;
+  const int64_t steps = leading | (detail::shares_matrix(view) ? 0 : view.batch_stride);
+  return steps * size_of(view.type) % 4 == 0;
 }
 
 int clusters_at_once(const gemm::detail::Division& division, const gemm::Config& config, const DeviceInfo& device) {

@@ -9,52 +9,62 @@
 namespace kukri::runtime {
 
 /// Times are in microseconds and rates in bytes a microsecond. bench/fit_planner.cpp fits them to measurements
-/// on an H100, all together, so each is only roughly the quantity that it is named for.
+/// on an H200, all together, so each is only roughly the quantity that it is named for.
 struct CostModel {
-  double launch = 1.43;            ///< From the end of the kernel ahead to the first product.
-  double cluster_launch = 0.0705;  ///< More, for each doubling of the cluster.
-  double clock = 1.75e3;           ///< Clocks a microsecond.
-  double load_throttle = 0.414;  ///< The share of the time of hidden loads that shows all the same, as they cost power.
-  double wgmma_clocks = 1.34;    ///< The least that one of a chain of wgmmas takes.
-  double fill_share = 0.178;     ///< Of TMA's writes to shared memory, which hold up wgmma's reads.
-  double step = 0.0293;          ///< The barriers of a step.
-  double latency = 0.807;        ///< Of a load: the ring cannot go round faster.
-  double sm_rate = 2.46e5;       ///< Into one SM.
-  double padding = 3.58;         ///< What a byte past the end of K costs that SM, beside a real one.
-  double l2_rate = 1.7e7;
-  double straddled_sm = 1.57;  ///< Times as long, when rows do not start at multiples of 128 bytes.
-  double straddled_l2 = 2.6;
-  double multicast = 0.0166;    ///< More for each step, as blocks wait for each other.
-  double memory_share = 1.01;   ///< Of the peak.
-  double narrow_rows = 0.0862;  ///< Memory's loss when it is read 128 bytes to a row, and not more.
-  double idle_sms = 0.45;       ///< Its loss if no SMs were at work,
-  double read_again = 0.31;     ///< and for each doubling of the clusters that read an operand.
-  double scattered = 0.603;    ///< The share of stream-K's loads that L2 misses, as tiles are at different places in K.
-  double tile = 0.497;         ///< Between one tile's last product and the next one's first.
-  double hidden_tile = 0.555;  ///< The share of that which shows when another consumer fills the gap.
-  double store_rate = 5.21e4;  ///< Out of one SM.
-  double all_store_rate = 2.59e6;
-  double narrow_store = 0.172;  ///< The extra time for each further piece that 128 bytes leave in.
-  double direct_rate = 7.64e3;  ///< Without TMA, for each consumer at work.
-  double all_direct_rate = 1.27e6;
-  double direct_row = 68.6;       ///< The bytes that the two ragged ends of a tile's row cost.
-  double direct_in_step = 2.78;   ///< How much less they cost when a cluster keeps neighbours in step.
-  double repeated_store = 0.855;  ///< What storing a byte again costs, beside the first time.
-  double unheld_store = 0.267;    ///< The share of a store that shows if its results cannot wait in registers.
-  double exchange_rate = 8.09e3;  ///< Adding up slices in a cluster.
-  double slice_sum = 0.881;       ///< Adding up slices in the workspace.
-  double slice_batch = 0.327;     ///< For each eight slices of a tile.
-  double slice_rate = 1.7e6;
-  double slice_crowding = 3.3;  ///< The extra time if the slices were as large as L2. Set from runs at the power limit.
-  double repack = 2.54;
-  double repack_passes = 1.75;  ///< Over the copied bytes, at the rate of memory.
+  double launch = 1.41;           ///< From the end of the kernel ahead to the first product.
+  double cluster_launch = 0.111;  ///< More, for each doubling of the cluster.
+  double cold_code = 0.00152;     ///< More for each sum of a thread, whose instructions have yet to be fetched.
+  double clock = 1.68e3;          ///< Clocks a microsecond.
+  double load_throttle = 0.23;  ///< The share of the time of hidden loads that shows all the same, as they cost power.
+  double wgmma_clocks = 1.33;   ///< The least that one of a chain of wgmmas takes.
+  double fill_share = 0.153;    ///< Of TMA's writes to shared memory, which hold up wgmma's reads.
+  double step = 0.0304;         ///< The barriers of a step.
+  double latency = 0.597;       ///< Of a load: the ring cannot go round faster.
+  double sm_rate = 2.96e5;      ///< Into one SM.
+  double padding = 4.49;        ///< What a byte past the end of K costs that SM, beside a real one.
+  double l2_rate = 1.82e7;
+  double straddled_sm = 1.93;  ///< Times as long, when rows do not start at multiples of 128 bytes.
+  double straddled_l2 = 1.9;
+  double memory_share = 0.983;  ///< Of the peak.
+  double narrow_rows = 0.0631;  ///< Memory's loss when it is read 128 bytes to a row, and not more.
+  double idle_sms = 0.742;      ///< Its loss if no SMs were at work,
+  double read_again = 0.42;     ///< and for each doubling of the clusters that read an operand.
+  double scattered = 0.609;    ///< The share of stream-K's loads that L2 misses, as tiles are at different places in K.
+  double tile = 0.607;         ///< Between one tile's last product and the next one's first.
+  double hidden_tile = 0.26;   ///< The share of that which shows when another consumer fills the gap.
+  double store_rate = 7.89e4;  ///< Out of one SM.
+  double all_store_rate = 3.24e6;
+  double narrow_store = 0.181;  ///< The extra time for each further piece that 128 bytes leave in.
+  double direct_rate = 1.31e4;  ///< Without TMA, for each consumer at work.
+  double all_direct_rate = 1.26e6;
+  double sector_rate = 7.08e3;  ///< The same two for a SectorStore.
+  double all_sector_rate = 1.49e6;
+  double direct_row = 25.8;       ///< The bytes that the two ragged ends of a tile's row cost.
+  double direct_in_step = 2.3;    ///< How much less they cost when a cluster keeps neighbours in step.
+  double repeated_store = 0.872;  ///< What storing a byte again costs, beside the first time.
+  double unheld_store = 0.351;    ///< The share of a store that shows if its results cannot wait in registers.
+  double exchange_rate = 8.8e3;   ///< Adding up slices in a cluster.
+  double slice_sum = 1.02;        ///< Adding up slices in the workspace.
+  double slice_batch = 0.301;     ///< For each eight slices of a tile.
+  double slice_rate = 1.89e6;
+  double slice_crowding = 3.23;  ///< The extra time if the slices were as large as L2.
+  double repack = 3.65;
+  double repack_passes = 2.21;     ///< Over the copied bytes, at the rate of memory.
+  double word_rate = 1.94e4;       ///< Into one SM by cp.async, under Config::unaligned.
+  double word_step = 0.09;         ///< More for each step.
+  double relay = 0.572;            ///< For three warps to move a piece each through registers.
+  double word_memory = 1.89;       ///< Times as long for memory.
+  double word_crowding = 1.17;     ///< Times as long for the loads of two blocks on one SM.
+  double direct_launch = 0.185;    ///< More for the first store without TMA.
+  double paired_throttle = 0.422;  ///< Of load_throttle, under ping-pong with multicast and several waves.
   // These are set by hand.
-  double paired_throttle = 0.5;  ///< Of load_throttle, under ping-pong with multicast.
-  double expansion = 30;         ///< Clocks that a warp takes to expand 16 x 16 weights beside other warps,
-  double lone_expansion = 40;    ///< and alone.
-  double expansion_step = 100;   ///< More for each step.
-  double pause = 150;            ///< Clocks between a warpgroup's batches of wgmmas, besides one for each instruction.
-  double paused_loss = 0.1;      ///< The share of that which shows although another warpgroup fills it.
+  double drift = 1.6;           ///< Of read_again, for groups of rows under Schedule::cooperative.
+  double multicast = 0.0166;    ///< More for each step and each other block that shares its loads and is waited for.
+  double expansion = 30;        ///< Clocks that a warp takes to expand 16 x 16 weights beside other warps,
+  double lone_expansion = 40;   ///< and alone.
+  double expansion_step = 100;  ///< More for each step.
+  double pause = 150;           ///< Clocks between a warpgroup's batches of wgmmas, besides one for each instruction.
+  double paused_loss = 0.1;     ///< The share of that which shows although another warpgroup fills it.
 };
 
 /// The parts overlap, so the total is not their sum.
@@ -71,6 +81,10 @@ struct Estimate {
 
 /// Whether the rows of a TMA box each touch two 128-byte lines of L2. Those of a repacked operand do not.
 bool straddles_lines(const AnyConstView& view);
+
+/// Whether the lines of a matrix are a multiple of 4 bytes apart. The pointer plays no part, so that the kernels
+/// prepared for one unaligned pointer serve them all.
+bool has_aligned_words(const AnyConstView& view);
 
 /// A cluster stays inside one group of 16 or 18 SMs, and those above 2 leave about one SM in eleven unused.
 int clusters_at_once(const gemm::detail::Division& division, const gemm::Config& config, const DeviceInfo& device);

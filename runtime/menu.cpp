@@ -12,25 +12,30 @@ constexpr Config kHopper[] = {
     // Large problems. The sizes differ so that one of them fills the last wave.
     {.tile = {128, 256, 64}},
     {.tile = {128, 256, 64}, .cluster = {2, 1}},
-    {.tile = {128, 224, 64}},
+    {.tile = {128, 224, 64}, .cluster = {2, 1}},
     {.tile = {192, 192, 64}, .cluster = {2, 1}},
     {.tile = {192, 160, 64}},
     {.tile = {128, 192, 64}, .cluster = {2, 1}},
     {.tile = {192, 128, 64}, .cluster = {1, 2}},
-    {.tile = {128, 176, 64}},
+    {.tile = {128, 176, 64}, .cluster = {2, 1}},
     {.tile = {128, 160, 64}},
     {.tile = {192, 96, 64}, .cluster = {1, 2}},
     {.tile = {128, 128, 64}, .cluster = {1, 2}},
+    {.tile = {128, 112, 64}, .cluster = {2, 2}},
     {.tile = {128, 104, 64}},
     {.tile = {192, 64, 64}},
     // Short K, where the epilogue counts.
+    {.tile = {128, 192, 64}, .cluster = {2, 1}, .schedule = kPingpong},
     {.tile = {128, 128, 64}, .schedule = kPingpong},
     {.tile = {64, 128, 64}, .schedule = kPingpong},
     {.tile = {64, 64, 64}, .schedule = kPingpong},
     // A few hundred rows, in pairs of blocks that read B once between them.
     {.tile = {128, 160, 64}, .cluster = {1, 2}, .swap = true},
     {.tile = {128, 112, 64}, .swap = true},
+    {.tile = {192, 80, 64}, .cluster = {1, 2}, .swap = true},
     {.tile = {128, 80, 64}, .cluster = {1, 2}, .swap = true},
+    {.tile = {64, 160, 64}, .cluster = {1, 2}, .swap = true},
+    {.tile = {64, 160, 64}, .cluster = {2, 1}},
     {.tile = {64, 96, 64}, .cluster = {2, 1}},
     {.tile = {64, 64, 128}, .cluster = {1, 2}, .swap = true},
     // Few rows, or few columns.
@@ -46,6 +51,20 @@ constexpr Config kHopper[] = {
     {.tile = {64, 16, 128}, .cluster = {1, 1, 8}, .swap = true},
 };
 
+// A small product, or a large operand that is read once.
+constexpr Config kHopperUnaligned[] = {
+    {.tile = {64, 32, 32}, .stages = 4, .unaligned = true},
+    {.tile = {64, 64, 32}, .stages = 4, .unaligned = true},
+    {.tile = {64, 128, 32}, .stages = 4, .unaligned = true},
+    {.tile = {128, 256, 32}, .stages = 4, .unaligned = true},
+    {.tile = {64, 16, 64}, .stages = 4, .unaligned = true},
+    {.tile = {64, 32, 64}, .stages = 4, .unaligned = true},
+    {.tile = {64, 64, 64}, .stages = 4, .unaligned = true},
+    {.tile = {64, 128, 64}, .stages = 3, .unaligned = true},
+    {.tile = {64, 16, 128}, .stages = 4, .swap = true, .unaligned = true},
+    {.tile = {64, 48, 64}, .stages = 5, .swap = true, .unaligned = true},
+};
+
 // The weights are the kernel's A, so tile.n runs along M.
 constexpr Config kHopperPacked[] = {
     {.tile = {256, 128, 128}, .swap = true}, {.tile = {128, 192, 128}, .cluster = {2, 1}, .swap = true},
@@ -58,6 +77,7 @@ constexpr Config kHopperPacked[] = {
 // Blocks that share A stay in one group, where those that share B would often keep each other idle company.
 constexpr Config kHopperGrouped[] = {
     {.tile = {128, 256, 64}, .cluster = {1, 2}},
+    {.tile = {128, 192, 64}, .cluster = {1, 2}, .schedule = kPingpong},
     {.tile = {128, 128, 64}, .cluster = {1, 2}, .schedule = kPingpong},
     {.tile = {128, 128, 64}, .schedule = kPingpong},
     {.tile = {64, 128, 64}, .schedule = kPingpong},
@@ -102,8 +122,7 @@ constexpr Config kHopperWeightGradient[] = {
 constexpr Config kHopperExtras[] = {
     // A costly functor, or a large D, hides under the other consumer's products.
     {.tile = {128, 128, 64}, .cluster = {2, 1}, .schedule = kPingpong},
-    // These two only gain for int8.
-    {.tile = {128, 192, 64}, .cluster = {2, 1}, .schedule = kPingpong},
+    // This one only gains for int8.
     {.tile = {128, 208, 64}, .cluster = {2, 1}, .schedule = kPingpong},
     // Only the kernel's A can be read without being transposed or split first.
     {.tile = {128, 256, 64}, .cluster = {2, 1}, .swap = true},
@@ -198,6 +217,8 @@ std::span<const Config> menu(Backend backend, DataType type) {
 }
 
 std::span<const Config> packed_menu() { return kHopperPacked; }
+
+std::span<const Config> unaligned_menu() { return kHopperUnaligned; }
 
 std::span<const Config> grouped_menu() { return kHopperGrouped; }
 

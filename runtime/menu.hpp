@@ -17,6 +17,9 @@ std::span<const gemm::Config> packed_menu();
 /// The same for groups of rows.
 std::span<const gemm::Config> grouped_menu();
 
+/// Hopper kernels with Config::unaligned.
+std::span<const gemm::Config> unaligned_menu();
+
 /// The same for convolutions: the weight gradient, or the other two passes.
 std::span<const gemm::Config> conv_menu(bool weight_gradient);
 

@@ -56,6 +56,11 @@ Config adapted(Config config, const gemm::detail::Problem& problem) {
   return config;
 }
 
+bool has_unaligned_operand(const gemm::detail::Problem& problem) {
+  const auto unaligned = [](const AnyConstView& view) { return !tma_reaches(view, detail::order_of(view)); };
+  return problem.depth() > 0 && (unaligned(problem.a) || unaligned(problem.b));
+}
+
 std::vector<Config> choices(const gemm::detail::Problem& problem, Backend backend) {
   if (backend == Backend::hopper && problem.packed()) return {packed_menu().begin(), packed_menu().end()};
   if (backend == Backend::hopper && problem.groups_rows()) return {grouped_menu().begin(), grouped_menu().end()};
@@ -71,6 +76,7 @@ std::vector<Config> choices(const gemm::detail::Problem& problem, Backend backen
     std::erase_if(configs, crowds);
   }
   if (backend != Backend::hopper) return configs;
+  if (has_unaligned_operand(problem)) configs.insert(configs.end(), unaligned_menu().begin(), unaligned_menu().end());
   for (const Config& config : hopper_extras()) {
     const bool hides = is_int8(problem.a.type) || (costly && config.tile.n == 128);
     if (config.swap ? problem.a.type == DataType::f32 : hides) configs.push_back(config);

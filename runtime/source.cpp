@@ -21,7 +21,7 @@ std::string initializer(const gemm::detail::Operand& operand) {
 }  // namespace
 
 std::string initializer(const gemm::Config& config) {
-  const auto& [tile, cluster, stages, schedule, swap, backend, slices, precision] = config;
+  const auto& [tile, cluster, stages, schedule, swap, backend, slices, precision, unaligned] = config;
   std::string text = fmt::format("{{.tile = {{{}, {}, {}}}", tile.m, tile.n, tile.k);
   if (cluster.k != 1) {
     text += fmt::format(", .cluster = {{{}, {}, {}}}", cluster.m, cluster.n, cluster.k);
@@ -38,6 +38,7 @@ std::string initializer(const gemm::Config& config) {
     text += fmt::format(", .slices = {}", slices);
   }
   if (precision != Precision::full) text += fmt::format(", .precision = kukri::Precision::{}", name_of(precision));
+  if (unaligned) text += ", .unaligned = true";
   return text + "}";
 }
 

@@ -154,7 +154,7 @@ TuningKey read_key(const Field& gpu, const Field& problem) {
 
 gemm::Config read_config(const Field& config) {
   using enum gemm::Backend;
-  config.allow_only({"tile", "cluster", "stages", "schedule", "swap", "backend", "slices", "precision"});
+  config.allow_only({"tile", "cluster", "stages", "schedule", "swap", "backend", "slices", "precision", "unaligned"});
   return {.tile = config["tile"].extent(),
           .cluster = config["cluster"].extent(),
           .stages = config["stages"].integer(0),
@@ -162,7 +162,8 @@ gemm::Config read_config(const Field& config) {
           .swap = config["swap"].boolean(),
           .backend = config["backend"].one_of({hopper, ampere, volta, cuda_cores, half2}),
           .slices = config["slices"].integer(0),
-          .precision = read_precision(config)};
+          .precision = read_precision(config),
+          .unaligned = config.has("unaligned") && config["unaligned"].boolean()};
 }
 
 /// A call with this key, whose matrices are aligned and lie nowhere.
@@ -242,7 +243,7 @@ TuningTable read_table(const Field& file) {
 }
 
 Json json_of(const TuningKey& key, const Tuned& tuned) {
-  const auto& [tile, cluster, stages, schedule, swap, backend, slices, precision] = tuned.config;
+  const auto& [tile, cluster, stages, schedule, swap, backend, slices, precision, unaligned] = tuned.config;
   Json problem{{"m", key.m},        {"n", key.n},       {"k", key.k}, {"batch", key.batch_count},
                {"a", label(key.a)}, {"b", label(key.b)}};
   if (key.c) problem["c"] = label(*key.c);
@@ -261,6 +262,7 @@ Json json_of(const TuningKey& key, const Tuned& tuned) {
               {"backend", spelling(backend)},
               {"slices", slices}};
   if (precision != Precision::full) config["precision"] = spelling(precision);
+  if (unaligned) config["unaligned"] = true;
   return {{"gpu", {{"capability", key.capability}, {"sms", key.sm_count}}},
           {"problem", problem},
           {"config", config},

@@ -169,10 +169,8 @@ TEST_P(CMatmul, FollowsOffsetsAndArraysOfPointers) {
 }
 
 TEST_P(CMatmul, APreparedCallRunsInItsWorkspaceWithoutCompiling) {
-  Call call(device(), kSize);
-  call.test.a = testing::Matrix(device(), padded(kUsual.a, kSize.m, kSize.k, 1, 1));
-  testing::fill_integers(call.test.a, -2, 2, 1);
-  call.a = describe(call.test.a.view());
+  // A row-major B of bytes is copied.
+  Call call(device(), kSize, {.a = {DataType::s8}, .b = {DataType::s8, Order::row_major}, .d = {DataType::s32}});
   uint64_t bytes = 0;
   ASSERT_OK(from_c(kukri_prepare_matmul(&call.a, &call.b, &call.d, nullptr, kSize.m, &bytes)));
   ASSERT_GT(bytes, 0U);

@@ -97,6 +97,8 @@ TEST(Flags, ForceAndSweepConfigurations) {
               ElementsAre(Config{}, Config{.tile = {64, 8, 64}, .stages = 3}));
   EXPECT_THAT(parse({"--config={.stages = 2},{.stages = 3}\n{.precision = tf32}"}).selection.forced,
               ElementsAre(Config{.stages = 2}, Config{.stages = 3}, Config{.precision = Precision::tf32}));
+  EXPECT_THAT(parse({"--unaligned=0,1", "--config={.stages = 3, .unaligned = true}"}).selection.forced,
+              ElementsAre(Config{}, Config{.unaligned = true}, Config{.stages = 3, .unaligned = true}));
   EXPECT_EQ(parse({"--sweep=5"}).selection.sweep, 5);
   EXPECT_GT(parse({"--sweep", "--m=8"}).selection.sweep, 1000);
 }

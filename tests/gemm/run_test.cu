@@ -87,6 +87,12 @@ TEST_F(TemplateFront, CallsTheFunctorOnlyOnCompleteSums) {
   expect_one_call_for_each_output<with(kSwapped, {.tile = {64, 16, 32}, .swap = true, .slices = 3})>(device);
 }
 
+TEST_F(TemplateFront, TakesUnalignedOperandsIfTheConfigSaysSo) {
+  for (const int gap : {0, 1, 2}) {
+    expect_one_call_for_each_output<with(kSwapped, {.tile = {64, 32, 32}, .unaligned = true})>(device, gap);
+  }
+}
+
 TEST_F(TemplateFront, TheOtherBackEndsTakeFunctorsAndAnyAlignment) {
   using enum gemm::Backend;
   for (const int gap : {0, 1}) {

@@ -116,7 +116,7 @@ TEST_F(ListPlans, AMistakeInAnyProblemLaunchesNothing) {
   EXPECT_TRUE(refused(run({.alpha = 2}), kInvalid, "each problem has its alpha"));
   EXPECT_TRUE(refused(run({.activation = Activation::relu}), kInvalid, "a term of the formula"));
   EXPECT_TRUE(refused(matmul_list(nullptr, 1), kInvalid, "problems is a null pointer"));
-  problems[4].a.data = nowhere(1) + 1;
+  problems[4].b.row_stride = 2;  // Without a stride of 1 it is copied.
   EXPECT_TRUE(refused(run({.workspace = {nowhere(9), 16}}), kInvalid, "problem 4: options.workspace"));
   problems[4].b.type = f16;
   EXPECT_TRUE(refused(run(), StatusCode::unsupported, "problem 4: A and B must have one type"));

@@ -27,8 +27,8 @@ class Watched : public PromiseTest {
                                       .b = {.order = Order::column_major, .padded = false},
                                       .c = Placement{.step = 2},
                                       .beta = 1};
-  /// For the planner, which then needs no kernel for C.
-  static constexpr PlainCall kMisaligned{.size = {5, 24, 2051}, .a = {.offset = 1}};
+  /// For the planner, which must then copy A, and needs no kernel for C.
+  static constexpr PlainCall kStrided{.size = {5, 24, 2051}, .a = {.step = 2}};
 
   void SetUp() override {
     PromiseTest::SetUp();
@@ -94,7 +94,7 @@ TEST_P(Watched, NoLaunchHasMoreBlocksThanMaxSms) {
 }
 
 TEST_P(Watched, ThePlannerKeepsToMaxSms) {
-  Scene scene(device(), kMisaligned);
+  Scene scene(device(), kStrided);
   for (const int sms : {1, 3, 1000000}) {
     scene.options.max_sms = sms;
     spy.forget();
@@ -104,7 +104,7 @@ TEST_P(Watched, ThePlannerKeepsToMaxSms) {
 }
 
 TEST_P(Watched, TheSizeOfTheWorkspaceIsExact) {
-  Scene planned(device(), kMisaligned);
+  Scene planned(device(), kStrided);
   size_t bytes = 0;
   ASSERT_OK(matmul_workspace(planned.a.view(), planned.b.view(), planned.d.view(), {}, bytes));
   EXPECT_THAT(spy.grids, IsEmpty());

@@ -12,24 +12,24 @@ import kukri
 from frameworks import CuPy, Jax, check, emulator, values
 
 
-def unaligned(xp):
-    """A product whose operands Hopper's kernels copy into a workspace."""
+def copied(xp):
+    """Hopper's kernels copy a row-major B of bytes into a workspace."""
     m, k, n = (19, 13, 22) if xp.emulated else (1031, 1029, 1027)
     a, b = values(m, k), values(k, n)
-    return xp.put(a, "bfloat16"), xp.put(b, "bfloat16"), a @ b
+    return xp.put(a, "int8"), xp.put(b, "int8"), a @ b
 
 
 def test_a_call_that_needs_a_workspace(xp):
-    a, b, expected = unaligned(xp)
+    a, b, expected = copied(xp)
     assert kukri.prepare_matmul(a, b) == kukri.matmul_workspace(a, b) > 0
-    check(xp, kukri.matmul(a, b), expected, 2**-8)
+    check(xp, kukri.matmul(a, b), expected)
 
 
 def test_the_callers_workspace(mutable):
-    a, b, expected = unaligned(mutable)
+    a, b, expected = copied(mutable)
     size = kukri.matmul_workspace(a, b)
     workspace = mutable.put(np.zeros(size), "uint8")
-    check(mutable, kukri.matmul(a, b, workspace=workspace), expected, 2**-8)
+    check(mutable, kukri.matmul(a, b, workspace=workspace), expected)
     assert mutable.get(workspace).any()
     with pytest.raises(ValueError, match=f"needs {size}"):
         kukri.matmul(a, b, workspace=workspace[:16])
@@ -99,15 +99,15 @@ def test_no_framework_is_imported_unasked():
 
 def test_cupy_streams_and_allocator():
     xp = CuPy()
-    a, b, expected = unaligned(xp)
-    kukri.prepare_matmul(a, b)
+    a, b, expected = copied(xp)
+    out = xp.poisoned(*expected.shape)
+    kukri.prepare_matmul(a, b, out=out)
     xp.module.cuda.Device().synchronize()
     stream, pool = xp.module.cuda.Stream(non_blocking=True), xp.module.cuda.MemoryPool()
-    out = xp.poisoned(*expected.shape, dtype="bfloat16")
     with xp.module.cuda.using_allocator(pool.malloc):
-        kukri.matmul(a, b, stream=stream)
+        kukri.matmul(a, b, out_dtype=out.dtype, stream=stream)
         stream.synchronize()
-        assert pool.total_bytes() >= kukri.matmul_workspace(a, b) + out.nbytes
+        assert pool.total_bytes() >= kukri.matmul_workspace(a, b, out=out) + out.nbytes
         # Only work on the current stream ends up in the graph.
         with stream:
             stream.begin_capture()
@@ -116,7 +116,7 @@ def test_cupy_streams_and_allocator():
     assert np.isnan(xp.get(out)).all()
     graph.launch(stream)
     stream.synchronize()
-    check(xp, out, expected, 2**-8)
+    check(xp, out, expected)
 
 
 def test_jax_transformations():

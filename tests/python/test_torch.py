@@ -200,8 +200,8 @@ def test_two_ranks(device, tmp_path):
 
 
 def unaligned(gpu):
-    """A product that needs a workspace."""
-    return whole(gpu, 1031, 1029, dtype=torch.bfloat16), whole(gpu, 1029, 1027, dtype=torch.bfloat16)
+    """A product that needs a workspace, since B has no stride of 1."""
+    return whole(gpu, 1031, 1029, dtype=torch.bfloat16), whole(gpu, 1029, 2054, dtype=torch.bfloat16)[:, ::2]
 
 
 def exact_product(a, b):

@@ -3,6 +3,7 @@
 
 #include <gmock/gmock.h>
 
+#include <ctime>
 #include <fstream>
 
 #include <kukri/gemm/params.hpp>
@@ -137,6 +138,15 @@ TEST_F(Compiler, NorDoThoseForOtherTypesEpiloguesGroupsAndWeights) {
   expect_clean(builds);
 }
 
+TEST_F(Compiler, NorDoThoseForUnalignedOperands) {
+  std::vector<Build> builds;
+  for (const gemm::Config& config : runtime::unaligned_menu()) {
+    const Order order = builds.size() % 2 == 0 ? Order::column_major : Order::row_major;
+    builds.push_back({{{.config = config, .b = {DataType::bf16, order}}}, 90});
+  }
+  expect_clean(builds);
+}
+
 TEST_F(Compiler, NorDoThoseOfConvolutions) {
   std::vector<Build> builds;
   const auto add = [&](DataType type, int64_t channels, int64_t groups, const DeviceInfo& target) {
@@ -167,6 +177,36 @@ TEST_F(Compiler, NorDoThoseOfConvolutions) {
   add(DataType::bf16, 64, 1, {.capability = 86, .shared_bytes = 99 << 10});
   add(DataType::f32, 64, 1, {.capability = 75, .shared_bytes = 64 << 10});
   expect_clean(builds);
+}
+
+// With its scattered stores unrolled, it takes about 30 times as long as the plain kernel, and otherwise 5.
+TEST_F(Compiler, AGroupedKernelWithEveryTermCompilesInAFewTimesThePlainOnesTime) {
+  using enum epilogue::Role;
+  const auto time_with = [](const epilogue::Terms& terms) {
+    const gemm::detail::Operand f32{DataType::f32};
+    const gemm::detail::Spec spec{.config = runtime::menu(gemm::Backend::cuda_cores, DataType::f32).back(),
+                                  .a = f32,
+                                  .b = f32,
+                                  .d = f32,
+                                  .gated = is_gated(terms.activation),
+                                  .operands = epilogue::detail::operands_of(terms),
+                                  .grouping = Grouping::rows};
+    runtime::Compiled compiled;
+    const std::clock_t start = std::clock();
+    EXPECT_OK(runtime::kGpuPlatform.compile(runtime::source_of({spec, terms}), 90, compiled));
+    return std::clock() - start;
+  };
+  const epilogue::Declared scalar{per_tensor, DataType::f32};
+  const epilogue::Terms all{.alpha = scalar,
+                            .scale_a = {per_row, DataType::f32},
+                            .scale_b = {per_column, DataType::f32},
+                            .beta = scalar,
+                            .c = {per_element, DataType::f32},
+                            .bias = {per_column, DataType::f32},
+                            .pre_activation = {second_output, DataType::f32},
+                            .activation = Activation::swiglu,
+                            .scale_d = scalar};
+  EXPECT_LT(time_with(all), 15 * time_with({}));
 }
 
 TEST_F(Compiler, TheOtherBackEndsCompileForEveryGpuThatHasTheirInstructions) {

@@ -141,6 +141,36 @@ TEST_P(PairwiseConfigs, SlicesOfKInAClusterAndInTheWorkspace) {
   check(specs);
 }
 
+TEST_P(PairwiseConfigs, UnalignedOperandsAndOutputs) {
+  using enum DataType;
+  constexpr Order kColumns = Order::column_major;
+  const std::vector<Spec> specs{
+      {{.tile = {64, 40, 32}, .stages = 3, .unaligned = true}, {bf16}, {bf16, kColumns}, {bf16}},
+      {{.tile = {128, 256, 64}, .unaligned = true}, {f16, kColumns}, {f16}, {f16}},
+      {{.tile = {64, 24, 128}, .swap = true, .slices = 2, .unaligned = true}, {bf16}, {bf16, kColumns}, {bf16}},
+      {{.tile = {64, 136, 32}, .schedule = Schedule::pingpong, .unaligned = true}, {bf16}, {bf16}, {f32}},
+      {{.tile = {128, 176, 64}}, {bf16}, {bf16, kColumns}, {bf16}},
+      {{.tile = {128, 128, 64}}, {bf16}, {bf16, kColumns}, {f32}},
+  };
+  for_each_in_parallel(specs, [&](const Spec& spec) {
+    const auto [m, n, k] = spec.config.tile;
+    // With a gap of 0 TMA reaches a matrix, with 2 cp.async does, and with 1 neither.
+    for (const auto [of_a, of_b, of_d] : {std::array{1, 1, 1}, {2, 2, 2}, {0, 2, 3}, {1, 0, 0}}) {
+      for (const Size size : {Size{1, 1, 1},
+                              {9, 24, 0, 2},
+                              {m + 9, n + 69, (2 * k) + 3},
+                              {m + 2, n + 80, 2 * k},
+                              {18, 134, k + 2, info.sm_count + 1}}) {
+        GemmCase test(device(), padded(spec.a, size.m, size.k, size.batches, of_a),
+                      padded(spec.b, size.k, size.n, size.batches, of_b),
+                      padded(spec.d, size.m, size.n, size.batches, of_d));
+        ASSERT_OK(test.verify([&] { return runtime::execute(test.problem(), spec.config); }))
+            << size << " with gaps " << of_a << of_b << of_d << " and " << runtime::initializer(spec);
+      }
+    }
+  });
+}
+
 /// Each order of A and B, with D's order and type and the swap taking turns. `tiles` are taken in turn too.
 std::vector<Spec> portable_specs(gemm::Backend backend, const std::vector<gemm::Extent>& tiles) {
   std::vector<Spec> specs;

@@ -60,11 +60,13 @@ TEST_F(Serving, TheWorkspaceQueryIsExactAndDoesNoWork) {
 }
 
 TEST_F(Serving, NullPointersCountAsAligned) {
-  Problem problem = linear(64, 64, 64, {.beta = 1, .c = row_major(static_cast<float*>(nullptr), 64, 64)});
+  constexpr int kSide = 4096;  // Large enough that an unaligned A is copied.
+  Problem problem =
+      linear(kSide, kSide, kSide, {.beta = 1, .c = row_major(static_cast<float*>(nullptr), kSide, kSide)});
   problem.a.data = problem.b.data = problem.d.data = nullptr;
   EXPECT_EQ(workspace_of(problem), 0U);
   problem.a.data = nowhere(1) + 1;
-  EXPECT_EQ(workspace_of(problem), 64U * 64 * 2);
+  EXPECT_EQ(workspace_of(problem), size_t{kSide} * kSide * 2);
   problem.b.rows = 65;
   size_t bytes = 0;
   EXPECT_TRUE(refused(matmul_workspace(problem.a, problem.b, problem.d, {}, bytes), StatusCode::invalid_argument,
@@ -119,6 +121,11 @@ TEST_F(Serving, ASweepOfMNeedsFewKernels) {
   runtime::Needs needs;
   ASSERT_OK(runtime::find_needs_of_range(linear(8192, 4096, 4096), 1, {}, needs));
   EXPECT_LE(needs.kernels.size(), 25U);
+}
+
+TEST_F(Serving, AnUnalignedProductIsCopiedOnlyIfItIsLarge) {
+  EXPECT_EQ(workspace_of(linear(80, 80, 21)), 0U);
+  EXPECT_GE(workspace_of(linear(4096, 4096, 4095)), size_t{2} * 4096 * 4095 * 2);
 }
 
 TEST_F(Serving, AForbiddenCompileNamesTheKernelAndLaunchesNothing) {
@@ -215,8 +222,8 @@ RUN_ON(Prepared, kGpu, kEmulator);
 TEST_P(Prepared, CallsAreRightWithNoCacheOrCompiler) {
   constexpr int kRows = 5;
   const auto unaligned = [&](int m) {
-    return GemmCase(device(), {DataType::bf16, m, 27}, {DataType::bf16, 27, 24, Order::column_major},
-                    {DataType::bf16, m, 24});
+    return GemmCase(device(), {DataType::s8, m, 27}, {DataType::s8, 27, 24, Order::column_major},
+                    {DataType::s32, m, 24});
   };
   size_t bytes = 0;
   ASSERT_OK(prepare(unaligned(kRows).problem(), 1, bytes));

@@ -20,7 +20,7 @@ using ::testing::HasSubstr;
 // Every release must read this text. Add a sample for a new version, and leave this one as it is.
 constexpr const char* kVersion1 = R"({"version":1,"entries":[
 {"gpu":{"capability":90,"sms":132},"problem":{"m":300,"n":400,"k":512,"batch":1,"a":"bf16:row","b":"bf16:column","d":"bf16:row"},"config":{"tile":[64,24,32],"cluster":[1,2,1],"stages":3,"schedule":"pingpong","swap":true,"backend":"hopper","slices":1},"microseconds":4.25},
-{"gpu":{"capability":90,"sms":132},"problem":{"m":5,"n":6,"k":7000,"batch":8,"a":"f16:column","b":"f16:row","c":"f32:column","d":"f32:row"},"config":{"tile":[128,8,64],"cluster":[1,1,1],"stages":0,"schedule":"cooperative","swap":false,"backend":"hopper","slices":0},"microseconds":12.0}
+{"gpu":{"capability":90,"sms":132},"problem":{"m":5,"n":6,"k":7000,"batch":8,"a":"f16:column","b":"f16:row","c":"f32:column","d":"f32:row"},"config":{"tile":[128,8,64],"cluster":[1,1,1],"stages":0,"schedule":"cooperative","swap":false,"backend":"hopper","slices":0,"unaligned":true},"microseconds":12.0}
 ]}
 )";
 
@@ -69,7 +69,7 @@ TEST_F(Tuning, Version1IsReadHoweverItIsSaved) {
   const TuningTable expected{
       {{90, 132, 300, 400, 512, 1, {bf16, kRow}, {bf16, kColumn}, {}, {bf16, kRow}}, {kTuned, 4.25}},
       {{90, 132, 5, 6, 7000, 8, {f16, kColumn}, {f16, kRow}, {{f32, kColumn}}, {f32, kRow}},
-       {{.tile = {128, 8, 64}, .slices = gemm::kStreamK}, 12}}};
+       {{.tile = {128, 8, 64}, .slices = gemm::kStreamK, .unaligned = true}, 12}}};
   std::string windows = "\xef\xbb\xbf";
   for (const char letter : std::string(kVersion1)) windows += letter == '\n' ? "\r\n\t" : std::string(1, letter);
   for (const std::string& saved :

@@ -56,6 +56,9 @@ struct Config {
   int slices = 1;
   /// Backend::half2 implies Precision::f16_sums.
   Precision precision = Precision::full;
+  /// Warps fetch an A or B of f16 or bf16 that TMA cannot reach. That is quicker than an aligned copy where the product
+  /// is small, or reads the operand only once.
+  bool unaligned = false;
 
   bool operator==(const Config&) const = default;
 };

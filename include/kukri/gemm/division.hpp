@@ -1,6 +1,7 @@
 // How a Config divides a problem among the SMs of a GPU. It depends on no kernel, so a planner can ask too.
 #pragma once
 
+#include <kukri/gemm/hopper_shape.hpp>
 #include <kukri/gemm/problem.hpp>
 #include <kukri/gemm/scheduler.hpp>
 #include <kukri/host/device.hpp>
@@ -52,7 +53,7 @@ inline Status check_division(const Problem& problem, const Config& config, const
 struct Division {
   Extent extent;
   int batches;
-  int wave;  ///< Clusters that run at once, with a block to an SM.
+  int wave;  ///< Clusters that run at once, which is mostly a block to an SM.
   int tiles;
   int steps;
   Tail tail;
@@ -63,7 +64,9 @@ struct Division {
   Division(const Problem& problem, const Config& config, const DeviceInfo& device)
       : extent(extent_of(problem, config)),
         batches(static_cast<int>(problem.d.batch_count)),
-        wave(greater(kukri::detail::usable_sms(device, problem.options.max_sms) / blocks_in(config.cluster), 1)),
+        wave(greater(kukri::detail::usable_sms(device, problem.options.max_sms) * hopper_blocks_per_sm(config) /
+                         blocks_in(config.cluster),
+                     1)),
         tiles(static_cast<int>(count_tiles(problem, config))),
         steps(ceil_div(extent.k, config.tile.k)),
         tail(tiles, steps, wave, config.slices),

@@ -18,8 +18,10 @@ struct HopperBlock {
   static constexpr int kScaleBytes = kShape.product.scale_bytes();
   /// Whether consumers read the stages with other instructions than wgmma.
   static constexpr bool kReadsStages = kShape.product.pauses() || spec.packed.bits != 0;
-  /// Threads that help to fill each stage: three warps with scales, or one with gathered rows.
-  static constexpr int kHelpers = arch::kWarpThreads * (kScaleBytes > 0 ? 3 : (spec.gathers ? 1 : 0));
+  /// What other threads than TMA's add to the arrivals for a stage: three warps with scales, or one with gathered rows,
+  /// or three warps twice with unaligned tiles.
+  static constexpr int kArrivals =
+      arch::kWarpThreads * (kScaleBytes > 0 ? 3 : (spec.gathers ? 1 : (spec.config.unaligned ? 6 : 0)));
 
   using Sum = ElementOf<sum_type(spec.a.type)>;
   using Ring =

@@ -160,6 +160,7 @@ class HopperConsumer {
                                          Meanwhile meanwhile, Ending ending) {
     const auto start_step = [&](bool accumulate) {
       const arch::SharedAddress stage = ring.wait();
+      if constexpr (spec.config.unaligned) arch::fence_proxy_async();
       arch::wgmma_fence();
       tile::multiply<kShape.product.a, kShape.product.b>(sums, stage, first_row, stage + kOffsetOfB, accumulate);
       arch::wgmma_commit_group();

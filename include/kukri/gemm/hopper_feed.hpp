@@ -38,10 +38,7 @@ class MatrixFeed {
   template <class Ring>
   KUKRI_DEVICE void load(const Work& work, Ring& ring, [[maybe_unused]] const Tiles& tiles) const {
     constexpr tile::detail::ProductShape product = kShape.product;
-    // Only the end of a whole matrix has a map that stops there. Of gathered rows, TMA loads none.
-    MatrixCoord left = work.extent;
-    int& rows = left[spec.config.swap ? 1 : 0];
-    if (spec.grouping == Grouping::rows && rows > 0) rows = spec.gathers ? 0 : kMaxExtent;
+    const MatrixCoord left = left_to_tma(work);
     const int bytes =
         (product.a.halves * LoaderA::bytes(left.row())) + (product.b.halves * LoaderB::bytes(left.column()));
 
@@ -80,20 +77,28 @@ class MatrixFeed {
     constexpr Config config = spec.config;
     const unsigned down = static_cast<unsigned>(work.origin.row()) / (config.tile.m * config.cluster.m);
     const unsigned across = static_cast<unsigned>(work.origin.column()) / (config.tile.n * config.cluster.n);
+    const MatrixCoord left = left_to_tma(work);
     const auto k_of = [&](unsigned step) { return (work.first_step + static_cast<int>(step)) * config.tile.k; };
     KUKRI_NO_UNROLL
     for (int i = 0; i < count; ++i) {
       if (const unsigned step = (across * count) + i; step < static_cast<unsigned>(work.steps)) {
-        a_.prefetch(work.origin.row(), k_of(step), work.batch, work.extent.row());
+        a_.prefetch(work.origin.row(), k_of(step), work.batch, left.row());
       }
       if (const unsigned step = (down * count) + i; step < static_cast<unsigned>(work.steps)) {
-        b_.prefetch(work.origin.column(), k_of(step) * (kShape.product.splits ? 2 : 1), work.batch,
-                    work.extent.column());
+        b_.prefetch(work.origin.column(), k_of(step) * (kShape.product.splits ? 2 : 1), work.batch, left.column());
       }
     }
   }
 
  private:
+  [[nodiscard]] KUKRI_DEVICE MatrixCoord left_to_tma(const Work& work) const {
+    MatrixCoord left = work.extent;
+    // Only the end of a whole matrix has a map that stops there.
+    int& rows = left[spec.config.swap ? 1 : 0];
+    if (spec.grouping == Grouping::rows && rows > 0) rows = kMaxExtent;
+    return {by_tma<spec>(params_, 0) ? left.row() : 0, by_tma<spec>(params_, 1) ? left.column() : 0};
+  }
+
   const Params& params_;
   LoaderA a_;
   LoaderB b_;

@@ -36,14 +36,14 @@ class HopperKernel {
   /// None of this touches the matrices, so it overlaps the end of the kernel ahead in the stream.
   static KUKRI_DEVICE void set_up(const Params& params, const typename Block::Ring& ring, int warp) {
     if (warp == 0 && arch::elect_sync()) {
-      ring.init(kShape.readers, Block::kHelpers);
+      ring.init(kShape.readers, Block::kArrivals);
       if constexpr (spec.config.schedule == Schedule::pingpong) tile::Turns::init(Block::other_barriers());
       if constexpr (spec.config.cluster.k > 1) Block::exchange().init();
       arch::fence_mbarrier_init();
     }
     if (warp == 1 && arch::elect_sync()) {
-      if (!spec.gathers || spec.config.swap) prefetch_maps(params.a);
-      if (!spec.gathers || !spec.config.swap) prefetch_maps(params.b);
+      if (by_tma<spec>(params, 0)) prefetch_maps(params.a);
+      if (by_tma<spec>(params, 1)) prefetch_maps(params.b);
       if (spec.gated) prefetch_maps(params.second_half);
       if (params.d.last_tma_start >= 0) arch::prefetch_tensormap(params.d.map);
     }

@@ -1,11 +1,12 @@
 // The first warpgroup of the Hopper kernel. One thread keeps the ring of stages filled by TMA, and the other three
-// warps add what TMA cannot fetch: block scales, or gathered rows.
+// warps add what TMA cannot fetch: block scales, gathered rows or unaligned tiles.
 #pragma once
 
 #include <kukri/epilogue/staged_operands.hpp>
 #include <kukri/gemm/hopper_block.hpp>
 #include <kukri/tile/gather_loader.hpp>
 #include <kukri/tile/scale_loader.hpp>
+#include <kukri/tile/word_loader.hpp>
 
 namespace kukri::gemm::detail {
 
@@ -18,7 +19,7 @@ class HopperProducer {
 
   static constexpr HopperShape kShape = Block::kShape;
   static constexpr int kScaleBytes = Block::kScaleBytes;
-  static constexpr int kHelpers = Block::kHelpers;
+  static constexpr int kHelpers = 3 * arch::kWarpThreads;
   static constexpr int kOffsetOfB = kShape.product.offset_of_b();
   static constexpr int kOperandStages = kShape.finisher.staging.stages();
 
@@ -31,6 +32,8 @@ class HopperProducer {
       load_scales(params, ring, tiles);
     } else if constexpr (spec.gathers) {
       gather(params, ring, tiles, warp - 1);
+    } else if constexpr (spec.config.unaligned) {
+      load_unaligned(params, ring, tiles, warp - 1);
     }
   }
 
@@ -90,6 +93,38 @@ class HopperProducer {
     arch::cp_async_wait_group<0>();
   }
 
+  /// All three warps, in step with the one thread. The consumers have the fence that wgmma needs.
+  static KUKRI_DEVICE void load_unaligned(const Params& params, Ring& ring, Tiles& tiles, int warp) {
+    constexpr tile::detail::ProductShape product = kShape.product;
+    // An array of pointers may be the work of the kernel ahead.
+    bool waits = params.strided_a.lines.pointers == nullptr && params.strided_b.lines.pointers == nullptr;
+    if (!waits) arch::griddepcontrol_wait();
+    for (unsigned piece = warp; !tiles.done(); waits = false) {
+      const Work work = tiles.next();
+      const int k = work.first_step * product.a.depth;
+      tile::detail::WordLoader<product.a, 3> a(params.strided_a, work.origin.row(), k, work.extent.row(), work.batch);
+      tile::detail::WordLoader<product.b, 3> b(params.strided_b, work.origin.column(), k, work.extent.column(),
+                                               work.batch);
+      if (waits) {
+        a.prefetch(256, arch::thread_index() - arch::kWarpThreads);
+        b.prefetch(256, arch::thread_index() - arch::kWarpThreads);
+        arch::griddepcontrol_wait();
+      }
+      KUKRI_NO_UNROLL
+      for (int step = 0; step < work.steps + (work.slot < 0 ? kOperandStages : 0); ++step) {
+        const typename Ring::Stage stage = ring.join();
+        if (step < work.steps) {
+          a.load(stage.data, piece);
+          b.load(stage.data + kOffsetOfB, piece);
+        }
+        arch::cp_async_mbarrier_arrive_noinc(stage.barrier);
+        arch::mbarrier_arrive(stage.barrier);
+      }
+    }
+    arch::cp_async_commit_group();
+    arch::cp_async_wait_group<0>();
+  }
+
   /// The three warps take the stages in turn, this one from `step` on.
   static KUKRI_DEVICE void gather(const Params& params, Ring& ring, Tiles& tiles, int step) {
     constexpr tile::OperandTile kTile = spec.config.swap ? kShape.product.b : kShape.product.a;
@@ -98,8 +133,8 @@ class HopperProducer {
     arch::griddepcontrol_wait();
     while (!tiles.done()) {
       const Work work = tiles.next();
-      const tile::detail::GatherLoader<kTile> loader(params.strided_a, params.groups.gather + work.origin[kAxis],
-                                                     work.extent[kAxis]);
+      const tile::detail::GatherLoader<kTile> loader(kAxis == 0 ? params.strided_a : params.strided_b,
+                                                     params.groups.gather + work.origin[kAxis], work.extent[kAxis]);
       KUKRI_NO_UNROLL
       for (; step < work.steps + kOperandStages; step += 3, ring.skip(2)) {
         const typename Ring::Stage stage = ring.join();

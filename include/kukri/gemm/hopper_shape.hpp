@@ -8,6 +8,12 @@
 
 namespace kukri::gemm::detail {
 
+/// Three warps cannot keep an SM's loads going, so small tiles that they fetch come two blocks to an SM.
+KUKRI_HOST_DEVICE constexpr int hopper_blocks_per_sm(const Config& config) {
+  const bool small = config.tile.m == 64 && config.tile.n <= 128 && config.tile.k <= 128;
+  return config.unaligned && small && config.schedule == Schedule::cooperative ? 2 : 1;
+}
+
 /// Shared memory holds the stages (each A, then B), every consumer warp's output buffers, the barriers, and last each
 /// stage's scales.
 struct HopperShape {
@@ -24,6 +30,8 @@ struct HopperShape {
   int stages = 0;
   int cluster = 0;
   bool walks = false;  ///< The producer finds its way through groups, or through the taps of a filter.
+  bool unaligned = false;
+  int blocks_per_sm = 1;
 
   HopperShape() = default;
   KUKRI_HOST_DEVICE constexpr explicit HopperShape(const Spec& given) {
@@ -32,6 +40,8 @@ struct HopperShape {
     cluster = config.cluster.m * config.cluster.n * config.cluster.k;
 
     walks = spec.grouping != Grouping::none || spec.unfolds;
+    unaligned = config.unaligned;
+    blocks_per_sm = hopper_blocks_per_sm(config);
     const int strips = config.tile.m / 64;
     const bool pingpong = config.schedule == Schedule::pingpong;
     consumers = pingpong || strips % 2 == 0 ? 2 : strips;
@@ -76,7 +86,10 @@ struct HopperShape {
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr int shared_bytes() const {
     return scale_offset() + (stages * product.scale_bytes());
   }
-  [[nodiscard]] KUKRI_HOST_DEVICE constexpr int spare_bytes() const { return kSharedBytes - shared_bytes(); }
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr int spare_bytes() const {
+    constexpr int kReserved = 1024;  // By the GPU, for each block.
+    return ((kSharedBytes + kReserved) / blocks_per_sm) - kReserved - shared_bytes();
+  }
 
   /// Steps by which the first of two consumers ends ahead. Smaller tiles wait for loads, and have none to spare.
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr int lead() const {
@@ -91,11 +104,13 @@ struct HopperShape {
   /// Registers for each thread, out of the SM's 64K. TMA alone only just makes do with 24.
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr int producer_registers() const {
     if (consumers == 3) return 32;
+    if (unaligned) return 88;
     const bool crowded = product.sum_registers() + product.scratch_registers() >= 192 ||
                          (product.sum_registers() >= 128 && finisher.vector_registers() > 0);
     return crowded && product.scale_bytes() == 0 && !walks ? 24 : 40;
   }
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr int consumer_registers() const {
+    if (blocks_per_sm == 2) return 128;
     return consumers == 3 ? 160 : 252 - (producer_registers() / 2);
   }
   /// What a consumer has left for addresses and the functor.
@@ -108,6 +123,7 @@ struct HopperShape {
             .threads = (1 + consumers) * arch::kWarpgroupThreads,
             .shared_bytes = shared_bytes(),
             .cluster = cluster,
+            .blocks_per_sm = blocks_per_sm,
             .starts_early = true};
   }
 

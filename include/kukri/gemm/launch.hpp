@@ -60,7 +60,7 @@ inline Spec spec_of(const Problem& problem, const Config& config) {
 inline Status check(const Spec& spec) {
   const Rule broken = first_broken_rule(spec);
   if (broken == Rule::none) return {};
-  const auto& [tile, cluster, stages, schedule, swap, backend, slices, precision] = spec.config;
+  const auto& [tile, cluster, stages, schedule, swap, backend, slices, precision, unaligned] = spec.config;
   if (broken < Rule::stage_count) {
     return Status::error(StatusCode::unsupported, "%s; found A %s, B %s and D %s, on %s at precision %s",
                          message_of(broken), name_of(spec.a.type), name_of(spec.b.type), name_of(spec.d.type),

@@ -46,8 +46,9 @@ inline Status prepare_hopper(Device& device, const Spec& spec, const HopperShape
     tile::TmaSource& source = i == 2 ? params.second_half : (is_b ? params.b : params.a);
     const int peers = is_b ? config.cluster.m : config.cluster.n;
     const bool to_tf32 = config.precision == Precision::tf32;
-    if (spec.gathers && i == 0) {
-      params.strided_a = tile::strided_source(view, arch::Major::k);
+    if ((spec.gathers && i == 0) ||
+        (config.unaligned && !tma_reaches(view, order) && tile::detail::words_reach(view, order))) {
+      (is_b ? params.strided_b : params.strided_a) = tile::strided_source(view, tile.major);
       continue;
     }
     if (spec.packed.bits != 0 && i > 0) {

@@ -18,7 +18,7 @@ struct Params {
   epilogue::Output d;
   tile::detail::ScaleSource scale_a;
   tile::detail::ScaleSource scale_b;
-  tile::StridedSource strided_a;  ///< For the back ends without TMA, or the caller's A for a gather.
+  tile::StridedSource strided_a;  ///< For what does not come by TMA.
   tile::StridedSource strided_b;
   tile::StridedSource strided_second_half;
   TileOrder tiles;
@@ -29,6 +29,13 @@ struct Params {
   /// Lets the next kernel start early. Under Options::max_sms its blocks would take the SMs that are to stay free.
   bool invites_next = true;
 };
+
+/// Whether the Hopper kernel's A (0) or B (1) comes by TMA.
+template <Spec spec>
+KUKRI_HOST_DEVICE bool by_tma(const Params& params, int side) {
+  if (spec.gathers) return side != (spec.config.swap ? 1 : 0);
+  return !spec.config.unaligned || (side == 0 ? params.strided_a : params.strided_b).lines.rows == 0;
+}
 
 /// This block's scheduler.
 template <Spec spec>

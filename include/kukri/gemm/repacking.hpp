@@ -9,6 +9,7 @@
 #include <kukri/gemm/terms.hpp>
 #include <kukri/host/status.hpp>
 #include <kukri/host/tensor_map.hpp>
+#include <kukri/tile/sources.hpp>
 
 namespace kukri::gemm::detail {
 
@@ -67,7 +68,7 @@ class Repacking {
       } else if (size_of(view.type) != 2 && !kukri::detail::has_order(view, order) &&
                  kukri::detail::order_of(view) != order) {
         add(factors, i, Way::transpose, order);
-      } else if (aligns) {
+      } else if (aligns && !(spec.config.unaligned && tile::detail::words_reach(view, order))) {
         add(factors, i, Way::align, order);
       }
     }

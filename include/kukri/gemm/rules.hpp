@@ -103,6 +103,15 @@ struct LazyShape {
   RULE(one_split, hopper&& cluster.k > 1,                                                                              \
        cluster.m * cluster.n == 1 && config.slices == 1 && config.schedule == Schedule::cooperative,                   \
        "Config::cluster.k above 1 needs a cluster.m, cluster.n and slices of 1, and Schedule::cooperative")            \
+  RULE(unaligned_use, config.unaligned,                                                                                \
+       hopper&& size_of(in) == 2 && spec.grouping == Grouping::none && spec.packed.bits == 0 && !spec.gated &&         \
+           !spec.unfolds,                                                                                              \
+       "Config::unaligned is for f16 and bf16 on Backend::hopper, without groups, packed weights, a gated functor or " \
+       "a convolution")                                                                                                \
+  RULE(unaligned_tile, config.unaligned,                                                                               \
+       shape().cluster == 1 && shape().consumers <= 2 && shape().product.sum_registers() <= 128,                       \
+       "Config::unaligned needs a cluster of one block, and a tile whose consumers are at most two, with 64 x 256 "    \
+       "sums each")                                                                                                    \
   RULE(registers, hopper,                                                                                              \
        shape().spare_registers() >=                                                                                    \
                (shape().consumers == 3                                                                                 \

@@ -368,7 +368,7 @@ class CudaDevice final : public Device {
     const CUresult result =
         encoder(&encoded, type, shape.rank, const_cast<void*>(tensor.data), shape.extents, shape.strides, box...,
                 shape.steps, CU_TENSOR_MAP_INTERLEAVE_NONE, swizzles[__builtin_ctz(tensor.swizzle / 16)],
-                CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+                CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
     std::memcpy(map.opaque, &encoded, sizeof map);
     // Drivers up to 13.1 may set this bit for a tensor of under 128 KiB, where NVIDIA's own libraries clear it.
     if (driver().version <= 13010 && shape.span < (128 << 10)) map.opaque[1] &= ~(uint64_t{1} << 21);
