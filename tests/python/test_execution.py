@@ -63,7 +63,8 @@ def test_preparing_a_range_of_rows(mutable):
         kukri.prepare_matmul(rows, weight, min_rows=41)
 
 
-def test_forbid_compiling(mutable):
+def test_forbid_compiling(mutable, monkeypatch, tmp_path):
+    monkeypatch.setenv("KUKRI_CACHE_DIR", str(tmp_path))  # The cache that the tests share may hold any kernel.
     a = mutable.put(values(4, 4))
     kukri.forbid_compiling()
     try:
