@@ -27,7 +27,7 @@ Status with_tiles(const conv::detail::Problem& problem, const gemm::Config& conf
     spec = spec_with(true);
     KUKRI_TRY(gemm::detail::check(spec));
   }
-  spec.whole_lines = config.backend == gemm::Backend::hopper && config.cluster.k == 1 && !spec.renumbers &&
+  spec.whole_lines = config.backend == gemm::Backend::hopper && !spec.renumbers &&
                      !problem.options.pre_activation.present() &&
                      epilogue::detail::tma_stores_all(lowering.d(), spec.d.order);
   KUKRI_TRY(check_fits(gemm::detail::launch_of(spec), target));

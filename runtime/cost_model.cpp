@@ -65,11 +65,10 @@ class Estimator {
     if (tail.first_tile() % wave != 0) add_waves(1, tail.first_tile() % wave, steps);
     if (tail.tiles() > 0) add_tail(wave);
     if (config_.cluster.k > 1) {
-      const double bytes = 4.0 * config_.tile.m * config_.tile.n;
-      result_.combine = std::ceil(1.0 * division_.tiles / wave) * bytes / model_.exchange_rate;
+      const double bytes = shape_.exchange.bytes();
+      result_.combine = std::ceil(1.0 * division_.tiles / wave) * (model_.exchange + (bytes / model_.exchange_rate));
     }
-    if (config_.cluster.k == 1 && !tma_reaches(problem_.d, detail::order_of(problem_.d)))
-      result_.store += model_.direct_launch;
+    if (!tma_reaches(problem_.d, detail::order_of(problem_.d))) result_.store += model_.direct_launch;
     result_.waves = 1.0 * division_.tiles / wave;
     result_.memory = memory_time();
     result_.repack = repack_time();
@@ -213,10 +212,10 @@ class Estimator {
     const double repeats =
         1.0 * shape_.finisher.d.chunks_per_strip() * shape_.finisher.d.chunk_cols() / shape_.finisher.d.cols;
     const double bytes = rows_ * cols_ * size * (1 + (model_.repeated_store * (repeats - 1))) / config_.cluster.k;
-    if (config_.cluster.k > 1 || !tma_reaches(problem_.d, detail::order_of(problem_.d))) {
+    if (!tma_reaches(problem_.d, detail::order_of(problem_.d))) {
       const double row = size * (shape_.finisher.d.order == Order::row_major ? cols_ : std::min(rows_, 16.0)) *
                          (blocks_ > 1 ? model_.direct_in_step : 1);
-      const bool by_sectors = config_.cluster.k == 1 && shape_.finisher.d.by_sectors();
+      const bool by_sectors = shape_.finisher.d.by_sectors();
       const double idle_warps = std::clamp(config_.tile.m / rows_, 1.0, 4.0);  // They leave the others no faster.
       return overlapped(idle_warps * bytes / (writers * (by_sectors ? model_.sector_rate : model_.direct_rate)),
                         sms * bytes * (1 + (model_.direct_row / row)) /

@@ -43,7 +43,8 @@ struct CostModel {
   double direct_in_step = 2.3;    ///< How much less they cost when a cluster keeps neighbours in step.
   double repeated_store = 0.872;  ///< What storing a byte again costs, beside the first time.
   double unheld_store = 0.351;    ///< The share of a store that shows if its results cannot wait in registers.
-  double exchange_rate = 8.8e3;   ///< Adding up slices in a cluster.
+  double exchange = 0.5;          ///< Adding up slices in a cluster,
+  double exchange_rate = 2.4e4;   ///< and sending them to one SM.
   double slice_sum = 1.02;        ///< Adding up slices in the workspace.
   double slice_batch = 0.301;     ///< For each eight slices of a tile.
   double slice_rate = 1.89e6;

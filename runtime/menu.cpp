@@ -47,6 +47,9 @@ constexpr Config kHopper[] = {
     {.tile = {64, 32, 64}},
     {.tile = {64, 16, 64}},
     // Little of D and a deep K.
+    {.tile = {128, 160, 64}, .cluster = {1, 1, 2}},
+    {.tile = {128, 64, 64}, .cluster = {1, 1, 2}},
+    {.tile = {64, 32, 128}, .cluster = {1, 1, 2}, .swap = true},
     {.tile = {64, 32, 128}, .cluster = {1, 1, 4}, .swap = true},
     {.tile = {64, 16, 128}, .cluster = {1, 1, 8}, .swap = true},
 };

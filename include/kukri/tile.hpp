@@ -10,6 +10,7 @@
 #include <kukri/tile/packed_loader.hpp>
 #include <kukri/tile/paused_mma.hpp>
 #include <kukri/tile/predicated_loader.hpp>
+#include <kukri/tile/quad.hpp>
 #include <kukri/tile/ring.hpp>
 #include <kukri/tile/row_reduce.hpp>
 #include <kukri/tile/scale_loader.hpp>

@@ -130,6 +130,8 @@ TEST_P(PairwiseConfigs, SlicesOfKInAClusterAndInTheWorkspace) {
   std::vector<Spec> specs{
       {.config = {.tile = {64, 8, 128}, .cluster = {1, 1, 4}, .swap = true}, .b = by_columns},
       {.config = {.tile = {128, 40, 32}, .cluster = {1, 1, 3}}, .d = {DataType::f32, Order::column_major}},
+      {.config = {.tile = {256, 72, 32}, .cluster = {1, 1, 2}}},
+      {.config = {.tile = {192, 16, 64}, .cluster = {1, 1, 5}}},  // The last block finishes no warp's sums.
   };
   // These kernels are those of the pairwise table, so they cost no more compiles.
   for (const size_t row : {1, 4, 10}) {

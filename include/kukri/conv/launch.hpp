@@ -77,7 +77,7 @@ inline Status prepare_hopper(Device& device, const Spec& spec, const gemm::detai
   const Order order = transposed(spec.b.order);
   KUKRI_TRY(tile::make_source(device, "b", b, order, shape.product.b.share(config.cluster.m), params.b, to_tf32));
   KUKRI_TRY(tile::trim_edge(device, b, order, shape.product.b, static_cast<int>(lowering.cols), params.b, to_tf32));
-  return config.cluster.k > 1 ? Status{} : epilogue::make_output(device, params.d.view, shape.finisher.d, params.d);
+  return epilogue::make_output(device, params.d.view, shape.finisher.d, params.d);
 }
 
 /// check_lowering() has passed. Whatever can fail does so before the first launch.
@@ -103,7 +103,7 @@ inline Status launch(const Queue& queue, Lowering& lowering, const Spec& spec, c
     if (spec.config.backend == gemm::Backend::hopper) {
       const gemm::detail::HopperShape shape(spec);
       KUKRI_TRY(prepare_hopper(queue.device, spec, shape, lowering, params));
-      KUKRI_TRY(bind(spec.config.cluster.k > 1 ? nullptr : &shape.finisher));
+      KUKRI_TRY(bind(&shape.finisher));
     } else {
       params.strided_b = tile::strided_source(lowering.b(), spec.tile_of_b().major);
       params.d.aligned = !lowering.renumbers() && kukri::detail::has_aligned_strides(params.d.view, spec.d.order);

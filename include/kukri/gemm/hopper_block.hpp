@@ -26,7 +26,7 @@ struct HopperBlock {
   using Sum = ElementOf<sum_type(spec.a.type)>;
   using Ring =
       tile::Ring<kShape.stages, kShape.stage_bytes(), spec.config.cluster.m * spec.config.cluster.n, kReadsStages>;
-  using Exchange = tile::detail::Exchange<spec.config.cluster.k, kShape.units(), 4 * kShape.consumers, Sum>;
+  using Exchange = tile::detail::Exchange<kShape.exchange>;
 
   /// The whole warp calls it.
   static KUKRI_DEVICE Ring ring() {

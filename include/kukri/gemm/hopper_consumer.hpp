@@ -22,25 +22,13 @@ class HopperConsumer {
   static constexpr int kOutputBytes = kShape.finisher.bytes_per_warp();
   static constexpr int kOffsetOfB = kShape.product.offset_of_b();
   static constexpr bool kPingpong = spec.config.schedule == Schedule::pingpong;
-  static constexpr int kLead = spec.config.cluster.k > 1 ? 0 : kShape.lead();
+  static constexpr int kLead = kShape.lead();
   static constexpr int kUnits = kShape.units();
   static constexpr int kOperandStages = kShape.finisher.staging.stages();
 
   using Sums = tile::Accumulator<kShape.product.strips, kShape.product.b.extent, Sum>;
   using Finisher = epilogue::Finisher<kShape.finisher, Functor>;
 
- public:
-  /// `warp` counts the consumers' warps only.
-  static KUKRI_DEVICE void run(const Params& params, const Functor& functor, const epilogue::Output* operands,
-                               Ring& ring, Tiles& tiles, int warp) {
-    if constexpr (spec.config.cluster.k > 1) {
-      consume_in_cluster(params, functor, operands, ring, tiles, warp);
-    } else {
-      consume(params, functor, operands, ring, tiles, warp);
-    }
-  }
-
- private:
   /// A consumer warp's place in a tile.
   struct Seat {
     int consumer;
@@ -53,10 +41,13 @@ class HopperConsumer {
           warp_row(first_row + (16 * (warp & 3))) {}
   };
 
-  static KUKRI_DEVICE void consume(const Params& params, const Functor& functor, const epilogue::Output* operands,
-                                   Ring& ring, Tiles& tiles, int warp) {
+ public:
+  /// `warp` counts the consumers' warps only.
+  static KUKRI_DEVICE void run(const Params& params, const Functor& functor, const epilogue::Output* operands,
+                               Ring& ring, Tiles& tiles, int warp) {
     const Seat seat(warp);
     tile::Turns turns(Block::other_barriers(), seat.consumer);
+    [[maybe_unused]] auto exchange = Block::exchange();
     Finisher finisher(functor, params.d, arch::shared_memory() + kOutputOffset + (warp * kOutputBytes), operands,
                       seat.warp_row);
     arch::griddepcontrol_wait();
@@ -85,14 +76,17 @@ class HopperConsumer {
         store_slice(sums, seat.warp_row, params.slots, work);
         continue;
       }
+      bool finishes = true;
+      if constexpr (spec.config.cluster.k > 1) finishes = exchange.add_up(sums, warp);
       if constexpr (kOperandStages > 0) finisher.inputs.wait_for_matrices(ring, patch);
       pass_turn(true);
-      finisher.finish(sums, patch, !tiles.done());
+      if (finishes) finisher.finish(sums, patch, !tiles.done());
       if constexpr (kOperandStages > 0) release_together(kOperandStages, seat, ring);
     }
     finisher.close();
   }
 
+ private:
   /// For stages that no wgmma has read, which would have kept the warps together.
   static KUKRI_DEVICE void release_together(int stages, const Seat& seat, Ring& ring) {
     if constexpr (!Block::kReadsStages) arch::bar_sync(2 + seat.consumer, arch::kWarpgroupThreads);
@@ -109,35 +103,16 @@ class HopperConsumer {
     }
   }
 
-  /// Each block of the cluster sums a slice of K.
-  static KUKRI_DEVICE void consume_in_cluster(const Params& params, const Functor& functor,
-                                              const epilogue::Output* operands, Ring& ring, Tiles& tiles, int warp) {
-    const Seat seat(warp);
-    auto exchange = Block::exchange();
-    epilogue::detail::DirectStore<spec.signature(), ElementOf<spec.d.type>, Functor> store(functor, params.d, operands);
-    arch::griddepcontrol_wait();
-
-    while (!tiles.done()) {
-      const Work work = tiles.next();
-      Sums sums;
-      sum_steps(sums, work.steps, seat, false, ring, [] {}, [] {});
-      exchange.begin(warp);
-      for_each_unit(sums, seat.warp_row,
-                    [&](int unit, const tile::detail::Quad<Sum>& quad) { exchange.send(unit, quad); });
-      exchange.receive(warp, [&](int unit, const tile::detail::Quad<Sum>& totals) {
-        store_unit(totals, unit, spec.config.tile.n / 8, store, work);
-      });
-    }
-    store.close();
-  }
-
   /// SliceSum takes it from there.
   static KUKRI_DEVICE void store_slice(const Sums& sums, int warp_row, void* slots, const Work& work) {
     if (warp_row >= work.extent.row()) return;
-    tile::detail::Quad<Sum>* const mine = static_cast<tile::detail::Quad<Sum>*>(slots) +
-                                          (int64_t{work.slot} * kUnits * arch::kWarpThreads) + tile::lane_index();
-    for_each_unit(sums, warp_row, [&](int unit, const tile::detail::Quad<Sum>& quad) {
-      arch::st_global(mine + (unit * arch::kWarpThreads), quad);
+    constexpr int kAcross = Sums::kCols / 8;
+    const int64_t first_unit = (int64_t{work.slot} * kUnits) + ((warp_row >> 4) * kAcross);
+    auto* const mine =
+        static_cast<tile::detail::Quad<Sum>*>(slots) + (first_unit * arch::kWarpThreads) + tile::lane_index();
+    tile::detail::for_each_quad(sums, [&](int index, const Sum* four) {
+      const int unit = (index / kAcross * 4 * kAcross) + (index % kAcross);  // Strips are 64 rows apart.
+      arch::st_global(mine + (unit * arch::kWarpThreads), tile::detail::quad_at(four));
     });
   }
 

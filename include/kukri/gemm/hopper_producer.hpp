@@ -40,7 +40,6 @@ class HopperProducer {
  private:
   static KUKRI_DEVICE void load_tiles(const Params& params, const epilogue::Output* operands, Ring& ring,
                                       Tiles& tiles) {
-    constexpr Extent cluster = spec.config.cluster;
     const Feed feed(params, tiles.rank());
     auto exchange = Block::exchange();
 
@@ -56,11 +55,11 @@ class HopperProducer {
 
     for (;; work = tiles.next()) {
       feed.load(work, ring, tiles);
+      if constexpr (spec.config.cluster.k > 1) exchange.wait_until_emptied();  // It takes place in the stages.
       if constexpr (kOperandStages > 0) {
         if (work.slot < 0) epilogue::detail::load_matrices<kShape.finisher.staging>(ring, operands, work.patch());
       }
       if (tiles.done()) break;
-      if constexpr (cluster.k > 1) exchange.wait_until_emptied();  // It takes place in the stages.
     }
     ring.drain();
   }

@@ -24,6 +24,7 @@ struct HopperShape {
   static constexpr int kWorkingRegisters = 40;
 
   tile::detail::ProductShape product;
+  tile::detail::ExchangeShape exchange;
   epilogue::FinisherShape finisher;
   int consumers = 0;  ///< Warpgroups that multiply. One more produces.
   int readers = 0;    ///< Consumers that share each tile.
@@ -47,27 +48,21 @@ struct HopperShape {
     consumers = pingpong || strips % 2 == 0 ? 2 : strips;
     readers = pingpong ? 1 : consumers;
     choose_product(given, strips / readers);
+    exchange = {config.cluster.k, 4 * consumers, 4 * arch::kWarpThreads * product.sum_registers()};
 
     epilogue::OutputTile& d = finisher.d;
     d = {spec.d.type, spec.d.order, strips / readers, config.tile.n};
     d.tma_only = spec.whole_lines;
     d.grouped = spec.grouping == Grouping::rows || spec.renumbers;
     d.mask = spec.mask();
-    const bool exchanges = config.cluster.k > 1;  // Results then leave, and operands come, without shared memory.
-    if (exchanges) {
-      d.buffers = 0;
-    } else {
-      finisher.staging = {given.signature(), config.tile.m, config.tile.n, stage_bytes()};
-      if (const int i = spec.operands.find(epilogue::Role::second_output); i >= 0) {
-        finisher.second = {
-            spec.operands[i].type, spec.operands[i].order, d.strips, d.cols, 1, 0, d.tma_only, d.grouped};
-      }
+    finisher.staging = {given.signature(), config.tile.m, config.tile.n, stage_bytes()};
+    if (const int i = spec.operands.find(epilogue::Role::second_output); i >= 0) {
+      finisher.second = {spec.operands[i].type, spec.operands[i].order, d.strips, d.cols, 1, 0, d.tma_only, d.grouped};
     }
 
     // Stages come first. What they leave goes to further output buffers.
     stages = config.stages != 0 ? config.stages
                                 : lesser(spare_bytes() / (stage_bytes() + product.scale_bytes()), kMaxStages);
-    if (exchanges) return;
     d.buffers = lesser(1 + greater(spare_bytes() / output_bytes(), 0), 4);
     // Results may wait in spare registers. Under ping-pong the other consumer fills the epilogue's time anyway.
     const int unused = spare_registers() - kWorkingRegisters - (2 * finisher.second.buffers * d.chunk_registers());
@@ -94,9 +89,8 @@ struct HopperShape {
   /// Steps by which the first of two consumers ends ahead. Smaller tiles wait for loads, and have none to spare.
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr int lead() const {
     const bool large = product.a.extent * product.b.extent > 128 * 128;
-    return readers == 2 && large && !product.pauses() && product.packed.bits == 0 && !finisher.d.grouped
-               ? lesser(stages - 1, 2)
-               : 0;
+    const bool plain = !product.pauses() && product.packed.bits == 0 && !finisher.d.grouped && exchange.blocks == 1;
+    return readers == 2 && large && plain ? lesser(stages - 1, 2) : 0;
   }
   /// Of 16 x 8 sums, in a tile.
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr int units() const { return product.a.extent * product.b.extent / 128; }

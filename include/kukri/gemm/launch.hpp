@@ -48,8 +48,7 @@ inline Spec spec_of(const Problem& problem, const Config& config) {
   if (problem.packed()) spec.b = {a.type, Order::column_major};
   if (problem.packed() && hopper) spec.packed = options.packing.format;
   spec.gathers = hopper && gathers_in_kernel(problem, spec);
-  spec.whole_lines = hopper && config.cluster.k == 1 && spec.grouping != Grouping::rows &&
-                     epilogue::detail::tma_stores_all(d, spec.d.order);
+  spec.whole_lines = hopper && spec.grouping != Grouping::rows && epilogue::detail::tma_stores_all(d, spec.d.order);
   for (int half = 0; half < spec.halves() && terms.pre_activation.present(); ++half) {
     spec.whole_lines &=
         epilogue::detail::tma_stores_all(stretched(options.pre_activation, d, half), terms.pre_activation.order);
@@ -120,8 +119,7 @@ class Recipe {
     if (config.backend == Backend::hopper) {
       const HopperShape shape(spec_);
       KUKRI_TRY(prepare_hopper(device, spec_, shape, problem_, factors, params));
-      KUKRI_TRY(
-          bind(device, spec_, config.cluster.k > 1 ? nullptr : &shape.finisher, results, operands, queue.bindings));
+      KUKRI_TRY(bind(device, spec_, &shape.finisher, results, operands, queue.bindings));
     } else {
       prepare_portable(spec_, problem_, factors, params);
       KUKRI_TRY(bind(device, spec_, nullptr, results, operands, queue.bindings));

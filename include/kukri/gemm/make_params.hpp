@@ -38,6 +38,9 @@ inline Status prepare_hopper(Device& device, const Spec& spec, const HopperShape
                              const Factors& factors, Params& params) {
   const Config& config = spec.config;
   const Geometry d = as_computed(problem.results(), config);
+  constexpr double kHalfOfL2 = 25 << 20;
+  const bool d_floods_l2 =
+      1.0 * size_of(spec.d.type) * problem.d.rows * problem.d.cols * problem.d.batch_count > kHalfOfL2;
   for (int i = 0; i < factors.count; ++i) {
     const bool is_b = Factors::is_b(spec, i);
     const tile::OperandTile tile = (is_b ? shape.product.b : shape.product.a).half();
@@ -63,11 +66,14 @@ inline Status prepare_hopper(Device& device, const Spec& spec, const HopperShape
                                   i == 0 ? order : transposed(order), tile.share(peers), source, to_tf32));
       KUKRI_TRY(tile::trim_edge(device, view, order, tile, static_cast<int>(is_b ? d.cols : d.rows), source, to_tf32));
     }
-    // What nobody will read again should not push out of L2 what others will. Few groups have twice the mean.
+    // Few groups have twice the mean.
     const int64_t groups = i > 0 && problem.grouping() == Grouping::rows ? greater<int64_t>(d.batch_count / 2, 1) : 1;
-    const bool read_once = is_b ? d.rows / groups <= int64_t{config.tile.m} * config.cluster.m
-                                : d.cols / groups <= int64_t{config.tile.n} * config.cluster.n;
-    if (read_once && (!source.shared || d.batch_count == 1)) source.policy = arch::CachePolicy::evict_first;
+    const int64_t uses = (is_b ? d.rows : d.cols) / groups;
+    const bool read_once = uses <= (is_b ? config.tile.m * config.cluster.m : config.tile.n * config.cluster.n) &&
+                           (!source.shared || d.batch_count == 1);
+    // What nobody will read again should not push out of L2 what others will. But memory is slower if that leaves all
+    // of L2 to a stream of results.
+    if (read_once && !(d_floods_l2 && 8 * uses > problem.depth())) source.policy = arch::CachePolicy::evict_first;
   }
   const Options& options = problem.options;
   (config.swap ? params.scale_b : params.scale_a) = scale_source(
@@ -76,7 +82,7 @@ inline Status prepare_hopper(Device& device, const Spec& spec, const HopperShape
       options.scale_b.values.transposed(), options.scale_b.block_cols, problem.d.cols, problem.depth() > 0);
   // TMA works in order, so more would hold up the first loads.
   params.prefetch_steps = ceil_div(32 << 10, shape.stage_bytes());
-  return config.cluster.k > 1 ? Status{} : epilogue::make_output(device, params.d.view, shape.finisher.d, params.d);
+  return epilogue::make_output(device, params.d.view, shape.finisher.d, params.d);
 }
 
 inline void prepare_portable(const Spec& spec, const Problem& problem, const Factors& factors, Params& params) {

@@ -92,7 +92,7 @@ struct LazyShape {
        "Config::cluster.k and slices must be 1 in a gated kernel")                                                     \
   RULE(integer_width, hopper&& is_int8(in) && (!spec.gated || config.swap), tile.n <= 32 || tile.n % 16 == 0,          \
        "Config::tile.n must be 8, 16, 24 or a multiple of 16 for int8")                                                \
-  RULE(byte_rows, hopper&& cluster.k == 1 && stores_bytes_in_rows(spec.as_computed()), tile.n % 16 == 0,               \
+  RULE(byte_rows, hopper&& stores_bytes_in_rows(spec.as_computed()), tile.n % 16 == 0,                                 \
        "Config::tile.n must be a multiple of 16 where it runs along the lines of an 8-bit output")                     \
   RULE(cluster, hopper,                                                                                                \
        lesser(cluster.m, lesser(cluster.n, cluster.k)) >= 1 &&                                                         \
@@ -130,10 +130,8 @@ struct LazyShape {
   RULE(                                                                                                                \
       operands_fit, hopper, shape().finisher.staging.stages() <= shape().stages,                                       \
       "Config::stages cannot hold a tile of C and the other matrix operands: use more, or a smaller tile.m or tile.n") \
-  RULE(exchange_fits, hopper&& cluster.k > 1,                                                                          \
-       shape().units() >= cluster.k &&                                                                                 \
-           round_up(shape().units(), cluster.k) * 128 * size_of(sum_type(in)) <= shape().output_offset(),              \
-       "Config::cluster.k needs a tile of at least 128 sums for each block, and stages that hold the tile in f32")     \
+  RULE(exchange_fits, hopper&& cluster.k > 1, shape().exchange.bytes() <= shape().output_offset(),                     \
+       "Config::stages cannot hold the sums that Config::cluster.k blocks exchange: use more, or a smaller tile")      \
   RULE(no_slices, !hopper && !spec.unfolds, config.slices == 1, "Config::slices must be 1 except on Backend::hopper")  \
   RULE(portable_tile, !hopper,                                                                                         \
        is_one_of(tile.m, 64, 128, 256) && (is_one_of(tile.n, 64, 128, 256) || (tile.n == 96 && in == DataType::f64)),  \

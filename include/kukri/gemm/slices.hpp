@@ -1,5 +1,7 @@
 // Tiles whose K is cut into slices: how the slices' sums are laid out, and the kernel that adds those in a workspace.
 //
+// A slot holds a tile's sums as a list of units of 16 x 8, row by row, each a quad for each lane.
+//
 // A second kernel does the adding, so no block waits for another, the workspace needs no clearing, and the whole GPU
 // shares the work. It takes the slices in order, which gives the same bits every time.
 #pragma once
@@ -8,26 +10,9 @@
 #include <kukri/epilogue/direct_store.hpp>
 #include <kukri/gemm/params.hpp>
 #include <kukri/layout/fragment_maps.hpp>
-#include <kukri/tile/exchange.hpp>
+#include <kukri/tile/quad.hpp>
 
 namespace kukri::gemm::detail {
-
-/// A tile's sums are a list of units of 16 x 8, row by row, each a quad for each lane. Calls `visit(unit, quad)` for
-/// those of a warp whose first row in the tile is `first_row`.
-template <class Sums, class Visit>
-KUKRI_DEVICE void for_each_unit(const Sums& sums, int first_row, Visit visit) {
-  constexpr int kAcross = Sums::kCols / 8;
-  KUKRI_UNROLL
-  for (int s = 0; s < Sums::kStrips; ++s) {
-    KUKRI_UNROLL
-    for (int i = 0; i < kAcross; ++i) {
-      const auto& strip = sums.strip[s];
-      visit((((first_row >> 4) + (4 * s)) * kAcross) + i,
-            tile::detail::Quad<typename Sums::Sum>{
-                {strip[4 * i], strip[(4 * i) + 1], strip[(4 * i) + 2], strip[(4 * i) + 3]}});
-    }
-  }
-}
 
 /// Puts a warp's sums from `corner` on, which a warp-level product has laid out in its own way, into a slot.
 template <class Mma, Config config>
@@ -107,7 +92,7 @@ struct SliceSum {
         if (first + i < count) batch[i] = arch::ld_global<Quad>(quads + ((first + i) * stride));
       }
       KUKRI_UNROLL
-      for (const Quad& quad : batch) tile::detail::add(totals, quad);
+      for (const Quad& quad : batch) tile::detail::add(&totals[0], quad);
     }
     return totals;
   }

@@ -1,88 +1,91 @@
-// The blocks of a cluster add up sums that each holds a slice of. No workspace, and always in the order of their ranks.
+// The blocks of a cluster add up sums that each holds a slice of, with no workspace and always in the same order.
 //
-// Sums travel in units: the 16 x 8 sums that are one quad in each lane of a warp. Unit u is added up by block
-// u % blocks, in shared memory that served something else until then.
+// Each block finishes the sums of some of the warps. The same warps of the other blocks send it theirs, through
+// shared memory that served something else until then.
 #pragma once
 
 #include <kukri/arch.hpp>
-#include <kukri/core/bits.hpp>
-#include <kukri/tile/warpgroup.hpp>
+#include <kukri/tile/product_shape.hpp>
+#include <kukri/tile/quad.hpp>
 
 namespace kukri::tile::detail {
 
-/// Four sums of a lane, as layout::accumulator_coord() places them.
-template <class Sum>
-using Quad = Fragment<Sum, 4>;
-
-/// Integers wrap, as they do in the tensor cores.
-template <class Sum>
-KUKRI_DEVICE void add(Quad<Sum>& totals, const Quad<Sum>& sums) {
-  using Term = kukri::detail::Conditional<kukri::detail::kSame<Sum, int32_t>, uint32_t, Sum>;
-  KUKRI_UNROLL
-  for (int i = 0; i < 4; ++i) totals[i] = static_cast<Sum>(static_cast<Term>(totals[i]) + static_cast<Term>(sums[i]));
-}
-
-/// `warps` warps of each block take part, and there are at least as many units as blocks. For each tile they call
-/// begin(), send() for each of their units, and receive().
-template <int blocks, int units, int warps, class Sum = float>
+template <ExchangeShape shape>
 class Exchange {
-  using Quad = tile::detail::Quad<Sum>;
-
  public:
-  static constexpr int kUnitBytes = arch::kWarpThreads * sizeof(Quad);
-
-  /// The buffer holds the units, rounded up to a multiple of the blocks. The three barriers take 24 bytes.
+  /// The buffer has ExchangeShape::bytes(), and the three barriers take 24.
   KUKRI_DEVICE Exchange(arch::SharedAddress buffer, arch::SharedAddress barriers)
       : buffer_(buffer), ready_(barriers), landed_(barriers + 8), emptied_(barriers + 16) {}
 
   /// One thread calls it, before a fence_mbarrier_init() and a cluster barrier.
   KUKRI_DEVICE void init() const {
-    arch::mbarrier_init(ready_, blocks * warps);
+    arch::mbarrier_init(ready_, shape.blocks * shape.warps);
     arch::mbarrier_init(landed_, 1);
-    arch::mbarrier_init(emptied_, warps * arch::kWarpThreads);
+    arch::mbarrier_init(emptied_, shape.warps);
   }
 
-  /// Says that this warp has no more use for the buffer's memory, and waits until no warp of the cluster has.
-  KUKRI_DEVICE void begin(int warp) const {
-    const int lane = lane_index();
-    if (warp == 0 && lane == 0) arch::mbarrier_arrive_expect_tx(landed_, owned() * blocks * kUnitBytes);
-    arch::sync_warp();
-    if (lane < blocks) arch::mbarrier_arrive_cluster(arch::mapa(ready_, lane));
-    arch::mbarrier_wait(ready_, parity_);
-  }
-
-  KUKRI_DEVICE void send(unsigned unit, const Quad& sums) const {
-    const auto owner = static_cast<int>(unit % blocks);
-    arch::st_async(arch::mapa(place(static_cast<int>(unit / blocks), arch::cluster_rank()), owner),
-                   bit_cast<Fragment<uint32_t, 4>>(sums), arch::mapa(landed_, owner));
-  }
-
-  /// Calls `finish(unit, totals)` for this warp's share of the block's units.
-  template <class Finish>
-  KUKRI_DEVICE void receive(int warp, Finish finish) {
-    arch::mbarrier_wait(landed_, parity_);
-    KUKRI_NO_UNROLL
-    for (int index = warp; index < owned(); index += warps) {
-      auto totals = arch::ld_shared<Quad>(place(index, 0));
-      KUKRI_UNROLL
-      for (int rank = 1; rank < blocks; ++rank) add(totals, arch::ld_shared<Quad>(place(index, rank)));
-      finish((index * blocks) + arch::cluster_rank(), totals);
+  /// Every warp of every block calls it, once it has no other use for the buffer's memory. Says whether `sums` are now
+  /// the totals, which they are in one of the blocks.
+  template <class Sums>
+  KUKRI_DEVICE bool add_up(Sums& sums, int warp) {
+    const int rank = arch::cluster_rank();
+    const int owner = warp / kShare;
+    if (warp == 0 && lane_index() == 0) {
+      const int owned = greater(lesser(shape.warps - (rank * kShare), kShare), 0);
+      arch::mbarrier_arrive_expect_tx(landed_, owned * (shape.blocks - 1) * shape.warp_bytes);
     }
-    arch::fence_proxy_async();
-    arch::mbarrier_arrive(emptied_);
+    arrive_everywhere(ready_);
+    arch::mbarrier_wait(ready_, parity_);
+    if (rank == owner) {
+      receive(sums, warp);
+    } else {
+      send(sums, warp, owner, rank > owner ? rank - owner : rank + shape.blocks - owner);
+    }
     parity_ ^= 1;
+    return rank == owner;
   }
 
-  /// For a thread that takes no other part: waits for one more exchange to end, which frees the buffer's memory.
+  /// For a thread that takes no other part: waits for one more exchange to end. Only then may the buffer's memory be
+  /// used again, or the block exit.
   KUKRI_DEVICE void wait_until_emptied() {
     arch::mbarrier_wait(emptied_, parity_);
     parity_ ^= 1;
   }
 
  private:
-  static KUKRI_DEVICE int owned() { return (units + blocks - 1 - arch::cluster_rank()) / blocks; }
-  [[nodiscard]] KUKRI_DEVICE arch::SharedAddress place(int index, int rank) const {
-    return buffer_ + (((index * blocks) + rank) * kUnitBytes) + (lane_index() * static_cast<int>(sizeof(Quad)));
+  static constexpr int kShare = shape.share();
+  static constexpr int kUnitBytes = 16 * arch::kWarpThreads;
+
+  template <class Sums>
+  KUKRI_DEVICE void send(const Sums& sums, int warp, int owner, int distance) const {
+    const arch::SharedAddress to = arch::mapa(place(warp, distance), owner);
+    const arch::SharedAddress barrier = arch::mapa(landed_, owner);
+    for_each_quad(sums, [&](int index, const typename Sums::Sum* four) {
+      arch::st_async(to + (index * kUnitBytes), bit_cast<Fragment<uint32_t, 4>>(quad_at(four)), barrier);
+    });
+  }
+
+  template <class Sums>
+  KUKRI_DEVICE void receive(Sums& sums, int warp) const {
+    arch::mbarrier_wait(landed_, parity_);
+    KUKRI_UNROLL
+    for (int distance = 1; distance < shape.blocks; ++distance) {
+      for_each_quad(sums, [&](int index, typename Sums::Sum* four) {
+        add(four, arch::ld_shared<Quad<typename Sums::Sum>>(place(warp, distance) + (index * kUnitBytes)));
+      });
+    }
+    arch::fence_proxy_async();
+    arrive_everywhere(emptied_);
+  }
+
+  static KUKRI_DEVICE void arrive_everywhere(arch::SharedAddress barrier) {
+    arch::sync_warp();
+    if (lane_index() < shape.blocks) arch::mbarrier_arrive_cluster(arch::mapa(barrier, lane_index()));
+  }
+
+  /// Where a lane's first quad arrives from the block so many ranks on.
+  [[nodiscard]] KUKRI_DEVICE arch::SharedAddress place(int warp, int distance) const {
+    return buffer_ + ((((distance - 1) * kShare) + (warp % kShare)) * shape.warp_bytes) + (16 * lane_index());
   }
 
   arch::SharedAddress buffer_;

@@ -1,4 +1,4 @@
-// How a warpgroup multiplies one stage.
+// How a warpgroup multiplies one stage, and how the blocks of a cluster add up their products.
 #pragma once
 
 #include <kukri/core/packing.hpp>
@@ -51,6 +51,17 @@ struct ProductShape {
     if (packed.bits != 0) return strips * ((a.depth / 128 * (32 + packed.bits)) + 4);
     return (promotes ? part_cols() / 2 : 0) + (a_in_registers ? depth() / (splits ? 1 : 2) : 0) + column_scales();
   }
+};
+
+/// See Exchange.
+struct ExchangeShape {
+  int blocks = 1;
+  int warps = 0;       ///< That have sums, in each block.
+  int warp_bytes = 0;  ///< Of one warp's sums.
+
+  /// The warps that a block finishes. The last blocks may have fewer, or none.
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr int share() const { return ceil_div(warps, blocks); }
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr int bytes() const { return (blocks - 1) * share() * warp_bytes; }
 };
 
 }  // namespace kukri::tile::detail
