@@ -132,6 +132,7 @@ int main(int argc, char** argv) try {
       ->check(CLI::ExistingFile);
   app.add_option("--trials", trials, "Steps of the search");
   app.add_option("--memory", device.memory_gb_per_s, "The GPU's peak in GB/s (an H100's by default)");
+  app.add_option("--l2", device.l2_bytes, "The bytes of its L2 (an H100's by default)");
   CLI11_PARSE(app, argc, argv);
 
   std::vector<Shape> shapes;

@@ -65,20 +65,27 @@ class Estimator {
     if (tail.first_tile() % wave != 0) add_waves(1, tail.first_tile() % wave, steps);
     if (tail.tiles() > 0) add_tail(wave);
     if (config_.cluster.k > 1) {
-      const double bytes = shape_.exchange.bytes();
-      result_.combine = std::ceil(1.0 * division_.tiles / wave) * (model_.exchange + (bytes / model_.exchange_rate));
+      // The exchange takes place in the stages, so each further tile starts with an empty ring.
+      const double each = model_.exchange + (shape_.exchange.bytes() / model_.exchange_rate);
+      result_.combine = (std::ceil(1.0 * division_.tiles / wave) * (each + model_.latency)) - model_.latency;
     }
     if (!tma_reaches(problem_.d, detail::order_of(problem_.d))) result_.store += model_.direct_launch;
     result_.waves = 1.0 * division_.tiles / wave;
     result_.memory = memory_time();
     result_.repack = repack_time();
-    result_.microseconds = model_.launch + (model_.cold_code * shape_.product.sum_registers()) +
-                           (model_.cluster_launch * (std::bit_width(static_cast<unsigned>(blocks_)) - 1)) +
-                           overlapped(busy_, result_.memory) + result_.store + result_.combine + result_.repack;
+    result_.microseconds =
+        launch_time() + overlapped(busy_, result_.memory) + result_.store + result_.combine + result_.repack;
     return result_;
   }
 
  private:
+  [[nodiscard]] double launch_time() const {
+    const double jobs = division_.tail.first_tile() + division_.tail.shares();
+    return model_.launch + (2 * jobs > division_.wave ? model_.wide_launch : 0) +
+           (model_.cold_code * shape_.product.sum_registers()) +
+           (model_.cluster_launch * (std::bit_width(static_cast<unsigned>(blocks_)) - 1));
+  }
+
   /// `count` times over, `clusters` clusters each sum `steps` steps of a tile and store it.
   void add_waves(int count, int clusters, double steps, bool stores = true) {
     if (count == 0) return;
@@ -231,7 +238,7 @@ class Estimator {
     if (tail.tiles() == 0 || tail.shares() % tail.tiles() == 0) return 0;
     const double each = ((rows_ * config_.cluster.m) + (cols_ * config_.cluster.n)) * division_.extent.k * size_;
     const double distinct = bytes_of_a_ + distinct_bytes(problem_.b);
-    return model_.scattered * tail.tiles() * each * std::min(distinct / device_.l2_bytes, 1.0);
+    return model_.scattered * tail.tiles() * each * -std::expm1(-model_.scatter_onset * distinct / device_.l2_bytes);
   }
 
   /// The last wave's results are still in L2 when the kernel ends.

@@ -12,6 +12,7 @@ namespace kukri::runtime {
 /// on an H200, all together, so each is only roughly the quantity that it is named for.
 struct CostModel {
   double launch = 1.41;           ///< From the end of the kernel ahead to the first product.
+  double wide_launch = 0.138;     ///< More with over half the SMs, which cannot start beside such a kernel.
   double cluster_launch = 0.111;  ///< More, for each doubling of the cluster.
   double cold_code = 0.00152;     ///< More for each sum of a thread, whose instructions have yet to be fetched.
   double clock = 1.68e3;          ///< Clocks a microsecond.
@@ -29,10 +30,11 @@ struct CostModel {
   double narrow_rows = 0.0631;  ///< Memory's loss when it is read 128 bytes to a row, and not more.
   double idle_sms = 0.742;      ///< Its loss if no SMs were at work,
   double read_again = 0.42;     ///< and for each doubling of the clusters that read an operand.
-  double scattered = 0.609;    ///< The share of stream-K's loads that L2 misses, as tiles are at different places in K.
-  double tile = 0.607;         ///< Between one tile's last product and the next one's first.
-  double hidden_tile = 0.26;   ///< The share of that which shows when another consumer fills the gap.
-  double store_rate = 7.89e4;  ///< Out of one SM.
+  double scattered = 0.699;  ///< The share of stream-K's loads that L2 misses, as tiles are at different places in K,
+  double scatter_onset = 2.14;  ///< and how soon that sets in as their operands outgrow L2.
+  double tile = 0.607;          ///< Between one tile's last product and the next one's first.
+  double hidden_tile = 0.26;    ///< The share of that which shows when another consumer fills the gap.
+  double store_rate = 7.89e4;   ///< Out of one SM.
   double all_store_rate = 3.24e6;
   double narrow_store = 0.181;  ///< The extra time for each further piece that 128 bytes leave in.
   double direct_rate = 1.31e4;  ///< Without TMA, for each consumer at work.
@@ -43,19 +45,19 @@ struct CostModel {
   double direct_in_step = 2.3;    ///< How much less they cost when a cluster keeps neighbours in step.
   double repeated_store = 0.872;  ///< What storing a byte again costs, beside the first time.
   double unheld_store = 0.351;    ///< The share of a store that shows if its results cannot wait in registers.
-  double exchange = 0.5;          ///< Adding up slices in a cluster,
-  double exchange_rate = 2.4e4;   ///< and sending them to one SM.
+  double exchange = 0.35;         ///< Adding up slices in a cluster,
+  double exchange_rate = 2.8e4;   ///< and sending them to one SM.
   double slice_sum = 1.02;        ///< Adding up slices in the workspace.
   double slice_batch = 0.301;     ///< For each eight slices of a tile.
   double slice_rate = 1.89e6;
   double slice_crowding = 3.23;  ///< The extra time if the slices were as large as L2.
   double repack = 3.65;
   double repack_passes = 2.21;     ///< Over the copied bytes, at the rate of memory.
-  double word_rate = 1.94e4;       ///< Into one SM by cp.async, under Config::unaligned.
-  double word_step = 0.09;         ///< More for each step.
-  double relay = 0.572;            ///< For three warps to move a piece each through registers.
-  double word_memory = 1.89;       ///< Times as long for memory.
-  double word_crowding = 1.17;     ///< Times as long for the loads of two blocks on one SM.
+  double word_rate = 2.14e4;       ///< Into one SM by cp.async, under Config::unaligned.
+  double word_step = 0.174;        ///< More for each step.
+  double relay = 0.479;            ///< For three warps to move a piece each through registers.
+  double word_memory = 2.3;        ///< Times as long for memory.
+  double word_crowding = 1.25;     ///< Times as long for the loads of two blocks on one SM.
   double direct_launch = 0.185;    ///< More for the first store without TMA.
   double paired_throttle = 0.422;  ///< Of load_throttle, under ping-pong with multicast and several waves.
   // These are set by hand.

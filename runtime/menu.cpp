@@ -26,15 +26,18 @@ constexpr Config kHopper[] = {
     {.tile = {192, 64, 64}},
     // Short K, where the epilogue counts.
     {.tile = {128, 192, 64}, .cluster = {2, 1}, .schedule = kPingpong},
+    {.tile = {128, 144, 64}, .schedule = kPingpong},
     {.tile = {128, 128, 64}, .schedule = kPingpong},
     {.tile = {64, 128, 64}, .schedule = kPingpong},
     {.tile = {64, 64, 64}, .schedule = kPingpong},
     // A few hundred rows, in pairs of blocks that read B once between them.
     {.tile = {128, 160, 64}, .cluster = {1, 2}, .swap = true},
+    {.tile = {128, 144, 64}, .swap = true},
     {.tile = {128, 112, 64}, .swap = true},
     {.tile = {192, 80, 64}, .cluster = {1, 2}, .swap = true},
     {.tile = {128, 80, 64}, .cluster = {1, 2}, .swap = true},
     {.tile = {64, 160, 64}, .cluster = {1, 2}, .swap = true},
+    {.tile = {64, 112, 64}, .cluster = {1, 2}, .swap = true},
     {.tile = {64, 160, 64}, .cluster = {2, 1}},
     {.tile = {64, 96, 64}, .cluster = {2, 1}},
     {.tile = {64, 64, 128}, .cluster = {1, 2}, .swap = true},
@@ -48,6 +51,7 @@ constexpr Config kHopper[] = {
     {.tile = {64, 16, 64}},
     // Little of D and a deep K.
     {.tile = {128, 160, 64}, .cluster = {1, 1, 2}},
+    {.tile = {128, 144, 64}, .cluster = {1, 1, 2}, .swap = true},
     {.tile = {128, 64, 64}, .cluster = {1, 1, 2}},
     {.tile = {64, 32, 128}, .cluster = {1, 1, 2}, .swap = true},
     {.tile = {64, 32, 128}, .cluster = {1, 1, 4}, .swap = true},
