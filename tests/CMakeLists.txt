@@ -81,12 +81,19 @@ target_link_libraries(compat_test PRIVATE kukri::cutlass_compat)
 if(KUKRI_BUILD_EMULATOR)
   target_link_libraries(compat_emulated_test PRIVATE kukri::cutlass_compat)
 endif()
+# The longest start first.
+set_tests_properties(runtime_test linalg_test conv_test formula_test promises_test groups_test PROPERTIES COST 100)
 
+# Each file is an entry, since a process of these compiles only one kernel at a time.
 if(KUKRI_BUILD_PYTHON)
-  add_test(NAME python WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
-    COMMAND ${Python_EXECUTABLE} -m pytest --quiet --junit-xml=${PROJECT_BINARY_DIR}/test-results/python.xml)
-  set_tests_properties(python PROPERTIES COST 100  # It starts early, beside the other long ones.
-    ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python;KUKRI_CACHE_DIR=${PROJECT_BINARY_DIR}/test-cache")
+  file(GLOB scripts CONFIGURE_DEPENDS python/test_*.py)
+  foreach(script IN LISTS scripts)
+    string(REGEX REPLACE ".*/test_(.*)\\.py$" "python_\\1" test ${script})
+    add_test(NAME ${test} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} COMMAND ${Python_EXECUTABLE} -m pytest ${script}
+      --quiet --junit-xml=${PROJECT_BINARY_DIR}/test-results/${test}.xml)
+    set_tests_properties(${test} PROPERTIES SKIP_RETURN_CODE 5  # The whole file skipped, for want of a framework.
+      ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python;KUKRI_CACHE_DIR=${PROJECT_BINARY_DIR}/test-cache")
+  endforeach()
 endif()
 
 # Every kernel that the planner has for an older or a smaller GPU, under that GPU's instructions and shared memory.
