@@ -32,7 +32,9 @@ class Exchange {
     const int owner = warp / kShare;
     if (warp == 0 && lane_index() == 0) {
       const int owned = greater(lesser(shape.warps - (rank * kShare), kShare), 0);
-      arch::mbarrier_arrive_expect_tx(landed_, owned * (shape.blocks - 1) * shape.warp_bytes);
+      // A phase that nobody waits for must not end.
+      if (kEachOwns || owned > 0)
+        arch::mbarrier_arrive_expect_tx(landed_, owned * (shape.blocks - 1) * shape.warp_bytes);
     }
     arrive_everywhere(ready_);
     arch::mbarrier_wait(ready_, parity_);
@@ -54,6 +56,7 @@ class Exchange {
 
  private:
   static constexpr int kShare = shape.share();
+  static constexpr bool kEachOwns = (shape.blocks - 1) * kShare < shape.warps;
   static constexpr int kUnitBytes = 16 * arch::kWarpThreads;
 
   template <class Sums>

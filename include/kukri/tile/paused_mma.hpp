@@ -32,7 +32,13 @@ class PausedMma {
   };
 
   /// The warpgroup's rows of A start at `first_row`, and the warp's at `warp_row`.
-  KUKRI_DEVICE PausedMma(int first_row, int warp_row) : first_row_(first_row), warp_row_(warp_row) {}
+  KUKRI_DEVICE PausedMma(int first_row, int warp_row) : first_row_(first_row), warp_row_(warp_row) {
+    if constexpr (shape.scale_a.extent > 0) {
+      // The shuffle keeps the compiler from working this out again between two wgmmas, which holds up the second.
+      const int lane = lane_index();
+      scale_offset_ = arch::shfl_sync(4 * (warp_row + layout::accumulator_coord(lane, 0).row()), lane);
+    }
+  }
 
   /// Adds a stage's product to the sums. It calls `meanwhile()` while the tensor cores work on its first batch,
   /// `ahead()` while they work on its last, and `release()` as soon as the stage has been read.
@@ -158,7 +164,7 @@ class PausedMma {
     Scales scales{{1, 1}, {1}};
     KUKRI_UNROLL
     for (int i = 0; i < (shape.scale_a.extent > 0 ? 2 : 0); ++i) {
-      scales.of_row[i] = arch::ld_shared<float>(start + (4 * (warp_row_ + mine.row() + row + (8 * i))));
+      scales.of_row[i] = arch::ld_shared<float>(start + scale_offset_ + (4 * (row + (8 * i))));
     }
     constexpr int kOffsetOfB = shape.scale_a.bytes();
     KUKRI_UNROLL
@@ -186,6 +192,7 @@ class PausedMma {
 
   int first_row_;
   int warp_row_;
+  int scale_offset_ = 0;  ///< Of the scale of the lane's first row.
 };
 
 }  // namespace kukri::tile::detail
