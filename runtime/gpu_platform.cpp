@@ -12,10 +12,7 @@ namespace kukri::runtime {
 namespace {
 
 Status compile_cubin(const Source& source, int capability, Compiled& compiled) {
-  const std::string unit = fmt::format(
-      "{}template __global__ void kukri::entry<Body, {}>(const __grid_constant__ {});\n", source.declarations,
-      fmt::join(source.arguments, ", "), fmt::join(source.arguments, ", const __grid_constant__ "));
-  return compile_for_gpu(unit, capability, compiled);
+  return compile_for_gpu(translation_unit(source), capability, compiled);
 }
 
 Status load_cubin(const std::string& binary, const void*& function) {
@@ -32,6 +29,12 @@ Status load_cubin(const std::string& binary, const void*& function) {
 }
 
 }  // namespace
+
+std::string translation_unit(const Source& source) {
+  return fmt::format("{}template __global__ void kukri::entry<Body, {}>(const __grid_constant__ {});\n",
+                     source.declarations, fmt::join(source.arguments, ", "),
+                     fmt::join(source.arguments, ", const __grid_constant__ "));
+}
 
 const Platform kGpuPlatform{cuda_device, compile_cubin, load_cubin};
 

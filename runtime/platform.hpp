@@ -19,6 +19,9 @@ struct Source {
   std::vector<std::string> arguments;  ///< The types that `Body::run` takes.
 };
 
+/// The text that NVRTC compiles.
+std::string translation_unit(const Source& source);
+
 /// Many threads may call these functions at once.
 struct Platform {
   Device& (*device)();

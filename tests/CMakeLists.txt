@@ -130,3 +130,8 @@ foreach(source IN LISTS mistakes)
   add_test(NAME must_fail_${name}
     COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/must_fail/expect-one-error.sh ${source} ${compile})
 endforeach()
+
+# For scripts/check-toolkits.
+add_executable(list_kernels toolkits/list_kernels.cpp)
+target_include_directories(list_kernels PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(list_kernels PRIVATE kukri_runtime_internal kukri_warnings)

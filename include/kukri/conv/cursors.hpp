@@ -11,7 +11,7 @@ template <tile::detail::Deal deal>
 KUKRI_DEVICE tile::detail::Span span_at(const void* data, int64_t offset, int left) {
   constexpr int kSize = size_of(deal.tile.type);
   return {static_cast<const char*>(data) + (left > 0 ? offset * kSize : 0),
-          greater(lesser(left, deal.vector()), 0) * kSize, left >= deal.vector()};
+          greater(lesser(left, copy_of<deal>().vector()), 0) * kSize, left >= copy_of<deal>().vector()};
 }
 
 /// A negative `k` gives a column that the unfolding does not have.
@@ -34,22 +34,23 @@ class ImageCursor {
       column_ = first_column(unfolding, row, k);
       pixel_ = unfolding.phase_rows.remainder(row);
     } else {
-      column_ = first_column(unfolding, 0, k < 0 ? k : row + deal.along(thread));
+      column_ = first_column(unfolding, 0, k < 0 ? k : row + copy_of<deal>().along(thread));
       pixel_ = greater(k, 0);
     }
-    pixel_ += deal.line(thread);
+    pixel_ += copy_of<deal>().line(thread);
   }
 
-  [[nodiscard]] static KUKRI_DEVICE bool whole() { return deal.takes_part(arch::thread_index()); }
+  [[nodiscard]] static KUKRI_DEVICE bool whole() { return copy_of<deal>().takes_part(arch::thread_index()); }
 
   [[nodiscard]] KUKRI_DEVICE tile::detail::Span span(int access) const {
     const Unfolding& unfolding = params_.unfolding;
     Column column = column_;
-    if constexpr (kWalksTaps) column.channel += deal.along(arch::thread_index());
+    if constexpr (kWalksTaps) column.channel += copy_of<deal>().along(arch::thread_index());
     const int left = unfolding.has(column) ? unfolding.channels - column.channel : 0;
     int64_t offset = 0;
     const bool inside = params_.images.find(
-        unfolding, unfolding.position(unfolding.base_of(pixel_ + deal.line(0, access)), column, group_), offset);
+        unfolding, unfolding.position(unfolding.base_of(pixel_ + copy_of<deal>().line(0, access)), column, group_),
+        offset);
     return span_at<deal>(params_.images.data, offset, inside ? left : 0);
   }
 
@@ -84,15 +85,15 @@ class FilterCursor {
   KUKRI_DEVICE FilterCursor(const FilterSource& source, int col, int k, int group)
       : params_(source.params), column_(first_column(params_.unfolding, source.row, k)), col_(col), group_(group) {}
 
-  [[nodiscard]] static KUKRI_DEVICE bool whole() { return deal.takes_part(arch::thread_index()); }
+  [[nodiscard]] static KUKRI_DEVICE bool whole() { return copy_of<deal>().takes_part(arch::thread_index()); }
 
   [[nodiscard]] KUKRI_DEVICE tile::detail::Span span(int access) const {
     const Unfolding& unfolding = params_.unfolding;
     const AnyConstView& lines = params_.strided_b.lines;
     const auto cols = static_cast<int>(params_.d.view.cols);
     const int thread = arch::thread_index();
-    const int64_t line = int64_t{kLinesAlongK ? col_ : column_.channel} + deal.line(thread, access);
-    const int64_t along = int64_t{kLinesAlongK ? column_.channel : col_} + deal.along(thread);
+    const int64_t line = int64_t{kLinesAlongK ? col_ : column_.channel} + copy_of<deal>().line(thread, access);
+    const int64_t along = int64_t{kLinesAlongK ? column_.channel : col_} + copy_of<deal>().along(thread);
     const bool inside = unfolding.has(column_) && line < (kLinesAlongK ? cols : unfolding.channels);
     const int tap = inside ? unfolding.tap_of(column_) : 0;
     return span_at<deal>(lines.data, lines.offset((int64_t{group_} * params_.filter_pitch) + line, 0, tap) + along,

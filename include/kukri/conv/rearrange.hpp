@@ -87,7 +87,8 @@ struct Rearrange {
     KUKRI_UNROLL
     for (int i = 0; i < kEach; ++i) {
       const int index = (i * kThreads) + arch::thread_index();
-      const int fast = index & ((1 << bits) - 1);
+      // A row is no longer than the block, so along the rows a thread keeps its column.
+      const int fast = (down ? index : arch::thread_index()) & ((1 << bits) - 1);
       visit(i, down ? fast : index >> bits, down ? index >> bits : fast);
     }
   }

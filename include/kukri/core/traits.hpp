@@ -2,6 +2,8 @@
 // double the time it takes to compile a kernel.
 #pragma once
 
+#include <kukri/core/macros.hpp>
+
 namespace kukri::detail {
 
 template <class A, class B>
@@ -36,3 +38,14 @@ template <class T>
 using Plain = typename Strip<T>::type;
 
 }  // namespace kukri::detail
+
+namespace kukri {
+
+/// A template argument by value, to call a member function on. From CUDA 13.2 on, device code that takes the address of
+/// the argument itself, as a member call does, reads it from global memory and folds none of its fields.
+template <auto value>
+KUKRI_HOST_DEVICE constexpr auto copy_of() {
+  return value;
+}
+
+}  // namespace kukri

@@ -39,7 +39,7 @@ class Caller {
       place[1] = static_cast<int>(place[1] + (batch * width));
       batch = 0;
     }
-    Arguments arguments;
+    Arguments arguments{};
     KUKRI_UNROLL
     for (int half = 0; half < kHalves; ++half) {
       static_cast<At&>(arguments.half[half]) = {

@@ -81,9 +81,10 @@ class DirectStore {
     const Patch patch = warp_patch.from(Mma::coord(tile::lane_index(), 0));
     select(patch.batch);
     const bool aligned = d_.aligned && reinterpret_cast<uint64_t>(matrix_) % 16 == 0;
-    if (!signature.mask.keeps_any(warp_patch.origin, Mma::kRows, Mma::kCols)) return;
+    if (!copy_of<signature.mask>().keeps_any(warp_patch.origin, Mma::kRows, Mma::kCols)) return;
     if (order == Order::row_major && aligned && MatrixCoord(Mma::kRows, Mma::kCols) <= warp_patch.extent) {
-      store_runs<Mma>(sums, patch.origin, signature.mask.keeps_all(warp_patch.origin, Mma::kRows, Mma::kCols));
+      store_runs<Mma>(sums, patch.origin,
+                      copy_of<signature.mask>().keeps_all(warp_patch.origin, Mma::kRows, Mma::kCols));
     } else if constexpr (signature.operands.count > 0) {
       store_batches<Mma>(sums, patch);
     } else {
@@ -101,9 +102,18 @@ class DirectStore {
   KUKRI_DEVICE void close() { caller_.close(); }
 
  private:
+  /// About what the operands of one result take.
+  static constexpr int kOperandBytes = signature.operands.count * kHalves * sizeof(Element);
+
+  /// Halves a batch of results until their operands, which are all loaded together, fit in 64 registers.
+  static KUKRI_HOST_DEVICE constexpr int within_registers(int batch) {
+    while (batch > 1 && batch * kOperandBytes > 256) batch /= 2;
+    return batch;
+  }
+
   /// Whether an element inside D has a result. `place` becomes where the functor sees it.
   KUKRI_DEVICE bool find(MatrixCoord& place) const {
-    if (!signature.mask.keeps(place)) return false;
+    if (!copy_of<signature.mask>().keeps(place)) return false;
     if constexpr (signature.renumbers) place[0] = caller_.renumbered(place.row());
     return !signature.renumbers || place.row() >= 0;
   }
@@ -122,7 +132,7 @@ class DirectStore {
   KUKRI_DEVICE void store_runs(const typename Mma::Sums (&sums)[kHalves], MatrixCoord origin, bool unmasked) {
     constexpr int kCount = Mma::kRows * Mma::kCols / arch::kWarpThreads;
     constexpr int kRun = lesser<int>(Mma::kRun, 16 / sizeof(Element));
-    constexpr int kBatch = lesser(kCount, sizeof(Element) <= 4 ? 32 : 16);
+    constexpr int kBatch = sizeof(Element) <= 4 ? lesser(kCount, 32) : greater(within_registers(16), kRun);
     Stored<Element>* const first = matrix_ + d_.view.offset(origin.row(), origin.column());
     const auto place_of = [&](int i) {
       return first + (Mma::coord(0, i).row() * d_.view.row_stride) + Mma::coord(0, i).column();
@@ -143,7 +153,8 @@ class DirectStore {
         KUKRI_UNROLL
         for (int i = 0; i < kBatch; ++i) {
           const Element result = runs[i / kRun][i % kRun];
-          if (signature.mask.keeps(origin + Mma::coord(0, start + i))) arch::st_global(place_of(start + i), result);
+          if (copy_of<signature.mask>().keeps(origin + Mma::coord(0, start + i)))
+            arch::st_global(place_of(start + i), result);
         }
       } else if constexpr (Mma::kInQuads && sizeof(Element) == 2) {
         // A quad's four words are only half a sector. After a trade, each lane has 8 columns of its own.
@@ -169,8 +180,7 @@ class DirectStore {
   KUKRI_DEVICE void store_batches(const typename Mma::Sums (&sums)[kHalves], const Patch& patch) {
     constexpr int kCount = Mma::kRows * Mma::kCols / arch::kWarpThreads;
     // A lane's sums repeat their pattern after 8, and if their number is a power of two after 16.
-    constexpr int kBatch =
-        kukri::detail::is_power_of_two(kCount) && signature.operands.count * kHalves * sizeof(Element) <= 8 ? 16 : 8;
+    constexpr int kBatch = kukri::detail::is_power_of_two(kCount) && kOperandBytes <= 8 ? 16 : within_registers(8);
     static_assert(kCount % kBatch == 0 && repeats_after<Mma>(kBatch));
     KUKRI_NO_UNROLL
     for (int start = 0; start < kCount; start += kBatch) {
@@ -183,8 +193,10 @@ class DirectStore {
         const MatrixCoord at = corner + Mma::coord(0, i);
         places[i] = patch.origin + at;
         counts[i] = at < patch.extent && find(places[i]);
-        arguments[i] = {};
-        if (counts[i]) arguments[i] = arguments_at(places[i]);
+        // The addresses of the outputs are set unconditionally. A choice of address would move this object to local
+        // memory, and crashes NVRTC 13.0 for complex types.
+        arguments[i] = caller_.arguments_at(places[i], batch_);
+        if (counts[i]) read_inputs(arguments[i], places[i]);
       }
       decltype(Mma::sum(sums[0], 0)) batch[kHalves][kBatch] = {};
       KUKRI_UNROLL

@@ -73,29 +73,30 @@ class Outbox {
     constexpr int kAxis = kRowMajor ? 1 : 0;
     const MatrixCoord size(rows, cols);
     if (shape.grouped && patch.extent[1 - kAxis] < size[1 - kAxis]) return false;
-    if (!shape.mask.keeps_all(patch.origin, rows, cols)) return false;
+    if (!copy_of<shape.mask>().keeps_all(patch.origin, rows, cols)) return false;
     return (shape.tma_only && !shape.grouped) ||
-           patch.origin[kAxis] <= output_.last_tma_start - (size[kAxis] - shape.buffer().inner);
+           patch.origin[kAxis] <= output_.last_tma_start - (size[kAxis] - copy_of<shape>().buffer().inner);
   }
 
   /// `chunk` is from `lowest` to before `end`, which tells the compiler that the registers of the others are free.
   /// If it is `known` to go by TMA, the other ways are not compiled.
   template <int lowest, int end, bool known>
   KUKRI_DEVICE void send(int chunk) {
-    const MatrixCoord corner(kStripStep * (chunk / kChunksPerStrip), shape.first_col(chunk % kChunksPerStrip));
+    const MatrixCoord corner(kStripStep * (chunk / kChunksPerStrip),
+                             copy_of<shape>().first_col(chunk % kChunksPerStrip));
     if (!(corner < patch_.extent)) return;
 
     const Patch part = patch_.from(corner);
-    const arch::SharedAddress previous = buffers_ + (turn_ * shape.buffer().bytes());
+    const arch::SharedAddress previous = buffers_ + (turn_ * copy_of<shape>().buffer().bytes());
     turn_ = turn_ + 1 == shape.buffers ? 0 : turn_ + 1;
-    const arch::SharedAddress buffer = buffers_ + (turn_ * shape.buffer().bytes());
+    const arch::SharedAddress buffer = buffers_ + (turn_ * copy_of<shape>().buffer().bytes());
     const auto fill = [&] {
       arch::tma_wait_group_read<shape.buffers - 1>();
       arch::sync_warp();
       // Registers can only be indexed by constants.
       KUKRI_UNROLL
       for (int i = lowest; i < end; ++i) {
-        if (i == chunk) write_chunk(buffer, i / kChunksPerStrip, shape.first_col(i % kChunksPerStrip));
+        if (i == chunk) write_chunk(buffer, i / kChunksPerStrip, copy_of<shape>().first_col(i % kChunksPerStrip));
       }
     };
 
@@ -119,7 +120,7 @@ class Outbox {
     } else {
       fill();
       arch::sync_warp();
-      if (shape.grouped && output_.aligned && part.extent[kRowMajor ? 1 : 0] >= shape.buffer().inner) {
+      if (shape.grouped && output_.aligned && part.extent[kRowMajor ? 1 : 0] >= copy_of<shape>().buffer().inner) {
         store_vectors(buffer, start, part.extent);
       } else {
         store_elements(buffer, start, part.extent);
@@ -139,17 +140,17 @@ class Outbox {
         Fragment<uint32_t, kMatrices> words;
         KUKRI_UNROLL
         for (int i = 0; i < kMatrices; ++i) words[i] = bit_cast<uint32_t>(pairs[(col / 4) + i]);
-        arch::stmatrix<kMatrices, !kRowMajor>(buffer + shape.offset(mine.row(), mine.column() + col), words);
+        arch::stmatrix<kMatrices, !kRowMajor>(buffer + copy_of<shape>().offset(mine.row(), mine.column() + col), words);
       }
     } else {
       KUKRI_UNROLL
       for (int i = 0; i < kChunkCols / 4; ++i) {
         const MatrixCoord mine = layout::accumulator_coord(lane, 2 * i);
         if constexpr (kRowMajor) {
-          arch::st_shared(buffer + shape.offset(mine.row(), mine.column()), pairs[i]);
+          arch::st_shared(buffer + copy_of<shape>().offset(mine.row(), mine.column()), pairs[i]);
         } else {
-          arch::st_shared<Element>(buffer + shape.offset(mine.row(), mine.column()), pairs[i][0]);
-          arch::st_shared<Element>(buffer + shape.offset(mine.row(), mine.column() + 1), pairs[i][1]);
+          arch::st_shared<Element>(buffer + copy_of<shape>().offset(mine.row(), mine.column()), pairs[i][0]);
+          arch::st_shared<Element>(buffer + copy_of<shape>().offset(mine.row(), mine.column() + 1), pairs[i][1]);
         }
       }
     }
@@ -222,7 +223,7 @@ class Outbox {
           const int down = line + (i * kLines);
           const int across = along + (j * kLanes);
           if (down < lines && across < length &&
-              shape.mask.keeps(start + (kRowMajor ? MatrixCoord(down, across) : MatrixCoord(across, down))))
+              copy_of<shape.mask>().keeps(start + (kRowMajor ? MatrixCoord(down, across) : MatrixCoord(across, down))))
             to[int64_t{j} * kLanes * d.col_stride] = held[i][j];
         }
       }

@@ -27,8 +27,8 @@ class SectorStore {
              (kSize * row() * d.row_stride)),
         first_((16 * half()) - static_cast<int>(reinterpret_cast<uint64_t>(row_) % 32)),
         begin_(follows ? -32 : 0),
-        end_(row() < chunk.extent.row() ? kSize * lesser(chunk.extent.column(), shape.chunk_cols()) : -32),
-        sectors_(leads && chunk.extent.column() > shape.chunk_cols() ? 4 : 5) {
+        end_(row() < chunk.extent.row() ? kSize * lesser(chunk.extent.column(), copy_of<shape>().chunk_cols()) : -32),
+        sectors_(leads && chunk.extent.column() > copy_of<shape>().chunk_cols() ? 4 : 5) {
     if (!follows) return;
     KUKRI_UNROLL
     for (int i = 0; i < 2; ++i) window_[i] = load(previous, first_ + (16 * i));
@@ -38,7 +38,8 @@ class SectorStore {
     if (stride_ != 1) {
       KUKRI_NO_UNROLL
       for (int col = half(); kSize * col < end_; col += 2) {
-        arch::st_global(row_ + (kSize * col * stride_), arch::ld_shared<Element>(buffer + shape.offset(row(), col)));
+        arch::st_global(row_ + (kSize * col * stride_),
+                        arch::ld_shared<Element>(buffer + copy_of<shape>().offset(row(), col)));
       }
       return;
     }
@@ -64,7 +65,7 @@ class SectorStore {
 
   /// The aligned vector around a byte of this lane's row, which wraps round.
   static KUKRI_DEVICE Vector load(arch::SharedAddress buffer, int byte) {
-    return arch::ld_shared<Vector>(buffer + shape.offset(row(), (byte & 112) / kSize));
+    return arch::ld_shared<Vector>(buffer + copy_of<shape>().offset(row(), (byte & 112) / kSize));
   }
 
   /// The bytes of a vector from `begin` to before `end`. A piece goes if it lies inside them, and the piece of twice

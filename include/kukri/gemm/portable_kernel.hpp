@@ -67,8 +67,8 @@ class PortableKernel {
         const auto part = [&](const tile::StridedSource& source, tile::OperandTile operand) {
           return source.along_k(operand.major, tiles.begin(), tiles.end());
         };
-        compute({part(whole.a, spec.tile_of_a()), part(whole.b, spec.tile_of_b()),
-                 part(whole.second_half, spec.config.swap ? spec.tile_of_a() : spec.tile_of_b())},
+        compute({part(whole.a, copy_of<spec>().tile_of_a()), part(whole.b, copy_of<spec>().tile_of_b()),
+                 part(whole.second_half, spec.config.swap ? copy_of<spec>().tile_of_a() : copy_of<spec>().tile_of_b())},
                 store, work);
       } else {
         compute(whole, store, work);

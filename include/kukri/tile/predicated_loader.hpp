@@ -70,18 +70,18 @@ class Cursor {
 
   KUKRI_DEVICE Cursor(const StridedSource& source, int mn, int k, int batch) : source_(source) {
     const int thread = arch::thread_index();
-    const int along = deal.along(thread);
-    const int line = deal.line(thread);
+    const int along = copy_of<deal>().along(thread);
+    const int line = copy_of<deal>().line(thread);
     const int64_t inner = int64_t{kAlongK ? k : mn} + along;
     const int64_t outer = int64_t{kAlongK ? mn : k} + line;
     const AnyConstView& lines = source.lines;
     first_ = static_cast<const Bits*>(lines.matrix(batch)) + lines.offset(outer, inner);
     inner_left_ = static_cast<int>(lines.cols - inner);
-    lines_left_ = deal.takes_part(thread) && k >= 0 ? static_cast<int>(lines.rows - outer) : 0;
-    const int lines_needed = deal.line(0, deal.accesses() - 1) + 1;
-    const bool whole_across = kAlongK ? lines_left_ >= lines_needed : inner_left_ >= deal.vector();
-    last_partial_ =
-        aligned() && whole_across ? (kAlongK ? deal.vector() : lines_needed) - 1 : static_cast<int>(kMaxExtent);
+    lines_left_ = copy_of<deal>().takes_part(thread) && k >= 0 ? static_cast<int>(lines.rows - outer) : 0;
+    const int lines_needed = copy_of<deal>().line(0, copy_of<deal>().accesses() - 1) + 1;
+    const bool whole_across = kAlongK ? lines_left_ >= lines_needed : inner_left_ >= copy_of<deal>().vector();
+    last_partial_ = aligned() && whole_across ? (kAlongK ? copy_of<deal>().vector() : lines_needed) - 1
+                                              : static_cast<int>(kMaxExtent);
   }
 
   /// Whether all of the thread's vectors in this tile are aligned and inside the matrix.
@@ -90,10 +90,10 @@ class Cursor {
     return source_.aligned && reinterpret_cast<uint64_t>(first_) % 16 == 0;
   }
   /// How many elements of each of the thread's vectors lie before the end of their line.
-  [[nodiscard]] KUKRI_DEVICE int valid() const { return greater(lesser(inner_left_, deal.vector()), 0); }
-  [[nodiscard]] KUKRI_DEVICE bool has_line(int access) const { return deal.line(0, access) < lines_left_; }
+  [[nodiscard]] KUKRI_DEVICE int valid() const { return greater(lesser(inner_left_, copy_of<deal>().vector()), 0); }
+  [[nodiscard]] KUKRI_DEVICE bool has_line(int access) const { return copy_of<deal>().line(0, access) < lines_left_; }
   [[nodiscard]] KUKRI_DEVICE const Bits* address(int access) const {
-    return first_ + (deal.line(0, access) * source_.lines.row_stride);
+    return first_ + (copy_of<deal>().line(0, access) * source_.lines.row_stride);
   }
   /// While the tile is whole().
   [[nodiscard]] KUKRI_DEVICE Span span(int access) const { return {address(access), 16, true}; }
@@ -102,7 +102,7 @@ class Cursor {
   [[nodiscard]] KUKRI_DEVICE Vector gather(int access) const {
     Fragment<Bits, deal.vector()> elements;
     KUKRI_UNROLL
-    for (int i = 0; i < deal.vector(); ++i) {
+    for (int i = 0; i < copy_of<deal>().vector(); ++i) {
       elements[i] = has_line(access) && i < inner_left_ ? address(access)[i * source_.lines.col_stride] : Bits{};
     }
     return bit_cast<Vector>(elements);
@@ -112,7 +112,7 @@ class Cursor {
   KUKRI_DEVICE void gather_async(arch::SharedAddress to, int access) const {
     constexpr int kSize = sizeof(Bits);
     KUKRI_UNROLL
-    for (int i = 0; i < deal.vector(); ++i) {
+    for (int i = 0; i < copy_of<deal>().vector(); ++i) {
       arch::cp_async<kSize>(to + (i * kSize), address(access) + (i * source_.lines.col_stride),
                             has_line(access) && i < inner_left_ ? kSize : 0);
     }

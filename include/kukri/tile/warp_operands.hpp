@@ -32,11 +32,11 @@ class SwizzledStorage {
   using Block = Fragment<kukri::detail::Conditional<kSize <= 4, uint32_t, double>, 4>;
 
   static KUKRI_HOST_DEVICE constexpr int store_offset(int along, int line) {
-    return tile.storage().offset(along, slot_of(line));
+    return copy_of<tile>().storage().offset(along, slot_of(line));
   }
   /// As in layout::SwizzledTile.
   static KUKRI_HOST_DEVICE constexpr int moved(int start, int along, int line) {
-    return tile.storage().moved(start, along, slot_of(line));
+    return copy_of<tile>().storage().moved(start, along, slot_of(line));
   }
   static KUKRI_HOST_DEVICE constexpr int moved_by(int start, int mn, int k) {
     return kAlongK ? moved(start, k, mn) : moved(start, mn, k);
@@ -45,10 +45,10 @@ class SwizzledStorage {
   /// Where a lane points to load the block at (0, 0).
   static KUKRI_HOST_DEVICE constexpr int load_offset(int lane) {
     if (kByElement) return moved_by(0, lane >> 2, lane & 3);
-    if (kInterleaved) return tile.storage().offset(0, lane);
+    if (kInterleaved) return copy_of<tile>().storage().offset(0, lane);
     const MatrixCoord mine = layout::matrix_move_coord(lane, is_b == kAlongK);  // The rows of a B are its K.
     const int pairs_along_k = is_b ? mine.row() : mine.column();
-    return tile.offset(is_b ? mine.column() : mine.row(), pairs_along_k * 2 / kSize);
+    return copy_of<tile>().offset(is_b ? mine.column() : mine.row(), pairs_along_k * 2 / kSize);
   }
 
   /// The block that lies `mn`, a multiple of 16, and `k`, a multiple of kDepth, beyond a lane's `offset`.

@@ -45,15 +45,17 @@ template <OperandTile a, OperandTile b, int strips, class Sum>
 KUKRI_DEVICE void multiply(Accumulator<strips, b.extent, Sum>& sums, arch::SharedAddress a_tile, int first_row,
                            arch::SharedAddress b_tile, bool accumulate) {
   static_assert(a.depth == b.depth, "A and B need the same depth");
-  const uint64_t a_start = a.descriptor(a_tile + a.plain_offset(first_row, 0));
-  const uint64_t b_start = b.descriptor(b_tile);
+  constexpr OperandTile kA = a;
+  constexpr OperandTile kB = b;
+  const uint64_t a_start = kA.descriptor(a_tile + kA.plain_offset(first_row, 0));
+  const uint64_t b_start = kB.descriptor(b_tile);
   KUKRI_UNROLL
   for (int k = 0; k < a.depth; k += 32 / size_of(a.type)) {
     KUKRI_UNROLL
     for (int s = 0; s < strips; ++s) {
       arch::wgmma<detail::WgmmaElement<a.type>, a.major, b.major, detail::WgmmaElement<b.type>>(
-          sums.strip[s], arch::advance_descriptor(a_start, a.plain_offset(a.strip_row(s, strips), k)),
-          arch::advance_descriptor(b_start, b.plain_offset(0, k)), accumulate || k > 0);
+          sums.strip[s], arch::advance_descriptor(a_start, kA.plain_offset(kA.strip_row(s, strips), k)),
+          arch::advance_descriptor(b_start, kB.plain_offset(0, k)), accumulate || k > 0);
     }
   }
 }
@@ -94,13 +96,14 @@ struct RegisterOperand {
 template <OperandTile b, int strips>
 KUKRI_DEVICE void multiply(Accumulator<strips, b.extent>& sums, const RegisterOperand<b.type, strips, b.depth>& a,
                            arch::SharedAddress b_tile, bool accumulate) {
-  const uint64_t b_start = b.descriptor(b_tile);
+  constexpr OperandTile kB = b;
+  const uint64_t b_start = kB.descriptor(b_tile);
   KUKRI_UNROLL
   for (int k = 0; k < b.depth; k += 16) {
     KUKRI_UNROLL
     for (int s = 0; s < strips; ++s) {
       arch::wgmma<ElementOf<b.type>, b.major>(sums.strip[s], a.step[s][k / 16],
-                                              arch::advance_descriptor(b_start, b.plain_offset(0, k)),
+                                              arch::advance_descriptor(b_start, kB.plain_offset(0, k)),
                                               accumulate || k > 0);
     }
   }
