@@ -101,7 +101,7 @@ struct RemoteArrivals {
   static KUKRI_DEVICE void run(int* out) {
     init_barrier(shared_memory(), 4);
     if (thread_index() < 4) mbarrier_arrive_cluster(mapa(shared_memory(), thread_index()));
-    mbarrier_wait(shared_memory(), 0);
+    mbarrier_wait_cluster(shared_memory(), 0);
     if (thread_index() == 0) out[block_index()] = 1;
   }
 };

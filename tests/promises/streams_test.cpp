@@ -185,8 +185,36 @@ TEST_P(Streams, ACallWaitsForWhatTheKernelAheadWritesLate) {
   }
 }
 
+/// Other libraries' kernels start early and fetch their weights without waiting, if the kernel just ahead does not write
+/// those. So a call must not let the next kernel start before all earlier ones have finished.
+TEST_P(Streams, TheKernelBehindACallStartsAfterTheOneAheadOfIt) {
+  Kernel writer{.launch = {.threads = 1024}};
+  Kernel reader{.launch = {.starts_early = true}};
+  ASSERT_OK(load(kLateWriter, writer));
+  ASSERT_OK(load(kEarlyReader, reader));
+  const Stream stream;
+  const testing::Buffer workspace(device(), 16 << 20);
+  Scene scene(device(), {.size = {128, 128, 256, 1}});
+  scene.options.stream = stream;
+  scene.options.workspace = {workspace.data(), workspace.bytes()};
+  for (const Config& config : kRoutes) {
+    ASSERT_OK(scene.run(config));
+    const DeviceVector<int> fresh(device(), 4, 7);
+    const DeviceVector<int> weights(device(), 4, 0);
+    const DeviceVector<int> seen(device(), 1, 0);
+    int* addresses[] = {seen.data(), weights.data(), fresh.data()};
+    int count = 1;
+    void* arguments[] = {static_cast<void*>(&addresses[0]), static_cast<void*>(&addresses[1]),
+                         static_cast<void*>(&addresses[2]), &count};
+    ASSERT_OK(device().launch(writer, 1, &arguments[1], stream));
+    ASSERT_OK(scene.run(config));
+    ASSERT_OK(device().launch(reader, 1, arguments, stream));
+    EXPECT_EQ(seen.download()[0], 7) << runtime::initializer(config);
+  }
+}
+
 TEST(StreamKernels, Compile) {
-  for_each_in_parallel(std::vector{kSquatter, kLateWriter}, [](const runtime::Source& source) {
+  for_each_in_parallel(std::vector{kSquatter, kLateWriter, kEarlyReader}, [](const runtime::Source& source) {
     runtime::Compiled compiled;
     EXPECT_OK(runtime::kGpuPlatform.compile(source, 90, compiled));
   });

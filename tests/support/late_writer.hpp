@@ -22,6 +22,19 @@ using Vectors = uint4*;
 )",
                                          {"Vectors", "Vectors", "int"}};
 
+/// Copies a number without waiting for the kernel ahead.
+inline const runtime::Source kEarlyReader{R"(#include <kukri/arch.hpp>
+struct Body {
+  static constexpr kukri::arch::Launch kLaunch{.starts_early = true};
+  static KUKRI_DEVICE void run(int* to, volatile int* from) {
+    *to = *from;
+    kukri::arch::griddepcontrol_wait();
+  }
+};
+using Numbers = int*;
+)",
+                                          {"Numbers", "Numbers"}};
+
 /// Compiles any source for an H100.
 inline Status load(const runtime::Source& source, Kernel& kernel) {
   static std::list<runtime::Compiled> binaries;

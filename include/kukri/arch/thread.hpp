@@ -81,7 +81,8 @@ KUKRI_DEVICE void griddepcontrol_wait() {
 #endif
 }
 
-/// Lets the next kernel in the stream start early, if it asked to. It orders no memory.
+/// Lets the next kernel in the stream start early, if it asked to. It orders no memory. Call it after
+/// griddepcontrol_wait(): a kernel that starts early may count on everything but the one just ahead having finished.
 KUKRI_DEVICE void griddepcontrol_launch_dependents() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.launch_dependents;");

@@ -24,8 +24,8 @@ class DirectKernel {
   static KUKRI_DEVICE void run(const DirectParams& params, const Functor& functor,
                                const epilogue::detail::Bindings<spec.binding_count()>& bindings) {
     Store store(functor, params.d, bindings.data());
-    if (params.invites_next) arch::griddepcontrol_launch_dependents();
     arch::griddepcontrol_wait();
+    if (params.invites_next) arch::griddepcontrol_launch_dependents();
     store.select(0);
     const int shift = sums_pixels(spec) && params.second ? 5 : 0;
     for (int64_t first = int64_t{arch::block_index()} * kThreads; first >> shift < params.jobs();

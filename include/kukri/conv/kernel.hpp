@@ -18,8 +18,8 @@ class PortableKernel {
                                const epilogue::detail::Bindings<spec.binding_count()>& bindings) {
     typename Gemm::Store store(functor, params.d, bindings.data());
     Scheduler<spec> tiles(params, arch::block_index(), arch::block_count());
-    if (params.invites_next) arch::griddepcontrol_launch_dependents();
     arch::griddepcontrol_wait();
+    if (params.invites_next) arch::griddepcontrol_launch_dependents();
     while (!tiles.done()) {
       const gemm::detail::Work work = tiles.next();
       if constexpr (sums_pixels(spec)) {

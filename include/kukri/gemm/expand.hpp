@@ -12,8 +12,8 @@ struct Expand {
   static constexpr arch::Launch kLaunch = ExpandParams::kLaunch;
 
   static KUKRI_DEVICE void run(const ExpandParams& params) {
-    if (params.invites_next) arch::griddepcontrol_launch_dependents();
     arch::griddepcontrol_wait();
+    if (params.invites_next) arch::griddepcontrol_launch_dependents();
     for (int64_t piece = arch::block_index(); piece < params.pieces(); piece += arch::block_count()) {
       if (params.to_type == DataType::f16) {
         expand_piece<half_t>(params, static_cast<int>(piece));

@@ -51,6 +51,7 @@ class HopperConsumer {
     Finisher finisher(functor, params.d, arch::shared_memory() + kOutputOffset + (warp * kOutputBytes), operands,
                       seat.warp_row);
     arch::griddepcontrol_wait();
+    if (params.invites_next) arch::griddepcontrol_launch_dependents();
 
     for (int turn = 0; !tiles.done(); turn ^= 1) {
       const Work work = tiles.next();

@@ -54,7 +54,6 @@ class HopperKernel {
     } else {
       arch::sync_block();
     }
-    if (params.invites_next) arch::griddepcontrol_launch_dependents();
   }
 
   static KUKRI_DEVICE void prefetch_maps(const tile::TmaSource& source) {

@@ -15,8 +15,8 @@ class ListKernel {
   static constexpr arch::Launch kLaunch = Tiles::kLaunch;
 
   static KUKRI_DEVICE void run(const ListParams& params) {
-    if (params.invites_next) arch::griddepcontrol_launch_dependents();
     arch::griddepcontrol_wait();
+    if (params.invites_next) arch::griddepcontrol_launch_dependents();
     int index = 0;
     for (int tile = arch::block_index(); tile < params.tiles; tile += arch::block_count()) {
       while (tile >= params.products[index].end_tile) ++index;

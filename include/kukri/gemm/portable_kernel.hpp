@@ -58,8 +58,8 @@ class PortableKernel {
     Store store(functor, params.d, bindings.data());
     // There is a block for each tile, unless Options::max_sms allows fewer.
     auto tiles = scheduler_for<spec>(params, arch::block_index(), arch::block_count());
-    if (params.invites_next) arch::griddepcontrol_launch_dependents();
     arch::griddepcontrol_wait();
+    if (params.invites_next) arch::griddepcontrol_launch_dependents();
     while (!tiles.done()) {
       const Work work = tiles.next();
       const Sources whole{params.strided_a, params.strided_b, params.strided_second_half};

@@ -132,8 +132,8 @@ struct Relayout {
   static constexpr arch::Launch kLaunch = RelayoutParams::kLaunch;
 
   static KUKRI_DEVICE void run(const RelayoutParams& params) {
-    if (params.invites_next) arch::griddepcontrol_launch_dependents();
     arch::griddepcontrol_wait();
+    if (params.invites_next) arch::griddepcontrol_launch_dependents();
     for (int64_t piece = arch::block_index(); piece < params.pieces(); piece += arch::block_count()) {
       const RelayoutCopy* copy = params.copies;
       int64_t index = piece;

@@ -12,8 +12,8 @@ struct Repack {
   static constexpr arch::Launch kLaunch = RepackParams::kLaunch;
 
   static KUKRI_DEVICE void run(const RepackParams& params) {
-    if (params.invites_next) arch::griddepcontrol_launch_dependents();
     arch::griddepcontrol_wait();
+    if (params.invites_next) arch::griddepcontrol_launch_dependents();
     for (int64_t piece = arch::block_index(); piece < params.pieces(); piece += arch::block_count()) {
       int copy = 0;
       int64_t index = piece;

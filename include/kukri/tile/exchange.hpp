@@ -36,8 +36,8 @@ class Exchange {
       if (kEachOwns || owned > 0)
         arch::mbarrier_arrive_expect_tx(landed_, owned * (shape.blocks - 1) * shape.warp_bytes);
     }
-    arrive_everywhere(ready_);
-    arch::mbarrier_wait(ready_, parity_);
+    arrive_everywhere<false>(ready_);
+    arch::mbarrier_wait_cluster(ready_, parity_);
     if (rank == owner) {
       receive(sums, warp);
     } else {
@@ -50,7 +50,7 @@ class Exchange {
   /// For a thread that takes no other part: waits for one more exchange to end. Only then may the buffer's memory be
   /// used again, or the block exit.
   KUKRI_DEVICE void wait_until_emptied() {
-    arch::mbarrier_wait(emptied_, parity_);
+    arch::mbarrier_wait_cluster(emptied_, parity_);
     parity_ ^= 1;
   }
 
@@ -70,7 +70,7 @@ class Exchange {
 
   template <class Sums>
   KUKRI_DEVICE void receive(Sums& sums, int warp) const {
-    arch::mbarrier_wait(landed_, parity_);
+    arch::mbarrier_wait_cluster(landed_, parity_);
     KUKRI_UNROLL
     for (int distance = 1; distance < shape.blocks; ++distance) {
       for_each_quad(sums, [&](int index, typename Sums::Sum* four) {
@@ -78,12 +78,19 @@ class Exchange {
       });
     }
     arch::fence_proxy_async();
-    arrive_everywhere(emptied_);
+    arrive_everywhere<true>(emptied_);
   }
 
+  /// With `release` it follows the warp's loads from the buffer, which the other blocks may then overwrite.
+  template <bool release>
   static KUKRI_DEVICE void arrive_everywhere(arch::SharedAddress barrier) {
     arch::sync_warp();
-    if (lane_index() < shape.blocks) arch::mbarrier_arrive_cluster(arch::mapa(barrier, lane_index()));
+    if (lane_index() >= shape.blocks) return;
+    if constexpr (release) {
+      arch::mbarrier_arrive_cluster(arch::mapa(barrier, lane_index()));
+    } else {
+      arch::mbarrier_arrive_cluster_relaxed(arch::mapa(barrier, lane_index()));
+    }
   }
 
   /// Where a lane's first quad arrives from the block so many ranks on.

@@ -47,7 +47,7 @@ class Ring {
 
   /// A thread that helps to fill each stage: waits until the next is free. It must then arrive at its barrier once.
   KUKRI_DEVICE Stage join() {
-    arch::mbarrier_wait(empty(slot_), parity_ ^ 1);
+    wait_for(empty(slot_), parity_ ^ 1);
     const Stage stage{data(slot_), full(slot_)};
     advance();
     return stage;
@@ -56,13 +56,13 @@ class Ring {
   /// Producer: keeps the block alive until no peer will arrive at its barriers any more.
   KUKRI_DEVICE void drain() {
     if constexpr (blocks > 1) {
-      for (int i = 0; i < stages; ++i, advance()) arch::mbarrier_wait(empty(slot_), parity_ ^ 1);
+      for (int i = 0; i < stages; ++i, advance()) wait_for(empty(slot_), parity_ ^ 1);
     }
   }
 
   /// Consumer: waits until the next stage is full, and returns its data.
   KUKRI_DEVICE arch::SharedAddress wait() {
-    arch::mbarrier_wait(full(slot_), parity_);
+    wait_for(full(slot_), parity_);
     const arch::SharedAddress address = data(slot_);
     advance();
     return address;
@@ -73,7 +73,8 @@ class Ring {
     const int thread = arch::thread_index() & ((by_warps ? arch::kWarpThreads : arch::kWarpgroupThreads) - 1);
     if constexpr (by_warps) arch::sync_warp();
     if constexpr (blocks > 1) {
-      if (thread < blocks) arch::mbarrier_arrive_cluster(arch::mapa(empty(held_), thread));
+      // There is nothing to publish: the stage was only read, and the wgmma wait or a barrier has ended the reads.
+      if (thread < blocks) arch::mbarrier_arrive_cluster_relaxed(arch::mapa(empty(held_), thread));
     } else {
       if (thread == 0) arch::mbarrier_arrive(empty(held_));
     }
@@ -89,6 +90,14 @@ class Ring {
   }
 
  private:
+  static KUKRI_DEVICE void wait_for(arch::SharedAddress barrier, int parity) {
+    if constexpr (blocks > 1) {
+      arch::mbarrier_wait_cluster(barrier, parity);
+    } else {
+      arch::mbarrier_wait(barrier, parity);
+    }
+  }
+
   [[nodiscard]] KUKRI_DEVICE arch::SharedAddress data(int slot) const { return data_ + (slot * stage_bytes); }
   [[nodiscard]] KUKRI_DEVICE arch::SharedAddress full(int slot) const { return barriers_ + (8 * slot); }
   [[nodiscard]] KUKRI_DEVICE arch::SharedAddress empty(int slot) const { return full(stages + slot); }

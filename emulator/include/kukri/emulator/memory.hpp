@@ -74,6 +74,9 @@ inline void mbarrier_arrive(SharedAddress barrier, Site site = Site::current()) 
 inline void mbarrier_arrive_cluster(SharedAddress barrier, Site site = Site::current()) {
   issue(__func__, site, 90).mbarriers->arrive_cluster(barrier);
 }
+inline void mbarrier_arrive_cluster_relaxed(SharedAddress barrier, Site site = Site::current()) {
+  issue(__func__, site, 90).mbarriers->arrive_cluster(barrier);
+}
 inline void mbarrier_arrive_expect_tx(SharedAddress barrier, int bytes, Site site = Site::current()) {
   issue(__func__, site, 90).mbarriers->arrive(barrier, bytes);
 }
@@ -81,6 +84,9 @@ inline bool mbarrier_try_wait(SharedAddress barrier, int parity, Site site = Sit
   return issue(__func__, site, 90).mbarriers->try_wait(barrier, parity);
 }
 inline void mbarrier_wait(SharedAddress barrier, int parity, Site site = Site::current()) {
+  issue(__func__, site, 90).mbarriers->wait(barrier, parity);
+}
+inline void mbarrier_wait_cluster(SharedAddress barrier, int parity, Site site = Site::current()) {
   issue(__func__, site, 90).mbarriers->wait(barrier, parity);
 }
 
