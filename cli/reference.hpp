@@ -40,7 +40,6 @@ struct Terms {
   AnyConstView bias;
   double alpha;
   double beta;
-  bool wraps;           ///< The formula is in i32.
   const int32_t* ends;  ///< Of the groups, if there are any. A group counts as a batch that has only some of the rows.
 
   [[nodiscard]] int64_t batch_count() const { return b.elements.batch_count; }
@@ -53,12 +52,8 @@ struct Terms {
   [[nodiscard]] KUKRI_HOST_DEVICE Number x_at(Number sum, int64_t row, int64_t col, int64_t batch) const {
     const Number old = beta != 0 ? element_at(c, row, col, batch) : 0;
     const Number offset = bias.present() ? element_at(bias, 0, col) : 0;
-    if (!wraps) return (alpha * sum) + (beta * old) + offset;
-    return static_cast<int32_t>((word(alpha) * word(sum.re)) + (word(beta) * word(old.re)) + word(offset.re));
+    return (alpha * sum) + (beta * old) + offset;
   }
-
- private:
-  static KUKRI_HOST_DEVICE uint32_t word(double whole) { return static_cast<uint32_t>(static_cast<int64_t>(whole)); }
 };
 
 inline Terms terms_of(const gemm::detail::Problem& problem) {
@@ -76,7 +71,6 @@ inline Terms terms_of(const gemm::detail::Problem& problem) {
           options.bias,
           options.alpha.real(),
           options.beta.real(),
-          d.type == DataType::s32,
           options.groups.sizes};
 }
 

@@ -36,7 +36,7 @@ Status read_groups(const kukri_groups* given, Groups& groups) {
   if (given == nullptr) return {};
   kukri_groups known{};
   KUKRI_TRY(read_struct("options.groups", given, known));
-  groups = {Grouping::none, known.sizes, known.gather, known.scatter, known.rows};
+  groups = {Grouping::none, known.sizes, known.gather, known.scatter, known.rows, known.zero_unused != 0};
   return read_choice("options.groups.kind", "KUKRI_GROUPING_", known.kind, Grouping::depth, groups.kind);
 }
 
@@ -115,7 +115,7 @@ Status read_options(const kukri_options* given, gemm::detail::Problem& problem) 
   KUKRI_TRY(read_scale("scale_a", known.scale_a, options.scale_a));
   KUKRI_TRY(read_scale("scale_b", known.scale_b, options.scale_b));
   KUKRI_TRY(read_scalar("beta", known.beta, options.beta));
-  if (!options.beta.is(0)) KUKRI_TRY(read_if_given("C", known.c, options.c));
+  if (!options.beta.is(0) || !options.beta.given()) KUKRI_TRY(read_if_given("C", known.c, options.c));
   KUKRI_TRY(read_if_given("bias", known.bias, options.bias));
   KUKRI_TRY(read_if_given("pre_activation", known.pre_activation, options.pre_activation));
   KUKRI_TRY(read_choice("options.activation", "KUKRI_ACTIVATION_", known.activation, Activation::geglu_tanh,

@@ -30,7 +30,7 @@ Status read_problem(const kukri_problem& given, MatmulProblem& problem) {
   KUKRI_TRY(read_matrix("D", given.d, problem.d));
   KUKRI_TRY(read_scalar("alpha", given.alpha, problem.alpha));
   KUKRI_TRY(read_scalar("beta", given.beta, problem.beta));
-  return problem.beta.is(0) ? Status{} : read_if_given("C", given.c, problem.c);
+  return problem.beta.is(0) && problem.beta.given() ? Status{} : read_if_given("C", given.c, problem.c);
 }
 
 }  // namespace

@@ -66,15 +66,15 @@ std::string initializer(const epilogue::Terms& terms) {
 }
 
 std::string initializer(const gemm::detail::Spec& spec) {
-  const auto& [config, a, b, d, whole_lines, gated, operands, grouping, packed, gathers, unfolds, renumbers, lower] =
+  const auto& [config, a, b, d, whole_lines, gated, operands, grouping, packed, gathers, unfolds, renumbers, lower, wide_sums] =
       spec;
   return fmt::format(
       "{{.config = {}, .a = {}, .b = {}, .d = {}, .whole_lines = {}, .gated = {}, .operands = {{{:#x}U, {:#x}U, {}}}, "
       ".grouping = kukri::Grouping::{}, .packed = {{{}, {}, {}, kukri::DataType::{}}}, .gathers = {}, "
-      ".unfolds = {}, .renumbers = {}, .lower = {}}}",
+      ".unfolds = {}, .renumbers = {}, .lower = {}, .wide_sums = {}}}",
       initializer(config), initializer(a), initializer(b), initializer(d), whole_lines, gated, operands.first_half,
       operands.second_half, operands.count, name_of(grouping), packed.bits, packed.group, packed.zero_points,
-      name_of(packed.scale_type), gathers, unfolds, renumbers, lower);
+      name_of(packed.scale_type), gathers, unfolds, renumbers, lower, wide_sums);
 }
 
 std::string label(const gemm::detail::Operand& operand) {

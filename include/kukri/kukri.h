@@ -194,6 +194,7 @@ typedef struct kukri_groups {
   const int32_t* gather;   ///< Grouped row i is row gather[i] of A, or zeros if there is no such row.
   const int32_t* scatter;  ///< It goes to row scatter[i] of D, if there is one. No two may go to one row.
   int64_t rows;            ///< The length of those two.
+  int64_t zero_unused;     ///< If not 0, the rows of D that no group writes are set to zero.
 } kukri_groups;
 
 /// `count` matrices of `rows` (K) by `cols` (N), as kukri_pack_weights() makes them. Store all fields but `data`.
@@ -245,7 +246,7 @@ typedef struct kukri_options {
   uint32_t size;  ///< sizeof(kukri_options)
   int32_t precision;
   const kukri_scalar* alpha;  ///< NULL means 1. If it is 0 on the host, A and B are not read.
-  const kukri_scalar* beta;   ///< NULL means 0. If it is 0 on the host, C is not read.
+  const kukri_scalar* beta;   ///< NULL means 0, and no C. If it is 0 on the host, C is not read.
   const kukri_matrix* c;      ///< M x N, and may be D itself.
   int32_t batch_invariant;    ///< If not 0, the bits of a row of D depend neither on M nor on the other rows.
   int32_t max_sms;            ///< Leaves the GPU's other SMs free. 0 means all.

@@ -34,7 +34,7 @@ struct MatmulProblem {
   AnyConstView b{};
   AnyView d{};
   Scalar alpha = 1;
-  Scalar beta = 0;
+  Scalar beta = Scalar::unset();
   AnyConstView c{};
 };
 

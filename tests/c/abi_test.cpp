@@ -85,7 +85,8 @@ TEST(Abi, GroupLayouts) {
   EXPECT_FIELD(kukri_groups, gather, const int32_t*, 16);
   EXPECT_FIELD(kukri_groups, scatter, const int32_t*, 24);
   EXPECT_FIELD(kukri_groups, rows, int64_t, 32);
-  EXPECT_EQ(sizeof(kukri_groups), 40U);
+  EXPECT_FIELD(kukri_groups, zero_unused, int64_t, 40);
+  EXPECT_EQ(sizeof(kukri_groups), 48U);
   EXPECT_FIELD(kukri_problem, a, const kukri_matrix*, 0);
   EXPECT_FIELD(kukri_problem, b, const kukri_matrix*, 8);
   EXPECT_FIELD(kukri_problem, d, const kukri_matrix*, 16);

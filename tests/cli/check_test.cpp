@@ -109,12 +109,6 @@ TEST(Reference, BlockScalesCoverTheirBlocks) {
   EXPECT_EQ(terms.b.at(127, 128, 0), 17);
 }
 
-TEST(Reference, AnS32ResultWraps) {
-  int32_t largest = 0x7fffffff;
-  const auto one = per_tensor(&largest);
-  EXPECT_EQ(terms_of({one, one, one, {.alpha = 3, .bias = one}}).x_at(1, 0, 0, 0), -0x7ffffffe);
-}
-
 TEST(Reference, Activations) {
   EXPECT_NEAR(activated(Activation::gelu, 1), 0.841344746, 1e-9);
   EXPECT_NEAR(activated(Activation::geglu_tanh, 1), 0.841191991, 1e-9);

@@ -102,7 +102,7 @@ std::vector<Call> eight_bit_calls() {
        .scale_a = {block},
        .scale_b = {strip},
        .activation = swiglu},
-      {.name = "wrapping",
+      {.name = "saturating",
        .config = Config{.tile = {128, 80, 128}, .slices = 2},
        .a = {s8, kColumns},
        .b = {u8, kRows},

@@ -77,19 +77,5 @@ TEST_P(EdgeCases, Int8SaturatesInEveryColumn) {
   }
 }
 
-TEST_P(EdgeCases, IntegerSumsWrapAround) {
-  Call call = core_call("u8 on ampere");
-  call.size = {3, 3, 33100};
-  std::vector calls{call};
-  if (thorough()) calls.emplace_back(call).config = {.tile = {64, 8, 128}};
-  for (const Call& each : calls) {
-    Trial trial(device(), each);
-    fill_with(trial["A"], 255);
-    fill_with(trial["B"], 255);
-    ASSERT_OK(trial.verify()) << each;
-    EXPECT_EQ(trial["D"].get(2, 2), (255.0 * 255 * 33100) - 0x1p32);
-  }
-}
-
 }  // namespace
 }  // namespace kukri::test

@@ -41,17 +41,45 @@ TEST_P(Precisions, F32x3KeepsInfinitiesHugeValuesAndSubnormals) {
   const std::tuple<double, double, double> products[] = {
       {kInfinity, 1, kInfinity},          {kInfinity, -0x1.ffffp0, -kInfinity}, {-kInfinity, kInfinity, -kInfinity},
       {0x1.fffcp127, 0.5, 0x1.fffcp126},  {0x1p100, 0x1p100, kInfinity},        {0x1.8p-130, 0x1p100, 0x1.8p-30},
-      {1 + 0x1p-22, 3, 3 + (3 * 0x1p-22)}};
+      {1 + 0x1p-22, 3, 3 + (3 * 0x1p-22)}, {8191.9F, kInfinity, kInfinity}, {0x1p-149, -kInfinity, -kInfinity},
+      {FLT_MAX, 1, FLT_MAX}, {0x1p-149, 0x1p100, 0x1p-49}, {0x1.00fff8p-127, 0x1p40, 0x1.00fff8p-87},
+      {0x1p-100, 0x1.8p-48, 0x1.8p-148}, {0x1p60, 0x1.fffffep60, 0x1.fffffep120}};
   for (const char* name : {"f32x3", "f32x3 on ampere"}) {
     SCOPED_TRACE(name);
     for (const auto& [x, y, expected] : products) {
       EXPECT_EQ(product(name, x, y), expected) << x << " x " << y;
       EXPECT_EQ(product(name, y, x), expected) << y << " x " << x;
     }
-    EXPECT_NEAR(product(name, FLT_MAX, 0.5) / FLT_MAX, 0.5, 0x1p-22);
+    EXPECT_NEAR(product(name, 1e-42F, 1e30F) / (double{1e-42F} * 1e30F), 1, 0x1p-21);
     EXPECT_TRUE(std::isnan(product(name, kInfinity, 0)));
     EXPECT_TRUE(std::isnan(product(name, 1, NAN)));
   }
+}
+
+/// Values too large for the split make the kernels sum some elements again. Those must be the right ones, over the right
+/// part of K, in the right half of a gated product.
+TEST_P(Precisions, F32x3SumsHugeRowsAndColumnsExactly) {
+  std::vector calls{core_call("f32x3"), core_call("f32x3 on ampere")};
+  const auto add = [&](gemm::Config config, Activation activation) {
+    config.precision = Precision::f32x3;
+    calls.push_back({.name = "huge", .config = config, .a = {DataType::f32}, .activation = activation});
+  };
+  add({.tile = {64, 40, 32}, .swap = true}, Activation::swiglu);
+  add({.tile = {128, 32, 32}}, Activation::swiglu);
+  add({.tile = {128, 72, 32}, .slices = 3}, Activation::none);
+  for_each_in_parallel(calls, [&](const Call& call) {
+    Trial trial(device(), call);
+    const int gate = is_gated(call.activation) ? call.size.n : 0;
+    // The huge places of K meet tiny ones in the other operand.
+    const auto spread = [](int64_t line, int64_t k, bool of_a) {
+      const double small = static_cast<double>(((line * 7) + (k * 3)) % 5) - 2;
+      if (k % 100 != (of_a ? 3 : 4)) return k % 100 == (of_a ? 4 : 3) ? small * 0x1p-120 : small;
+      return line % 9 == 2 ? small * 0x1p120 : 0;
+    };
+    trial["A"].fill([&](int64_t row, int64_t k, int64_t batch) { return spread(row + batch, k, true); });
+    trial["B"].fill([&](int64_t k, int64_t col, int64_t batch) { return spread(col + gate + batch, k, false); });
+    EXPECT_OK(trial.verify()) << call;
+  });
 }
 
 /// The root of the summed squares of D's errors, over that of a loop of fused multiply-adds in f32.

@@ -13,7 +13,7 @@ using Workspaces = FormulaTest;
 RUN_ON(Workspaces, kGpu, kEmulator);
 
 TEST_P(Workspaces, TheBytesAskedForAreEnoughAndNoFewerAre) {
-  for (const char* name : {"line scales", "expression", "wrapping", "f32x3"}) {
+  for (const char* name : {"line scales", "expression", "saturating", "f32x3"}) {
     SCOPED_TRACE(name);
     Trial trial(device(), core_call(name));
     runtime::Needs needs;

@@ -92,10 +92,10 @@ TEST_F(Terms, ComeInTheOrderOfTheFormula) {
   EXPECT_TRUE(std::isnan(outputs({1, NAN, 2}, {}).amax.value));
 }
 
-TEST_F(Terms, AnIntegerResultWrapsAndHasNoSlack) {
+TEST_F(Terms, AnIntegerResultIsExact) {
   const Matrix& a = matrix({u8, 1, 1}, {255});
   const Expected found = reference_product(a, a, matrix({s32, 1, 1}), {.alpha = 65536}).front();
-  EXPECT_EQ(found.value, (65025.0 * 65536) - 0x1p32);
+  EXPECT_EQ(found.value, 65025.0 * 65536);
   EXPECT_EQ(found.slack, 0);
 }
 

@@ -9,6 +9,14 @@
 
 namespace kukri::epilogue::detail {
 
+/// The whole warp raises a float in global memory to the largest of its lanes' magnitudes, which are given by their bits.
+/// A maximum of integers is the same in any order.
+KUKRI_DEVICE void raise_maximum(void* maximum, uint32_t bits) {
+  KUKRI_UNROLL
+  for (int mask = 16; mask > 0; mask >>= 1) bits = greater(bits, arch::shfl_xor_sync(bits, mask));
+  if (tile::lane_index() == 0 && bits != 0) arch::red_global_max(static_cast<uint32_t*>(maximum), bits);
+}
+
 /// Each thread has one for all its tiles. Coordinates are the kernel's.
 template <Signature signature, class F>
 class Caller {
@@ -72,15 +80,9 @@ class Caller {
   /// What the last call put in the second output.
   [[nodiscard]] KUKRI_DEVICE Second second(int half) const { return second_[half]; }
 
-  /// The whole warp calls it, after its last tile. A maximum of integers is the same in any order.
+  /// The whole warp calls it, after its last tile.
   KUKRI_DEVICE void close() {
-    if constexpr (kMaximum >= 0) {
-      KUKRI_UNROLL
-      for (int mask = 16; mask > 0; mask >>= 1) maximum_ = greater(maximum_, arch::shfl_xor_sync(maximum_, mask));
-      if (tile::lane_index() == 0 && maximum_ != 0) {
-        arch::red_global_max(static_cast<uint32_t*>(operand(kMaximum, 0).view.data), maximum_);
-      }
-    }
+    if constexpr (kMaximum >= 0) raise_maximum(operand(kMaximum, 0).view.data, maximum_);
   }
 
  private:

@@ -3,6 +3,7 @@
 
 #include <kukri/core/array.hpp>
 #include <kukri/epilogue/caller.hpp>
+#include <kukri/epilogue/direct_operands.hpp>
 #include <kukri/epilogue/outbox.hpp>
 #include <kukri/epilogue/staged_operands.hpp>
 #include <kukri/epilogue/staging.hpp>
@@ -21,7 +22,10 @@ class Finisher {
   static constexpr int kCols = shape.d.cols;
   static constexpr int kChunkCols = shape.d.chunk_cols();
 
-  using Caller = detail::Caller<shape.staging.signature, F>;
+  /// A shape made from an OutputTile alone stages no operands.
+  static constexpr bool kDirect = detail::kOperandsOf<F>.count > kSignature.operands.count;
+  using Functor = kukri::detail::Conditional<kDirect, detail::DirectOperands<F>, F>;
+  using Caller = detail::Caller<shape.staging.signature, Functor>;
   using Element = ElementOf<shape.d.type>;
   static constexpr int kSeconds = Caller::kSecond >= 0 ? kHalves : 0;
 
@@ -29,7 +33,7 @@ class Finisher {
   /// `buffers` is this warp's FinisherShape::bytes_per_warp() of shared memory.
   KUKRI_DEVICE Finisher(const F& functor, const Output& d, arch::SharedAddress buffers,
                         const Output* operands = nullptr, int first_row = 0)
-      : inputs(operands, first_row), caller_(functor, d, operands), outbox_(d, buffers), buffers_(buffers) {}
+      : inputs(operands, first_row), functor_(functor), caller_(functor_, d, operands), outbox_(d, buffers), buffers_(buffers) {}
 
   /// With `hold`, results wait in registers for send_one(). Some may without it, until the next tile or close().
   template <class Sums>
@@ -49,6 +53,7 @@ class Finisher {
 
   /// Comes after the last tile.
   KUKRI_DEVICE void close() {
+    if constexpr (kDirect) functor_.close();
     caller_.close();
     outbox_.close();
   }
@@ -145,6 +150,7 @@ class Finisher {
     for (int half = 0; half < kSeconds; ++half) seconds[half].put(strip, pair, extras[half]);
   }
 
+  kukri::detail::Conditional<kDirect, Functor, const F&> functor_;
   Caller caller_;
   detail::Outbox<shape.d> outbox_;
   arch::SharedAddress buffers_;

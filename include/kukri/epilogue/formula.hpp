@@ -5,6 +5,7 @@
 #include <kukri/epilogue/functor.hpp>
 #include <kukri/epilogue/terms.hpp>
 #include <kukri/numeric/field.hpp>
+#include <kukri/numeric/saturating.hpp>
 
 namespace kukri::epilogue::detail {
 
@@ -25,6 +26,10 @@ struct Formula : Constants {
   }
 
  private:
+  /// In integers x has 64 bits, so that only the result saturates.
+  static constexpr bool kWhole = type == DataType::s32;
+  using X = kukri::detail::Conditional<kWhole, int64_t, Real>;
+
   template <Term term>
   static constexpr bool kHas = is_operand(terms, term);
 
@@ -44,7 +49,22 @@ struct Formula : Constants {
   }
 
   template <class Sum, class Where>
-  KUKRI_DEVICE Real linear(Sum sum, const Where& at) const {
+  KUKRI_DEVICE X linear(Sum sum, const Where& at) const {
+    const X x = terms_of_x(sum, at);
+    if constexpr (kHas<Term::pre_activation>) get<Term::pre_activation>(at).put(x);
+    return x;
+  }
+
+  template <class Sum, class Where>
+    requires kWhole
+  KUKRI_DEVICE X terms_of_x(Sum sum, const Where& at) const {
+    const X x = kukri::detail::saturating_product(value<Term::alpha>(at, alpha.as<Real>()), sum) + value<Term::bias>(at, 0);
+    if constexpr (!kHas<Term::c>) return x;
+    return kukri::detail::saturating_add(value<Term::beta>(at, beta.as<Real>()), value<Term::c>(at, 0), x);
+  }
+
+  template <class Sum, class Where>
+  KUKRI_DEVICE X terms_of_x(Sum sum, const Where& at) const {
     const Real first = value<Term::alpha>(at, alpha.as<Real>());
     Real factor = first;
     if constexpr (kHas<Term::scale_a>) factor = factor * (first == Real{0} ? 0.F : get<Term::scale_a>(at));
@@ -58,17 +78,23 @@ struct Formula : Constants {
       const Real second = value<Term::beta>(at, beta.as<Real>());
       x = kHas<Term::beta> && second == Real{0} ? x : fused_add(second, value<Term::c>(at, {}), x);
     }
-    if constexpr (kHas<Term::pre_activation>) get<Term::pre_activation>(at).put(x);
     return x;
   }
 
   template <class Where>
-  KUKRI_DEVICE Real finish(Real x, [[maybe_unused]] const Where& at) const {
-    if constexpr (terms.clamp) x = epilogue::clamp(x, low.as<Real>(), high.as<Real>());
-    if constexpr (!kukri::detail::kSame<Custom, void>) x = Custom::apply(x, at);
+  KUKRI_DEVICE Real finish(X x, [[maybe_unused]] const Where& at) const {
+    if constexpr (terms.clamp) x = epilogue::clamp(x, low.as<X>(), high.as<X>());
+    if constexpr (!kukri::detail::kSame<Custom, void>) x = Custom::apply(convert<Real>(x), at);
     if constexpr (terms.amax) get<Term::amax>(at).put(static_cast<float>(x));
-    if constexpr (terms.scale_d.present()) x = x * value<Term::scale_d>(at, scale_d.as<Real>());
-    return x;
+    if constexpr (terms.scale_d.present()) {
+      const Real factor = value<Term::scale_d>(at, scale_d.as<Real>());
+      if constexpr (kWhole) {
+        x = kukri::detail::saturating_product(factor, x);
+      } else {
+        x = x * factor;
+      }
+    }
+    return convert<Real>(x);
   }
 };
 

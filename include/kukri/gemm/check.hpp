@@ -114,6 +114,10 @@ inline Status check_settings(const Problem& problem) {
     return Status::error(StatusCode::invalid_argument, "options.precision is %s, which needs %s inputs, and A is %s",
                          name_of(precision), precision == Precision::fast_sums ? "FP8" : name_of(wanted), name_of(in));
   }
+  if (options.c.present() && !options.beta.given()) {
+    return Status::error(StatusCode::invalid_argument,
+                         "options.c is given without options.beta: set beta to 1 to add C, or to 0 to leave it out");
+  }
   if (!(options.clamp.low <= options.clamp.high)) {
     return Status::error(StatusCode::invalid_argument, "options.clamp is from %g to %g: low must not be above high",
                          options.clamp.low, options.clamp.high);

@@ -23,7 +23,7 @@ struct HopperBlock {
   static constexpr int kArrivals =
       arch::kWarpThreads * (kScaleBytes > 0 ? 3 : (spec.gathers ? 1 : (spec.config.unaligned ? 6 : 0)));
 
-  using Sum = ElementOf<sum_type(spec.a.type)>;
+  using Sum = SumOf<spec>;
   using Ring =
       tile::Ring<kShape.stages, kShape.stage_bytes(), spec.config.cluster.m * spec.config.cluster.n, kReadsStages>;
   using Exchange = tile::detail::Exchange<kShape.exchange>;

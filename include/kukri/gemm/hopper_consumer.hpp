@@ -3,6 +3,7 @@
 #pragma once
 
 #include <kukri/epilogue/finisher.hpp>
+#include <kukri/gemm/f32x3_redo.hpp>
 #include <kukri/gemm/hopper_block.hpp>
 #include <kukri/gemm/slices.hpp>
 #include <kukri/tile/expanding_mma.hpp>
@@ -72,6 +73,7 @@ class HopperConsumer {
       if constexpr (kPingpong) turns.wait();
       Sums sums;
       sum_steps(sums, work.steps, seat, tiles.done(), ring, [&] { finisher.send_one(); }, [&] { pass_turn(false); });
+      if constexpr (kShape.product.splits) F32x3Redo<kShape.product>::run(sums, params, work, seat.warp_row);
       if (work.slot >= 0) {
         pass_turn(true);
         store_slice(sums, seat.warp_row, params.slots, work);
@@ -113,7 +115,7 @@ class HopperConsumer {
         static_cast<tile::detail::Quad<Sum>*>(slots) + (first_unit * arch::kWarpThreads) + tile::lane_index();
     tile::detail::for_each_quad(sums, [&](int index, const Sum* four) {
       const int unit = (index / kAcross * 4 * kAcross) + (index % kAcross);  // Strips are 64 rows apart.
-      arch::st_global(mine + (unit * arch::kWarpThreads), tile::detail::quad_at(four));
+      tile::detail::store_quad(mine + (unit * arch::kWarpThreads), four);
     });
   }
 
@@ -123,6 +125,8 @@ class HopperConsumer {
                                      Ring& ring, Meanwhile meanwhile, Ending ending) {
     if constexpr (spec.packed.bits != 0) {
       expand_steps(sums, steps, seat.first_row, ring, meanwhile, ending);
+    } else if constexpr (spec.wide_sums) {
+      widen_steps(sums, steps, seat.first_row, last_tile, ring, meanwhile, ending);
     } else if constexpr (Block::kReadsStages) {
       pause_steps(sums, steps, seat, ring, meanwhile, ending);
     } else {
@@ -131,8 +135,8 @@ class HopperConsumer {
   }
 
   /// One step's wgmmas run while the step before is released.
-  template <class Meanwhile, class Ending>
-  static KUKRI_DEVICE void overlap_steps(Sums& sums, int steps, int first_row, bool last_tile, Ring& ring,
+  template <class Accumulator, class Meanwhile, class Ending>
+  static KUKRI_DEVICE void overlap_steps(Accumulator& sums, int steps, int first_row, bool last_tile, Ring& ring,
                                          Meanwhile meanwhile, Ending ending) {
     const auto start_step = [&](bool accumulate) {
       const arch::SharedAddress stage = ring.wait();
@@ -160,6 +164,26 @@ class HopperConsumer {
     arch::wgmma_wait_group<0>();
     sums.pin();
     ring.release();
+  }
+
+  /// The same in runs that cannot leave 32 bits, each of which is added to the 64-bit totals.
+  template <class Meanwhile, class Ending>
+  static KUKRI_DEVICE void widen_steps(Sums& totals, int steps, int first_row, bool last_tile, Ring& ring,
+                                       Meanwhile meanwhile, Ending ending) {
+    constexpr int kRun = kExactIntegerDepth / spec.config.tile.k;
+    constexpr int kCount = Sums::kCols / 2;
+    totals.clear();
+    KUKRI_NO_UNROLL
+    for (int left = steps; left > 0; left -= kRun) {
+      tile::Accumulator<Sums::kStrips, Sums::kCols, int32_t> sums;
+      overlap_steps(sums, lesser(left, kRun), first_row, last_tile && left <= kRun, ring, meanwhile, [&] {
+        if (left <= kRun) ending();
+      });
+      KUKRI_UNROLL
+      for (int i = 0; i < Sums::kStrips * kCount; ++i) {
+        totals.strip[i / kCount][i % kCount] += sums.strip[i / kCount][i % kCount];
+      }
+    }
   }
 
   /// Each stage is waited for while the last products of the one before run.

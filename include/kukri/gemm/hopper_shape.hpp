@@ -134,6 +134,7 @@ struct HopperShape {
     p.strips = strips * p.a.halves;
     p.swap = swap;
     p.packed = spec.packed;
+    p.wide_sums = spec.wide_sums;
     p.splits = spec.splits_b();
     if (p.splits) p.b.depth *= 2;
     p.a_in_registers = p.splits || (p.a.major == arch::Major::mn && size_of(p.a.type) == 4);

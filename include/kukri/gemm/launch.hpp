@@ -40,7 +40,8 @@ inline Spec spec_of(const Problem& problem, const Config& config) {
       .d = {d.type, kukri::detail::order_of(d)},
       .gated = problem.gated(),
       .operands = list_operands(terms, options),
-      .lower = problem.duty.lower};
+      .lower = problem.duty.lower,
+      .wide_sums = problem.needs_wide_sums()};
   const bool hopper = config.backend == Backend::hopper;
   spec.grouping = problem.groups_rows() ? Grouping::rows : problem.grouping();
   // Copies in the workspace have K along their lines.
@@ -68,6 +69,15 @@ inline Status check(const Spec& spec) {
   return Status::error(StatusCode::unsupported,
                        "%s; found tile {%d, %d, %d}, cluster {%d, %d, %d}, stages %d and slices %d", message_of(broken),
                        tile.m, tile.n, tile.k, cluster.m, cluster.n, cluster.k, stages, slices);
+}
+
+/// The template front's kernels are compiled before K is known, and their functors take an int.
+inline Status check_narrow_sums(const Problem& problem) {
+  if (!problem.needs_wide_sums()) return {};
+  return Status::error(StatusCode::unsupported,
+                       "K is %ld: sums of %s times %s may leave 32 bits, so gemm::run takes a K of up to %ld, and "
+                       "kukri::matmul any",
+                       problem.depth(), name_of(problem.a.type), name_of(problem.b.type), problem.exact_depth());
 }
 
 /// How a possible Spec runs a problem that is not empty: copy operands if need be, multiply, and add up any slices.
@@ -140,6 +150,7 @@ class Recipe {
 inline Status workspace_bytes(const Problem& problem, const Config& config, const DeviceInfo& device, size_t& bytes) {
   bytes = 0;
   KUKRI_TRY(check(problem));
+  KUKRI_TRY(check_narrow_sums(problem));
   const Spec spec = spec_of(problem, config);
   KUKRI_TRY(check(spec));
   KUKRI_TRY(check_division(problem, config, device));

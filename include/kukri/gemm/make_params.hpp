@@ -46,9 +46,11 @@ inline Status prepare_hopper(Device& device, const Spec& spec, const HopperShape
     tile::TmaSource& source = i == 2 ? params.second_half : (is_b ? params.b : params.a);
     const int peers = is_b ? config.cluster.m : config.cluster.n;
     const bool to_tf32 = config.precision == Precision::tf32;
+    // For F32x3Redo, which reads B as it was before the split.
+    if (spec.splits_b()) params.strided(i == 2, is_b).lines = is_b ? Factors(problem).of[i] : view;
     if ((spec.gathers && i == 0) ||
         (config.unaligned && !tma_reaches(view, order) && tile::detail::words_reach(view, order))) {
-      (is_b ? params.strided_b : params.strided_a) = tile::strided_source(view, tile.major);
+      params.strided(false, is_b) = tile::strided_source(view, tile.major);
       continue;
     }
     if (spec.packed.bits != 0 && i > 0) {
@@ -85,7 +87,7 @@ inline Status prepare_hopper(Device& device, const Spec& spec, const HopperShape
 inline void prepare_portable(const Spec& spec, const Problem& problem, const Factors& factors, Params& params) {
   for (int i = 0; i < factors.count && problem.depth() > 0; ++i) {  // Otherwise the sources stay empty.
     const bool is_b = Factors::is_b(spec, i);
-    (i == 2 ? params.strided_second_half : (is_b ? params.strided_b : params.strided_a)) =
+    params.strided(i == 2, is_b) =
         tile::strided_source(factors.of[i], (is_b ? spec.tile_of_b() : spec.tile_of_a()).major);
   }
   // A group may start at any element of a line that runs along the caller's rows.

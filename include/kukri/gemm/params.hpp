@@ -28,6 +28,11 @@ struct Params {
   int prefetch_steps = 0;  ///< How much of its first tile a block asks L2 for while the kernel ahead finishes.
   /// Lets the next kernel start early. Under Options::max_sms its blocks would take the SMs that are to stay free.
   bool invites_next = true;
+
+  KUKRI_HOST_DEVICE tile::StridedSource& strided(bool of_second_half, bool of_b) {
+    if (of_second_half) return strided_second_half;
+    return of_b ? strided_b : strided_a;
+  }
 };
 
 /// Whether the Hopper kernel's A (0) or B (1) comes by TMA.
@@ -59,7 +64,8 @@ KUKRI_HOST_DEVICE constexpr Spec slice_sum_spec(const Spec& spec) {
           .operands = spec.operands,
           .unfolds = spec.unfolds,
           .renumbers = spec.renumbers,
-          .lower = spec.lower};
+          .lower = spec.lower,
+          .wide_sums = spec.wide_sums};
 }
 
 /// For the kernel that adds up the tail's slices.

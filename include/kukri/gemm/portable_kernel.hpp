@@ -120,15 +120,42 @@ class PortableKernel {
     if constexpr (kAsync) store.template prefetch<spec.config.tile.m, spec.config.tile.n, kThreads>(work.patch());
     // A gated kernel goes through K once for each half of the caller's B.
     constexpr int kHalves = spec.halves();
-    typename Mma::Sums sums[kHalves];
+    using Totals = kukri::detail::Conditional<spec.wide_sums, WideMma, Mma>;
+    typename Totals::Sums sums[kHalves];
     KUKRI_UNROLL
     for (int half = 0; half < kHalves; ++half) {
       if (half > 0) arch::sync_block();
+      const tile::StridedSource& a = half > 0 && spec.config.swap ? sources.second_half : sources.a;
+      const tile::StridedSource& b = half > 0 && !spec.config.swap ? sources.second_half : sources.b;
       sums[half].clear();
-      sum_steps(sums[half], mma_at(corner, sources), half > 0 && spec.config.swap ? sources.second_half : sources.a,
-                half > 0 && !spec.config.swap ? sources.second_half : sources.b, work);
+      if constexpr (spec.wide_sums) {
+        widen_steps(sums[half], mma_at(corner, sources), a, b, work);
+      } else {
+        sum_steps(sums[half], mma_at(corner, sources), a, b, work);
+      }
     }
-    store.template store_warp<spec.as_computed().d.order, Mma>(sums, work.patch().from(corner));
+    store.template store_warp<spec.as_computed().d.order, Totals>(sums, work.patch().from(corner));
+  }
+
+  /// The layout of a warp's share, with totals of 64 bits.
+  struct WideMma : Mma {
+    using Sums = Fragment<int64_t, Mma::Sums::kElements>;
+    static KUKRI_DEVICE int64_t sum(const Sums& sums, int i) { return sums[i]; }
+  };
+
+  /// sum_steps() in runs that cannot leave 32 bits.
+  static KUKRI_DEVICE void widen_steps(typename WideMma::Sums& totals, const Mma& mma, const tile::StridedSource& a,
+                                       const tile::StridedSource& b, Work run) {
+    KUKRI_NO_UNROLL
+    for (int left = run.steps; left > 0; left -= run.steps, run.first_step += run.steps) {
+      run.steps = lesser(left, kExactIntegerDepth / spec.config.tile.k);
+      typename Mma::Sums sums;
+      sums.clear();
+      sum_steps(sums, mma, a, b, run);
+      arch::sync_block();
+      KUKRI_UNROLL
+      for (int i = 0; i < Mma::Sums::kElements; ++i) totals[i] += Mma::sum(sums, i);
+    }
   }
 
   /// A warp's share of the product, from `corner` on.

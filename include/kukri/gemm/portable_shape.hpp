@@ -23,8 +23,9 @@ struct PortableShape {
       : backend(spec.config.backend), a(spec.tile_of_a()), b(spec.tile_of_b()) {
     if (backend == Backend::ampere) stages = spec.config.stages != 0 ? spec.config.stages : 3;
 
-    // A lane's sums take at most 128 registers. Those of f32x3 take 32, since its partial sums pile up beside them.
-    const bool split = spec.config.precision == Precision::f32x3;
+    // A lane's sums take at most 128 registers. Those of f32x3 take 32, since its partial sums pile up beside them,
+    // and so do those that have 64-bit totals beside them.
+    const bool split = spec.config.precision == Precision::f32x3 || spec.wide_sums;
     if (is_complex(a.type) || split || b.extent == 96) warp_rows = 32;
     if (a.type == DataType::f64 || a.type == DataType::c128 || split) warp_cols = b.extent == 96 ? 48 : 32;
     warp_rows /= spec.halves();

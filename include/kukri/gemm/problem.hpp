@@ -22,6 +22,12 @@ struct Problem {
 
   /// The K that is summed over. A zero alpha leaves nothing to sum, so A and B are not read.
   [[nodiscard]] int64_t depth() const { return options.alpha.is(0) ? 0 : a.cols; }
+  /// The deepest K at which no integer sum can leave 32 bits.
+  [[nodiscard]] int64_t exact_depth() const {
+    const auto largest = [](DataType type) { return type == DataType::u8 ? 255 : 128; };
+    return is_int8(a.type) ? 0x7fffffff / (largest(a.type) * largest(b.type)) : kMaxExtent;
+  }
+  [[nodiscard]] bool needs_wide_sums() const { return depth() > exact_depth(); }
   [[nodiscard]] bool reads_c() const { return !options.beta.is(0); }
   [[nodiscard]] bool gated() const { return is_gated(options.activation); }
   [[nodiscard]] bool packed() const { return options.packing.format.bits != 0; }
@@ -36,7 +42,9 @@ struct Problem {
     if (grouping() != Grouping::rows) return d;
     return d.resized(reorders_rows() ? options.groups.rows : d.rows, d.cols).batched(b.batch_count, 0);
   }
-  /// Whether there is nothing to write.
+  /// Whether there may be rows for Groups::zero_unused, which even an empty() problem can have.
+  [[nodiscard]] bool zeroes_rows() const { return options.groups.zero_unused && groups_rows() && !d.empty(); }
+  /// Whether the product has nothing to write.
   [[nodiscard]] bool empty() const { return d.empty() || results().empty(); }
   [[nodiscard]] DataType formula_type() const { return epilogue::detail::formula_type(a.type, d.type); }
 };

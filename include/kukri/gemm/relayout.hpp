@@ -115,7 +115,7 @@ class PieceShare {
     Vector low;
     KUKRI_UNROLL
     for (int i = 0; i < 4; ++i) {
-      const Tf32Split parts = split_tf32(kukri::bit_cast<float>(floats[i]));
+      const Tf32Split parts = kukri::detail::split_scaled(kukri::bit_cast<float>(floats[i]));
       high[i] = parts.high;
       low[i] = parts.low;
     }

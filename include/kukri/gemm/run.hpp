@@ -115,6 +115,7 @@ Status instantiate_and_launch(const Problem& problem, const F& functor, const Bo
   if constexpr (kSpec != given || kSpec.splits_b()) {
     kernels.relayout = &kernel_of<kukri::detail::Conditional<sizeof(F) != 0, Relayout, F>, RelayoutParams>();
   }
+  KUKRI_TRY(check_narrow_sums(problem));
   DeviceInfo info;
   KUKRI_TRY(default_device().describe(info));
   KUKRI_TRY(check_division(problem, kSpec.config, info));

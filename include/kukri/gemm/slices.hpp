@@ -46,7 +46,7 @@ KUKRI_DEVICE void store_unit(const tile::detail::Quad<Sum>& totals, unsigned uni
 /// Each warp adds up one unit at a time.
 template <Spec spec, class Functor>
 struct SliceSum {
-  using Quad = tile::detail::Quad<ElementOf<spec.a.type>>;
+  using Quad = tile::detail::Quad<SumOf<spec>>;
   static constexpr arch::Launch kLaunch = SliceSumParams::kLaunch;
 
   static KUKRI_DEVICE void run(const SliceSumParams& params, const Functor& functor,
@@ -89,7 +89,7 @@ struct SliceSum {
       Quad batch[kBatch] = {};
       KUKRI_UNROLL
       for (int i = 0; i < kBatch; ++i) {
-        if (first + i < count) batch[i] = arch::ld_global<Quad>(quads + ((first + i) * stride));
+        if (first + i < count) batch[i] = tile::detail::load_quad(quads + ((first + i) * stride));
       }
       KUKRI_UNROLL
       for (const Quad& quad : batch) tile::detail::add(&totals[0], quad);

@@ -9,6 +9,9 @@
 
 namespace kukri::gemm::detail {
 
+/// The K over which no sum of 8-bit products can leave 32 bits, whatever their types, as a multiple of any tile's.
+inline constexpr int kExactIntegerDepth = 1 << 15;
+
 struct Operand {
   DataType type = DataType::bf16;
   Order order = Order::row_major;
@@ -38,6 +41,7 @@ struct Spec {
   bool unfolds = false;    ///< It is a convolution's: A is unfolded images, and the batches are groups.
   bool renumbers = false;  ///< See epilogue::detail::Signature.
   bool lower = false;      ///< See Duty.
+  bool wide_sums = false;  ///< Integer sums are promoted to 64 bits after every kExactIntegerDepth of K.
 
   bool operator==(const Spec&) const = default;
 
@@ -104,5 +108,9 @@ struct Spec {
             right.order == Order::row_major ? arch::Major::mn : arch::Major::k};
   }
 };
+
+/// The type of a kernel's complete sums.
+template <Spec spec>
+using SumOf = kukri::detail::Conditional<spec.wide_sums, int64_t, ElementOf<sum_type(spec.a.type)>>;
 
 }  // namespace kukri::gemm::detail

@@ -6,6 +6,7 @@
 #include <kukri/epilogue/terms.hpp>
 #include <kukri/host/options.hpp>
 #include <kukri/host/tensor_map.hpp>
+#include <kukri/numeric/convert.hpp>
 #include <kukri/tile/block_scales.hpp>
 
 namespace kukri::gemm::detail {
@@ -123,12 +124,12 @@ inline BoundOperands bind_operands(const Terms& terms, const Options& options) {
   return bound;
 }
 
-/// For s32 the number is whole, or else a limit, which saturates.
+/// For s32 it is a whole number that fits, which is the low word of 64 bits, or else a limit, which uses them all.
 inline epilogue::detail::Constant constant_of(const Scalar& scalar, DataType type) {
   epilogue::detail::Constant constant;
   const auto write = [&](auto value) { std::memcpy(constant.words, &value, sizeof value); };
   if (type == DataType::s32) {
-    write(static_cast<int32_t>(lesser(greater(scalar.real(), -0x1p31), 0x1p31 - 1)));
+    write(NumericConverter<int64_t, double>::convert(scalar.real()));
   } else if (type == DataType::f32 || type == DataType::c64) {
     write(Complex<float>(static_cast<float>(scalar.real()), static_cast<float>(scalar.imag())));
   } else {

@@ -20,6 +20,14 @@ class Scalar {
   constexpr Scalar(const T* on_device) : Scalar(on_device, kDataTypeOf<T>) {}
   constexpr Scalar(const void* on_device, DataType type) : address_(on_device), type_(type), on_device_(true) {}
 
+  /// A 0 that the caller did not ask for.
+  static constexpr Scalar unset() {
+    Scalar zero(0.0);
+    zero.given_ = false;
+    return zero;
+  }
+
+  [[nodiscard]] constexpr bool given() const { return given_; }
   [[nodiscard]] constexpr bool on_device() const { return on_device_; }
   /// Whether it is known, on the host, to be this number.
   [[nodiscard]] constexpr bool is(double value) const { return !on_device_ && real_ == value && imag_ == 0; }
@@ -35,6 +43,7 @@ class Scalar {
   const void* address_ = nullptr;
   DataType type_ = DataType::f32;
   bool on_device_ = false;
+  bool given_ = true;
 };
 
 /// Factors for the elements of A or B, in f32. Each covers a block of `block_rows` by `block_cols` elements.
@@ -83,7 +92,7 @@ struct Expression {
 /// Products whose sizes only the device knows. The arrays are in device memory, and are read when the kernel runs.
 ///
 /// An end counts as at least the one before it, and an end or a count as from 0 to the extent that it divides. Rows
-/// of D that belong to no group are not written. A batched term of the formula has a matrix for each group.
+/// of D that belong to no group keep their values, unless `zero_unused` is set. A batched term of the formula has a matrix for each group.
 struct Groups {
   Grouping kind = Grouping::none;
   const int32_t* sizes =
@@ -94,6 +103,8 @@ struct Groups {
   const int32_t* gather = nullptr;   ///< Grouped row i is row gather[i] of A, or zeros if there is no such row.
   const int32_t* scatter = nullptr;  ///< It goes to row scatter[i] of D, if there is one. No two may go to one row.
   int64_t rows = 0;
+  /// Sets the rows of D that no group writes to zero, for a D that is new memory. It costs a small second kernel.
+  bool zero_unused = false;
 };
 
 /// Says that B's data is packed integers. PackedWeights fills it in.
@@ -125,8 +136,8 @@ struct Options {
   Scalar alpha = 1;  ///< If 0 on the host, A and B are not read.
   Scale scale_a{};
   Scale scale_b{};
-  Scalar beta = 0;           ///< If 0 on the host, C is not read. If 0 on the device, its values are ignored.
-  AnyConstView c{};          ///< M x N, and may be D itself.
+  Scalar beta = Scalar::unset();           ///< If 0 on the host, C is not read. If 0 on the device, its values are ignored.
+  AnyConstView c{};          ///< M x N, and may be D itself. It needs a beta.
   AnyConstView bias{};       ///< 1 x N, M x 1, 1 x 1 or M x N.
   AnyView pre_activation{};  ///< M x N. A second output, which gets x.
   Activation activation = Activation::none;

@@ -60,6 +60,11 @@ inline bool shares_matrix(const AnyConstView& view) {
 inline Status make_tensor_map(Device& device, const char* name, const AnyConstView& view, Order order,
                               const layout::SwizzledTile& box, arch::TensorMap& map, bool to_tf32 = false) {
   const int size = size_of(view.type);
+  if (!detail::has_order(view, order) && detail::has_order(view, transposed(order))) {
+    const char* const orders[] = {"row_major", "column_major"};
+    return Status::error(StatusCode::unsupported, "%s is %s, and its tile is for Order::%s: give both the same order",
+                         name, orders[static_cast<int>(transposed(order))], orders[static_cast<int>(order)]);
+  }
   if (!tma_reaches(view, order)) {
     return Status::error(StatusCode::unsupported,
                          "%s is at %p with row, column and batch strides of %ld, %ld and %ld: this kernel needs a "

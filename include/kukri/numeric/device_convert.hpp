@@ -126,6 +126,10 @@ KUKRI_DEVICE T device_convert(S source) {
     return arch::cvt_f32_f64<Style::kMode>(source);
   } else if constexpr (kSame<T, float> && kSame<S, int32_t> && Style::kPlain) {
     return arch::cvt_f32_s32<Style::kMode>(source);
+  } else if constexpr (kSame<T, float> && kSame<S, int64_t> && Style::kNearest) {
+    return static_cast<float>(source);
+  } else if constexpr (kSame<T, int32_t> && kSame<S, int64_t>) {
+    return static_cast<T>(source) == source ? static_cast<T>(source) : static_cast<T>(source >> 63) ^ 0x7fffffff;
   } else if constexpr (kSame<T, int32_t> && kFitsFloat<S> && (Style::kPlain || Style::kSatfinite)) {
     return rounded_int<style>(source);
   } else if constexpr (kSame<T, tfloat32_t> && kFitsFloat<S> && Style::kNearest && __CUDA_ARCH__ >= 900) {

@@ -8,13 +8,11 @@
 
 namespace kukri::detail {
 
-/// x * y + z. It names its fused operations, so that no two kernels contract it differently. Integers wrap.
+/// x * y + z. It names its fused operations, so that no two kernels contract it differently.
 template <class T>
 KUKRI_DEVICE T fused_add(T x, T y, T z) {
   if constexpr (kIsComplex<T>) {
     return {fused_add(-x.im, y.im, fused_add(x.re, y.re, z.re)), fused_add(x.im, y.re, fused_add(x.re, y.im, z.im))};
-  } else if constexpr (kSame<T, int32_t>) {
-    return static_cast<T>((static_cast<uint32_t>(x) * static_cast<uint32_t>(y)) + static_cast<uint32_t>(z));
   } else {
     return multiply_add(x, y, z);
   }

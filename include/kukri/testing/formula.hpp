@@ -23,8 +23,6 @@ struct Factors {
 ///
 ///     x = alpha * (scale_a A) * (scale_b B) + beta * C + bias
 ///     D = finish(clamp(activation(x))) * scale_d
-///
-/// With an s32 D, both wrap around as 32-bit integers do.
 struct Formula {
   Number alpha = 1;  ///< If 0, A, B and their scales are not read.
   Factors scale_a{};

@@ -91,23 +91,17 @@ inline void require_extents(const char* name, const Matrix* input, int64_t rows,
   }
 }
 
-/// The low 32 bits of a whole number, as an int32_t has them.
-inline double wrapped(double whole) { return static_cast<int32_t>(static_cast<int64_t>(whole)); }
-
 /// Real factors are multiplied as such, or an infinity would give a NaN for the imaginary part.
-inline Number times(Number x, Number y, bool wraps) {
-  if (wraps)
-    return static_cast<int32_t>(static_cast<int64_t>(wrapped(x.real())) * static_cast<int64_t>(wrapped(y.real())));
+inline Number times(Number x, Number y) {
   return x.imag() == 0 && y.imag() == 0 ? Number(x.real() * y.real()) : x * y;
 }
 
 /// x, for the sum of products at this place and a bound on the sum of their magnitudes.
-inline Expected with_addends(const Formula& formula, const Losses& losses, bool wraps, Number sum, double bound,
+inline Expected with_addends(const Formula& formula, const Losses& losses, Number sum, double bound,
                              int64_t row, int64_t col, int64_t batch) {
-  const Number added = formula.beta == 0.0 ? 0 : times(formula.beta, broadcast(*formula.c, row, col, batch), wraps);
+  const Number added = formula.beta == 0.0 ? 0 : times(formula.beta, broadcast(*formula.c, row, col, batch));
   const Number bias = formula.bias == nullptr ? 0 : broadcast(*formula.bias, row, col, batch);
-  const Number x = times(formula.alpha, sum, wraps) + added + bias;
-  if (wraps) return {wrapped(x.real())};
+  const Number x = times(formula.alpha, sum) + added + bias;
   // No term passes through more than six roundings: of a coefficient, of three products and of two additions.
   const double products = std::abs(formula.alpha) * (formula.exact_sums ? std::abs(sum) : bound);
   return {x.real(), (losses.sum * products) + (6 * losses.step * (products + std::abs(added) + std::abs(bias))),
@@ -119,7 +113,6 @@ inline Reference pre_activation(const Matrix& a, const Matrix& b, const MatrixLa
   constexpr int64_t kPanel = 32;  // Columns of B that stay in the cache while the rows of A go by.
   const int64_t cols = b.layout().cols;
   const int64_t depth = formula.alpha == 0.0 ? 0 : a.layout().cols;
-  const bool wraps = d.type == DataType::s32 && is_integer(a.layout().type);
   Reference x(static_cast<size_t>(d.batch_count * d.rows * cols));
   for (int64_t batch = 0; batch < d.batch_count; ++batch) {
     const Lines left(a, formula.scale_a, batch, Order::row_major, depth);
@@ -128,7 +121,7 @@ inline Reference pre_activation(const Matrix& a, const Matrix& b, const MatrixLa
       for (int64_t row = 0; row < d.rows; ++row) {
         for (int64_t col = panel; col < std::min(panel + kPanel, cols); ++col) {
           // By the Cauchy-Schwarz inequality, no partial sum exceeds the product of the norms.
-          x[(((batch * d.rows) + row) * cols) + col] = with_addends(formula, losses, wraps, left.times(row, right, col),
+          x[(((batch * d.rows) + row) * cols) + col] = with_addends(formula, losses, left.times(row, right, col),
                                                                     left.norm(row) * right.norm(col), row, col, batch);
         }
       }

@@ -116,7 +116,7 @@ class PausedMma {
       if constexpr (shape.splits) {
         KUKRI_UNROLL
         for (int j = 0; j < 4; ++j) {
-          const Tf32Split parts = split_tf32(bit_cast<float>(a.high[i][j]));
+          const Tf32Split parts = kukri::detail::split_scaled(bit_cast<float>(a.high[i][j]));
           a.high[i][j] = parts.high;
           a.low[i][j] = parts.low;
         }
@@ -185,8 +185,11 @@ class PausedMma {
   static KUKRI_DEVICE void promote(float* totals, const Part& part, const Scales& scales, int col) {
     KUKRI_UNROLL
     for (int i = 0; i < kPartCols / 2; ++i) {
-      totals[i] = kScaled ? fmaf(scales.of_row[i / 2 % 2] * scales.of_column[scale_of(col, i)], part[i], totals[i])
-                          : totals[i] + part[i];
+      if constexpr (kScaled) {
+        totals[i] = fmaf(scales.of_row[i / 2 % 2] * scales.of_column[scale_of(col, i)], part[i], totals[i]);
+      } else {
+        totals[i] = shape.splits ? fmaf(kukri::detail::kSplitProductScale, part[i], totals[i]) : totals[i] + part[i];
+      }
     }
   }
 

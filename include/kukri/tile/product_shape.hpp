@@ -17,6 +17,7 @@ struct ProductShape {
   bool promotes = false;
   int parts = 1;        ///< The columns are promoted in this many pieces, to save registers.
   bool splits = false;  ///< Three tf32 products stand for one of f32.
+  bool wide_sums = false;  ///< Each 32-bit accumulator is added at intervals to a total of 64 bits.
   bool swap = false;    ///< A is the caller's B.
   ScaleTile scale_a{};
   ScaleTile scale_b{};
@@ -48,6 +49,7 @@ struct ProductShape {
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr int sum_registers() const { return strips * b.extent / 2; }
   /// What the main loop needs besides.
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr int scratch_registers() const {
+    if (wide_sums) return 2 * sum_registers();
     if (packed.bits != 0) return strips * ((a.depth / 128 * (32 + packed.bits)) + 4);
     return (promotes ? part_cols() / 2 : 0) + (a_in_registers ? depth() / (splits ? 1 : 2) : 0) + column_scales();
   }

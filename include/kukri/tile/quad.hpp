@@ -1,6 +1,7 @@
 // Sums that are only a slice of K travel four at a time.
 #pragma once
 
+#include <kukri/arch.hpp>
 #include <kukri/core/fragment.hpp>
 #include <kukri/core/traits.hpp>
 #include <kukri/tile/warpgroup.hpp>
@@ -16,7 +17,28 @@ KUKRI_DEVICE Quad<Sum> quad_at(const Sum* four) {
   return {{four[0], four[1], four[2], four[3]}};
 }
 
-/// Integers wrap, as they do in the tensor cores.
+/// To global memory and back, 16 bytes at a time.
+template <class Sum>
+KUKRI_DEVICE void store_quad(Quad<Sum>* to, const Sum* four) {
+  if constexpr (sizeof(Sum) == 4) {
+    arch::st_global(to, quad_at(four));
+  } else {
+    arch::st_global(&(*to)[0], Fragment<Sum, 2>{{four[0], four[1]}});
+    arch::st_global(&(*to)[2], Fragment<Sum, 2>{{four[2], four[3]}});
+  }
+}
+template <class Sum>
+KUKRI_DEVICE Quad<Sum> load_quad(const Quad<Sum>* from) {
+  if constexpr (sizeof(Sum) == 4) {
+    return arch::ld_global<Quad<Sum>>(from);
+  } else {
+    const auto low = arch::ld_global<Fragment<Sum, 2>>(&(*from)[0]);
+    const auto high = arch::ld_global<Fragment<Sum, 2>>(&(*from)[2]);
+    return {{low[0], low[1], high[0], high[1]}};
+  }
+}
+
+/// Integers past the edges of D may be anything, so they are added as unsigned ones, which may wrap.
 template <class Sum>
 KUKRI_DEVICE void add(Sum* totals, const Quad<Sum>& sums) {
   using Term = kukri::detail::Conditional<kukri::detail::kSame<Sum, int32_t>, uint32_t, Sum>;

@@ -40,23 +40,32 @@ class WarpMma : public WarpOperands<a, b, rows, cols> {
   static KUKRI_DEVICE Sum sum(const Sums& sums, int i) { return sums[register_of(i)]; }
 
   static KUKRI_DEVICE void multiply(Sums& sums, const Operands& operands) {
+    if constexpr (precision == Precision::f32x3) {
+      if (may_overflow(operands)) return add_products<true>(sums, operands);
+    }
+    add_products<false>(sums, operands);
+  }
+
+ private:
+  template <bool careful>
+  static KUKRI_DEVICE void add_products(Sums& sums, const Operands& operands) {
     KUKRI_UNROLL
     for (int i = 0; i < rows / 16; ++i) {
       KUKRI_UNROLL
       for (int turn = 0; turn < cols / 8; ++turn) {
         const int j = Base::column_at(i, turn);
-        add_product(&sums[(i * cols / 2) + (4 * j)], operands.of_a[i], &operands.of_b[j / 2][2 * (j % 2)]);
+        add_product<careful>(&sums[(i * cols / 2) + (4 * j)], operands.of_a[i], &operands.of_b[j / 2][2 * (j % 2)]);
       }
     }
   }
 
- private:
   /// Interleaved neighbours come from two instructions.
   static KUKRI_HOST_DEVICE constexpr int register_of(int i) {
     return kColsInterleaved ? (i & ~7) | ((i & 1) << 2) | ((i >> 1) & 3) : i;
   }
 
   /// 16 x 8 sums. The compiler rounds or splits each word once, however many of these calls it is in.
+  template <bool careful>
   static KUKRI_DEVICE void add_product(Sum* sums, const Block& x, const typename Block::Element* y) {
     if constexpr (is_int8(a.type)) {
       arch::mma_m16n8k32<ElementOf<a.type>, ElementOf<b.type>>(sums, x, y[0], y[1]);
@@ -65,7 +74,7 @@ class WarpMma : public WarpOperands<a, b, rows, cols> {
     } else if constexpr (a.type != DataType::f32) {
       arch::mma_m16n8k16<ElementOf<a.type>>(sums, x, y[0], y[1]);
     } else if constexpr (precision == Precision::f32x3) {
-      add_split_product(sums, x, y);
+      add_split_product<careful>(sums, x, y);
     } else {
       const auto near = [](uint32_t word) { return nearest_tf32(bit_cast<float>(word)); };
       arch::mma_m16n8k8(sums, Block{{near(x[0]), near(x[1]), near(x[2]), near(x[3])}}, near(y[0]), near(y[1]));
@@ -73,25 +82,58 @@ class WarpMma : public WarpOperands<a, b, rows, cols> {
   }
 
   /// The tensor core rounds toward zero, so it sums only these 8 of K, small terms first, and an ordinary addition
-  /// takes it from there.
+  /// takes it from there. If `careful`, the CUDA cores stand in where the result is not finite.
+  template <bool careful>
   static KUKRI_DEVICE void add_split_product(float* sums, const Block& x, const uint32_t* y) {
     Block high;
     Block low;
     KUKRI_UNROLL
     for (int i = 0; i < 4; ++i) {
-      const Tf32Split parts = split_tf32(bit_cast<float>(x[i]));
+      const Tf32Split parts = kukri::detail::split_scaled(bit_cast<float>(x[i]));
       high[i] = parts.high;
       low[i] = parts.low;
     }
-    const Tf32Split y0 = split_tf32(bit_cast<float>(y[0]));
-    const Tf32Split y1 = split_tf32(bit_cast<float>(y[1]));
+    const Tf32Split y0 = kukri::detail::split_scaled(bit_cast<float>(y[0]));
+    const Tf32Split y1 = kukri::detail::split_scaled(bit_cast<float>(y[1]));
     float part[4] = {};
     if constexpr (!swap) arch::mma_m16n8k8(part, low, y0.high, y1.high);
     arch::mma_m16n8k8(part, high, y0.low, y1.low);
     if constexpr (swap) arch::mma_m16n8k8(part, low, y0.high, y1.high);
     arch::mma_m16n8k8(part, high, y0.high, y1.high);
+    float plain[4] = {sums[0], sums[1], sums[2], sums[3]};
+    if constexpr (careful) add_by_fma(plain, x, y);
     KUKRI_UNROLL
-    for (int i = 0; i < 4; ++i) sums[i] += part[i];
+    for (int i = 0; i < 4; ++i) {
+      sums[i] = careful && part[i] * 0 != 0 ? plain[i] : fmaf(kukri::detail::kSplitProductScale, part[i], sums[i]);
+    }
+  }
+
+  /// Whether any lane has a float so large that a partial sum of split parts may overflow.
+  static KUKRI_DEVICE bool may_overflow(const Operands& operands) {
+    float largest = 0;
+    KUKRI_UNROLL
+    for (int i = 0; i < (rows + cols) / 4; ++i) {
+      const Block& block = i < rows / 4 ? operands.of_a[i / 4] : operands.of_b[(i / 4) - (rows / 16)];
+      largest = fmaxf(largest, fabsf(bit_cast<float>(block[i % 4])));
+    }
+    return bit_cast<float>(arch::redux_max_sync(bit_cast<uint32_t>(largest))) >= 0x1p48F;
+  }
+
+  /// What one instruction adds, from the lanes that hold its fragments.
+  static KUKRI_DEVICE void add_by_fma(float (&sums)[4], const Block& x, const uint32_t* y) {
+    const int lane = lane_index();
+    KUKRI_NO_UNROLL
+    for (int k = 0; k < 4; ++k) {
+      KUKRI_UNROLL
+      for (int j = 0; j < 4; ++j) {
+        const auto left = bit_cast<float>(arch::shfl_sync(x[j], (lane & ~3) + k));
+        KUKRI_UNROLL
+        for (int col = 0; col < 2; ++col) {
+          const auto right = bit_cast<float>(arch::shfl_sync(y[j / 2], (8 * (lane & 3)) + (4 * col) + k));
+          sums[(2 * (j % 2)) + col] = fmaf(left, right, sums[(2 * (j % 2)) + col]);
+        }
+      }
+    }
   }
 };
 
