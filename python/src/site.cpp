@@ -90,20 +90,12 @@ Site::Site(const Framework& framework, nb::handle object, const Array& first)
     platform_.emplace(lending_platform<runtime::DeviceKind::emulator>());
   } else {
     platform_.emplace(lending_platform<runtime::DeviceKind::gpu>());
-    int current = 0;
-    check(kukri::detail::to_status(cudaGetDevice(&current), "find a GPU"));
-    if (current != device_) {
-      check(kukri::detail::to_status(cudaSetDevice(device_), "go to the arrays' GPU"));
-      earlier_device_ = current;
-    }
+    gpu_.emplace(device_);
   }
   outer_ = std::exchange(current_site, this);
 }
 
-Site::~Site() {
-  current_site = outer_;
-  if (earlier_device_ != kHost) static_cast<void>(cudaSetDevice(earlier_device_));
-}
+Site::~Site() { current_site = outer_; }
 
 Array Site::read(const char* name, nb::handle object) const {
   Array array = framework_.read(name, object);

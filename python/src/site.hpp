@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "python/src/framework.hpp"
+#include "python/src/gpu_scope.hpp"
 #include "runtime/platform.hpp"
 
 namespace kukri::python {
@@ -60,7 +61,7 @@ class Site {
   nb::handle like_;
   const char* first_name_;
   int device_;
-  int earlier_device_ = kHost;  ///< The GPU to go back to, if another was current.
+  std::optional<GpuScope> gpu_;
   Site* outer_ = nullptr;
   std::optional<runtime::ThreadPlatform> platform_;
 
