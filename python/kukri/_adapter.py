@@ -59,6 +59,10 @@ class Adapter(ABC):
         """Whether a compiler is reading the Python code itself, and so must not meet a cache."""
         return False
 
+    def allows_tf32(self, operation: str, device: int) -> bool:
+        """Whether the library's own "matmul" or "conv" would now multiply float32 as TF32."""
+        return False
+
     def scratch(self, like: Any, size: int) -> Any:
         """An array of this many bytes that may be dropped while the current stream still uses it, or None."""
         return self.empty(like, (size,), "uint8")

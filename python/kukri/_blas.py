@@ -8,7 +8,7 @@ from typing import Any
 
 from kukri._fronts import Front, front_of
 from kukri._matmul import Array, Precision
-from kukri._options import RoutineOptions
+from kukri._options import RoutineOptions, beta_for
 from kukri._routine_shapes import (
     batch_of,
     broadcast,
@@ -27,6 +27,7 @@ from kukri._routine_shapes import (
 def _accumulate(front: Front, call: RoutineOptions, vectors: bool = False) -> Any:
     """Runs a routine that adds to c, which is its `start`."""
     c = call.start
+    call = call._replace(beta=beta_for(c, call.beta))
     check_out(front.adapter, call.out, call.shape)
     if c is not None:
         check_kind(front.adapter, "c", c)
@@ -68,7 +69,7 @@ def _symmetric_product(routine: str, a: Any, b: Any, c: Any, **fields: Any) -> A
 # Each spells out its keywords, for editors.
 # fmt: off
 def gemv(
-    a: Array, x: Array, *, c: Array | None = None, alpha: complex | Array = 1.0, beta: complex | Array = 0.0,
+    a: Array, x: Array, *, c: Array | None = None, alpha: complex | Array = 1.0, beta: complex | Array | None = None,
     precision: Precision | None = None, out: Array | None = None,
 ) -> Array:
     """alpha * a @ x + beta * c, for a of (..., M, K) and x of (..., K)."""
@@ -77,10 +78,11 @@ def gemv(
 
 
 def syrk(
-    a: Array, *, upper: bool = False, c: Array | None = None, alpha: complex | Array = 1.0, beta: complex | Array = 0.0,
-    precision: Precision | None = None, out: Array | None = None, out_dtype: Any = None,
+    a: Array, *, upper: bool = False, c: Array | None = None, alpha: complex | Array = 1.0,
+    beta: complex | Array | None = None, precision: Precision | None = None, out: Array | None = None,
+    out_dtype: Any = None,
 ) -> Array:
-    """One triangle of alpha * a @ a^T + beta * c. The other is c's, or zero without c.
+    """One triangle of alpha * a @ a^T + beta * c. The other is c's, also if beta is 0, or zero without c.
 
     So with `out=c` the other triangle is neither read nor written. a may also be float16 or bfloat16, with a result of
     that dtype or of float32. By default the result has c's dtype, or else a's.
@@ -93,8 +95,8 @@ def syrk(
 
 
 def herk(
-    a: Array, *, upper: bool = False, c: Array | None = None, alpha: float | Array = 1.0, beta: float | Array = 0.0,
-    precision: Precision | None = None, out: Array | None = None,
+    a: Array, *, upper: bool = False, c: Array | None = None, alpha: float | Array = 1.0,
+    beta: float | Array | None = None, precision: Precision | None = None, out: Array | None = None,
 ) -> Array:
     """As syrk(), of alpha * a @ a^H + beta * c for real alpha and beta. The diagonal is read and written as real."""
     d: Array = _update("herk", a, None, c, upper=upper, alpha=alpha, beta=beta, precision=precision, out=out)
@@ -103,7 +105,7 @@ def herk(
 
 def syr2k(
     a: Array, b: Array, *, upper: bool = False, c: Array | None = None, alpha: complex | Array = 1.0,
-    beta: complex | Array = 0.0, precision: Precision | None = None, out: Array | None = None,
+    beta: complex | Array | None = None, precision: Precision | None = None, out: Array | None = None,
 ) -> Array:
     """As syrk(), of alpha * a @ b^T + alpha * b @ a^T + beta * c."""
     d: Array = _update("syr2k", a, b, c, upper=upper, alpha=alpha, beta=beta, precision=precision, out=out)
@@ -112,7 +114,7 @@ def syr2k(
 
 def her2k(
     a: Array, b: Array, *, upper: bool = False, c: Array | None = None, alpha: complex | Array = 1.0,
-    beta: float | Array = 0.0, precision: Precision | None = None, out: Array | None = None,
+    beta: float | Array | None = None, precision: Precision | None = None, out: Array | None = None,
 ) -> Array:
     """As herk(), of alpha * a @ b^H + conj(alpha) * b @ a^H + beta * c for a real beta."""
     d: Array = _update("her2k", a, b, c, upper=upper, alpha=alpha, beta=beta, precision=precision, out=out)
@@ -121,7 +123,7 @@ def her2k(
 
 def symm(
     a: Array, b: Array, *, upper: bool = False, left: bool = True, c: Array | None = None, alpha: complex | Array = 1.0,
-    beta: complex | Array = 0.0, precision: Precision | None = None, out: Array | None = None,
+    beta: complex | Array | None = None, precision: Precision | None = None, out: Array | None = None,
 ) -> Array:
     """alpha * a @ b + beta * c, or unless `left` with b @ a, for the symmetric matrix that has one triangle of a."""
     d: Array = _symmetric_product("symm", a, b, c, upper=upper, left=left, alpha=alpha, beta=beta, precision=precision,
@@ -131,7 +133,7 @@ def symm(
 
 def hemm(
     a: Array, b: Array, *, upper: bool = False, left: bool = True, c: Array | None = None, alpha: complex | Array = 1.0,
-    beta: complex | Array = 0.0, precision: Precision | None = None, out: Array | None = None,
+    beta: complex | Array | None = None, precision: Precision | None = None, out: Array | None = None,
 ) -> Array:
     """As symm(), for a Hermitian matrix, whose diagonal is read as real."""
     d: Array = _symmetric_product("hemm", a, b, c, upper=upper, left=left, alpha=alpha, beta=beta, precision=precision,

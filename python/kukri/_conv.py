@@ -8,7 +8,7 @@ from kukri._adapter import Adapter
 from kukri._conv_shapes import fit
 from kukri._fronts import front_of
 from kukri._matmul import Activation, Array, Precision
-from kukri._options import FORWARD, ConvOptions
+from kukri._options import FORWARD, ConvOptions, beta_for
 
 Steps = int | Sequence[int]
 Padding = str | int | Sequence[int | Sequence[int]]
@@ -36,7 +36,7 @@ def conv_options(
     precision: str | None = None,
     out_dtype: Any = None,
     c: Any = None,
-    beta: float = 0.0,
+    beta: float | None = None,
     out: Any = None,
     batch_invariant: bool = False,
     max_sms: int | None = None,
@@ -60,8 +60,8 @@ def conv_options(
             raise ValueError(f"c has the shape {tuple(c.shape)}: it must be {geometry[0]}")
         c = adapter.moved_last(c, c.ndim - dimensions - 1)
     # fmt: off
-    return ConvOptions(FORWARD, *geometry, precision, batch_invariant, max_sms, bias, c, beta, activation, out_dtype,
-                       out, workspace)
+    return ConvOptions(FORWARD, *geometry, precision, batch_invariant, max_sms, bias, c, beta_for(c, beta), activation,
+                       out_dtype, out, workspace)
     # fmt: on
 
 
@@ -78,7 +78,7 @@ def _convolve(dimensions: int, x: Any, w: Any, stream: Any, *arguments: Any) -> 
 def conv1d(
     input: Array, weight: Array, bias: Array | None = None, stride: Steps = 1, padding: Padding = 0,
     dilation: Steps = 1, groups: int = 1, *, activation: Activation | None = None, precision: Precision | None = None,
-    out_dtype: Any = None, c: Array | None = None, beta: float = 0.0, out: Array | None = None,
+    out_dtype: Any = None, c: Array | None = None, beta: float | None = None, out: Array | None = None,
     batch_invariant: bool = False, max_sms: int | None = None, workspace: Array | None = None, stream: Any = None,
 ) -> Array:
     """As conv2d(), for an input of (N, C, L) or (C, L) and a weight of (K, C / groups, S)."""
@@ -90,7 +90,7 @@ def conv1d(
 def conv2d(
     input: Array, weight: Array, bias: Array | None = None, stride: Steps = 1, padding: Padding = 0,
     dilation: Steps = 1, groups: int = 1, *, activation: Activation | None = None, precision: Precision | None = None,
-    out_dtype: Any = None, c: Array | None = None, beta: float = 0.0, out: Array | None = None,
+    out_dtype: Any = None, c: Array | None = None, beta: float | None = None, out: Array | None = None,
     batch_invariant: bool = False, max_sms: int | None = None, workspace: Array | None = None, stream: Any = None,
 ) -> Array:
     """Convolves as torch.nn.functional.conv2d does, and finishes the result in the same kernel:
@@ -109,7 +109,7 @@ def conv2d(
         activation: "relu", "gelu", "gelu_tanh" or "silu".
         precision: For float32 inputs "f32", which is the default, "tf32" or "f32x3".
         out_dtype: By default that of the input.
-        c, beta: A residual of the result's shape, which may be `out`, and a number. c has no effect while beta is 0.
+        c, beta: A residual of the result's shape, which may be `out`, and the number that it needs.
         batch_invariant: The bits of an image's result then do not depend on the other images, or on their number.
         out, max_sms, workspace, stream: As in matmul().
 
@@ -124,7 +124,7 @@ def conv2d(
 def conv3d(
     input: Array, weight: Array, bias: Array | None = None, stride: Steps = 1, padding: Padding = 0,
     dilation: Steps = 1, groups: int = 1, *, activation: Activation | None = None, precision: Precision | None = None,
-    out_dtype: Any = None, c: Array | None = None, beta: float = 0.0, out: Array | None = None,
+    out_dtype: Any = None, c: Array | None = None, beta: float | None = None, out: Array | None = None,
     batch_invariant: bool = False, max_sms: int | None = None, workspace: Array | None = None, stream: Any = None,
 ) -> Array:
     """As conv2d(), for an input of (N, C, D, H, W) or (C, D, H, W) and a weight of (K, C / groups, T, R, S)."""

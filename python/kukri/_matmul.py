@@ -17,7 +17,7 @@ def matmul(
     *,
     c: Array | None = None,
     alpha: complex | Array = 1.0,
-    beta: complex | Array = 0.0,
+    beta: complex | Array | None = None,
     bias: Array | None = None,
     activation: Activation | None = None,
     scale_a: Array | None = None,
@@ -45,7 +45,7 @@ def matmul(
 
     Args:
         b: An array, or the result of pack_weights() if a is float16 or bfloat16.
-        c: Broadcasts to x. It is not read while beta is 0, and it may be `out`.
+        c: Broadcasts to x, and needs a beta. It is not read while that is 0, and it may be `out`.
         alpha, beta, scale_d: Numbers, or arrays of one element that the kernel reads.
         bias: Broadcasts to x.
         activation: A gated one gives f(left half of x) * right half, so d has half as many columns.

@@ -36,6 +36,8 @@ class _NumPy(NumPyTypes):
     array_type = np.ndarray
 
     def describe(self, name: str, array: Any) -> Description:
+        if type(array) is not np.ndarray and np.ma.is_masked(array):
+            raise TypeError(f"{name} has masked elements, which kukri cannot leave out: pass {name}.filled(0)")
         dtype = self.dtype_name(array.dtype)
         return Description(array.ctypes.data, dtype, array.shape, array.strides, HOST, array.flags.writeable)
 

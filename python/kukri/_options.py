@@ -10,7 +10,7 @@ class Options(NamedTuple):
     alpha: Any = 1.0
     scale_a: Any = None
     scale_b: Any = None
-    beta: Any = 0.0
+    beta: Any = None
     c: Any = None
     bias: Any = None
     pre_activation: Any = None
@@ -39,6 +39,9 @@ class Options(NamedTuple):
 
 # A call in any framework: a, b, and Options or a plain tuple.
 Matmul = Callable[[Any, Any, tuple[Any, ...]], Any]
+
+# What planning a call gives: the result's shape, the name of its dtype, and the bytes of workspace.
+Plan = tuple[tuple[int, ...], str, int]
 
 # The passes of a convolution, as kukri::Pass numbers them.
 FORWARD, DATA_GRADIENT, WEIGHT_GRADIENT = range(3)
@@ -94,3 +97,16 @@ class RoutineOptions(NamedTuple):
 
 
 GATED = ("swiglu", "geglu", "geglu_tanh")
+
+# The precision of a layer that has none of its own. The extension reads the framework's TF32 switches as it launches,
+# so a compiled graph and a backward pass follow them too.
+SWITCHES: Any = "switches"
+
+
+def beta_for(c: Any, beta: Any) -> Any:
+    """The coefficient of c, for which there is no default."""
+    if beta is not None:
+        return beta
+    if c is not None:
+        raise ValueError("c is given, and beta is not: pass beta=1 to add c, or beta=0 to leave it unread")
+    return 0.0

@@ -4,17 +4,26 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd import forward_ad
 from torch.compiler import is_compiling, is_dynamo_compiling
 
 from kukri._fronts import Front
-from kukri._options import Options
+from kukri._options import Options, Plan
 from kukri._packed import PackedWeights
-from kukri._torch_adapter import ADAPTER, AUTOCAST, TORCH
+from kukri._torch_adapter import ADAPTER, TORCH, as_dispatched, is_lazy
 from kukri._torch_conv import convolve, plan_convolve
-from kukri._torch_gradients import TERMS, check_differentiable, dtype_to_keep, remember, tensor_terms
+from kukri._torch_gradients import TERMS, any_requires_grad, check_differentiable, dtype_to_keep, remember, tensor_terms
 from kukri._torch_grouped import backward_of
-from kukri._torch_op import OPERATOR, Arguments, deliver, product_shape, through_operator
+from kukri._torch_op import (
+    OPERATOR,
+    Arguments,
+    check_shape,
+    deliver,
+    product_shape,
+    refuse_tangents,
+    result_dtype,
+    through_operator,
+)
+from kukri._torch_precision import AUTOCAST, autocast_dtype, autocasts, precision_for
 from kukri._torch_routine import routine
 
 _try_matmul = TORCH.try_matmul
@@ -65,16 +74,14 @@ class _Recorded(torch.autograd.Function):
 
 def _observed(a: Tensor, b: Tensor, options: Options) -> Tensor:
     terms = tensor_terms(options)
-    records = False
-    if torch.is_grad_enabled():
-        for tensor in (a, b, *terms.values(), options.out, *(options.operands or {}).values()):
-            records = records or getattr(tensor, "requires_grad", False)
+    tensors = (a, b, *terms.values(), options.out, *(options.operands or {}).values())
+    refuse_tangents(tensors)
+    records = any_requires_grad(tensors)
     x_dtype = None
     if records:
         check_differentiable(a, b, options, terms)
         x_dtype = dtype_to_keep(a, options, terms)
-    # Forward mode fails in an autograd.Function, where the operator would lose its derivatives in silence.
-    if is_compiling() or not (records or forward_ad._current_level >= 0):
+    if is_compiling() or not records:
         return through_operator(a, b, options, x_dtype)
     result = _Recorded.apply((options, terms, x_dtype), a, b, *terms.values())
     if x_dtype is None:
@@ -90,27 +97,61 @@ def _product(a: Tensor, b: Tensor, options: tuple[Any, ...]) -> Tensor:
     return _observed(a, b, Options(*options)) if d is None else d
 
 
-def _autocast(a: Tensor, b: Tensor, options: Options, device: str) -> Tensor:
-    """Only a and b are cast: the kernel reads the other terms in any type. As in PyTorch, `out` turns it off."""
-    if options.out is None and a.dtype in AUTOCAST and (b.dtype in AUTOCAST or options.packing is not None):
-        dtype = torch.get_autocast_dtype(device)
-        a, b = a.to(dtype), b.to(dtype) if options.packing is None else b
-        if options.precision in ("f32", "tf32", "f32x3"):
-            options = options._replace(precision=None)
-    return _product(a, b, options)
-
-
-def _matmul(a: Tensor, b: Tensor, options: tuple[Any, ...]) -> Tensor:
-    if not is_dynamo_compiling():
-        d = _try_matmul(a, b, options, True)
-        if d is not None:
-            return d
+def _check_b(b: Any) -> None:
     if not isinstance(b, Tensor):
         raise TypeError(f"b has the type {type(b).__name__}: it must be a torch.Tensor, like the first argument")
-    device = "cuda" if a.is_cuda else "cpu"
-    if torch.is_autocast_enabled(device):
-        return _autocast(a, b, Options(*options), device)
-    return _observed(a, b, Options(*options))
 
 
-FRONT = Front(ADAPTER, _matmul, TORCH.plan_matmul, convolve, plan_convolve, routine)
+def _autocast(a: Tensor, b: Tensor, options: Options) -> tuple[Tensor, Tensor, Options]:
+    """Only a and b are cast: the kernel reads the other terms in any type. As in PyTorch, `out` turns it off."""
+    dtype = autocast_dtype(a)
+    if dtype is None or options.out is not None or (b.dtype not in AUTOCAST and options.packing is None):
+        return a, b, options
+    options = options._replace(precision=precision_for(dtype, options.precision))
+    return a.to(dtype), b.to(dtype) if options.packing is None else b, options
+
+
+def _matmul(a: Tensor, b: Tensor, values: tuple[Any, ...]) -> Tensor:
+    if not is_dynamo_compiling():
+        d = _try_matmul(a, b, values, True)
+        if d is not None:
+            return d
+    _check_b(b)
+    options = Options(*values)
+    return _product(*_autocast(a, b, options)) if autocasts(a) else _observed(a, b, options)
+
+
+def _plan_launch(a: Tensor, b: Tensor, options: Options, prepares: bool, min_rows: int | None) -> Plan:
+    """With a lazy tensor a call is the operator's, which reads copies and writes new tensors."""
+    operands = options.operands.values() if isinstance(options.operands, dict) else ()
+    conjugates = [s for s in (options.alpha, options.beta, options.scale_d) if isinstance(s, Tensor) and s.is_conj()]
+    if not conjugates and not any(map(is_lazy, (a, b, *options, *operands))):
+        return TORCH.plan_matmul(a, b, options, prepares, min_rows)
+    x = options.pre_activation
+    call = Options._make(map(as_dispatched, options))._replace(
+        pre_activation=x.new_empty(x.shape) if isinstance(x, Tensor) else x,
+        workspace=None,
+        out=None,
+        out_dtype=result_dtype(options.out, options.out_dtype),
+    )
+    plan = TORCH.plan_matmul(as_dispatched(a), as_dispatched(b), call, prepares, min_rows)
+    if options.out is not None:
+        check_shape("out", options.out, plan[0])
+    return plan
+
+
+def _plan_matmul(a: Tensor, b: Tensor, values: tuple[Any, ...], prepares: bool, min_rows: int | None) -> Plan:
+    """For tensors that require gradients it covers the call both with and without torch.no_grad()."""
+    _check_b(b)
+    a, b, options = _autocast(a, b, Options(*values))
+    plan = _plan_launch(a, b, options, prepares, min_rows)
+    terms = tensor_terms(options)
+    records = options.out is None and any_requires_grad((a, b, *terms.values()))
+    x_dtype = dtype_to_keep(a, options, terms) if records else None
+    if x_dtype is None:
+        return plan
+    options = options._replace(pre_activation=a.new_empty(product_shape(a, b, options), dtype=x_dtype))
+    return max(plan, _plan_launch(a, b, options, prepares, min_rows))
+
+
+FRONT = Front(ADAPTER, _matmul, _plan_matmul, convolve, plan_convolve, routine)

@@ -1,5 +1,6 @@
 """PyTorch's tensors, allocator and streams. python/src/torch.hpp has quicker ways to most of this."""
 
+import os
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Any
@@ -8,8 +9,22 @@ import torch
 
 from kukri import _core
 from kukri._adapter import HOST, Adapter, Description, order_with_last
+from kukri._torch_precision import has_tf32
 
-AUTOCAST = (torch.float32, torch.float16, torch.bfloat16)  # The dtypes that autocast changes.
+_FORBIDS_TF32 = os.environ.get("NVIDIA_TF32_OVERRIDE") == "0"  # cuBLAS and cuDNN then ignore PyTorch's switches.
+
+
+def is_lazy(value: Any) -> bool:
+    """Whether it is a tensor whose memory does not hold its values: a negated view, or zeros that have none."""
+    return isinstance(value, torch.Tensor) and bool(value.is_neg() or value._is_zerotensor())
+
+
+def as_dispatched(value: Any) -> Any:
+    """For a plan: it lies in memory as the tensor does that the dispatcher gives an operator in place of this one."""
+    if isinstance(value, dict):
+        return {name: as_dispatched(item) for name, item in value.items()}
+    is_copied = is_lazy(value) or (isinstance(value, torch.Tensor) and value.is_conj())
+    return torch.empty_like(value) if is_copied else value
 
 
 class _Torch(Adapter):
@@ -47,6 +62,11 @@ class _Torch(Adapter):
     def is_tracing(self) -> Any:
         return torch.compiler.is_dynamo_compiling()
 
+    def allows_tf32(self, operation: str, device: int) -> bool:
+        # The older switches set these too. Reading those raises an error once a program has set one of these.
+        switch = torch.backends.cudnn.conv if operation == "conv" else torch.backends.cuda.matmul
+        return bool(switch.fp32_precision == "tf32") and not _FORBIDS_TF32 and has_tf32(device)
+
     def contiguous_int32(self, array: Any) -> Any:
         return (array if array.dtype == torch.int32 else array.int()).contiguous()
 
@@ -66,7 +86,8 @@ class _Torch(Adapter):
         return array.detach()
 
     def on_host(self, array: Any) -> Any:
-        return array.detach().cpu().resolve_neg()
+        array = array.detach().cpu()
+        return array.clone() if is_lazy(array) else array
 
     def from_bytes(self, like: Any, data: bytearray, dtype: str) -> Any:
         if not data:

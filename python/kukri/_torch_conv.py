@@ -4,14 +4,25 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd import forward_ad
 from torch.compiler import is_compiling, is_dynamo_compiling
 
 from kukri._conv_shapes import is_channels_last
-from kukri._options import DATA_GRADIENT, FORWARD, WEIGHT_GRADIENT, ConvOptions
-from kukri._torch_adapter import AUTOCAST, TORCH
+from kukri._options import DATA_GRADIENT, FORWARD, WEIGHT_GRADIENT, ConvOptions, Plan
+from kukri._torch_adapter import TORCH, as_dispatched, is_lazy
 from kukri._torch_conv_op import FIELDS, OPERATOR, channel_axis, empty_result, through_operator, with_pre_activation
-from kukri._torch_gradients import summed_to, through_activation
+from kukri._torch_gradients import any_requires_grad, summed_to, through_activation
+from kukri._torch_op import check_shape, refuse_tangents, result_dtype
+from kukri._torch_precision import (
+    AUTOCAST,
+    HALVES,
+    autocast_dtype,
+    autocasts,
+    matched,
+    precision_for,
+    stays_narrow,
+    times,
+    widened,
+)
 
 _try_convolve = TORCH.try_convolve
 
@@ -28,17 +39,18 @@ _OPERANDS = {
 def _gradient_call(which: int, a: Tensor, b: Tensor, grad: Tensor, call: ConvOptions) -> tuple[Any, Any, ConvOptions]:
     """The arguments of the pass `which`, that gives the gradient of a or of b."""
     left, right = _OPERANDS[call.which]
-    tensors = {left: a, right: b, call.which: grad}
+    tensors = {left: a, right: b, call.which: grad if grad.dtype == a.dtype else widened(grad)}
     like = tensors[which]
     shape = like.shape
     channels_last = is_channels_last(shape, like.stride(), len(call.stride))
     invariant = call.batch_invariant and which != WEIGHT_GRADIENT
+    left, right = _OPERANDS[which]
+    first, second, precision = matched(tensors[left], tensors[right], call.precision)
     # fmt: off
     options = ConvOptions(which, shape, channels_last, call.stride, call.padding, call.padding_after, call.dilation,
-                          call.groups, call.precision, invariant, call.max_sms)
+                          call.groups, precision, invariant, call.max_sms)
     # fmt: on
-    left, right = _OPERANDS[which]
-    return tensors[left], tensors[right], options
+    return first, second, options
 
 
 def _needs_x(options: ConvOptions) -> bool:
@@ -46,10 +58,21 @@ def _needs_x(options: ConvOptions) -> bool:
     return options.activation not in (None, "none", "relu")
 
 
+def _rounds_late(a: Tensor, options: ConvOptions) -> bool:
+    """Whether a 16-bit result is made in float32 and then cast, so that its activation is differentiated in float32."""
+    dtype = options.out_dtype or a.dtype
+    if options.activation in (None, "none") or dtype not in HALVES:
+        return False
+    if options.activation == "relu":  # It only keeps or drops each element of the gradient.
+        return bool(dtype != a.dtype)
+    return not stays_narrow(a, dtype, (options.beta or 1,), (options.bias, options.c))
+
+
 def _remember(ctx: Any, a: Tensor, b: Tensor, options: ConvOptions, results: Any) -> None:
     """No gradient needs the values of c or the bias. So they may change, or be freed."""
     ctx.set_materialize_grads(False)
     ctx.bias_dtype = None if options.bias is None else options.bias.dtype
+    ctx.c_dtype = None if options.c is None else options.c.dtype
     has_arrays = options.bias is not None or options.c is not None or options.workspace is not None
     ctx.options = options._replace(bias=None, c=None, workspace=None) if has_arrays else options
     ctx.save_for_backward(a, b, results[-1] if len(results) > 1 or options.activation == "relu" else None)
@@ -75,9 +98,7 @@ def _gradients(ctx: Any, wanted: Any, of_d: Tensor | None, of_x: Tensor | None =
     if wanted[2]:
         found[2] = summed_to(grad, (grad.shape[axis], *[1] * len(options.stride)), ctx.bias_dtype).flatten()
     if wanted[3]:
-        found[3] = (grad if options.beta == 1 else grad * options.beta).movedim(axis, -1)
-    if grad.dtype != a.dtype and (wanted[0] or wanted[1]):
-        grad = grad.to(a.dtype)
+        found[3] = times(grad, options.beta, is_final=grad.dtype == ctx.c_dtype).movedim(axis, -1)
     for index, which in enumerate(_OPERANDS[options.which]):
         if wanted[index]:
             found[index] = _run(*_gradient_call(which, a, b, grad, options))
@@ -118,19 +139,17 @@ class _RecordedConvolution(torch.autograd.Function):
 
 
 def _records(a: Tensor, b: Tensor, options: ConvOptions) -> bool:
-    if torch.is_grad_enabled():
-        for tensor in (b, a, options.bias, options.c, options.out):
-            if getattr(tensor, "requires_grad", False):
-                return True
-    return False
+    return any_requires_grad((b, a, options.bias, options.c, options.out))
 
 
 def _observed(a: Tensor, b: Tensor, options: ConvOptions) -> Tensor:
+    refuse_tangents((a, b, options.bias, options.c, options.out))
     records = _records(a, b, options)
     if records and options.out is not None:
         raise ValueError("an argument requires a gradient, and out is given: detach it, or call under torch.no_grad()")
-    # Forward mode fails in an autograd.Function, where the operator would lose its derivatives in silence.
-    if is_compiling() or not (records or forward_ad._current_level >= 0):
+    if records and _rounds_late(a, options):
+        return _observed(a, b, options._replace(out_dtype=torch.float32)).to(options.out_dtype or a.dtype)
+    if is_compiling() or not records:
         return through_operator(a, b, options, records and _needs_x(options))[0]
     result = _RecordedConvolution.apply(a, b, options.bias, options.c, options)
     return result[0] if type(result) is tuple else result
@@ -142,32 +161,42 @@ def _run(a: Tensor, b: Tensor, options: ConvOptions) -> Tensor:
     return _observed(a, b, options) if d is None else d
 
 
-def _autocast(x: Tensor, w: Tensor, options: ConvOptions, device: str) -> Tensor:
+def _autocast(x: Tensor, w: Tensor, options: ConvOptions) -> tuple[Tensor, Tensor, ConvOptions]:
     """By the rules of the matrix product."""
-    if options.out is None and x.dtype in AUTOCAST and w.dtype in AUTOCAST:
-        dtype = torch.get_autocast_dtype(device)
-        x, w = x.to(dtype), w.to(dtype)
-        if options.precision in ("f32", "tf32", "f32x3"):
-            options = options._replace(precision=None)
-    return _run(x, w, options)
+    dtype = autocast_dtype(x)
+    if dtype is None or options.out is not None or w.dtype not in AUTOCAST:
+        return x, w, options
+    return x.to(dtype), w.to(dtype), options._replace(precision=precision_for(dtype, options.precision))
 
 
 def convolve(x: Tensor, w: Tensor, options: ConvOptions) -> Tensor:
     d = None if is_dynamo_compiling() else _try_convolve(x, w, options, True)
     if d is not None:
         return d
-    device = "cuda" if x.is_cuda else "cpu"
-    return _autocast(x, w, options, device) if torch.is_autocast_enabled(device) else _observed(x, w, options)
+    return _run(*_autocast(x, w, options)) if autocasts(x) else _observed(x, w, options)
 
 
-def plan_convolve(x: Tensor, w: Tensor, options: ConvOptions, prepares: bool) -> tuple[tuple[int, ...], str, int]:
+def _plan_launch(a: Tensor, b: Tensor, options: ConvOptions, prepares: bool) -> Plan:
+    """With a lazy tensor a call is the operator's, which reads copies and writes a new tensor."""
+    if any(map(is_lazy, (a, b, *options))):
+        out_dtype = result_dtype(options.out, options.out_dtype)
+        if options.out is not None:
+            check_shape("out", options.out, options.shape)
+        options = options._replace(out=None, out_dtype=out_dtype, workspace=None)
+        a, b, options = as_dispatched(a), as_dispatched(b), ConvOptions._make(map(as_dispatched, options))
+    return TORCH.plan_convolve(a, b, options, prepares)
+
+
+def plan_convolve(x: Tensor, w: Tensor, options: ConvOptions, prepares: bool) -> Plan:
     """It prepares the gradients for a result's gradient that lies in memory as the result does."""
+    x, w, options = _autocast(x, w, options)
     records = _records(x, w, options)
-    call = with_pre_activation(x, options) if records and _needs_x(options) else options
-    plan = TORCH.plan_convolve(x, w, call, prepares)
+    if records and options.out is None and _rounds_late(x, options):
+        options = options._replace(out_dtype=torch.float32)
+    plan = _plan_launch(x, w, with_pre_activation(x, options) if records and _needs_x(options) else options, prepares)
     if records and prepares:
-        grad = empty_result(x, options._replace(out_dtype=None))
+        grad = empty_result(x, options)
         for which, tensor in zip(_OPERANDS[FORWARD], (x, w), strict=True):
             if tensor.requires_grad:
-                TORCH.plan_convolve(*_gradient_call(which, x, w, grad, options), True)
+                _plan_launch(*_gradient_call(which, x, w, grad, options), True)
     return plan

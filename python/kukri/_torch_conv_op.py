@@ -7,6 +7,7 @@ from torch import Tensor
 
 from kukri._options import ConvOptions
 from kukri._torch_adapter import ADAPTER, TORCH
+from kukri._torch_op import check_shape, result_dtype
 
 # After a and b come the fields of ConvOptions up to `out_dtype`. With keeps_x, a second result is the pre-activation.
 _SCHEMA = """(Tensor a, Tensor b, int which, SymInt[] shape, bool channels_last, SymInt[] stride, SymInt[] padding,
@@ -62,8 +63,7 @@ def through_operator(a: Tensor, b: Tensor, options: ConvOptions, keeps_x: bool =
     """`out` gets a copy of the operator's result."""
     out = options.out
     if out is not None:
-        if tuple(out.shape) != tuple(options.shape):
-            raise ValueError(f"out has the shape {tuple(out.shape)}: it must be {tuple(options.shape)}")
-        options = options._replace(out_dtype=out.dtype)
+        options = options._replace(out_dtype=result_dtype(out, options.out_dtype))
+        check_shape("out", out, options.shape)
     results: list[Tensor] = torch.ops.kukri.convolve(a, b, *options[: len(FIELDS)], keeps_x)
     return results if out is None else [out.copy_(results[0])]

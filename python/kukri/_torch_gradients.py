@@ -1,5 +1,11 @@
-"""The gradients of the product. They are made of differentiable steps, so they have gradients too."""
+"""The gradients of the product. They are made of differentiable steps, so they have gradients too.
 
+Nothing on the way to a gradient is rounded to 16 bits, except in the calls that stays_narrow() describes. Scalar
+factors are collected, and left to the kernel as its alpha. Any other factor makes the gradient float32.
+"""
+
+import math
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -8,6 +14,7 @@ from torch import Tensor
 from kukri._options import GATED, Matmul, Options
 from kukri._packed import matrix_shape
 from kukri._torch_adapter import TORCH
+from kukri._torch_precision import matched, stays_narrow, times, wide_dtype, widened
 from kukri._torch_weights import expanded
 
 _aten = torch.ops.aten
@@ -18,6 +25,15 @@ _INDICES = ("permutation", "offsets", "counts", "gather", "scatter")
 _DIFFERENTIABLE = (torch.bfloat16, torch.float16, torch.float32, torch.float64, torch.complex64, torch.complex128)
 LARGE_GRADIENT = 1 << 22  # In elements. A smaller one may be read where it lies.
 _UNGATED = {"swiglu": "silu", "geglu": "gelu", "geglu_tanh": "gelu_tanh"}
+
+
+def any_requires_grad(values: Iterable[Any]) -> bool:
+    """Whether autograd records a call with these arguments."""
+    if torch.is_grad_enabled():
+        for value in values:
+            if getattr(value, "requires_grad", False):
+                return True
+    return False
 
 
 def tensor_terms(options: Options) -> dict[str, Tensor]:
@@ -61,9 +77,12 @@ def dtype_to_keep(a: Tensor, options: Options, terms: dict[str, Tensor]) -> Any:
     learns_scale = "scale_d" in terms and terms["scale_d"].requires_grad
     if options.activation is None and options.clamp is None and not learns_scale:
         return None
-    if options.pre_activation is not None and options.pre_activation.dtype in _DIFFERENTIABLE:
-        return options.pre_activation.dtype
-    return options.out_dtype or (a.dtype if a.dtype in _DIFFERENTIABLE else torch.float32)
+    if options.clamp is not None or options.scale_a is not None or options.scale_b is not None:
+        return wide_dtype(a.dtype)
+    scalars = (options.alpha, options.scale_d, options.beta if "beta" in terms else options.beta or 1)
+    is_narrow = stays_narrow(a, options.out_dtype, scalars, (options.bias, options.c))
+    callers = getattr(options.pre_activation, "dtype", a.dtype)  # It gets a copy of x.
+    return a.dtype if is_narrow and callers == a.dtype else wide_dtype(a.dtype)
 
 
 def remember(ctx: Any, a: Tensor, b: Tensor, options: Options, terms: dict[str, Tensor], x: Tensor | None) -> None:
@@ -92,18 +111,24 @@ def _activate(name: str | None, x: Tensor) -> Tensor:
 
 
 def through_activation(name: str | None, x: Tensor, grad: Tensor) -> Tensor:
+    """In the wider of the two dtypes, unless it only keeps or drops each element of the gradient."""
+    if name in (None, "none"):
+        return grad
+    if name == "relu":
+        return _aten.threshold_backward(grad, x, 0) if x.dtype == grad.dtype else grad.masked_fill(x <= 0, 0)
+    if x.dtype != grad.dtype:
+        x, grad = widened(x), widened(grad)
     if name in GATED:
         left, right = x.chunk(2, -1)
         inner = _UNGATED[str(name)]
-        return torch.cat([through_activation(inner, left, grad * right), grad * _activate(inner, left)], -1)
-    if name in ("gelu", "gelu_tanh"):
+        # A slope is about 1 at most, so the right half times it stays in range, where times the gradient it may not.
+        return torch.cat([grad * through_activation(inner, left, right), grad * _activate(inner, left)], -1)
+    if name != "silu":
         return _aten.gelu_backward(grad, x, approximate="none" if name == "gelu" else "tanh")
-    if name == "silu" and torch.is_grad_enabled():  # PyTorch's own kernel has no derivative.
-        sigmoid = x.sigmoid()
-        return grad * sigmoid * (1 + x * (1 - sigmoid))
-    if name == "silu":
+    if not torch.is_grad_enabled():
         return _aten.silu_backward(grad, x)
-    return _aten.threshold_backward(grad, x, 0) if name == "relu" else grad
+    sigmoid = widened(x).sigmoid()  # PyTorch's own kernel has no derivative.
+    return (grad * sigmoid * (1 + x * (1 - sigmoid))).to(grad.dtype)
 
 
 def summed_to(grad: Tensor, shape: tuple[int, ...], dtype: Any) -> Tensor:
@@ -122,6 +147,11 @@ def _aligned(grad: Tensor) -> Tensor:
     is_worth_it = type(grad) is Tensor and grad.element_size() == 2 and grad.numel() >= LARGE_GRADIENT
     copy = TORCH.try_aligned_copy(grad) if is_worth_it else None
     return grad if copy is None else copy
+
+
+def _dtype_of_parts(grad: Tensor, matrix: Tensor) -> Any:
+    """An operand that is broadcast gets a sum over the batch, whose parts must not be rounded. None for any other."""
+    return wide_dtype(grad.dtype) if math.prod(grad.shape[:-2]) != math.prod(matrix.shape[:-2]) else None
 
 
 def _restored(grad: Tensor, matrix: Tensor, operand: Tensor) -> Tensor:
@@ -144,14 +174,17 @@ class Backward:
     def gradients(self, of_d: Tensor | None, of_x: Tensor | None) -> dict[str, Tensor]:
         """x has a gradient of its own only in a second derivative."""
         if of_d is not None:
-            through = self._through_finish(of_d)
-            of_x = through if of_x is None else through + of_x
-        if of_x is not None:
-            self._through_sum(of_x)
+            grad, factor = self._through_finish(of_d), self._conjugate("scale_d")
+            if of_x is not None:
+                grad, factor = times(grad, factor) + of_x, 1.0
+            self._through_sum(grad, factor)
+        elif of_x is not None:
+            self._through_sum(of_x, 1.0)
         return self._found
 
-    def _give(self, name: str, grad: Tensor) -> None:
+    def _give(self, name: str, grad: Tensor, factor: Any = 1.0) -> None:
         shape, dtype = self._outlines[name]
+        grad = times(grad, factor, is_final=dtype == grad.dtype and shape == grad.shape)
         if name == "scale_a" and len(shape) == 1:
             self._found[name] = self._summed(name, grad, (*shape, 1), dtype).squeeze(-1)
         else:
@@ -163,16 +196,18 @@ class Backward:
 
     def _conjugate(self, name: str) -> Any:
         scalar = self._terms[name]
-        return scalar.conjugate() if name not in self._outlines else scalar.conj().resolve_conj().reshape(())
-
-    def _times(self, grad: Tensor, name: str) -> Tensor:
-        return grad if name not in self._outlines and self._terms[name] == 1 else grad * self._conjugate(name)
+        if name not in self._outlines:
+            return scalar.conjugate()
+        return scalar.to(wide_dtype(self._a.dtype)).conj().resolve_conj().reshape(())
 
     def _through_finish(self, grad: Tensor) -> Tensor:
-        if self._x is None:
-            return self._times(grad, "scale_d")
-        x = self._x.to(grad.dtype)
+        """The gradient of x, but for the factor scale_d."""
+        x = self._x
         clamps = self._clamp is not None and tuple(self._clamp) != (None, None)
+        if x is None:
+            if clamps or "scale_d" in self._wanted or self._activation not in (None, "none"):
+                raise RuntimeError("this product was traced without gradients, and did not keep the x that they need")
+            return grad
         if clamps or "scale_d" in self._wanted:
             activated = _activate(self._activation, x)
             clamped = activated.clamp(*self._clamp) if clamps else activated
@@ -180,15 +215,16 @@ class Backward:
                 self._give("scale_d", grad * clamped.conj())
             if clamps:
                 grad = torch.where(clamped == activated, grad, 0)
-        return through_activation(self._activation, x, self._times(grad, "scale_d"))
+        return through_activation(self._activation, x, grad)
 
-    def _through_sum(self, grad: Tensor) -> None:
+    def _through_sum(self, grad: Tensor, factor: Any) -> None:
+        """The gradient of x is `grad` times the scalar `factor`."""
         if "bias" in self._wanted:
-            self._give("bias", grad)
+            self._give("bias", grad, factor)
         if "c" in self._wanted:
-            self._give("c", self._times(grad, "beta"))
+            self._give("c", grad, factor * self._conjugate("beta"))
         if "beta" in self._wanted:
-            self._give("beta", grad * self._terms["c"].conj())
+            self._give("beta", widened(grad) * widened(self._terms["c"]).conj(), factor)
 
         if self._wanted.isdisjoint(("a", "b", "alpha", "scale_a", "scale_b")):
             return
@@ -203,9 +239,9 @@ class Backward:
             a, grad = a.unsqueeze(0), grad.unsqueeze(-2)
         for name in ("alpha", "scale_a", "scale_b"):
             if name in self._wanted:
-                self._to_factor(name, a, b, grad)
+                self._to_factor(name, a, b, times(grad, factor))
         if "a" in self._wanted or "b" in self._wanted:
-            self._to_operands(a, b, self._scaled(grad), self._conjugate("alpha"))
+            self._to_operands(a, b, *self._scaled(grad, factor * self._conjugate("alpha")))
 
     def _factor(self, name: str) -> Tensor:
         """In a shape that broadcasts to the product."""
@@ -213,18 +249,22 @@ class Backward:
         return factor.unsqueeze(-1) if name == "scale_a" and factor.dim() == 1 else factor
 
     def _product(self, left: Tensor, right: Tensor, **options: Any) -> Tensor:
-        return self._matmul(left, right, Options(precision=self._precision, max_sms=self._max_sms, **options))
+        left, right, precision = matched(left, right, self._precision)
+        return self._matmul(left, right, Options(precision=precision, max_sms=self._max_sms, **options))
 
     def _to_factor(self, name: str, a: Tensor, b: Tensor, grad: Tensor, **groups: Any) -> None:
         others = {other: self._terms.get(other) for other in ("alpha", "scale_a", "scale_b") if other != name}
-        rest = self._product(a, b, out_dtype=torch.promote_types(grad.dtype, torch.float32), **others, **groups)
+        rest = self._product(a, b, out_dtype=wide_dtype(grad.dtype), **others, **groups)
         self._give(name, grad * rest.conj())
 
-    def _scaled(self, grad: Tensor) -> Tensor:
+    def _scaled(self, grad: Tensor, alpha: Any) -> tuple[Tensor, Any]:
+        """The gradient of a @ b, as a tensor of a's dtype or of float32, and a scalar factor."""
         for name in ("scale_a", "scale_b"):
-            if name in self._terms:
-                grad = grad * self._factor(name)
-        return grad if grad.dtype == self._a.dtype else grad.to(self._a.dtype)
+            if name in self._terms and self._terms[name].numel() == 1:
+                alpha = alpha * self._conjugate(name)
+            elif name in self._terms:
+                grad = times(grad, self._factor(name))
+        return grad if grad.dtype == self._a.dtype else widened(grad), alpha
 
     def _of_weights(self, a: Tensor, b: Tensor, grad: Tensor, **options: Any) -> Tensor:
         # A gradient that lies in memory as its weight does is stored without a copy.
@@ -238,9 +278,11 @@ class Backward:
             if "a" in self._wanted and "b" in self._wanted:
                 grad = _aligned(grad)
         if "a" in self._wanted:
-            of_a = self._product(grad, b.mH, alpha=alpha, batch_invariant=self._batch_invariant)
+            parts = None if b.dim() == 2 else _dtype_of_parts(grad, a)
+            of_a = self._product(grad, b.mH, alpha=alpha, out_dtype=parts, batch_invariant=self._batch_invariant)
             self._found["a"] = of_a.view(self._a.shape) if b.dim() == 2 else _restored(of_a, a, self._a)
         if "b" in self._wanted:
             if b.dim() == 2:
                 a = a.flatten(0, -2)
-            self._found["b"] = _restored(self._of_weights(a, b, grad, alpha=alpha), b, self._b)
+            of_b = self._of_weights(a, b, grad, alpha=alpha, out_dtype=_dtype_of_parts(grad, b))
+            self._found["b"] = _restored(of_b, b, self._b)

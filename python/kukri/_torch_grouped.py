@@ -11,6 +11,7 @@ from torch import Tensor
 
 from kukri._options import Matmul, Options
 from kukri._torch_gradients import Backward
+from kukri._torch_precision import wide_dtype
 from kukri._torch_rows import add_rows, group_of_each_row, rows_in_groups, rows_in_slots, take_rows
 
 
@@ -49,9 +50,9 @@ class _SomeRows(Backward):
     def _to_factor(self, name: str, a: Tensor, b: Tensor, grad: Tensor, **groups: Any) -> None:
         super()._to_factor(name, a, b, grad, gather=self._terms.get("gather"), zero_unused=True, **self._groups())
 
-    def _of_rows(self, b: Tensor, grad: Tensor, alpha: Any) -> Tensor:
+    def _of_rows(self, b: Tensor, grad: Tensor, **options: Any) -> Tensor:
         return self._product(
-            grad, b.mH, alpha=alpha, batch_invariant=self._batch_invariant, zero_unused=True, **self._groups()
+            grad, b.mH, batch_invariant=self._batch_invariant, zero_unused=True, **options, **self._groups()
         )
 
 
@@ -61,7 +62,7 @@ class _Slots(_SomeRows):
 
     def _to_operands(self, a: Tensor, b: Tensor, grad: Tensor, alpha: Any) -> None:
         if "a" in self._wanted:
-            self._found["a"] = self._of_rows(b, grad, alpha)
+            self._found["a"] = self._of_rows(b, grad, alpha=alpha)
         if "b" in self._wanted:
             self._found["b"] = self._of_weights(self._masked(a), b, self._masked(grad), alpha=alpha)
 
@@ -95,7 +96,7 @@ class _Rows(_SomeRows):
         if len(shape) < 3 or shape[0] == 1:
             grad = self._masked(grad)
         elif shape[1] == 1:  # A product sums each group's rows, and unlike atomic additions in a fixed order.
-            options = Options(offsets=offsets, out_dtype=torch.promote_types(grad.dtype, dtype), max_sms=self._max_sms)
+            options = Options(offsets=offsets, out_dtype=wide_dtype(grad.dtype), max_sms=self._max_sms)
             grad = self._matmul(grad.new_ones(1, rows), grad, options)
         else:
             groups = torch.arange(shape[0], device=offsets.device)[:, None, None]
@@ -106,9 +107,12 @@ class _Rows(_SomeRows):
 
     def _to_operands(self, a: Tensor, b: Tensor, grad: Tensor, alpha: Any) -> None:
         gather = self._terms.get("gather")
-        if "a" in self._wanted:
-            of_rows = self._of_rows(b, grad, alpha)
-            self._found["a"] = of_rows if gather is None else add_rows(of_rows, gather, a.shape[0])
+        if "a" in self._wanted and gather is None:
+            self._found["a"] = self._of_rows(b, grad, alpha=alpha)
+        elif "a" in self._wanted:  # A row that is gathered many times gets a sum, whose parts must not be rounded.
+            total = add_rows(self._of_rows(b, grad, alpha=alpha, out_dtype=wide_dtype(a.dtype)), gather, a.shape[0])
+            self._found["a"] = total.to(a.dtype)
+            del total  # The gradient of b can use its memory.
         if "b" in self._wanted:
             rows = a if gather is None else take_rows(a, gather)
             self._found["b"] = self._of_weights(rows, b, grad, alpha=alpha, offsets=self._terms["offsets"])

@@ -1,12 +1,14 @@
 """torch.ops.kukri.matmul: the product as PyTorch's tracers see it. It changes no argument."""
 
 import numbers
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
-from kukri._options import GATED, Options
+from kukri._options import GATED, Options, beta_for
 from kukri._packed import matrix_shape
 from kukri._torch_adapter import TORCH
 from kukri._torch_rows import written_rows
@@ -139,13 +141,39 @@ def split_scalar(name: str, scalar: Any) -> tuple[Tensor | None, complex]:
     raise TypeError(f"{name} has the type {type(scalar).__name__}: it must be a number, or a tensor with one element")
 
 
+def refuse_tangents(values: Iterable[Any]) -> None:
+    """An operator would lose them in silence. Under torch.func, those of an outer transform cannot be seen."""
+    if forward_ad._current_level < 0:
+        return
+    if torch._C._are_functorch_transforms_active() or any(
+        isinstance(value, Tensor) and forward_ad.unpack_dual(value).tangent is not None for value in values
+    ):
+        raise NotImplementedError("kukri has no forward-mode derivative (jvp): use backward() or torch.autograd.grad()")
+
+
+def result_dtype(out: Any, out_dtype: Any) -> Any:
+    """The out_dtype of an operator whose result is then copied to `out`."""
+    if out is None:
+        return out_dtype
+    if not isinstance(out, Tensor):
+        raise TypeError(f"out has the type {type(out).__name__}: it must be a torch.Tensor, like the first argument")
+    if out_dtype not in (None, out.dtype):
+        raise TypeError(f"out has the dtype {out.dtype}, and out_dtype is {out_dtype}")
+    return out.dtype
+
+
+def check_shape(name: str, destination: Tensor, shape: Sequence[int]) -> None:
+    if tuple(destination.shape) != tuple(shape):
+        raise ValueError(f"{name} has the shape {tuple(destination.shape)}: it must be {tuple(shape)}")
+
+
 def arguments_of(a: Tensor, b: Tensor, options: Options, x_dtype: Any = None) -> Arguments:
     alpha_tensor, alpha = split_scalar("alpha", options.alpha)
-    beta_tensor, beta = split_scalar("beta", options.beta)
+    beta_tensor, beta = split_scalar("beta", beta_for(options.c, options.beta))
     scale_d_tensor, scale_d = split_scalar("scale_d", options.scale_d)
     low, high = (None, None) if options.clamp is None else options.clamp
     operands = options.operands or {}
-    out_dtype = options.out_dtype if options.out is None else options.out.dtype
+    out_dtype = result_dtype(options.out, options.out_dtype)
     if x_dtype is None and options.pre_activation is not None:
         x_dtype = options.pre_activation.dtype
     packing = None if options.packing is None else list(options.packing)
@@ -159,13 +187,21 @@ def arguments_of(a: Tensor, b: Tensor, options: Options, x_dtype: Any = None) ->
     # fmt: on
 
 
+def _rounded(value: Tensor, dtype: Any) -> Tensor:
+    """As a kernel stores it: to nearest, and saturating in integers and float8, where a cast does neither."""
+    if value.dtype == dtype or dtype.is_complex or (dtype.is_floating_point and dtype.itemsize > 1):
+        return value.to(dtype)
+    if dtype.is_floating_point:
+        return value.clamp(torch.finfo(dtype).min, torch.finfo(dtype).max).to(dtype)
+    return value.double().round().nan_to_num().clamp(torch.iinfo(dtype).min, torch.iinfo(dtype).max).to(dtype)
+
+
 def deliver(name: str, value: Tensor, options: Options) -> Tensor:
     """Copies what the kernel wrote of `value` to the option "out" or "pre_activation"."""
     destination = getattr(options, name)
-    if destination.shape != value.shape:
-        raise ValueError(f"{name} has the shape {tuple(destination.shape)}: it must be {tuple(value.shape)}")
+    check_shape(name, destination, value.shape)
     written = written_rows(value, options, options.scatter if name == "out" else None)
-    value = value.detach()
+    value = _rounded(value.detach(), destination.dtype)
     return destination.copy_(value if written is None else torch.where(written, value, destination))
 
 

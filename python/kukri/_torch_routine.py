@@ -4,12 +4,11 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd import forward_ad
 from torch.compiler import is_dynamo_compiling
 
 from kukri._options import RoutineOptions
 from kukri._torch_adapter import TORCH
-from kukri._torch_op import split_scalar
+from kukri._torch_op import refuse_tangents, result_dtype, split_scalar
 from kukri._torch_routine_gradients import gradients, saved_for
 
 # The fields of RoutineOptions up to `out_dtype`, and then the scalars that are tensors. It changes no argument.
@@ -69,9 +68,7 @@ def _check_derivatives(call: RoutineOptions) -> None:
     tensors = [value for value in call if isinstance(value, Tensor)]
     if call.out is not None and torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
         raise ValueError("an argument requires a gradient, and out is given: detach it, or call under torch.no_grad()")
-    # The operator would lose a tangent in silence.
-    if forward_ad._current_level >= 0 and any(forward_ad.unpack_dual(tensor).tangent is not None for tensor in tensors):
-        raise NotImplementedError("kukri's BLAS routines and solvers have no forward-mode derivative")
+    refuse_tangents(tensors)
 
 
 def _deliver(result: Tensor, out: Tensor | None) -> Tensor:
@@ -95,7 +92,7 @@ def _through_operator(call: RoutineOptions) -> list[Tensor]:
         _check_integer_outs(call)
     alpha_tensor, alpha = split_scalar("alpha", call.alpha)
     beta_tensor, beta = split_scalar("beta", call.beta)
-    plain = call._replace(alpha=alpha, beta=beta, out_dtype=call.out_dtype if call.out is None else call.out.dtype)
+    plain = call._replace(alpha=alpha, beta=beta, out_dtype=result_dtype(call.out, call.out_dtype))
     results = torch.ops.kukri.routine(*plain[: len(_FIELDS)], alpha_tensor, beta_tensor)
     outs = (call.out, call.out_record, call.out_info) if len(results) == 3 else (call.out, call.out_info)
     return [_deliver(result, out) for result, out in zip(results, outs, strict=False)]

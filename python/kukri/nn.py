@@ -10,7 +10,9 @@ from kukri import _torch  # noqa: F401
 from kukri._conv import conv1d, conv2d, conv3d
 from kukri._grouped import grouped_matmul
 from kukri._matmul import Activation, Precision, matmul
+from kukri._options import SWITCHES
 from kukri._packed import PackedWeights
+from kukri._torch_precision import autocast_dtype, precision_for
 
 __all__ = ["Conv1d", "Conv2d", "Conv3d", "Linear", "PackedLinear", "TransposedLinear", "replace_conv", "replace_linear"]
 
@@ -22,6 +24,10 @@ class _Layer(torch.nn.Module):
     activation: Activation | None = None
     precision: Precision | None = None
     batch_invariant: bool = False
+
+    def _precision_for(self, x: torch.Tensor) -> Any:
+        """The layer's own counts while it has the dtype that this is for. Without one, PyTorch's switches decide."""
+        return SWITCHES if self.precision is None else precision_for(autocast_dtype(x) or x.dtype, self.precision)
 
     def _settings(self) -> str:
         names = ("activation", "precision", "batch_invariant")
@@ -35,7 +41,7 @@ class _Product(_Layer):
             weight,
             bias=self.bias,
             activation=self.activation,
-            precision=self.precision,
+            precision=self._precision_for(x),
             batch_invariant=self.batch_invariant,
         )
 
@@ -43,7 +49,8 @@ class _Product(_Layer):
 class Linear(_Product, torch.nn.Linear):
     """A torch.nn.Linear whose product, bias and activation are one kernel.
 
-    A gated activation halves the output: `out_features` counts the rows of the weight.
+    A gated activation halves the output: `out_features` counts the rows of the weight. Without a `precision`, float32
+    follows PyTorch's TF32 switches at each call.
     """
 
     def __init__(
@@ -147,7 +154,7 @@ class _Convolution(_Layer):
             self.dilation,
             self.groups,
             activation=self.activation,
-            precision=self.precision,
+            precision=self._precision_for(input),
             batch_invariant=self.batch_invariant,
         )
 
@@ -198,7 +205,8 @@ def replace_linear(model: Module, *, precision: Precision | None = None, batch_i
     """Makes every torch.nn.Linear and transformers Conv1D in the model multiply with kukri, and returns the model.
 
     Each layer stays the same object and only changes its class. So parameters, tied weights, state_dict keys, hooks
-    and optimisers are as they were. Subclasses are left alone, since they may compute something else.
+    and optimisers are as they were. Subclasses are left alone, since they may compute something else. Without a
+    `precision`, float32 layers go on following PyTorch's TF32 switches.
     """
     return _replace(model, _linear_for, precision, batch_invariant)
 

@@ -134,7 +134,7 @@ class ConvCall {
   }
 
   void read_settings() {
-    options_.precision = read_choice<Precision>("precision", given_.precision, "f32");
+    options_.precision = read_precision(site_, "conv", given_.precision, a_.type);
     options_.batch_invariant = read_flag("batch_invariant", given_.batch_invariant);
     options_.max_sms = read_count("max_sms", given_.max_sms);
     if (given_.workspace.is_none()) return;

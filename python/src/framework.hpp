@@ -13,7 +13,8 @@ namespace kukri::python {
 
 /// For an array whose memory does not hold its values. PyTorch's dispatcher can make one that does.
 struct Lazy : std::invalid_argument {
-  explicit Lazy(const std::string& name) : invalid_argument(name + "'s memory does not hold its values: clone() it") {}
+  explicit Lazy(const std::string& name)
+      : invalid_argument(name + " has no memory that holds its values: pass a plain tensor that is on the device") {}
 };
 
 /// It asks an Adapter of kukri/_adapter.py. Every function needs the GIL.
@@ -39,6 +40,10 @@ class Framework {
   /// Bytes for the work that the current stream gets while the array lives. None leaves them to the runtime.
   [[nodiscard]] virtual nb::object scratch(nb::handle like, int device, size_t bytes) const;
   [[nodiscard]] virtual cudaStream_t stream(int device) const;
+  /// Whether the framework's own "matmul" or "conv" would now multiply float32 as TF32.
+  [[nodiscard]] bool allows_tf32(const char* operation, int device) const {
+    return nb::cast<bool>(adapter_.attr("allows_tf32")(operation, device));
+  }
   /// Each is one of the framework's own kernels, in its current stream. `source` is a number, or broadcasts.
   void assign(nb::handle object, nb::handle source) const { adapter_.attr("assign")(object, source); }
   void keep_triangle(nb::handle object, bool upper) const { adapter_.attr("keep_triangle")(object, upper); }

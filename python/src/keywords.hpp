@@ -49,6 +49,14 @@ Enum read_choice(const char* name, nb::handle value, const char* alias) {
   fail(PyExc_ValueError, "%s is %R: it must be None or one of %s", name, value.ptr(), choices.c_str());
 }
 
+/// It also takes SWITCHES of kukri/_options.py.
+inline Precision read_precision(const Site& site, const char* operation, nb::handle value, DataType input) {
+  if (value.is_none() || std::strcmp(read_text("precision", value), "switches") != 0) {
+    return read_choice<Precision>("precision", value, "f32");
+  }
+  return input == DataType::f32 && site.allows_tf32(operation) ? Precision::tf32 : Precision::full;
+}
+
 inline bool read_flag(const char* name, nb::handle value) {
   if (!PyBool_Check(value.ptr())) fail(PyExc_TypeError, "%s is %R: it must be True or False", name, value.ptr());
   return value.ptr() == Py_True;

@@ -240,7 +240,11 @@ class Call {
     options_.alpha = read_scalar("alpha", given_.alpha);
     read_scale("scale_a", given_.scale_a, options_.scale_a, &Shapes::left_scale);
     read_scale("scale_b", given_.scale_b, options_.scale_b, &Shapes::right_scale);
-    options_.beta = read_scalar("beta", given_.beta);
+    if (!given_.beta.is_none()) {
+      options_.beta = read_scalar("beta", given_.beta);
+    } else if (!given_.c.is_none()) {
+      fail(PyExc_ValueError, "c is given, and beta is not: pass beta=1 to add c, or beta=0 to leave it unread");
+    }
     if (!given_.c.is_none()) {
       const Array c = site_.read("c", given_.c);
       const Stack stack = shapes_.input(c, shapes_.product());
@@ -295,7 +299,7 @@ class Call {
   }
 
   void read_settings() {
-    options_.precision = read_choice<Precision>("precision", given_.precision, "f32");
+    options_.precision = read_precision(site_, "matmul", given_.precision, terms_[kA].array.type);
     options_.batch_invariant = read_flag("batch_invariant", given_.batch_invariant);
     options_.max_sms = read_count("max_sms", given_.max_sms);
     if (given_.workspace.is_none()) return;

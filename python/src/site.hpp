@@ -26,6 +26,7 @@ class Site {
 
   [[nodiscard]] const Framework& framework() const { return framework_; }
   [[nodiscard]] cudaStream_t stream() const { return device_ == kHost ? nullptr : framework_.stream(device_); }
+  [[nodiscard]] bool allows_tf32(const char* operation) const { return framework_.allows_tf32(operation, device_); }
 
   /// Refuses an array on another device.
   [[nodiscard]] Array read(const char* name, nb::handle object) const;

@@ -58,10 +58,7 @@ class Torch final : public Framework {
       array = Framework::read(name, object);
     }
     // Zeros without memory come from autograd, and negated views from the imaginary part of a conjugate.
-    const bool may_be_negated = size_of(array.type) >= 4;
-    if ((array.data == nullptr && array.shape.product() != 0) || (may_be_negated && is_true(object.attr(is_neg_)()))) {
-      throw Lazy(name);
-    }
+    if ((array.data == nullptr && array.shape.product() != 0) || is_true(object.attr(is_neg_)())) throw Lazy(name);
     return array;
   }
 

@@ -165,8 +165,32 @@ def test_what_has_no_gradient_is_refused(device, options, reason):
         kukri.matmul(a, a, **options(a))
 
 
+def test_a_program_that_was_traced_without_gradients_refuses_them(device):
+    layer, x = kukri.nn.Linear(K, N, device=device, activation="gelu"), torch.ones(M, K, device=device)
+    with torch.no_grad():
+        program = torch.export.export(layer, (x,)).module()
+    with pytest.raises(RuntimeError, match="traced without gradients"):
+        program(x).sum().backward()
+
+
 def test_forward_mode_is_refused(device):
     a = torch.ones(4, 4, device=device)
     forward_ad = torch.autograd.forward_ad
     with forward_ad.dual_level(), pytest.raises(NotImplementedError, match="jvp"):
         kukri.matmul(forward_ad.make_dual(a, a), a)
+
+
+@pytest.mark.parametrize("function", [kukri.matmul, kukri.conv1d, kukri.symm], ids=lambda function: function.__name__)
+def test_no_tangent_is_lost_in_silence(device, function):
+    a = torch.ones(4, 4, 4, device=device)
+
+    def tangent(x):
+        return torch.func.jvp(lambda x: function(x, a), (x,), (x,))[1]
+
+    def outer_tangent(x):
+        return torch.func.jvp(lambda x: torch.func.jvp(lambda y: function(x, a).sum() * y, (a,), (a,))[1], (x,), (x,))
+
+    for run in (torch.compile(tangent, backend="aot_eager"), outer_tangent):
+        with pytest.raises(NotImplementedError, match="jvp"):
+            run(a)
+    torch.compiler.reset()

@@ -14,7 +14,7 @@ def test_gemv(xp):
     close(xp, kukri.gemv(xp.put(a, REAL), xp.put(x, REAL)), product)
     found = kukri.gemv(xp.put(a, REAL), xp.put(x, REAL), c=xp.put(c, REAL), alpha=2, beta=xp.put(-3, REAL))
     close(xp, found, 2 * product - 3 * c)
-    close(xp, kukri.gemv(xp.put(a, REAL), xp.put(x, REAL), c=xp.poisoned(N, dtype=REAL)), product)
+    close(xp, kukri.gemv(xp.put(a, REAL), xp.put(x, REAL), c=xp.poisoned(N, dtype=REAL), beta=0), product)
 
 
 UPDATES = {
@@ -35,6 +35,8 @@ def test_updates_of_a_triangle(xp, routine, upper):
     close(xp, getattr(kukri, routine)(*operands, upper=upper, alpha=alpha), update)
     found = getattr(kukri, routine)(*operands, upper=upper, alpha=alpha, c=xp.put(c, COMPLEX), beta=3.0)
     close(xp, found, update + 3 * triangle(c, upper) + triangle(c, not upper, strict=True))
+    found = getattr(kukri, routine)(*operands, upper=upper, alpha=alpha, c=xp.put(c, COMPLEX), beta=0)
+    close(xp, found, update + triangle(c, not upper, strict=True))
 
 
 def test_an_update_in_place_leaves_the_other_triangle(mutable):

@@ -62,7 +62,7 @@ def test_bias_and_activation(xp):
 def test_a_residual(xp):
     x, w, c = values(*X), values(*W), values(*Y)
     check(xp, kukri.conv2d(xp.put(x), xp.put(w), c=xp.put(c), beta=-2), reference(x, w) - 2 * c)
-    check(xp, kukri.conv2d(xp.put(x), xp.put(w), c=xp.poisoned(*Y)), reference(x, w))
+    check(xp, kukri.conv2d(xp.put(x), xp.put(w), c=xp.poisoned(*Y), beta=0), reference(x, w))
 
 
 @pytest.mark.parametrize("channels_last", [False, True])

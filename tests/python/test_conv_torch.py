@@ -23,6 +23,11 @@ X, W, Y = (2, 16, 7, 6), (24, 16, 3, 2), (2, 24, 5, 5)
 ACTIVATIONS = {None: lambda x: x, "relu": F.relu, "gelu": F.gelu, "silu": F.silu}
 
 
+@pytest.fixture(autouse=True)
+def _layers_use_float32(monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+
+
 def last(tensor):
     return tensor.movedim(1, -1).contiguous().movedim(-1, 1)
 

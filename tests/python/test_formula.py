@@ -50,7 +50,7 @@ def test_c_broadcasts(xp, shape):
 
 def test_c_is_not_read_while_beta_is_zero(xp):
     a, b = values(M, K), values(K, N)
-    check(xp, kukri.matmul(xp.put(a), xp.put(b), c=xp.poisoned(M, N), alpha=np.int64(2)), 2 * a @ b)
+    check(xp, kukri.matmul(xp.put(a), xp.put(b), c=xp.poisoned(M, N), beta=0, alpha=np.int64(2)), 2 * a @ b)
 
 
 def test_c_may_be_out(mutable):

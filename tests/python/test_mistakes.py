@@ -1,5 +1,7 @@
 """Each mistake raises ValueError or TypeError with what was found. None launches a kernel."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -58,6 +60,7 @@ def _arrays(xp, options):
         ({"c": Shape([2, 4, 7]), "beta": 1}, ValueError, "c has the shape (2, 4, 7)"),
         ({"bias": [1.0] * 7}, TypeError, "bias has the type list"),
         ({"beta": 1.5}, ValueError, "beta is 1.5, and there is no c"),
+        ({"c": Shape([4, 7])}, ValueError, "c is given, and beta is not"),
         ({"alpha": "2"}, TypeError, "alpha has the type str"),
         ({"alpha": None}, TypeError, "alpha has the type NoneType"),
         ({"alpha": Shape([2])}, ValueError, "alpha has the shape (2,): it must have one element"),
@@ -81,9 +84,33 @@ def _arrays(xp, options):
     ],
     ids=lambda value: "-".join(value) if isinstance(value, dict) else "",
 )
-def test_keywords(xp, options, kind, message):
+@pytest.mark.parametrize("function", [kukri.matmul, kukri.matmul_workspace])
+def test_keywords(xp, function, options, kind, message):
     with refused(kind, message):
-        kukri.matmul(xp.put(values(4, 5)), xp.put(values(5, 7)), **_arrays(xp, options))
+        function(xp.put(values(4, 5)), xp.put(values(5, 7)), **_arrays(xp, options))
+
+
+def test_c_needs_a_beta(xp):
+    a, image = xp.put(values(4, 4)), xp.put(values(4, 4, 4))
+    calls = [
+        lambda: kukri.grouped_matmul(a, image, xp.put([1, 2, 3, 4], "int32"), c=a),
+        lambda: kukri.conv1d(image, image[..., :1], c=image),
+        lambda: kukri.conv2d(image, image[..., :1, None], c=image),
+        lambda: kukri.conv3d(image[..., None], image[..., :1, None, None], c=image[..., None]),
+        lambda: kukri.convolve_workspace(image, image[..., :1], c=image),
+        lambda: kukri.gemv(a, a[0], c=a[1]),
+        *(partial(routine, a, c=a) for routine in (kukri.syrk, kukri.herk)),
+        *(partial(routine, a, a, c=a) for routine in (kukri.syr2k, kukri.her2k, kukri.symm, kukri.hemm)),
+    ]
+    for call in calls:
+        with refused(ValueError, "c is given, and beta is not"):
+            call()
+
+
+def test_masked_elements():
+    a = np.ones((4, 4), np.float32)
+    with emulator(), refused(TypeError, "b has masked elements"):
+        kukri.matmul(a, np.ma.masked_array(a, np.eye(4)))
 
 
 def test_outputs(mutable):

@@ -5,6 +5,7 @@ import os
 import pickle
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -53,9 +54,13 @@ def test_lazy_conjugates(device):
     assert_close(kukri.matmul(a, b.conj(), out=torch.empty_like(a @ b).conj()), a @ b.conj())
 
 
-def test_lazy_negation(device):
-    a, b = torch.complex(whole(device, M, K), whole(device, M, K)), whole(device, K, N)
-    assert_close(kukri.matmul(a.conj().imag, b), -a.imag @ b)
+@pytest.mark.parametrize("compiled", [False, True])
+def test_c_needs_a_beta_beside_gradients(device, compiled):
+    a = whole(device, 4, 4).requires_grad_()
+    run = torch.compile(kukri.matmul, backend="eager") if compiled else kukri.matmul
+    with pytest.raises(ValueError, match="c is given, and beta is not"):
+        run(a, a, c=a)
+    torch.compiler.reset()
 
 
 def test_subclasses_modes_and_meta_tensors(device):
@@ -255,3 +260,24 @@ def test_a_gpu_that_is_not_the_current_one(gpu):
     a, b = unaligned("cuda:1")
     assert_close(kukri.matmul(a, b), exact_product(a, b))
     assert torch.cuda.current_device() == 0
+
+
+def test_a_thread_that_has_no_context(gpu):
+    a, b = unaligned(gpu)
+    out = torch.zeros(len(a), b.shape[1], device=gpu, dtype=a.dtype)
+    with ThreadPoolExecutor(1) as pool:
+        for _ in range(2):
+            pool.submit(kukri.matmul, a, b, out=out.zero_()).result()
+            assert_close(out, exact_product(a, b))
+
+
+def test_a_new_thread_makes_no_context_on_the_first_gpu(gpu):
+    if torch.cuda.device_count() < 2:
+        pytest.skip("there is one GPU")
+    program = """
+import concurrent.futures, kukri, torch
+a = torch.ones(8, 8, device="cuda:1")
+d = concurrent.futures.ThreadPoolExecutor().submit(kukri.matmul, a, a).result()
+print(d.sum().item(), torch._C._cuda_hasPrimaryContext(0))
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "512.0 False\n"
