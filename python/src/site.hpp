@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "python/src/framework.hpp"
+#include "python/src/gpu_scope.hpp"
 #include "runtime/platform.hpp"
 
 namespace kukri::python {
@@ -25,6 +26,7 @@ class Site {
 
   [[nodiscard]] const Framework& framework() const { return framework_; }
   [[nodiscard]] cudaStream_t stream() const { return device_ == kHost ? nullptr : framework_.stream(device_); }
+  [[nodiscard]] bool allows_tf32(const char* operation) const { return framework_.allows_tf32(operation, device_); }
 
   /// Refuses an array on another device.
   [[nodiscard]] Array read(const char* name, nb::handle object) const;
@@ -60,7 +62,7 @@ class Site {
   nb::handle like_;
   const char* first_name_;
   int device_;
-  int earlier_device_ = kHost;  ///< The GPU to go back to, if another was current.
+  std::optional<GpuScope> gpu_;
   Site* outer_ = nullptr;
   std::optional<runtime::ThreadPlatform> platform_;
 
