@@ -74,6 +74,7 @@ set_target_properties(kukri_runtime PROPERTIES
   SOVERSION ${PROJECT_VERSION_MAJOR}
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 target_compile_features(kukri_runtime INTERFACE cxx_std_17)
+target_compile_definitions(kukri_runtime INTERFACE KUKRI_RUNTIME_LINKED)  # For the CUTLASS layer.
 target_include_directories(kukri_runtime INTERFACE $<BUILD_INTERFACE:${include_dir}>)
 target_link_libraries(kukri_runtime PUBLIC CUDA::cudart PRIVATE kukri_runtime_internal)
 target_link_options(kukri_runtime PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

@@ -1,7 +1,11 @@
 #include "runtime/execute.hpp"
 
-#include <kukri/gemm/launch.hpp>
+#include <algorithm>
 
+#include <kukri/gemm/launch.hpp>
+#include <kukri/gemm/zero_rows_params.hpp>
+
+#include "runtime/choice.hpp"
 #include "runtime/expression.hpp"
 
 namespace kukri::runtime {
@@ -35,29 +39,54 @@ Status with_recipe(const gemm::detail::Problem& problem, const gemm::Config& con
   return use(recipe);
 }
 
+/// See Groups::zero_unused.
+Status zero_rows(const Platform& platform, const DeviceInfo& info, const gemm::detail::Problem& problem,
+                 const Kernel& kernel) {
+  using gemm::detail::ZeroRowsParams;
+  const auto& [a, b, d, options, duty] = problem;
+  const int64_t sms = detail::usable_sms(info, options.max_sms);
+  const int64_t share = std::min(ceil_div(d.rows * d.batch_count, sms), d.rows);
+  ZeroRowsParams params{d, gemm::detail::group_sizes(problem), options.groups.scatter,
+                        static_cast<int>(std::clamp<int64_t>(share, 16, ZeroRowsParams::kMaxRows)), options.max_sms == 0};
+  if (problem.empty()) params.groups.count = 0;  // Its sizes may be null.
+  void* arguments[] = {&params};
+  return platform.device().launch(kernel, static_cast<int>(std::min(params.pieces(), sms)), arguments, options.stream);
+}
+
 }  // namespace
 
 Status find_needs(const gemm::detail::Problem& problem, const gemm::Config& config, const DeviceInfo& target,
                   Needs& needs) {
   needs = {};
-  if (problem.empty()) return {};
+  const auto finish = [&] {
+    if (problem.zeroes_rows()) needs.kernels.push_back({.job = Job::zero_rows});
+    return Status{};
+  };
+  if (problem.empty()) return finish();
   const auto list = [&](const Instance& instance) -> Status {
     needs.kernels.push_back(instance);
     return {};
   };
   return with_recipe(problem, config, target, list, [&](const Recipe& recipe) -> Status {
     needs.workspace_bytes = recipe.workspace_bytes();
-    return {};
+    return finish();
   });
 }
 
-Status execute(const gemm::detail::Problem& problem, const gemm::Config& config) {
+Status execute(const gemm::detail::Problem& problem, const std::optional<gemm::Config>& config) {
   KUKRI_TRY(gemm::detail::check(problem));
-  if (problem.empty()) return {};
+  if (problem.empty() && !problem.zeroes_rows()) return {};
   const Platform* platform = nullptr;
   DeviceInfo info;
   KUKRI_TRY(open_device(platform, info));
-  return execute_on(*platform, info, problem, config);
+  const Kernel* zeroing = nullptr;
+  if (problem.zeroes_rows()) KUKRI_TRY(find_kernel(*platform, {.job = Job::zero_rows}, info.capability, zeroing));
+  if (!problem.empty()) {
+    gemm::Config chosen = config.value_or(gemm::Config{});
+    if (!config) KUKRI_TRY(find_config(problem, info, chosen));
+    KUKRI_TRY(execute_on(*platform, info, problem, chosen));
+  }
+  return zeroing != nullptr ? zero_rows(*platform, info, problem, *zeroing) : Status{};
 }
 
 Status execute_on(const Platform& platform, const DeviceInfo& info, const gemm::detail::Problem& problem,

@@ -1,6 +1,7 @@
 // Runs a problem with a given configuration: what kukri::matmul does once the planner has chosen.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include <kukri/gemm/check.hpp>
@@ -23,9 +24,10 @@ struct Needs {
 Status find_needs(const gemm::detail::Problem& problem, const gemm::Config& config, const DeviceInfo& target,
                   Needs& needs);
 
-Status execute(const gemm::detail::Problem& problem, const gemm::Config& config);
+/// Without a configuration it takes the tuning file's, or else the planner's.
+Status execute(const gemm::detail::Problem& problem, const std::optional<gemm::Config>& config = {});
 
-/// The same, for a problem that has been checked and is not empty.
+/// The product alone, for a problem that has been checked and is not empty.
 Status execute_on(const Platform& platform, const DeviceInfo& info, const gemm::detail::Problem& problem,
                   const gemm::Config& config);
 

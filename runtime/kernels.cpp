@@ -16,6 +16,7 @@
 #include <kukri/gemm/relayout_params.hpp>
 #include <kukri/gemm/repack_params.hpp>
 #include <kukri/gemm/rules.hpp>
+#include <kukri/gemm/zero_rows_params.hpp>
 
 #include "runtime/parallel.hpp"
 #include "runtime/source.hpp"
@@ -95,6 +96,7 @@ const Copier* copier_of(Job job) {
       {"gemm", "repack", "Repack", gemm::detail::RepackParams::kLaunch, "repacks operands"},
       {"gemm", "relayout", "Relayout", gemm::detail::RelayoutParams::kLaunch, "transposes and splits operands"},
       {"gemm", "expand", "Expand", gemm::detail::ExpandParams::kLaunch, "expands packed weights"},
+      {"gemm", "zero_rows", "ZeroRows", gemm::detail::ZeroRowsParams::kLaunch, "zeroes the rows outside all groups"},
       {"conv", "rearrange", "Rearrange", conv::detail::RearrangeParams::kLaunch, "rearranges tensors"},
   };
   return job < Job::repack || job > Job::rearrange ? nullptr

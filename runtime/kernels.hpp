@@ -14,7 +14,7 @@
 
 namespace kukri::runtime {
 
-enum class Job : uint8_t { gemm, slice_sum, repack, relayout, expand, rearrange, list, direct, leaf };
+enum class Job : uint8_t { gemm, slice_sum, repack, relayout, expand, zero_rows, rearrange, list, direct, leaf };
 
 /// One instantiation of a kernel. What its job does not depend on is left at the default.
 struct Instance {

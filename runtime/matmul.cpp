@@ -1,7 +1,6 @@
 // The functions of <kukri/runtime.hpp>.
 #include <kukri/runtime.hpp>
 
-#include "runtime/choice.hpp"
 #include "runtime/execute.hpp"
 #include "runtime/guard.hpp"
 #include "runtime/needs.hpp"
@@ -18,17 +17,7 @@ gemm::detail::Problem with_stand_ins(gemm::detail::Problem problem) {
 }  // namespace
 
 Status matmul(const AnyConstView& a, const AnyConstView& b, const AnyView& d, const Options& options) {
-  return runtime::guarded([&]() -> Status {
-    const gemm::detail::Problem problem{a, b, d, options};
-    KUKRI_TRY(gemm::detail::check(problem));
-    if (problem.empty()) return {};
-    const runtime::Platform* platform = nullptr;
-    DeviceInfo info;
-    KUKRI_TRY(runtime::open_device(platform, info));
-    gemm::Config config;
-    KUKRI_TRY(runtime::find_config(problem, info, config));
-    return runtime::execute_on(*platform, info, problem, config);
-  });
+  return runtime::guarded([&] { return runtime::execute({a, b, d, options}); });
 }
 
 Status matmul_workspace(const AnyConstView& a, const AnyConstView& b, const AnyView& d, const Options& options,

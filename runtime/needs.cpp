@@ -91,10 +91,8 @@ void give_stand_ins(const void*& a, const void*& b, void*& d, Options& options) 
 }
 
 Status find_needs_of_matmul(const gemm::detail::Problem& problem, const DeviceInfo& target, Needs& needs) {
-  needs = {};
-  if (problem.empty()) return {};
   gemm::Config config;
-  KUKRI_TRY(find_config(problem, target, config));
+  if (!problem.empty()) KUKRI_TRY(find_config(problem, target, config));
   return find_needs(problem, config, target, needs);
 }
 

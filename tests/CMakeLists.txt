@@ -131,6 +131,20 @@ foreach(source IN LISTS mistakes)
     COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/must_fail/expect-one-error.sh ${source} ${compile})
 endforeach()
 
+# On Hopper, a CUTLASS program without sm_90a code is served by the runtime, or else refused or warned.
+function(add_cutlass_target test architecture library expected)
+  add_executable(${test} consumers/cutlass_targets.cu)
+  set_target_properties(${test} PROPERTIES CUDA_ARCHITECTURES ${architecture})
+  target_link_libraries(${test} PRIVATE kukri::cutlass_compat ${library} kukri_warnings)
+  add_test(NAME ${test} COMMAND ${test})
+  set_tests_properties(${test} PROPERTIES SKIP_RETURN_CODE 77 PASS_REGULAR_EXPRESSION ${expected})
+endfunction()
+add_cutlass_target(cutlass_sm_75 75 "" "-arch=sm_90a")
+add_cutlass_target(cutlass_sm_90_with_runtime 90 kukri::runtime "Success: right, by the runtime")
+list(TRANSFORM compile REPLACE "^-gencode.*" -arch=sm_90)
+add_test(NAME cutlass_sm_90_warns COMMAND ${compile} ${CMAKE_CURRENT_SOURCE_DIR}/consumers/cutlass_targets.cu -o /dev/null)
+set_tests_properties(cutlass_sm_90_warns PROPERTIES PASS_REGULAR_EXPRESSION "warning[^\n]*-arch=sm_90a")
+
 # For scripts/check-toolkits.
 add_executable(list_kernels toolkits/list_kernels.cpp)
 target_include_directories(list_kernels PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})

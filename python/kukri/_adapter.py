@@ -71,6 +71,11 @@ class Adapter(ABC):
         """The array itself if it is so, and else a copy that is made on its device."""
         return array.astype("int32", order="C", copy=False)
 
+    def saturated_int32(self, array: Any) -> Any:
+        """The same for int32 or int64, without wrapping: an index that is out of range stays so."""
+        is_wide = self.dtype_name(array.dtype) == "int64"
+        return self.contiguous_int32(array.clip(-(2**31), 2**31 - 1) if is_wide else array)
+
     def assign(self, array: Any, source: Any) -> None:
         """Copies a number, or an array that broadcasts."""
         array[...] = source

@@ -21,7 +21,7 @@ def _indices(adapter: Adapter, name: str, array: Any) -> Any:
         raise TypeError(f"{name} has the dtype {dtype}: it must be int32 or int64")
     if array.ndim != 1:
         raise ValueError(f"{name} has the shape {tuple(array.shape)}: it must be 1-D")
-    return adapter.contiguous_int32(array)
+    return adapter.saturated_int32(array)
 
 
 def _one_to_a_group(name: str, term: Any, groups: int) -> Any:
@@ -46,8 +46,6 @@ def _read_groups(adapter: Adapter, a: Any, b: Any, given: dict[str, Any]) -> Non
             given[name] = _one_to_a_group(name, given[name], groups)
 
     out = given.get("out")
-    if out is not None and given.get("zero_unused"):
-        raise ValueError("zero_unused is for a new result, and out is given: clear that yourself")
     if given.get("scatter") is None:
         if given.get("out_rows") is not None:
             raise ValueError("out_rows is given, and there is no scatter")
@@ -90,7 +88,7 @@ def grouped_matmul(
         (groups, rows, K)    (groups, K, N)    counts: the rows of each      (groups, rows, N)
         (M, K)               (K, N)            offsets: their ends along K   (groups, M, N)
 
-    Rows outside every group are not written. In a new result they hold anything, unless `zero_unused` is set.
+    Rows outside every group are zero in a new result, and `out` keeps what it had there.
 
     Args:
         b: In the first two forms it may be the result of pack_weights().
@@ -99,7 +97,7 @@ def grouped_matmul(
         scatter: For the first form. Grouped row i goes to row scatter[i] of the result, if there is one. No two may
             go to the same row. c, bias, pre_activation and operands have grouped rows, and scale_a has a's.
         out_rows: The rows of a scattered result. By default they are those of `out`, or as many as scatter has.
-        zero_unused: Clears the new result first.
+        zero_unused: Sets those rows of `out` to zero too.
         keywords: Those of matmul(). A 3-D term has a matrix for each group. A 2-D bias or scale_b is (groups, N), and
             in the last two forms a 2-D scale_a is (groups, rows).
 

@@ -22,7 +22,7 @@ class _AlongK(Backward):
         super()._to_factor(name, a, b, grad, offsets=self._terms["offsets"])
 
     def _to_operands(self, a: Tensor, b: Tensor, grad: Tensor, alpha: Any) -> None:
-        options = {"alpha": alpha, "offsets": self._terms["offsets"], "zero_unused": True}
+        options = {"alpha": alpha, "offsets": self._terms["offsets"]}
         if "a" in self._wanted:
             self._found["a"] = self._product(b.conj(), grad.mT, **options).mT
         if "b" in self._wanted:
@@ -48,11 +48,11 @@ class _SomeRows(Backward):
         return super()._summed(name, self._masked(grad), shape, dtype)
 
     def _to_factor(self, name: str, a: Tensor, b: Tensor, grad: Tensor, **groups: Any) -> None:
-        super()._to_factor(name, a, b, grad, gather=self._terms.get("gather"), zero_unused=True, **self._groups())
+        super()._to_factor(name, a, b, grad, gather=self._terms.get("gather"), **self._groups())
 
     def _of_rows(self, b: Tensor, grad: Tensor, **options: Any) -> Tensor:
         return self._product(
-            grad, b.mH, batch_invariant=self._batch_invariant, zero_unused=True, **options, **self._groups()
+            grad, b.mH, batch_invariant=self._batch_invariant, **options, **self._groups()
         )
 
 

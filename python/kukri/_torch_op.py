@@ -200,7 +200,8 @@ def deliver(name: str, value: Tensor, options: Options) -> Tensor:
     """Copies what the kernel wrote of `value` to the option "out" or "pre_activation"."""
     destination = getattr(options, name)
     check_shape(name, destination, value.shape)
-    written = written_rows(value, options, options.scatter if name == "out" else None)
+    is_whole = name == "out" and options.zero_unused
+    written = None if is_whole else written_rows(value, options, options.scatter if name == "out" else None)
     value = _rounded(value.detach(), destination.dtype)
     return destination.copy_(value if written is None else torch.where(written, value, destination))
 

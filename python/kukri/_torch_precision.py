@@ -76,8 +76,11 @@ def stays_narrow(a: Tensor, out_dtype: Any, scalars: Iterable[Any], addends: Ite
 def matched(left: Tensor, right: Tensor, precision: Any) -> tuple[Tensor, Tensor, Any]:
     """The operands and precision for a product in which a float32 gradient may meet a 16-bit operand.
 
-    Rounding the gradient could overflow, underflow or leave nothing of a sum that cancels, so the operand is widened.
+    bfloat16 has the range of float32, so the gradient is rounded to it, as PyTorch's is. In float16 it could overflow or
+    underflow, so the operand is widened.
     """
     if left.dtype == right.dtype or torch.float32 not in (left.dtype, right.dtype):
         return left, right, precision
+    if torch.bfloat16 in (left.dtype, right.dtype):
+        return left.bfloat16(), right.bfloat16(), precision
     return left.float(), right.float(), "f32x3" if has_tf32(left.device.index if left.is_cuda else -1) else "f32"

@@ -71,7 +71,8 @@ class Call {
   /// Calls `work(a, b, d, options)` for each launch, without the GIL.
   template <class Work>
   void for_each_launch(const Work& work) {
-    if (result_array().shape.product() == 0 || shapes_.product().product() == 0) return;
+    const bool multiplies = shapes_.product().product() != 0;
+    if (result_array().shape.product() == 0 || (!multiplies && !options_.groups.zero_unused)) return;
     Stack* stacks[kMaxTerms];
     size_t count = 0;
     for (Term& term : terms_) {
@@ -103,9 +104,6 @@ class Call {
 
   void run() {
     options_.stream = site_.stream();
-    if (!given_.zero_unused.is_none() && read_flag("zero_unused", given_.zero_unused)) {
-      site_.clear(result_array(), options_.stream);
-    }
     for_each_launch([](const auto&... arguments) { return kukri::matmul(arguments...); });
     for (const nb::handle output : {given_.out, given_.pre_activation, given_.amax}) {
       if (!output.is_none()) site_.framework().wrote(output);
@@ -184,6 +182,7 @@ class Call {
       fail(PyExc_ValueError, "a has %ld slots and b %ld matrices: they need as many", a.shape[0], cut.groups);
     }
     Groups& groups = options_.groups = {cut.kind, keep(sizes)};
+    groups.zero_unused = read_flag("zero_unused", given_.zero_unused) || given_.out.is_none();
     if (given_.gather.is_none() && given_.scatter.is_none()) return cut;
     if (cut.kind != Grouping::rows) fail(PyExc_ValueError, "gather and scatter need a 2-D a, a 3-D b and offsets");
     cut.rows = a.shape[0];

@@ -188,6 +188,15 @@ TEST_F(CompatGemm, ScalesIntegersWithoutRounding) {
   EXPECT_OK(trial.check(trial.arguments({(1 << 24) + 1, 1}), {.alpha = (1 << 24) + 1, .beta = 1, .c = &trial.c}));
 }
 
+TEST_F(CompatGemm, IntegersSaturateOnTheTrueValue) {
+  Trial<Igemm> deep(device, {3, 3, 131072});
+  testing::fill_with(deep.a, -128);
+  testing::fill_with(deep.b, -128);
+  EXPECT_OK(deep.check(deep.arguments({1, 1}), {.beta = 1, .c = &deep.c}));
+  Trial<Igemm> scaled(device, {9, 9, 99});
+  EXPECT_OK(scaled.check(scaled.arguments({1 << 30, -(1 << 30)}), {.alpha = 1 << 30, .beta = -(1 << 30), .c = &scaled.c}));
+}
+
 TEST_F(CompatGemm, AddsABiasAndRectifiesInTf32) {
   expect_bias_and_relu({131, 70, 37});
   expect_bias_and_relu(large());

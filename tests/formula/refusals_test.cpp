@@ -88,6 +88,7 @@ TEST_F(Refusals, OfTermsThatDoNotFit) {
       {"a D with half of them", full_width},
       {"options.c must be 20 x 24", fp8({.beta = 1, .c = matrix(4, f32, kM, kN / 2), .activation = Activation::geglu})},
       {"options.c must be 20 x 24", fp8({.beta = {nowhere(4), f32}})},
+      {"options.c is given without options.beta", fp8({.c = matrix(4, f32, kM, kN)})},
       {"options.bias must be 20 x 24", fp8({.bias = matrix(4, f32, 1, kN / 2), .activation = Activation::geglu})},
       {"options.bias is 19 x 1", fp8({.bias = matrix(4, f32, kM - 1, 1)})},
       {"options.bias has a batch count of 2", fp8({.bias = matrix(4, f32, 1, kN).batched(2, kN)})},

@@ -209,5 +209,14 @@ TEST_F(TemplateTerms, EitherComplexOperandMayBeConjugated) {
   }
 }
 
+TEST_F(TemplateTerms, RefusesAnIntegerSumThatMayLeave32Bits) {
+  const Matrix a(device, {u8, 1, 33040});
+  const Matrix d(device, {s32, 1, 1});
+  size_t bytes = 0;
+  constexpr gemm::Config kConfig{.tile = {64, 8, 128}};
+  EXPECT_TRUE(refused(gemm::run_workspace<kConfig>(a.view(), a.view().transposed(), d.view(), {}, bytes),
+                      StatusCode::unsupported, "gemm::run takes a K of up to 33025"));
+}
+
 }  // namespace
 }  // namespace kukri::test

@@ -46,6 +46,17 @@ TEST_P(GroupedProducts, GatherAndScatterPassOverIndicesOutOfRange) {
   verify(calls);
 }
 
+TEST_P(GroupedProducts, ZeroUnusedWritesJustTheOtherRows) {
+  std::vector<GroupedCall> calls{calls_by_rows().front(), as_slots(calls_by_rows()).back(), calls_by_rows().back()};
+  calls.back().gather = calls.back().scatter = true;
+  for_each_trial(calls, [](GroupedTrial& trial, const GroupedCall&) {
+    trial.problem.options.groups.zero_unused = true;
+    EXPECT_OK(trial.verify());
+    EXPECT_OK(trial.verify({-7, 70, 3, INT32_MIN, 71, 0}));
+    EXPECT_OK(trial.verify({0, 0, 0, 0, 0, 0}));
+  });
+}
+
 TEST_P(GroupedProducts, ATileMayCrossABlockOfScales) {
   GroupedTrial trial(device(), {{.config = gemm::Config{.tile = {64, 32, 128}, .swap = true},
                                  .size = {150, 64, 150, 6},

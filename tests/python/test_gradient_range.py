@@ -86,8 +86,15 @@ def test_products(device, a, b, grad, terms):
     compare(device, full(a, 2, K), full(b, K, 2), grad, **terms)
 
 
-def test_bfloat16_keeps_a_sum_that_cancels(device):
-    compare(device, full(1, 2, K, dtype=bf16), full(1, K, 2, dtype=bf16), [1000.25, -1000], out_dtype=f32)
+def test_bfloat16_takes_any_float32_gradient_to_its_own_tensor_cores(device):
+    a, b = full(1, 2, K, dtype=bf16), full(1, K, 2, dtype=bf16)
+    compare(device, a, b, 2.0**100, alpha=2.0**-90, out_dtype=f32)
+    weights = full(1, K, 2 * K, dtype=bf16).to(device)
+    d = kukri.matmul(a[:1].to(device).requires_grad_(), weights, out_dtype=f32)
+    grad = torch.ones_like(d)
+    with Dtypes() as dtypes:
+        d.backward(grad)
+    assert dtypes.seen == {bf16}
 
 
 @pytest.mark.own_kernel
@@ -152,7 +159,7 @@ def test_a_row_that_is_gathered_many_times(device):
 
 CONVOLUTIONS = {
     "wide_result": (f16, 1e-3, 1e-3, 1e5, {"out_dtype": f32}),
-    "cancelling": own(bf16, 1, 1, [[1000.25], [-1000]], {"out_dtype": f32}),
+    "cancelling": own(f16, 1, 1, [[1000.25], [-1000]], {"out_dtype": f32}),
     "narrow_gelu": own(f32, 100, -100, 1, {"out_dtype": f16, "activation": "gelu"}),
     "narrow_relu": own(f32, 1e-5, 1e-5, 1, {"out_dtype": f16, "activation": "relu"}),
     "wide_c": own(f16, 1, 1, 1e-3, {"c": full(1, 1, 2, 1, dtype=f32), "beta": 1e-6}),

@@ -37,9 +37,31 @@ def test_rows(xp, index_type):
 
 
 @pytest.mark.parametrize("ends", [SHORT, [0, 0, 0, 0], []], ids=str)
-def test_zero_unused(xp, ends):
+def test_unused_rows_are_zero(xp, ends):
     a, b, left, right = operands(xp, groups=len(ends))
-    check(xp, kukri.grouped_matmul(left, right, xp.put(ends, "int32"), zero_unused=True), by_rows(a, b, ends))
+    expected = by_rows(a, b, ends)
+    xp.poisoned(ROWS, N, dtype="bfloat16")  # The allocator may hand this memory out next.
+    check(xp, kukri.grouped_matmul(left, right, xp.put(ends, "int32")), expected)
+    if xp.mutable:
+        out = xp.poisoned(ROWS, N, dtype="bfloat16")
+        check(xp, kukri.grouped_matmul(left, right, xp.put(ends, "int32"), out=out, zero_unused=True), expected)
+
+
+def test_a_scatter_of_no_rows_gives_zeros(xp):
+    _, _, left, right = operands(xp)
+    none = xp.put([], "int32")
+    found = kukri.grouped_matmul(left, right, xp.put(ENDS, "int32"), gather=none, scatter=none, out_rows=5)
+    check(xp, found, np.zeros((5, N)))
+
+
+def test_int64_indices_do_not_wrap(mutable):
+    a, b, left, right = operands(mutable)
+    beyond = np.arange(ROWS) % 3 == 2
+    indices = np.arange(ROWS) + np.where(beyond, (-1) ** np.arange(ROWS) * 2**32, 0)
+    ends, far = mutable.put([-(2**32) + 9, 5, 2**32, 2**32 + 1], "int64"), mutable.put(indices, "int64")
+    expected = np.where(beyond[:, None], 0, by_rows(a, b, [0, 5, ROWS, ROWS]))
+    check(mutable, kukri.grouped_matmul(left, right, ends, gather=far), expected)
+    check(mutable, kukri.grouped_matmul(left, right, ends, scatter=far), expected)
 
 
 def test_out_keeps_its_other_rows(mutable):
@@ -70,7 +92,7 @@ def test_slots(xp, counts):
     groups = len(counts)
     a, b, bias = values(groups, 19, K), values(groups, K, N), values(groups, N)
     left, right, added = (xp.put(each, "float16") for each in (a, b, bias))
-    found = kukri.grouped_matmul(left, right, counts=xp.put(counts, "int32"), bias=added, zero_unused=True)
+    found = kukri.grouped_matmul(left, right, counts=xp.put(counts, "int32"), bias=added)
     check(xp, found, np.where(np.arange(19)[:, None] < np.array(counts)[:, None, None], a @ b + bias[:, None], 0))
 
 
@@ -85,7 +107,7 @@ def test_gather_and_scatter(xp):
     indices = {"gather": xp.put(gather, "int64"), "scatter": xp.put(scatter, "int32")}
     check(
         xp,
-        kukri.grouped_matmul(left, right, xp.put(SHORT, "int32"), **indices, out_rows=80, zero_unused=True),
+        kukri.grouped_matmul(left, right, xp.put(SHORT, "int32"), **indices, out_rows=80),
         expected,
     )
     if xp.mutable:
@@ -141,7 +163,7 @@ def test_planning(mutable):
 def test_under_jit():
     xp = Jax()
     a, b, left, right = operands(xp)
-    run = xp.module.jit(lambda ends: kukri.grouped_matmul(left, right, ends, zero_unused=True))
+    run = xp.module.jit(lambda ends: kukri.grouped_matmul(left, right, ends))
     with emulator():
         for ends in (ENDS, SHORT):
             check(xp, run(xp.put(ends, "int64")), by_rows(a, b, ends))
@@ -185,7 +207,5 @@ def test_other_mistakes(mutable):
         kukri.grouped_matmul(left, right, mutable.put(ENDS))
     with refused(ValueError, "out_rows is given, and there is no scatter"):
         kukri.grouped_matmul(left, right, ends, out_rows=3)
-    with refused(ValueError, "zero_unused is for a new result"):
-        kukri.grouped_matmul(left, right, ends, out=out, zero_unused=True)
     with refused(ValueError, "overlaps"):
         kukri.grouped_matmul(left, right, ends, scatter=mutable.put(range(ROWS), "int32"), out=out, c=out, beta=1)

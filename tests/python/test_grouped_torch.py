@@ -186,7 +186,7 @@ def test_a_graph_is_replayed_with_other_sizes(gpu):
     a, b, offsets = whole(gpu, ROWS, K), whole(gpu, G, N, K).mT, torch.tensor(ENDS, device=gpu)
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
-        found = kukri.grouped_matmul(a, b, offsets, zero_unused=True)
+        found = kukri.grouped_matmul(a, b, offsets)
     for ends in (ENDS, SHORT, [0] * G):
         offsets.copy_(torch.tensor(ends))
         graph.replay()

@@ -62,7 +62,7 @@ CUTLASS_HOST_DEVICE const char* cutlassGetStatusString(Status status) {
     case Status::kErrorInternal:
       return "Error: internal, or reported by CUDA";
     case Status::kErrorArchMismatch:
-      return "Error: the program holds no code for this GPU";
+      return "Error: the program holds no code for this GPU; name it with -arch, as in -arch=sm_90a for Hopper";
     case Status::kErrorInsufficientDriver:
       return "Error: no GPU, or its driver is too old";
     case Status::kErrorMemoryAllocation:

@@ -17,6 +17,18 @@ KUKRI_HOST_DEVICE constexpr bool compiling_for([[maybe_unused]] Target target) {
 #endif
 }
 
+namespace detail {
+
+/// Makes ptxas warn if it generates code for plain sm_90. The preprocessor cannot tell that build from one for sm_90a,
+/// which also has a pass for compute_90, but ptxas only parses that.
+KUKRI_DEVICE void warn_unless_sm_90a() {
+#if __CUDA_ARCH__ == 900 && !defined(__CUDA_ARCH_FEAT_SM90_ALL)
+  asm volatile(
+      ".pragma \"kukri: this GEMM needs -arch=sm_90a, or kukri::runtime, to use TMA and wgmma; in sm_90 they are\";");
+#endif
+}
+
+}  // namespace detail
 }  // namespace arch
 
 /// Runs `Body::run(arguments...)`, where `Body::kLaunch` is an arch::Launch.

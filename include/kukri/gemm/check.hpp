@@ -298,9 +298,10 @@ inline Status check(const Problem& problem) {
   KUKRI_TRY(check_packing(problem));
   KUKRI_TRY(check_settings(problem));
   KUKRI_TRY(check_arithmetic(problem));
-  if (problem.empty()) return {};
+  if (problem.empty() && !problem.zeroes_rows()) return {};
   KUKRI_TRY(check_pointer("D", d));
   KUKRI_TRY(kukri::detail::check_distinct("D", d.pointers != nullptr ? d.batched(1, 0) : d));
+  if (problem.empty()) return {};
   if (problem.depth() > 0) {
     if (!a.empty()) KUKRI_TRY(check_pointer("A", a));
     KUKRI_TRY(check_pointer("B", b));

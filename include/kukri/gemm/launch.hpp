@@ -118,14 +118,8 @@ class Recipe {
     params.slots = scratch.data() + repacking.bytes();
     jobs.repack.invites_next = jobs.relayout.invites_next = jobs.expand.invites_next = options.max_sms == 0;
     const Geometry results = problem_.results();
-    const Groups& groups = options.groups;
-    params.groups = {groups.sizes,
-                     static_cast<int>(results.batch_count),
-                     static_cast<int>(groups.kind == Grouping::depth ? problem_.depth() : results.rows),
-                     static_cast<int>(results.cols),
-                     groups.kind == Grouping::slots,
-                     groups.gather};
-    params.d.scatter = groups.scatter;
+    params.groups = group_sizes(problem_);
+    params.d.scatter = options.groups.scatter;
     if (config.backend == Backend::hopper) {
       const HopperShape shape(spec_);
       KUKRI_TRY(prepare_hopper(device, spec_, shape, problem_, factors, params));

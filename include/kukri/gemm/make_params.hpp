@@ -16,6 +16,17 @@ View as_computed(const View& view, const Config& config) {
   return config.swap ? view.transposed() : view;
 }
 
+inline GroupSizes group_sizes(const Problem& problem) {
+  const Geometry results = problem.results();
+  const Groups& groups = problem.options.groups;
+  return {groups.sizes,
+          static_cast<int>(results.batch_count),
+          static_cast<int>(groups.kind == Grouping::depth ? problem.depth() : results.rows),
+          static_cast<int>(results.cols),
+          groups.kind == Grouping::slots,
+          groups.gather};
+}
+
 /// With nothing to sum, the kernel loads only from outside its operands. Their maps still need a legal address.
 inline AnyConstView unread(DataType type, const AnyView& d) {
   const char* const address =

@@ -16,7 +16,7 @@ struct OpClassTensorOp {};
 struct OpClassWmmaTensorOp {};
 
 struct OpMultiplyAdd {};
-/// Taken as OpMultiplyAdd: a sum that leaves 32 bits wraps.
+/// The same as OpMultiplyAdd, under which too an integer result saturates on its true value.
 struct OpMultiplyAddSaturate {};
 
 }  // namespace cutlass::arch

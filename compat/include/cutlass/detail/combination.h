@@ -5,6 +5,8 @@
 #include <cutlass/epilogue/thread/scale_type.h>
 #include <cutlass/numeric_conversion.h>
 
+#include <kukri/numeric/saturating.hpp>
+
 namespace cutlass::detail {
 
 /// A coefficient may be given as any number, so that no braces are refused for narrowing.
@@ -52,15 +54,24 @@ struct Coefficients {
 
   template <class Sum>
   CUTLASS_HOST_DEVICE Compute operator()(Sum sum) const {
+    if constexpr (kWhole) return (*this)(sum, 0);
     return activated(product(alpha, convert<Compute>(sum)));
   }
   template <class Sum, class Source>
   CUTLASS_HOST_DEVICE Compute operator()(Sum sum, Source c) const {
-    return activated(multiply_add(alpha, convert<Compute>(sum), product(beta, convert<Compute>(c))));
+    if constexpr (kWhole) {
+      using Term = std::conditional_t<std::is_same_v<Sum, std::int64_t>, Sum, Compute>;
+      const std::int64_t scaled = kukri::detail::saturating_product(alpha, convert<Term>(sum));
+      return activated(convert<Compute>(kukri::detail::saturating_add(beta, convert<Compute>(c), scaled)));
+    } else {
+      return activated(multiply_add(alpha, convert<Compute>(sum), product(beta, convert<Compute>(c))));
+    }
   }
   [[nodiscard]] CUTLASS_HOST_DEVICE bool adds_c() const { return beta != Compute{}; }
 
  private:
+  static constexpr bool kWhole = std::is_same_v<Compute, std::int32_t>;  ///< Only the result saturates.
+
   /// Adding -0 changes no number.
   CUTLASS_HOST_DEVICE static Compute product(Compute a, Compute b) { return multiply_add<Compute>(a, b, -Compute{}); }
   CUTLASS_HOST_DEVICE Compute activated(Compute x) const { return relu && x < threshold ? threshold : x; }

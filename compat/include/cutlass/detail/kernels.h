@@ -4,6 +4,7 @@
 // kernel that the build might have is tried in turn. One that it lacks is refused before anything is launched.
 #pragma once
 
+#include <cutlass/detail/by_runtime.h>
 #include <cutlass/detail/plain_product.h>
 
 #include <kukri/gemm.hpp>
@@ -73,6 +74,12 @@ inline constexpr bool kukri::epilogue::detail::kHarmless<cutlass::detail::Functo
 
 namespace cutlass::detail {
 
+CUTLASS_DEVICE void warn_of_target() {
+#if defined(__CUDA_ARCH__) && !defined(KUKRI_RUNTIME_LINKED)
+  kukri::arch::detail::warn_unless_sm_90a();
+#endif
+}
+
 /// Runs one of kukri's kernels, once it has read any scalars that are in device memory.
 ///
 /// An `understudy` is launched only where the Hopper kernel is missing. Leaving it out of code for sm_90a halves the
@@ -91,6 +98,7 @@ struct Prefaced {
     if constexpr (kLeftOut) {
       kukri::arch::trap();
     } else {
+      if constexpr (understudy) warn_of_target();
       if (given.scalars.on_device()) kukri::arch::griddepcontrol_wait();  // The kernel ahead may write them.
       const auto values = given.scalars.resolved();
       const F functor{{values}, values.adds_c() ? given.mask : 0};
@@ -130,11 +138,20 @@ class Kernels {
       kukri::Status status = run_on_hopper(call, split);
       if (status.code() != kukri::StatusCode::wrong_target) return status;
     }
+    const int capability = call.device.capability;
+    const bool suits_hopper = !kOnCores && kInput != DataType::f64 && capability == 90;
+    if (suits_hopper && by_runtime(call)) return {};
     if constexpr (kHasAmpere) {
-      kukri::Status status = launch<spec_of(ampere_config())>(call);
+      kukri::Status status = run_on_ampere(call);
       if (status.code() != kukri::StatusCode::wrong_target) return status;
     }
-    return run_on_any_gpu(call);
+    if (kOnCores || capability < 80 || (kukri::is_fp8(kInput) && capability != 90)) return run_on_any_gpu(call);
+    if (!suits_hopper && by_runtime(call)) return {};
+    // What is left would be up to a thousand times slower than this GPU's tensor cores.
+    return kukri::Status::error(kukri::StatusCode::wrong_target,
+                                "this program holds no tensor-core code for this GPU: compile it with -arch=sm_%d%s, "
+                                "or link kukri::runtime",
+                                capability, capability == 90 ? "a" : "");
   }
 
  private:
@@ -157,6 +174,18 @@ class Kernels {
     with_c.options.beta = call.product.reads_c() ? 1 : 0;
     with_c.options.c = erased(call.product.c);
     return kukri::gemm::detail::check(with_c);
+  }
+
+  static bool by_runtime(const Call& call) {
+    const auto& [a, b, d, options, duty] = call.problem;
+    return run_by_runtime<C, traits.round>(
+        a, b, d, call.product.scalars,
+        {.c = erased(call.product.c), .precision = traits.precision, .stream = options.stream});
+  }
+
+  static constexpr Spec with_wide_sums(Spec spec) {
+    spec.wide_sums = true;
+    return spec;
   }
 
   static constexpr Spec spec_of(Config config, bool adds = true) {
@@ -196,6 +225,9 @@ class Kernels {
   static kukri::Status run_on_hopper(const Call& call, bool split) {
     static constexpr Spec kWide[] = {wide_spec(false), wide_spec(true)};
     static constexpr Spec kNarrow[] = {narrow_spec(false), narrow_spec(true)};
+    if constexpr (kukri::is_int8(kInput)) {
+      if (call.problem.needs_wide_sums()) return launch<with_wide_sums(kNarrow[1])>(call, split);
+    }
     // The narrow tile loads so much more for each product that it waits for L2.
     constexpr double kNarrowRate = 0.55;
     const bool adds = call.product.reads_c();
@@ -204,6 +236,14 @@ class Kernels {
       return adds ? launch<kNarrow[1]>(call, split) : launch<kNarrow[0]>(call, split);
     }
     return adds ? launch<kWide[1]>(call, split) : launch<kWide[0]>(call, split);
+  }
+
+  static kukri::Status run_on_ampere(const Call& call) {
+    if constexpr (kukri::is_int8(kInput)) {
+      constexpr Spec kDeep = with_wide_sums(spec_of({.tile = {64, 64, 128}, .backend = Backend::ampere}));
+      if (call.problem.needs_wide_sums()) return launch<kDeep>(call);
+    }
+    return launch<spec_of(ampere_config())>(call);
   }
 
   /// The wide tile has no register to spare, so it serves only D = alpha * A * B, by kukri's own formula.

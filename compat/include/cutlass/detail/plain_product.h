@@ -54,8 +54,9 @@ struct Product {
 };
 
 /// Each call works out one square patch of D, in the order of K.
-template <class Product, class Sum, FloatRoundStyle round = FloatRoundStyle::round_to_nearest>
+template <class Product, class Accumulator, FloatRoundStyle round = FloatRoundStyle::round_to_nearest>
 struct PlainProduct {
+  using Sum = std::conditional_t<std::is_same_v<Accumulator, std::int32_t>, std::int64_t, Accumulator>;
   static constexpr int kSide = 4;
 
   Product product;
