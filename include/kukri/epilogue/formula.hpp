@@ -58,9 +58,9 @@ struct Formula : Constants {
   template <class Sum, class Where>
     requires kWhole
   KUKRI_DEVICE X terms_of_x(Sum sum, const Where& at) const {
-    const X x = kukri::detail::saturating_product(value<Term::alpha>(at, alpha.as<Real>()), sum) + value<Term::bias>(at, 0);
-    if constexpr (!kHas<Term::c>) return x;
-    return kukri::detail::saturating_add(value<Term::beta>(at, beta.as<Real>()), value<Term::c>(at, 0), x);
+    return kukri::detail::combine_integers(value<Term::alpha>(at, alpha.as<Real>()), sum,
+                                           value<Term::beta>(at, beta.as<Real>()), value<Term::c>(at, 0),
+                                           value<Term::bias>(at, 0));
   }
 
   template <class Sum, class Where>

@@ -49,7 +49,7 @@ struct ProductShape {
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr int sum_registers() const { return strips * b.extent / 2; }
   /// What the main loop needs besides.
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr int scratch_registers() const {
-    if (wide_sums) return 2 * sum_registers();
+    if (wide_sums) return (2 * sum_registers()) + 32;  // The totals, and an epilogue in 64 bits.
     if (packed.bits != 0) return strips * ((a.depth / 128 * (32 + packed.bits)) + 4);
     return (promotes ? part_cols() / 2 : 0) + (a_in_registers ? depth() / (splits ? 1 : 2) : 0) + column_scales();
   }

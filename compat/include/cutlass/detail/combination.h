@@ -61,8 +61,7 @@ struct Coefficients {
   CUTLASS_HOST_DEVICE Compute operator()(Sum sum, Source c) const {
     if constexpr (kWhole) {
       using Term = std::conditional_t<std::is_same_v<Sum, std::int64_t>, Sum, Compute>;
-      const std::int64_t scaled = kukri::detail::saturating_product(alpha, convert<Term>(sum));
-      return activated(convert<Compute>(kukri::detail::saturating_add(beta, convert<Compute>(c), scaled)));
+      return activated(convert<Compute>(kukri::detail::combine_integers(alpha, convert<Term>(sum), beta, convert<Compute>(c), 0)));
     } else {
       return activated(multiply_add(alpha, convert<Compute>(sum), product(beta, convert<Compute>(c))));
     }

@@ -226,7 +226,8 @@ class Kernels {
     static constexpr Spec kWide[] = {wide_spec(false), wide_spec(true)};
     static constexpr Spec kNarrow[] = {narrow_spec(false), narrow_spec(true)};
     if constexpr (kukri::is_int8(kInput)) {
-      if (call.problem.needs_wide_sums()) return launch<with_wide_sums(kNarrow[1])>(call, split);
+      constexpr Spec kDeep = with_wide_sums(spec_of({.tile = {128, 64, 128}}));
+      if (call.problem.needs_wide_sums()) return launch<kDeep>(call, split);
     }
     // The narrow tile loads so much more for each product that it waits for L2.
     constexpr double kNarrowRate = 0.55;
