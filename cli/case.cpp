@@ -3,11 +3,12 @@
 namespace kukri::cli {
 namespace {
 
+/// Python's default wherever that is valid, so that `kukri compile` serves a call that names no out_dtype.
 DataType usual_output(const Case& gemm) {
   if (is_fp8(gemm.a.type)) return DataType::bf16;
   if (!is_int8(gemm.a.type)) return gemm.a.type;
-  const bool stays_whole = gemm.scales == Scales::none && gemm.epilogue.activation <= Activation::relu;
-  return stays_whole ? DataType::s32 : DataType::bf16;
+  if (gemm.scales != Scales::none) return DataType::f32;
+  return gemm.epilogue.activation <= Activation::relu ? DataType::s32 : DataType::bf16;
 }
 
 }  // namespace

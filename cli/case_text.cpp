@@ -29,11 +29,9 @@ constexpr Name<PeerKind> kRoutinePeers[] = {{"vendor", PeerKind::vendor}, {"none
 constexpr Name<int> kWeightBits[] = {{"none", 0}, {"int4", 4}, {"int8", 8}};
 constexpr Name<int> kGroupSizes[] = {{"32", 32}, {"64", 64}, {"128", 128}, {"0", 0}};
 constexpr Name<Activation> kActivations[] = {
-    {"relu", Activation::relu},           {"gelu", Activation::gelu_tanh},
-    {"gelu_tanh", Activation::gelu_tanh}, {"gelu_erf", Activation::gelu},
-    {"silu", Activation::silu},           {"swiglu", Activation::swiglu},
-    {"geglu", Activation::geglu_tanh},    {"geglu_tanh", Activation::geglu_tanh},
-    {"geglu_erf", Activation::geglu}};
+    {"relu", Activation::relu},           {"gelu", Activation::gelu},       {"gelu_erf", Activation::gelu},
+    {"gelu_tanh", Activation::gelu_tanh}, {"silu", Activation::silu},       {"swiglu", Activation::swiglu},
+    {"geglu", Activation::geglu},         {"geglu_erf", Activation::geglu}, {"geglu_tanh", Activation::geglu_tanh}};
 
 /// As in BLAS, a matrix that is not transposed (n) is column-major.
 Order parse_order(std::string_view word) {
@@ -62,7 +60,7 @@ std::string label(const Epilogue& epilogue) {
   std::vector<std::string_view> terms;
   if (epilogue.bias) terms.emplace_back("bias");
   if (epilogue.residual) terms.emplace_back("residual");
-  if (epilogue.activation != Activation::none) terms.emplace_back(name_in(kActivations, epilogue.activation));
+  if (epilogue.activation != Activation::none) terms.emplace_back(name_of(epilogue.activation));
   return terms.empty() ? "none" : fmt::to_string(fmt::join(terms, "_"));
 }
 

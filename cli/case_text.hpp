@@ -46,7 +46,7 @@ PeerKind parse_routine_peer(std::string_view word);
 int parse_weight_bits(std::string_view word);
 int parse_group_size(std::string_view word);
 
-/// `none`, or terms joined by `_`. As in cuBLASLt, `gelu` is the tanh form, and so is `geglu`; `_erf` gives the other.
+/// `none`, or terms joined by `_`. An activation has the name of its enumerator.
 Epilogue parse_epilogue(std::string_view text);
 
 }  // namespace kukri::cli
