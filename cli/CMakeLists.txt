@@ -3,6 +3,7 @@ kukri_optimise_less(-O0)
 
 add_library(kukri_cli_internal STATIC
   autotune.cpp bench.cpp blas_peer.cpp case.cpp case_file.cpp case_flags.cpp case_text.cpp check.cpp compile.cpp
+  sheet.cpp
   config_text.cpp conv_peer.cpp conv_plan.cpp conv_shape.cpp conv_text.cpp csv.cpp cudnn_library.cpp explain.cpp
   flags.cpp host_check.cpp info.cpp inputs.cpp kernels.cu layout.cpp layout_catalog.cpp layout_picture.cpp operands.cpp
   peer.cpp plan.cpp profile.cpp report.cpp request_flags.cpp routine_bench.cpp routine_check.cpp routine_inputs.cpp

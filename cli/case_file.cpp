@@ -7,9 +7,9 @@
 
 #include "cli/case_text.hpp"
 #include "cli/conv_text.hpp"
-#include "cli/csv.hpp"
 #include "cli/error.hpp"
 #include "cli/routine_text.hpp"
+#include "cli/sheet.hpp"
 #include "cli/text.hpp"
 
 namespace kukri::cli {
@@ -24,6 +24,8 @@ constexpr std::string_view kSparseColumns[] = {"scales", "precision", "output", 
 constexpr std::string_view kSizes[] = {"m", "n", "k"};
 constexpr std::string_view kConvSizes[] = {"images", "channels", "size", "filters", "filter_size"};
 constexpr std::string_view kRoutineNeeds[] = {"operation", "n"};
+/// For people, and so ignored. Any other unknown column may be a typing mistake.
+constexpr std::string_view kRemarks[] = {"comment", "comments", "note", "notes", "remark", "remarks"};
 constexpr std::string_view kLayouts[] = {"rc", "rr", "cr", "cc"};
 
 template <class Range>
@@ -60,6 +62,10 @@ void set_field(Draft& draft, std::string_view column, const std::string& word) {
   if (column == "precision") gemm.precision = parse_precision(word);
 }
 
+bool is_column(const std::string& name) {
+  return contains(kColumns, name) || contains(conv_columns(), name) || contains(routine_columns(), name);
+}
+
 /// A file holds GEMMs unless its header has a column that they lack.
 Kind kind_of_file(const std::vector<std::string>& header) {
   if (contains(header, "n") && contains(header, "operation")) return Kind::routine;
@@ -77,8 +83,9 @@ bool may_be_empty(const std::string& column, Kind kind) {
 template <class Columns, class Required>
 void check_header(const std::vector<std::string>& header, const Columns& columns, const Required& required) {
   for (const std::string& name : header) {
-    if (name.empty()) continue;
-    within("the header must name columns, separated by commas", [&] { require_one_of(columns, name); });
+    if (name.empty() || contains(kRemarks, name)) continue;
+    within("the header must name columns, separated by commas, semicolons or tabs",
+           [&] { require_one_of(columns, name); });
     if (std::ranges::count(header, name) > 1) fail("the header has column '{}' twice", name);
   }
   for (const std::string_view name : required) {
@@ -97,10 +104,10 @@ Row named_fields(std::vector<std::string> header, std::vector<std::string> field
   for (size_t index = 0; index < header.size(); ++index) {
     const std::string& column = header[index];
     const std::string& word = fields[index];
-    if (word.empty() && (column.empty() || may_be_empty(column, kind))) continue;
+    if (contains(kRemarks, column) || (word.empty() && (column.empty() || may_be_empty(column, kind)))) continue;
     if (column.empty()) fail("field {}, '{}', has no name in the header", index + 1, word);
     if (word.empty()) fail("column '{}' has no value", column);
-    row.emplace_back(column, word);
+    row.emplace_back(column, column == "suite" ? word : plain_number(word));
   }
   return row;
 }
@@ -151,22 +158,18 @@ Case parse_gemm(const Row& row) {
 std::vector<Case> parse_cases(std::string_view text) { return parse_cases_in(text, 2); }
 
 std::vector<Case> parse_cases_in(std::string_view text, int dimensions) {
-  std::vector<std::string> header;
-  Kind kind = Kind::gemm;
+  Sheet sheet(text, is_column);
+  const std::vector<std::string>& header = sheet.header().fields;
+  const Kind kind = kind_of_file(header);
+  within(fmt::format("line {}", sheet.header().line), [&] {
+    if (kind == Kind::gemm && !header.empty()) check_header(header, kColumns, kSizes);
+    if (kind == Kind::convolution) check_header(header, conv_columns(), kConvSizes);
+    if (kind == Kind::routine) check_header(header, routine_columns(), kRoutineNeeds);
+  });
   std::vector<Case> cases;
-  for (CsvRow& row : parse_csv(text)) {
-    for (std::string& field : row.fields) field = normalized(field);
-    if (std::ranges::all_of(row.fields, &std::string::empty)) continue;
-    within(fmt::format("line {}", row.line), [&] {
-      if (header.empty()) {
-        header = row.fields;
-        kind = kind_of_file(header);
-        if (kind == Kind::gemm) check_header(header, kColumns, kSizes);
-        if (kind == Kind::convolution) check_header(header, conv_columns(), kConvSizes);
-        if (kind == Kind::routine) check_header(header, routine_columns(), kRoutineNeeds);
-        return;
-      }
-      const Row fields = named_fields(header, row.fields, kind);
+  while (const std::optional<CsvRow> row = sheet.next()) {
+    within(fmt::format("line {}", row->line), [&] {
+      const Row fields = named_fields(header, row->fields, kind);
       if (kind == Kind::gemm) cases.push_back(parse_gemm(fields));
       if (kind == Kind::convolution)
         std::ranges::copy(parse_convolutions(fields, dimensions), std::back_inserter(cases));

@@ -9,6 +9,8 @@
 
 namespace kukri::cli {
 
+inline constexpr size_t kMaxCaseMebibytes = 16;
+
 /// Throws with the line and the cause if the text is not a list of one case or more. They are all GEMMs, all
 /// convolutions or all routines.
 std::vector<Case> parse_cases(std::string_view text);

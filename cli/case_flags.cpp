@@ -132,7 +132,7 @@ std::vector<Case> routines_from_flags(const GivenFlags& given, DeviceKind device
 std::vector<Case> cases_from_file(const GivenFlags& given, const std::string& path,
                                   const std::optional<Operation>& operation) {
   const int dimensions = operation ? operation->dimensions : 0;
-  const std::string text = read_file(path);
+  const std::string text = read_file(path, kMaxCaseMebibytes);
   std::vector<Case> cases =
       within(path, [&] { return dimensions > 0 ? parse_cases_in(text, dimensions) : parse_cases(text); });
   const Kind kind = kind_of(cases.front());

@@ -2,11 +2,10 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <fstream>
-#include <iterator>
 #include <system_error>
 
 #include "cli/error.hpp"
+#include "runtime/read_file.hpp"
 
 namespace kukri::cli {
 namespace {
@@ -27,34 +26,48 @@ std::string_view take_until(std::string_view& text, size_t end) {
   return taken;
 }
 
-std::string take_field(std::string_view& text, int& line) {
-  take_until(text, text.find_first_not_of(" \t"));
-  if (!take(text, "\"")) return std::string(take_until(text, text.find_first_of(",\r\n")));
+}  // namespace
+
+CsvReader::CsvReader(std::string_view text, char separator) : text_(text), separator_(separator) {
+  if (text.find('\0') != std::string_view::npos) fail("line 1: not UTF-8 text; save the file as CSV in UTF-8");
+  take(text_, "\xef\xbb\xbf");
+}
+
+std::string CsvReader::take_field() {
+  const std::string_view spaces = separator_ == '\t' ? " " : " \t";
+  const char ends[] = {separator_, '\r', '\n', '\0'};
+  take_until(text_, text_.find_first_not_of(spaces));
+  if (!take(text_, "\"")) return std::string(take_until(text_, text_.find_first_of(ends)));
   std::string field;
   while (true) {
-    field += take_until(text, text.find('"'));
-    if (!take(text, "\"")) fail("line {}: a quote is never closed", line);
-    if (!take(text, "\"")) break;
+    field += take_until(text_, text_.find('"'));
+    if (!take(text_, "\"")) fail("line {}: a quote is never closed", line_);
+    if (!take(text_, "\"")) break;
     field += '"';
   }
-  line += static_cast<int>(std::ranges::count(field, '\n'));
-  take_until(text, text.find_first_not_of(" \t"));
+  line_ += static_cast<int>(std::ranges::count(field, '\n'));
+  take_until(text_, text_.find_first_not_of(spaces));
   return field;
 }
 
-}  // namespace
+std::optional<CsvRow> CsvReader::next() {
+  if (text_.empty()) return std::nullopt;
+  CsvRow row{line_, {take_field()}};
+  while (take(text_, {&separator_, 1})) {
+    if (row.fields.size() == kMaxFields) fail("line {}: it has more than the limit of {} fields", line_, kMaxFields);
+    row.fields.push_back(take_field());
+  }
+  if (!text_.empty() && !take(text_, "\r\n") && !take(text_, "\n") && !take(text_, "\r")) {
+    fail("line {}: a closing quote is followed by '{}', not by '{}'", line_, text_.front(), separator_);
+  }
+  ++line_;
+  return row;
+}
 
 std::vector<CsvRow> parse_csv(std::string_view text) {
-  if (text.find('\0') != std::string_view::npos) fail("line 1: not UTF-8 text; save the file as CSV in UTF-8");
-  take(text, "\xef\xbb\xbf");
   std::vector<CsvRow> rows;
-  for (int line = 1; !text.empty(); ++line) {
-    CsvRow& row = rows.emplace_back(CsvRow{line, {take_field(text, line)}});
-    while (take(text, ",")) row.fields.push_back(take_field(text, line));
-    if (!text.empty() && !take(text, "\r\n") && !take(text, "\n") && !take(text, "\r")) {
-      fail("line {}: a closing quote is followed by '{}', not by a comma", line, text.front());
-    }
-  }
+  CsvReader reader(text);
+  while (std::optional<CsvRow> row = reader.next()) rows.push_back(std::move(*row));
   return rows;
 }
 
@@ -76,8 +89,8 @@ CsvWriter::CsvWriter(std::filesystem::path path, IfExists if_exists, const std::
   const bool continues = if_exists == IfExists::append && std::filesystem::is_regular_file(path_);
   const std::string old = continues ? read_file(path_) : "";
   if (!old.empty()) {
-    const std::vector<CsvRow> rows = within(path_.string(), [&] { return parse_csv(old); });
-    if (rows.empty() || rows.front().fields != header) {
+    const std::optional<CsvRow> first = within(path_.string(), [&] { return CsvReader(old).next(); });
+    if (!first || first->fields != header) {
       fail("cannot append to {}: it has other columns than this command writes", path_.string());
     }
   }
@@ -98,11 +111,11 @@ void CsvWriter::put(const std::string& text) {
   }
 }
 
-std::string read_file(const std::filesystem::path& path) {
+std::string read_file(const std::filesystem::path& path, size_t most_mebibytes) {
   if (std::filesystem::is_directory(path)) fail("cannot read {}: it is a folder", path.string());
-  std::ifstream file(path, std::ios::binary);
-  if (!file) fail("cannot read {}: {}", path.string(), last_error());
-  return {std::istreambuf_iterator<char>(file), {}};
+  std::string text;
+  within("cannot read " + path.string(), [&] { require(runtime::read_file(path, most_mebibytes, text)); });
+  return text;
 }
 
 }  // namespace kukri::cli

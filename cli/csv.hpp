@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -17,6 +18,26 @@ struct CsvRow {
 };
 
 /// Takes a byte-order mark, any line ending, and quoted fields with spaces around them.
+class CsvReader {
+ public:
+  /// As many as a spreadsheet has columns.
+  static constexpr size_t kMaxFields = 16384;
+
+  /// The text must outlive the reader.
+  explicit CsvReader(std::string_view text, char separator = ',');
+
+  /// Nothing once the text has ended.
+  std::optional<CsvRow> next();
+
+ private:
+  std::string take_field();
+
+  std::string_view text_;
+  char separator_;
+  int line_ = 1;
+};
+
+/// All the rows, with commas between their fields.
 std::vector<CsvRow> parse_csv(std::string_view text);
 
 /// One row and its line ending, with quotes around the fields that need them.
@@ -44,6 +65,6 @@ class CsvWriter {
 };
 
 /// All the bytes of a file.
-std::string read_file(const std::filesystem::path& path);
+std::string read_file(const std::filesystem::path& path, size_t most_mebibytes = 1024);
 
 }  // namespace kukri::cli

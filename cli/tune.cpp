@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "cli/bench.hpp"
 #include "cli/case_text.hpp"
@@ -71,6 +72,7 @@ std::vector<Job> plan_tuning(const TuneRequest& request, const DeviceInfo& targe
   runtime::TuningTable entries;
   require(runtime::merge_into_tuning_file(request.output, entries));  // A bad or unwritable file fails here, at once.
   use_tuning(request.output);  // In place of KUKRI_TUNING_FILE, which may name another or none yet.
+  std::set<runtime::TuningKey> added;
   std::vector<Job> jobs;
   for (Case gemm : request.cases) {
     gemm.peer = {};  // None races.
@@ -78,6 +80,8 @@ std::vector<Job> plan_tuning(const TuneRequest& request, const DeviceInfo& targe
     if (const gemm::detail::Problem problem = outline_of(gemm); gemm::detail::check(problem).ok()) {
       const std::optional<runtime::Tuned> present = runtime::find_tuned(entries, problem, target);
       if (present) selection.forced.push_back(present->config);
+      if (const auto key = runtime::tuning_key(problem, target); !entries.contains(key)) added.insert(key);
+      require(runtime::check_entry_count(request.output, entries.size() + added.size()));
     }
     jobs.push_back(plan(gemm, selection, target));
   }

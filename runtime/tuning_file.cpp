@@ -1,23 +1,23 @@
-// The only file that includes nlohmann-json, which is slow to compile. Inside it, a mistake in a file is an exception.
+// The only source that compiles nlohmann-json, which is slow to compile. Inside it, a mistake in a file is an
+// exception.
 #include "runtime/tuning_file.hpp"
 
 #include <algorithm>
-#include <cerrno>
 #include <cmath>
-#include <fstream>
 #include <limits>
 #include <nlohmann/json.hpp>
 #include <stdexcept>
 #include <string>
 #include <string_view>
-#include <system_error>
 #include <utility>
 
 #include <kukri/host/packed_weights.hpp>
 
 #include "runtime/execute.hpp"
+#include "runtime/read_file.hpp"
 #include "runtime/replace_file.hpp"
 #include "runtime/source.hpp"
+#include "runtime/tuning_limits.hpp"
 
 namespace kukri::runtime {
 namespace {
@@ -277,23 +277,32 @@ std::string text_of(const TuningTable& table) {
   return text + "\n]}\n";
 }
 
+/// The cause may quote a value of any length.
 Status bad_file(const fs::path& path, const std::string& cause) {
-  return Status::error(StatusCode::invalid_argument, "tuning file '%s': %s", path.c_str(), cause.c_str());
+  return Status::error(StatusCode::invalid_argument, "tuning file '%s': %.600s", path.c_str(), cause.c_str());
 }
 
 }  // namespace
 
+Status check_entry_count(const fs::path& path, size_t count) {
+  if (count <= kMaxTuningEntries) return {};
+  return bad_file(path, "it would have " + std::to_string(count) + " entries, and the limit is " +
+                            std::to_string(kMaxTuningEntries) + ": tune into another file");
+}
+
 Status read_tuning_file(const fs::path& path, TuningTable& table) {
-  std::ifstream file(path, std::ios::binary);
-  if (!file) return bad_file(path, std::generic_category().message(errno));
+  std::string json;
+  if (const Status status = read_file(path, kMaxTuningMebibytes, json); !status.ok()) {
+    return bad_file(path, status.message());
+  }
   try {
-    table = read_table({Json::parse(file), "the file"});
+    TuningLimits limits;
+    Json::sax_parse(json, &limits);
+    table = read_table({Json::parse(json), "the file"});
     return {};
   } catch (const Json::exception& mistake) {
     const std::string text = mistake.what();  // It starts with the exception's name in brackets.
     return bad_file(path, "not JSON in UTF-8:" + text.substr(text.find(']') + 1));
-  } catch (const std::ios::failure& failure) {
-    return bad_file(path, failure.code().message());
   } catch (const std::runtime_error& mistake) {
     return bad_file(path, mistake.what());
   }
@@ -306,6 +315,7 @@ Status merge_into_tuning_file(const fs::path& path, TuningTable& table) {
       KUKRI_TRY(read_tuning_file(path, old));
       table.merge(old);
     }
+    KUKRI_TRY(check_entry_count(path, table.size()));
     text = text_of(table);
     return {};
   });

@@ -68,6 +68,13 @@ struct Tuned {
 
 using TuningTable = std::map<TuningKey, Tuned>;
 
+/// The longest entry takes under 500 bytes, so a file that kukri writes never passes the second limit.
+inline constexpr size_t kMaxTuningEntries = 100000;
+inline constexpr size_t kMaxTuningMebibytes = 64;
+
+/// Refuses a file of this many entries if it could not be read back.
+Status check_entry_count(const std::filesystem::path& path, size_t count);
+
 /// A failure names the file, the entry and the cause.
 Status read_tuning_file(const std::filesystem::path& path, TuningTable& table);
 

@@ -65,8 +65,8 @@ TEST(Flags, OperandsFollowEachOtherUnlessGiven) {
       {{"--alpha=2", "--batch_count=3"}, "bf16 rc batch=3 alpha=2"},
       {{"--A=f32", "--precision=tf32"}, "tf32 rc"},
       {{"--A=e4m3", "--B=e5m2", "--precision=fast_sums", "--scales=none"}, "e4m3*e5m2 rc fast_sums scales=none"},
-      {{"--epilogue=gelu_tanh_bias", "--peer=plain"}, "bf16 rc bias_gelu vs plain"},
-      {{"--epilogue=residual_geglu_erf", "--beta=2"}, "bf16 rc beta=2 residual_geglu_erf"},
+      {{"--epilogue=gelu_tanh_bias", "--peer=plain"}, "bf16 rc bias_gelu_tanh vs plain"},
+      {{"--epilogue=residual_geglu_erf", "--beta=2"}, "bf16 rc beta=2 residual_geglu"},
   };
   for (const auto& [words, text] : table)
     EXPECT_THAT(labels(parse(words).cases), ElementsAre("4096x4096x4096 " + text));
@@ -80,9 +80,9 @@ TEST(Flags, TypesScalesAndEpiloguesCrossAndSetTheDefaults) {
   }
   EXPECT_THAT(found, ElementsAre(std::tuple(e4m3, Scales::tensor, bf16), std::tuple(u8, Scales::none, s32),
                                  std::tuple(c64, Scales::none, c64), std::tuple(s8, Scales::none, s32),
-                                 std::tuple(s8, Scales::row, bf16)));
+                                 std::tuple(s8, Scales::row, f32)));
 
-  const std::vector<Case> cases = parse({"--epilogue=bias_gelu,gelu_erf,bias_residual"}).cases;
+  const std::vector<Case> cases = parse({"--epilogue=bias_gelu_tanh,gelu,bias_residual"}).cases;
   EXPECT_EQ(cases.at(0).epilogue, (Epilogue{.bias = true, .activation = Activation::gelu_tanh}));
   EXPECT_EQ(cases.at(1).epilogue, Epilogue{.activation = Activation::gelu});
   EXPECT_EQ(cases.at(2).beta, 1);
@@ -159,6 +159,9 @@ TEST(CaseFile, ReadsTheSameCaseHoweverItIsSaved) {
            "suite,m,n,k,batch,layout,dtype,epilogue\nbig,1,2,3,4,cr,f16,none\n",
            "\xef\xbb\xbfSuite,M,N,K,Batch,Layout,DType\r\nBig,1,2,3,4,CR,F16",
            "\n,,\ndtype, layout ,batch,k,n,m,suite,,\r\r \"f16\" ,cr,\"4\",3 ,\t2,1,\"big\",,\n,,,\n",
+           "suite;m;n;k;batch;layout;dtype\nbig;1,0;\"2\";3.00;4e0;cr;f16\n",
+           "\n\t\t\nsuite\tscales\tm\tn\tk\tbatch\tlayout\tdtype\nbig\t\t1.0\t2\t3\t4\t\"cr\"\tf16\n",
+           "sep=;\n\"A; B\";\n\nsuite;m;n;k;batch;layout;dtype;Group Size;Notes\nbig;1;2;3;4;cr;f16;128.0;a, b",
        }) {
     EXPECT_THAT(parse_cases(text), ElementsAre(expected)) << text;
   }
@@ -170,7 +173,11 @@ TEST(CaseFile, MistakesNameTheLineAndTheCause) {
       {"m,n,k\n", "there are no cases"},
       {"m,n\n1,2", "line 1: the header lacks column 'k'"},
       {"m,n,k,m", "column 'm' twice"},
-      {"m;n;k\n1;2;3", "separated by commas: 'm;n;k'"},
+      {"m|n|k\n1|2|3", "separated by commas, semicolons or tabs: 'm|n|k'"},
+      {"m;n;k\n1;4.000;3", "line 2: column 'n': '4.000' is not a whole number"},
+      {"m,n,k\n1,4096.5,3", "'4096.5' is not a whole number"},
+      {"m,n,k\n1,2,3" + std::string(250000, '\n'), "it has 250001 lines, and the limit is 250000"},
+      {"m,n,k\n1,2,3" + std::string(20000, ','), "line 2: it has more than the limit of 16384 fields"},
       {"m,n,k,alpha\n1,2,3,4", "'alpha' is not one of"},
       {"m,n,k\n\n1,2", "line 3: column 'k' has no value"},
       {"m,n,k\n1,2,3,4", "line 2: field 4, '4', has no name"},
@@ -186,6 +193,16 @@ TEST(CaseFile, MistakesNameTheLineAndTheCause) {
       {std::string("\xff\xfem\0", 4), "UTF-8"},
   };
   for (const auto& [text, message] : table) EXPECT_THAT(refusal(parse_cases, text), HasSubstr(message));
+}
+
+TEST(CaseFile, ConvolutionsAndRoutinesTakeASpreadsheetsNumbersToo) {
+  EXPECT_EQ(parse_cases("images;channels;size;filters;filter size\n2.0;64;56.0;8;3x1"),
+            parse_cases("images,channels,size,filters,filter_size\n2,64,56,8,3x1"));
+  EXPECT_EQ(parse_cases("operation;n;alpha\ntrsm;4096,0;-0,125"), parse_cases("operation,n,alpha\ntrsm,4096,-0.125"));
+}
+
+TEST(CaseFile, OneWithoutAnEndIsRefusedAtTheLimit) {
+  EXPECT_EQ(refusal(parse, Words{"--cases=/dev/zero"}), "cannot read /dev/zero: it is larger than the limit of 16 MiB");
 }
 
 TEST(CaseFile, SelectsSuitesThatExist) {

@@ -85,6 +85,13 @@ TEST_F(Tuning, Version1IsReadHoweverItIsSaved) {
 TEST_F(Tuning, MistakesNameTheFileTheEntryAndTheCauseAndAreNeverOverwritten) {
   const std::string sample = kVersion1;
   const size_t first = sample.find('\n');
+  const auto repeated = [](const char* piece, int count) {
+    std::string all;
+    for (int i = 0; i < count; ++i) all += piece;
+    return all;
+  };
+  std::string many_fields = "{";
+  for (int i = 0; i < 200000; ++i) many_fields += '"' + std::to_string(i) + "\":0,";
   const std::pair<std::string, const char*> table[] = {
       {sample.substr(0, 100), "not JSON in UTF-8: parse error at line 2"},
       {"[]", "the file is a list of 0: it must be an object"},
@@ -105,6 +112,10 @@ TEST_F(Tuning, MistakesNameTheFileTheEntryAndTheCauseAndAreNeverOverwritten) {
       {sample_with("\"batch\":8", R"("batch":8,"activation":"tanh")"), "one of none, relu, gelu"},
       {sample_with("\"batch\":8", R"("batch":8,"block_scales":1)"), R"("block_scales" is 1)"},
       {sample_with("\"slices\":0", R"("slices":0,"precision":"f16_sums")"), R"(f16_sums, but "problem" asks for full)"},
+      {sample_with("\"n\":400", R"("n":400,"n":8)"), R"(an object has the field "n" twice)"},
+      {R"({"entries":)" + repeated("[", 100000) + repeated("]", 100000) + R"(,"version":1})", "limit of 16 levels"},
+      {many_fields + "\"version\":1}", "limit of 64 fields"},
+      {R"({"version":1,"entries":[)" + repeated("{},", 100000) + "{}]}", "limit of 100000 entries"},
       {sample_with("4.25", "-1"), R"(entry 1: "microseconds" is -1)"},
       {sample.substr(0, sample.find('\n', first + 1)) + sample.substr(first), "entry 2: an earlier entry has the same"},
   };
@@ -120,6 +131,20 @@ TEST_F(Tuning, MistakesNameTheFileTheEntryAndTheCauseAndAreNeverOverwritten) {
   EXPECT_TRUE(refused(load_tuning(folder.c_str()), StatusCode::invalid_argument, "Is a directory"));
   EXPECT_TRUE(refused(merge(folder, linear(8, 8, 8), {}), StatusCode::invalid_argument, "not a plain file"));
   EXPECT_TRUE(refused(merge(folder / "no" / "t", linear(8, 8, 8), {}), StatusCode::invalid_argument, "cannot write"));
+}
+
+TEST_F(Tuning, NoFileIsReadOrWrittenPastTheLimits) {
+  write(kVersion1);
+  TuningTable table;
+  for (runtime::TuningKey key = runtime::tuning_key(linear(1, 8, 8), {}); key.m < 100000; ++key.m) table[key] = {};
+  EXPECT_TRUE(refused(runtime::merge_into_tuning_file(file(), table), StatusCode::invalid_argument,
+                      "it would have 100001 entries, and the limit is 100000"));
+  EXPECT_EQ(text(), kVersion1);
+
+  constexpr size_t kSize = (64 << 20) + 1;
+  fs::resize_file(file(), kSize);
+  EXPECT_TRUE(refused(merge(file(), linear(8, 8, 8), {}), StatusCode::invalid_argument, "the limit of 64 MiB"));
+  EXPECT_EQ(fs::file_size(file()), kSize);
 }
 
 TEST_F(Tuning, MatmulFollowsTheFileInForce) {
