@@ -5,6 +5,7 @@
 #include <iterator>
 
 #include "runtime/c_arguments.hpp"
+#include "runtime/platform.hpp"
 
 namespace kukri::c_interface {
 namespace {
@@ -91,6 +92,15 @@ Scalar host_scalar(DataType real_type, bool complex, const void* address) {
   return {part(0), complex ? part(1) : 0};
 }
 
+/// A compute type only allows a lower precision, and tensor cores take f32 from sm_80 on.
+Precision available(Precision allowed) {
+  const runtime::Platform* platform = nullptr;
+  DeviceInfo device;
+  // If there is no device, the product says so.
+  if (allowed == Precision::full || !runtime::open_device(platform, device).ok()) return allowed;
+  return arch::runs_on(arch::Target::sm_80, device.capability) ? allowed : Precision::full;
+}
+
 Status read_computation(int32_t compute_type, const void* alpha, const void* beta, gemm::detail::Problem& problem) {
   const auto* const computation = std::ranges::find(kComputations, compute_type, &Computation::number);
   if (computation == std::end(kComputations)) {
@@ -107,7 +117,7 @@ Status read_computation(int32_t compute_type, const void* alpha, const void* bet
   KUKRI_TRY(require("beta", beta));
   options.alpha = host_scalar(computation->scalars, is_complex(c.type), alpha);
   options.beta = host_scalar(computation->scalars, is_complex(c.type), beta);
-  if (a.type == DataType::f32) options.precision = computation->for_f32;
+  if (a.type == DataType::f32) options.precision = available(computation->for_f32);
   return {};
 }
 

@@ -6,6 +6,7 @@
 
 #include "c_status.hpp"
 #include "cuda_type.hpp"
+#include "runtime/fake_platform.hpp"
 #include "support/gemm_case.hpp"
 #include "support/parallel.hpp"
 #include "support/runtime.hpp"
@@ -200,6 +201,22 @@ TEST_P(GemmEx, RefusesBadArguments) {
     EXPECT_TRUE(refused(arguments.to_kukri(), mistake.code, mistake.text));
   }
   EXPECT_OK(product.test.d.check_unchanged());
+}
+
+using PlannedGemmEx = FakePlatformTest;
+
+TEST_F(PlannedGemmEx, ALowerPrecisionThatTheGpuLacksBecomesTheFullOne) {
+  constexpr auto kEmulated = static_cast<cublasComputeType_t>(78);  // CUBLAS_COMPUTE_32F_EMULATED_16BFX9
+  const float one = 1;
+  for (const int capability : {70, 75, 80}) {
+    fake.info.capability = capability;
+    for (const cublasComputeType_t compute :
+         {CUBLAS_COMPUTE_32F_FAST_16F, CUBLAS_COMPUTE_32F_FAST_16BF, CUBLAS_COMPUTE_32F_FAST_TF32, kEmulated}) {
+      ASSERT_OK(from_c(kukri_gemm_ex(nullptr, CUBLAS_OP_T, CUBLAS_OP_N, 64, 64, 64, &one, nowhere(1), CUDA_R_32F, 64,
+                                     nowhere(2), CUDA_R_32F, 64, &one, nowhere(3), CUDA_R_32F, 64, compute, -1)));
+      EXPECT_EQ(fake.last_source.load()->find("cuda_cores") != std::string::npos, capability < 80) << compute;
+    }
+  }
 }
 
 using GpuGemmEx = RuntimeTest;
