@@ -1,13 +1,19 @@
-// The functions of <kukri/kukri.h> that pack and unpack weights.
+// The functions of <kukri/kukri.h> that pack, check and unpack weights.
 #include <algorithm>
+#include <cstddef>
 #include <cstdlib>
+#include <cstring>
 
 #include <kukri/weights.hpp>
 
 #include "runtime/c_arguments.hpp"
+#include "runtime/packed_blocks.hpp"
 
 namespace kukri::c_interface {
 namespace {
+
+/// A caller's struct may end here, if it was built with an earlier header.
+constexpr size_t kLeastSize = offsetof(kukri_packed_weights, scale_beyond_f16);
 
 Status pack(const kukri_weight_source* given, HostWeights& packed) {
   kukri_weight_source source{};
@@ -37,8 +43,8 @@ kukri_status kukri_pack_weights(const kukri_weight_source* source, kukri_packed_
   return report([&]() -> Status {
     kukri_packed_weights result{};
     KUKRI_TRY(read_struct("weights", weights, result));
-    if (result.size < sizeof result) {
-      return Status::error(kInvalid, "weights has a size of %u: it needs at least %zu", result.size, sizeof result);
+    if (result.size < kLeastSize) {
+      return Status::error(kInvalid, "weights has a size of %u: it needs at least %zu", result.size, kLeastSize);
     }
     HostWeights packed;
     KUKRI_TRY(pack(source, packed));
@@ -46,18 +52,31 @@ kukri_status kukri_pack_weights(const kukri_weight_source* source, kukri_packed_
     if (data == nullptr) throw std::bad_alloc();
     std::ranges::copy(packed.bytes, static_cast<uint8_t*>(data));
     const auto& [bits, group, zero_points, scale_type] = packed.format;
-    *weights = {.size = result.size,
-                .version = Packing::kVersion,
-                .data = data,
-                .bytes = packed.bytes.size(),
-                .rows = packed.rows,
-                .cols = packed.cols,
-                .count = packed.count,
-                .bits = bits,
-                .group = group,
-                .zero_points = zero_points ? 1 : 0,
-                .scale_type = scale_type == DataType::f16 ? KUKRI_F16 : KUKRI_BF16,
-                .permuted = packed.permuted ? 1 : 0};
+    result = {.size = result.size,
+              .version = Packing::kVersion,
+              .data = data,
+              .bytes = packed.bytes.size(),
+              .rows = packed.rows,
+              .cols = packed.cols,
+              .count = packed.count,
+              .bits = bits,
+              .group = group,
+              .zero_points = zero_points ? 1 : 0,
+              .scale_type = scale_type == DataType::f16 ? KUKRI_F16 : KUKRI_BF16,
+              .permuted = packed.permuted ? 1 : 0,
+              .scale_beyond_f16 = packed.scale_beyond_f16};
+    std::memcpy(weights, &result, std::min<size_t>(result.size, sizeof result));
+    return {};
+  });
+}
+
+kukri_status kukri_check_weights(kukri_packed_weights* weights) {
+  return report([&]() -> Status {
+    PackedWeights packed;
+    float scale_beyond_f16 = 0;
+    KUKRI_TRY(read_weights("weights", weights, packed));
+    KUKRI_TRY(runtime::packed::inspect(packed, scale_beyond_f16));
+    if (weights->size > kLeastSize) weights->scale_beyond_f16 = scale_beyond_f16;
     return {};
   });
 }

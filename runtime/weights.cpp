@@ -1,31 +1,13 @@
-#include <algorithm>
-#include <cmath>
-#include <cstring>
-#include <initializer_list>
-#include <string>
-
-#include <kukri/core/rounding.hpp>
-#include <kukri/host/operand.hpp>
+// Packs plain integers, and the tensors of GPTQ and AWQ checkpoints.
 #include <kukri/weights.hpp>
 
 #include "runtime/guard.hpp"
-#include "runtime/parallel.hpp"
+#include "runtime/packed_blocks.hpp"
 
 namespace kukri {
 namespace {
 
-using detail::round_to;
-
-constexpr auto kInvalid = StatusCode::invalid_argument;
-constexpr int kCols = WeightFormat::kPanelCols;
-constexpr int kDepth = WeightFormat::kBlockDepth;
-
-template <class T>
-T load(const void* address) {
-  T value;
-  std::memcpy(static_cast<void*>(&value), address, sizeof(T));
-  return value;
-}
+using namespace runtime::packed;
 
 void store(uint8_t* address, uint16_t value) { std::memcpy(address, &value, sizeof(value)); }
 
@@ -37,33 +19,6 @@ int64_t integer_at(const AnyConstView& view, int64_t row, int64_t col, int64_t b
 
 /// Integer `index` of those that an s32 holds.
 int64_t field_of(int64_t word, int64_t index, int bits) { return (word >> (bits * index)) & ((1 << bits) - 1); }
-
-float float_at(const void* address, DataType type) {
-  if (type == DataType::f32) return load<float>(address);
-  return type == DataType::f16 ? round_to<float>(load<half_t>(address)) : round_to<float>(load<bfloat16_t>(address));
-}
-
-int middle(int bits) { return 1 << (bits - 1); }
-
-Status check_view(const char* name, const AnyConstView& view, std::initializer_list<DataType> types) {
-  KUKRI_TRY(detail::check_geometry(name, view));
-  if (std::ranges::find(types, view.type) == types.end()) {
-    std::string wanted;
-    for (const DataType type : types) wanted += (wanted.empty() ? "" : " or ") + std::string(name_of(type));
-    return Status::error(kInvalid, "%s is %s: it must be %s", name, name_of(view.type), wanted.c_str());
-  }
-  return view.empty() ? Status{} : detail::check_pointer(name, view);
-}
-
-/// Calls `work(batch, first column, offset of its bytes)` for each panel, on all cores.
-template <class Work>
-Status for_each_panel(const PackedWeights& weights, const Work& work) {
-  const int64_t panels = ceil_div<int64_t>(weights.cols, kCols);
-  return runtime::in_parallel(weights.rows == 0 ? 0 : weights.count * panels, [&](size_t index) {
-    const auto panel = static_cast<int64_t>(index);
-    return work(panel / panels, kCols * (panel % panels), panel * weights.packing.format.panel_bytes(weights.rows));
-  });
-}
 
 /// What all sources share. Each gives its integers as functions of (row or group, column, batch).
 class Packer {
@@ -153,9 +108,11 @@ class Packer {
         const Block block{&result_.bytes[offset], batch, k, first_col, bias};
         KUKRI_TRY(write_scales(block, zero_point));
         KUKRI_TRY(write_values(block, value, bit_of));
+        if (scales_.type == DataType::f32) KUKRI_TRY(check_rounding(block));
       }
       return Status{};
     }));
+    KUKRI_TRY(check_weights(result_));
     to = std::move(result_);
     return {};
   }
@@ -181,23 +138,45 @@ class Packer {
   template <class ZeroPoint>
   Status write_scales(const Block& block, const ZeroPoint& zero_point) const {
     const WeightFormat& format = result_.format;
-    const int last = format.bits == 4 ? 16 : 255;
+    const int last = highest_zero_point(format.bits);
     for (int k = 0; k < kDepth && block.row + k < result_.rows; k += format.group) {
       const int64_t group = (block.row + k) / group_;
       for (int i = 0; i < kCols && block.col + i < result_.cols; ++i) {
         const int64_t col = block.col + i;
         const float scale = float_at(scales_.address(group, col, block.batch), scales_.type);
-        const uint16_t stored = format.scale_type == DataType::f16 ? to_bits(round_to<half_t>(scale))
-                                                                   : to_bits(round_to<bfloat16_t>(scale));
-        if (!std::isfinite(float_at(&stored, format.scale_type))) {
-          return Status::error(kInvalid, "scales has %g at (%ld, %ld) of matrix %ld: it must be finite as %s", scale,
-                               group, col, block.batch, name_of(format.scale_type));
+        if (!std::isfinite(scale)) {
+          return Status::error(kInvalid, "scales has %g at (%ld, %ld) of matrix %ld: it must be finite", scale, group,
+                               col, block.batch);
         }
-        store(block.bytes + format.scale_byte(k, i), stored);
+        store(block.bytes + format.scale_byte(k, i), bits_as(format.scale_type, scale));
         if (!format.zero_points) continue;
         const int64_t z = zero_point(group, col, block.batch) + block.bias;
         if (z < 0 || z > last) return out_of_range("zero_points", block, group, col, z - block.bias, last);
         store(block.bytes + format.zero_point_byte(k, i), static_cast<uint16_t>(z));
+      }
+    }
+    return {};
+  }
+
+  /// Quantisers give a group of zeros a tiny scale, which may lose its precision since it changes no weight.
+  Status check_rounding(const Block& block) const {
+    const WeightFormat& format = result_.format;
+    for (int k = 0; k < kDepth && block.row + k < result_.rows; k += format.group) {
+      const int64_t group = (block.row + k) / group_;
+      for (int i = 0; i < kCols && block.col + i < result_.cols; ++i) {
+        const auto scale = load<float>(scales_.address(group, block.col + i, block.batch));
+        if (keeps_precision(format.scale_type, scale)) continue;
+        const Group stored{block.bytes, format, k, i};
+        if (std::isfinite(stored.scale()) && stored.largest_step(result_.rows - block.row - k) == 0) continue;
+        const bool fits_bf16 = keeps_precision(DataType::bf16, scale);
+        return Status::error(
+            kInvalid,
+            "scales has %g at (%ld, %ld) of matrix %ld, which is outside the normal range of %s and would become %g: "
+            "%smove a power of two from the scales to alpha, or round them to %s yourself",
+            scale, group, block.col + i, block.batch, name_of(format.scale_type), stored.scale(),
+            fits_bf16 ? "for an A of bf16 set f32_scales_as to bf16 (in Python, scale_dtype to bfloat16), or else "
+                      : "",
+            name_of(format.scale_type));
       }
     }
     return {};
@@ -248,35 +227,6 @@ bool is_everywhere(int64_t wanted, const Function& at, int64_t rows, int64_t col
   return true;
 }
 
-Status check_unpacking(const PackedWeights& from, const AnyConstView& to) {
-  KUKRI_TRY(check_view("the result", to, {DataType::f32}));
-  if (to.rows != from.rows || to.cols != from.cols || to.batch_count != from.count) {
-    return Status::error(kInvalid, "the result is %ld matrices of %ld x %ld: it needs the weights' %ld of %ld x %ld",
-                         to.batch_count, to.rows, to.cols, from.count, from.rows, from.cols);
-  }
-  KUKRI_TRY(detail::check_format(from.packing));
-  if (to.empty()) return {};
-  KUKRI_TRY(detail::check_distinct("the result", to));
-  KUKRI_TRY(detail::check_pointer("the packed data", from.view()));
-  std::vector<bool> seen(from.packing.permutation != nullptr ? from.rows : 0);
-  for (size_t k = 0; k < seen.size(); ++k) {
-    const int32_t row = from.packing.permutation[k];
-    if (row < 0 || row >= from.rows || seen[row]) {
-      return Status::error(kInvalid, "permutation[%zu] is %d: it must hold each of 0 to %ld once", k, row,
-                           from.rows - 1);
-    }
-    seen[row] = true;
-  }
-  return {};
-}
-
-float weight_in(const uint8_t* block, const WeightFormat& format, int k, int col) {
-  const int bit = format.bit_of(k, col);
-  const int q = (block[bit / 8] >> (bit % 8)) & ((1 << format.bits) - 1);
-  const int z = format.zero_points ? load<uint16_t>(block + format.zero_point_byte(k, col)) : middle(format.bits);
-  return static_cast<float>(q - z) * float_at(block + format.scale_byte(k, col), format.scale_type);
-}
-
 }  // namespace
 
 Status pack_weights(const IntegerWeights& from, const Quantization& how, HostWeights& to) {
@@ -313,10 +263,12 @@ Status pack_gptq_weights(const GptqWeights& from, const Quantization& how, HostW
     const auto value = [&](int64_t k, int64_t col, int64_t batch) {
       return field_of(integer_at(words, k >> shift, col, batch), k & (per_word - 1), bits);
     };
-    // Eight bits have no zero point of 256: a stored 255 is what is left of 0 - 1.
+    // The classic format takes 1 from every field in one subtraction on the word, so a zero point of 0 has borrowed
+    // from the next field. One addition on the word carries it back.
+    const int64_t ones = bits == 4 ? 0x11111111 : 0x01010101;
     const auto zero_point = [&](int64_t group, int64_t col, int64_t batch) {
-      const int64_t stored = field_of(integer_at(from.qzeros, group, col / per_word, batch), col % per_word, bits);
-      return (stored + (from.v2 ? 0 : 1)) % 256;
+      const int64_t word = integer_at(from.qzeros, group, col / per_word, batch);
+      return field_of(from.v2 ? word : word + ones, col % per_word, bits);
     };
     const bool symmetric = is_everywhere(middle(bits), zero_point, packer.groups(), words.cols, words.batch_count);
     return packer.finish(value, zero_point, !symmetric, 0, to);
@@ -337,25 +289,6 @@ Status pack_awq_weights(const AwqWeights& from, const Quantization& how, HostWei
       };
     };
     return packer.finish(nibbles(words), nibbles(from.qzeros), true, 0, to);
-  });
-}
-
-Status unpack_weights(const PackedWeights& from, const AnyView& to) {
-  return runtime::guarded([&] {
-    KUKRI_TRY(check_unpacking(from, to));
-    const WeightFormat& format = from.packing.format;
-    const int32_t* const permutation = from.packing.permutation;
-    return for_each_panel(from, [&](int64_t batch, int64_t first_col, int64_t offset) {
-      for (int64_t k = 0; k < from.rows; ++k) {
-        const uint8_t* block = static_cast<const uint8_t*>(from.data) + offset + (k / kDepth * format.block_bytes());
-        const int64_t row = permutation != nullptr ? permutation[k] : k;
-        for (int i = 0; i < kCols && first_col + i < from.cols; ++i) {
-          *static_cast<float*>(to.address(row, first_col + i, batch)) =
-              weight_in(block, format, static_cast<int>(k % kDepth), i);
-        }
-      }
-      return Status{};
-    });
   });
 }
 

@@ -210,6 +210,8 @@ typedef struct kukri_packed_weights {
   int32_t zero_points;
   int32_t scale_type;
   int64_t permuted;  ///< If not 0, the bytes end with a permutation of K.
+  /// If not 0, the magnitude of a scale whose weights would overflow f16 or lose its precision. A must then be bf16.
+  double scale_beyond_f16;
 } kukri_packed_weights;
 
 /// Integer weights in host memory. Weight (k, n) is its integer less a zero point, times a scale.
@@ -299,6 +301,10 @@ kukri_status kukri_pack_weights(const kukri_weight_source* source, kukri_packed_
 
 /// Takes NULL too.
 void kukri_free_weights(const void* data);
+
+/// For weights that were stored, while `data` is in host memory. It refuses fields or bytes that no packing gives, and
+/// works out `scale_beyond_f16`, which therefore need not be stored.
+kukri_status kukri_check_weights(kukri_packed_weights* weights);
 
 /// The way back, with both in host memory: `to`, of K x N f32, gets each weight exactly.
 kukri_status kukri_unpack_weights(const kukri_packed_weights* weights, const kukri_matrix* to);

@@ -16,10 +16,11 @@ struct HostWeights {
   int64_t count = 1;
   WeightFormat format{};
   bool permuted = false;
+  float scale_beyond_f16 = 0;  ///< As in Packing.
 
   /// The weights in a copy of `bytes`, which for a product is in device memory.
   [[nodiscard]] PackedWeights at(const void* copy) const {
-    PackedWeights weights{copy, rows, cols, count, {Packing::kVersion, format}};
+    PackedWeights weights{copy, rows, cols, count, {Packing::kVersion, format, nullptr, scale_beyond_f16}};
     if (permuted) weights.packing.permutation = static_cast<const int32_t*>(copy) + (weights.bytes() / 4);
     return weights;
   }
@@ -30,7 +31,7 @@ struct Quantization {
   int bits = 4;  ///< 4 or 8.
   /// Rows that share a scale: 32, 64 or a multiple of 128. 0, -1 and anything from K up mean a whole column.
   int64_t group = 128;
-  /// f16 or bf16, to which scales of f32 are rounded. The type of A loses least. Other scales keep their type.
+  /// f16 or bf16, to which scales of f32 are rounded. Other scales keep their type.
   DataType f32_scales_as = DataType::f16;
 };
 
@@ -50,7 +51,7 @@ struct GptqWeights {
   AnyConstView qzeros{};   ///< ceil(K / group) x N * bits / 32, of s32.
   AnyConstView scales{};   ///< ceil(K / group) x N.
   AnyConstView g_idx{};    ///< Optional: 1 x K or K x 1, of s32. Each row's group, which must not vary with the batch.
-  bool v2 = false;         ///< Whether checkpoint_format is "gptq_v2". The classic format stores zero points less 1.
+  bool v2 = false;         ///< Whether checkpoint_format is "gptq_v2", and not the classic "gptq".
 };
 
 /// The tensors of an AWQ checkpoint of version "gemm", which has four bits.
@@ -60,13 +61,18 @@ struct AwqWeights {
   AnyConstView scales{};   ///< ceil(K / group) x N.
 };
 
-/// Works on all cores. An integer out of range, or a scale that is not finite, is refused with its place.
+/// Works on all cores. An integer out of range, a scale that is not finite, and a scale of f32 that would not keep the
+/// full precision of Quantization::f32_scales_as are refused with their place.
 KUKRI_EXPORT Status pack_weights(const IntegerWeights& from, const Quantization& how, HostWeights& to);
 
 /// Act-order weights are sorted by group, and get a permutation. Zero points that are all 8, or 128, are left out.
 KUKRI_EXPORT Status pack_gptq_weights(const GptqWeights& from, const Quantization& how, HostWeights& to);
 
 KUKRI_EXPORT Status pack_awq_weights(const AwqWeights& from, const Quantization& how, HostWeights& to);
+
+/// For weights that were stored. It refuses fields, bytes or a permutation that no packing gives, and works out
+/// `scale_beyond_f16`, which therefore need not be stored.
+KUKRI_EXPORT Status check_weights(HostWeights& weights);
 
 /// The way back: `to`, a batch of K x N f32, gets each (q - z) * s exactly, with any permutation undone. `from` is in
 /// host memory, as `weights.at(weights.bytes.data())` is.

@@ -30,4 +30,11 @@ _expand.register_fake(_columns)
 def expanded(data: Tensor, packing: Sequence[int], permutation: Tensor | None, dtype: Any) -> Tensor:
     """The K by N matrices, rounded as a product with an a of this dtype rounds them."""
     columns = _expand(data, list(packing), dtype)[..., : packing[1]]
-    return (columns if permutation is None else columns.index_select(-1, permutation.argsort())).mT
+    if permutation is None:
+        return columns.mT
+    rows, order = permutation.sort()
+    columns = columns.index_select(-1, order)
+    # If it is no permutation, a NaN in the first column reaches every sum that the gradient of a takes along that row.
+    misplaced = rows != torch.arange(packing[1], device=rows.device)
+    columns[..., :1, :].masked_fill_(misplaced, torch.nan)
+    return columns.mT

@@ -1,5 +1,6 @@
 #include "python/src/weights.hpp"
 
+#include <bit>
 #include <string_view>
 
 #include <kukri/gemm/expand_params.hpp>
@@ -7,9 +8,21 @@
 
 #include "python/src/keywords.hpp"
 #include "runtime/kernels.hpp"
+#include "runtime/packed_blocks.hpp"
 
 namespace kukri::python {
 namespace {
+
+constexpr int kStoredFields = 8;
+
+nb::tuple packing_of(const PackedWeights& weights) {
+  const auto& [version, format, permutation, scale_beyond_f16] = weights.packing;
+  nb::list fields(nb::make_tuple(version, weights.rows, weights.cols, format.bits, format.group,
+                                 format.zero_points ? 1 : 0, format.scale_type == DataType::bf16 ? 1 : 0,
+                                 permutation != nullptr ? 1 : 0));
+  if (scale_beyond_f16 != 0) fields.append(std::bit_cast<int32_t>(scale_beyond_f16));
+  return nb::tuple(fields);
+}
 
 /// A vector is one row. None is an absent view.
 AnyConstView host_matrices(const Framework& framework, const char* name, nb::handle object) {
@@ -48,7 +61,8 @@ PackedWeights read_packed(const Array& data, nb::handle packing) {
     format = {field(3), field(4), field(5) != 0, field(6) != 0 ? DataType::bf16 : DataType::f16};
   }
   check(detail::check_format({version, format}));
-  const PackedWeights weights{data.data, field(1), field(2), data.shape.from_end(1), {version, format}};
+  PackedWeights weights{data.data, field(1), field(2), data.shape.from_end(1), {version, format}};
+  if (nb::len(packing) > kStoredFields) weights.packing.scale_beyond_f16 = std::bit_cast<float>(field(kStoredFields));
   const int64_t bytes = format.matrix_bytes(weights.rows, weights.cols);
   const bool contiguous = data.shape.product() == 0 ||
                           (data.strides.from_end(0) == 1 && (weights.count == 1 || data.strides.from_end(1) == bytes));
@@ -71,6 +85,24 @@ Array outline_of(const Array& data, const PackedWeights& weights) {
   return outline;
 }
 
+nb::tuple check_stored(const Framework& framework, nb::handle data, nb::handle permutation, nb::handle packing) {
+  const Array bytes = framework.read("data", data);
+  PackedWeights weights = read_packed(bytes, packing);
+  if (bytes.device != kHost) fail(PyExc_ValueError, "the packed weights' data must be on the CPU to be checked");
+  const AnyConstView order = host_matrices(framework, "permutation", permutation);
+  if (!permutation.is_none() && (order.type != DataType::s32 || order.batch_count * order.rows != 1 ||
+                                 order.cols != weights.rows || (order.cols > 1 && order.col_stride != 1))) {
+    fail(PyExc_ValueError, "permutation is %s with the shape %R: it must be a contiguous vector of %ld int32",
+         dtype_name(order.type), nb::tuple(permutation.attr("shape")).ptr(), weights.rows);
+  }
+  weights.packing.permutation = static_cast<const int32_t*>(order.data);
+  check([&] {
+    const nb::gil_scoped_release released;
+    return runtime::packed::inspect(weights, weights.packing.scale_beyond_f16);
+  }());
+  return packing_of(weights);
+}
+
 void expand(const Framework& framework, nb::handle data, nb::handle packing, nb::handle out) {
   const Array bytes = framework.read("b", data);
   Site site(framework, data, bytes);
@@ -81,6 +113,7 @@ void expand(const Framework& framework, nb::handle data, nb::handle packing, nb:
     fail(PyExc_ValueError, "out is %s with the shape %s, which does not fit the weights", dtype_name(to.type),
          to.shape.text().c_str());
   }
+  check(detail::check_range(weights.packing, to.type));
   if (to.shape.product() == 0) return;
   const auto params =
       gemm::detail::describe_expansion(weights.view(), weights.packing.format, to.type, to.data, 2 * line);
@@ -105,12 +138,10 @@ nb::tuple pack(const Framework& framework, nb::handle source, nb::handle values,
     return pack_gptq_weights({q, z, s, order, kind == "gptq_v2"}, how, packed);
   }());
   const uint8_t* const bytes = packed.bytes.data();
-  const auto size = static_cast<size_t>(packed.at(bytes).bytes());
-  const WeightFormat& format = packed.format;
-  return nb::make_tuple(
-      nb::bytearray(bytes, size), nb::bytearray(bytes + size, packed.bytes.size() - size),
-      nb::make_tuple(Packing::kVersion, packed.rows, packed.cols, format.bits, format.group, format.zero_points ? 1 : 0,
-                     format.scale_type == DataType::bf16 ? 1 : 0, packed.permuted ? 1 : 0));
+  const PackedWeights weights = packed.at(bytes);
+  const auto size = static_cast<size_t>(weights.bytes());
+  return nb::make_tuple(nb::bytearray(bytes, size), nb::bytearray(bytes + size, packed.bytes.size() - size),
+                        packing_of(weights));
 }
 
 }  // namespace kukri::python

@@ -13,6 +13,9 @@ PackedWeights read_packed(const Array& data, nb::handle packing);
 /// The K x N matrices that `data` stands for. Only their batch stride means anything, and it counts bytes.
 Array outline_of(const Array& data, const PackedWeights& weights);
 
+/// Refuses arrays on the host that no packing gives. It returns the packing as pack() would have.
+nb::tuple check_stored(const Framework& framework, nb::handle data, nb::handle permutation, nb::handle packing);
+
 /// Writes the weights' columns, in their packed order along K, as the rows of `out`. That is contiguous, of f16 or
 /// bf16, and as wide as K rounded up to 8.
 void expand(const Framework& framework, nb::handle data, nb::handle packing, nb::handle out);

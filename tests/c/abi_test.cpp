@@ -108,7 +108,8 @@ TEST(Abi, WeightLayouts) {
   EXPECT_FIELD(kukri_packed_weights, zero_points, int32_t, 56);
   EXPECT_FIELD(kukri_packed_weights, scale_type, int32_t, 60);
   EXPECT_FIELD(kukri_packed_weights, permuted, int64_t, 64);
-  EXPECT_EQ(sizeof(kukri_packed_weights), 72U);
+  EXPECT_FIELD(kukri_packed_weights, scale_beyond_f16, double, 72);
+  EXPECT_EQ(sizeof(kukri_packed_weights), 80U);
   EXPECT_FIELD(kukri_weight_source, size, uint32_t, 0);
   EXPECT_FIELD(kukri_weight_source, kind, int32_t, 4);
   EXPECT_FIELD(kukri_weight_source, values, const kukri_matrix*, 8);
@@ -155,7 +156,6 @@ TEST(Abi, RefinementLayout) {
 static_assert(std::has_unique_object_representations_v<kukri_matrix>);
 static_assert(std::has_unique_object_representations_v<kukri_options>);
 static_assert(std::has_unique_object_representations_v<kukri_groups>);
-static_assert(std::has_unique_object_representations_v<kukri_packed_weights>);
 static_assert(std::has_unique_object_representations_v<kukri_weight_source>);
 static_assert(std::has_unique_object_representations_v<kukri_tensor>);
 static_assert(std::has_unique_object_representations_v<kukri_convolution>);

@@ -72,6 +72,38 @@ TEST(CWeights, EachKindOfCheckpointComesBack) {
   }
 }
 
+TEST(CWeights, AClassicZeroPointOf0HasBorrowedFromTheNext) {
+  const std::vector<int32_t> words(8, 0x9);
+  const auto zeros = static_cast<int32_t>(0x0f888088 - 0x11111111);
+  const std::vector<float> scales(8, 1);
+  Packed gptq(KUKRI_WEIGHTS_GPTQ, per_column(words.data(), 8), per_column(scales.data(), 8), per_tensor(&zeros));
+  ASSERT_OK(gptq.pack());
+  EXPECT_THAT(gptq.first_row(), ElementsAre(1, 1, 9, 1, 1, 1, -6, 9));
+}
+
+TEST(CWeights, AScaleBeyondF16IsFoundAgainAndRefusesAnAOfF16) {
+  const uint8_t integers[] = {1, 0};
+  const float scale = 0x1p-30F;
+  Packed packed(KUKRI_WEIGHTS_INTEGERS, per_tensor(&integers[0]), per_tensor(&scale), per_tensor(&integers[1]));
+  // The struct of the first release ends before that field.
+  packed.weights.size = 72;
+  ASSERT_OK(packed.pack());
+  ASSERT_OK(from_c(kukri_check_weights(&packed.weights)));
+  EXPECT_EQ(packed.weights.scale_beyond_f16, 0);
+  packed.weights.size = sizeof packed.weights;
+  ASSERT_OK(from_c(kukri_check_weights(&packed.weights)));
+  EXPECT_EQ(packed.weights.scale_beyond_f16, scale);
+
+  half_t halves[2]{};
+  const kukri_matrix a = describe(per_tensor(&halves[0]));
+  const kukri_matrix d = describe(per_tensor(&halves[1]));
+  kukri_options options = kNoOptions;
+  options.packed_b = &packed.weights;
+  EXPECT_TRUE(refused(from_c(kukri_matmul(&a, nullptr, &d, &options)), kInvalid, "a scale of 9.31e-10"));
+  packed.source.f32_scales_as = 0;
+  EXPECT_TRUE(refused(packed.pack(), kInvalid, "outside the normal range of f16"));
+}
+
 TEST(CWeights, APermutationTravelsInTheBytes) {
   const std::vector<int32_t> words(8, 0x7654321f);
   const int32_t zeros[] = {0, 0};
@@ -82,6 +114,8 @@ TEST(CWeights, APermutationTravelsInTheBytes) {
               per_column(g_idx.data(), 64));
   ASSERT_OK(gptq.pack());
   EXPECT_THAT(gptq.first_row(), ElementsAre(45));
+  static_cast<uint8_t*>(const_cast<void*>(gptq.weights.data))[gptq.weights.bytes - 4] = 64;
+  EXPECT_TRUE(refused(from_c(kukri_check_weights(&gptq.weights)), kInvalid, "permutation[63] is 64"));
   gptq.weights.permuted = 0;
   EXPECT_TRUE(refused(from_c(kukri_unpack_weights(&gptq.weights, gptq.matrices)), kInvalid, "as they were packed"));
   gptq.source.kind = KUKRI_WEIGHTS_AWQ;

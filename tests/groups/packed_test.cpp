@@ -67,6 +67,11 @@ TEST_F(PackedRefusals, NameWhatWouldWorkAndLaunchNothing) {
   EXPECT_TRUE(refused(attempt([](P&, W& w) { w.rows = 500; }), kInvalid, "B is 500 x 256"));
   EXPECT_TRUE(refused(attempt([](P&, W& w) { w.data = nowhere(2) + 4; }), kInvalid, "multiple of 16"));
   EXPECT_TRUE(refused(attempt([](P&, W& w) { w.data = nullptr; }), kInvalid, "B is a null pointer"));
+  const auto tiny_scale = [](P& p, W& w) {
+    p.a.type = DataType::f16;
+    w.packing.scale_beyond_f16 = 1e-7F;
+  };
+  EXPECT_TRUE(refused(attempt(tiny_scale), kInvalid, "a scale of 1e-07"));
   const auto narrow_gate = [](P& p, W& w) {
     p.options.activation = Activation::swiglu;
     p.d.cols = 96;

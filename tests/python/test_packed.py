@@ -1,6 +1,7 @@
 """Packed weights, against their dequantised values. Scales are powers of two, so that sums are exact."""
 
 import io
+import pickle
 
 import numpy as np
 import pytest
@@ -20,7 +21,7 @@ class Quantized:
         groups = -(-K // group)
         self.bits = bits
         self.q = random.integers(0, 2**bits, (*stack, K, N))
-        self.zeros = random.integers(1, 2**bits, (*stack, groups, N))
+        self.zeros = random.integers(0, 2**bits, (*stack, groups, N))
         self.scales = 2.0 ** random.integers(-3, 1, (*stack, groups, N))
         self.g_idx = (random.permutation(K) if act_order else np.arange(K)) // group
         self.weights = (self.q - self.zeros[..., self.g_idx, :]) * self.scales[..., self.g_idx, :]
@@ -37,7 +38,8 @@ class Quantized:
 
     def gptq(self, xp, source="gptq"):
         qweight = self.words(self.q.swapaxes(-1, -2)).swapaxes(-1, -2)
-        qzeros = self.words(self.zeros - (source == "gptq"))
+        # The classic writer takes 1 from all the fields in one subtraction on the word.
+        qzeros = self.words(self.zeros) - self.words(np.ones_like(self.zeros)) * (source == "gptq")
         tensors = xp.put(qweight, "int32"), xp.put(self.scales, "float16"), xp.put(qzeros, "int32")
         g_idx = xp.put(np.broadcast_to(self.g_idx, self.q.shape[:-1]), "int32")
         return kukri.pack_weights(*tensors, bits=self.bits, source=source, g_idx=g_idx)
@@ -64,6 +66,43 @@ def test_plain_integers(xp):
 def test_gptq(xp, source):
     matrix = Quantized(act_order=True)
     check_product(xp, matrix.gptq(xp, source), matrix.weights)
+
+
+def test_gptq_zero_points_at_both_ends(xp):
+    matrix = Quantized()
+    matrix.zeros[:, :16] = [0, 0, 15, 0, 8, 15, 15, 0] + [0] * 8
+    check_product(xp, matrix.gptq(xp), (matrix.q - matrix.zeros[matrix.g_idx]) * matrix.scales[matrix.g_idx])
+
+
+def test_wide_integers_keep_their_values(xp):
+    matrix = Quantized()
+    q, scales = xp.put(matrix.q, "uint8"), xp.put(matrix.scales)
+    with refused(ValueError, "zero_points has 4294967298: it must fit in 32 bits"):
+        kukri.pack_weights(q, scales, xp.put(np.full_like(matrix.zeros, 2**32 + 2), "int64"))
+    qweight, qzeros = matrix.words(matrix.q.T).T, matrix.words(matrix.zeros).view(np.uint32).astype(np.int64)
+    packed = kukri.pack_weights(xp.put(qweight, "int32"), scales, xp.put(qzeros, "int64"), source="gptq_v2")
+    check_product(xp, packed, matrix.weights)
+
+
+@pytest.mark.parametrize(("scale", "rounded"), [(1e-7, "1.19209e-07"), (2e-8, "0"), (1e6, "inf")])
+def test_a_scale_that_float16_would_spoil_is_refused(xp, scale, rounded):
+    message = f"scales has {scale:g} at (1, 5) of matrix 0, which is outside the normal range of f16 and would become"
+    scales = np.ones((2, N))
+    scales[1, 5] = scale
+    with refused(ValueError, f"{message} {rounded}: for an A of bf16"):
+        kukri.pack_weights(xp.put(np.ones((K, N)), "int8"), xp.put(scales))
+
+
+@pytest.mark.parametrize(("scale", "dtype"), [(1e-7, "bfloat16"), (1e6, "bfloat16"), (16384, "float16")])
+def test_weights_beyond_float16_need_bfloat16(xp, scale, dtype):
+    scales, a = xp.put(np.full((2, N), scale), dtype), values(M, K)
+    packed = kukri.pack_weights(xp.put(np.full((K, N), -4), "int8"), scales)
+    state, stored = packed.state_dict(), xp.get(scales)[0, 0]
+    assert tuple(state["format"].shape) == (8,)
+    for weights in (packed, kukri.PackedWeights.from_state_dict(state), pickle.loads(pickle.dumps(packed))):
+        with refused(ValueError, f"A is f16, and the packed weights have a scale of {stored:.3g}"):
+            kukri.matmul(xp.put(a, "float16"), weights)
+    check_product(xp, packed, np.full((K, N), -4 * stored), dtype="bfloat16")
 
 
 def test_awq(xp):
@@ -111,6 +150,55 @@ def test_state_dict(xp):
     del state["up.permutation"]
     with refused(ValueError, "up.permutation is missing"):
         kukri.PackedWeights.from_state_dict(state, "up.")
+
+
+def test_a_state_dict_that_no_packing_gives_is_refused(xp):
+    state = Quantized(act_order=True).gptq(xp).state_dict("up.")
+
+    def changed(name, at, value):
+        array = xp.get(state["up." + name])
+        array[at] = value
+        return {"up." + name: xp.put(array, "uint8" if name == "data" else "int32")}
+
+    for change, message in [
+        (changed("permutation", 3, K), "in up.*: permutation[3] is 200: it must hold each of 0 to 199 once"),
+        (changed("permutation", 3, -1), "permutation[3] is -1"),
+        (changed("permutation", slice(2), 5), "permutation[1] is 5"),
+        ({"up.permutation": state["up.permutation"][1:]}, "it must be a contiguous vector of 200 int32"),
+        ({"up.permutation": xp.put(np.arange(K) + 2**32, "int64")}, "int64"),
+        (changed("format", 7, 0), "up.permutation is given, and up.format says that the weights have none"),
+        (changed("format", 6, 2), "of which the last three are 0 or 1"),
+        (changed("format", 3, 8), "the packed weights' data is uint8 with the shape"),
+        (changed("format", 2, N - 1), "at (0, 71) of matrix 0: that is outside the matrix"),
+        (changed("data", 4097, 0x7C), "a scale of inf at (0, 0) of matrix 0"),
+        (changed("data", 4224, 17), "a zero point of 17 at (0, 0) of matrix 0"),
+    ]:
+        with refused((ValueError, TypeError), message):
+            kukri.PackedWeights.from_state_dict(state | change, "up.")
+
+
+def test_a_spoilt_permutation_is_refused_on_loading_and_otherwise_gives_nan(device):
+    xp, matrix = torch_on(device.type), Quantized(act_order=True)
+    layer = kukri.nn.PackedLinear(matrix.gptq(xp))
+    layer.permutation[3] = K
+    with refused(ValueError, "permutation[3] is 200"):
+        kukri.nn.PackedLinear(matrix.gptq(xp)).load_state_dict(layer.state_dict())
+    for pickled in (layer.weights, layer):
+        with refused(ValueError, "permutation[3] is 200"):
+            pickle.loads(pickle.dumps(pickled))
+    a = xp.put(values(M, K), "float16").requires_grad_()
+    product = layer(a, out_dtype=xp.module.float32)
+    assert product.isnan().all()
+    product.sum().backward()
+    assert a.grad.isnan().any(dim=1).all()
+
+
+def test_pickles_whose_values_cannot_be_read_yet():
+    xp, file = torch_on("cpu"), io.BytesIO()
+    torch, packed = xp.module, Quantized(act_order=True).gptq(xp)
+    torch.save(packed, file, _use_new_zipfile_serialization=False)
+    assert torch.equal(torch.load(io.BytesIO(file.getvalue()), weights_only=True).data, packed.data)
+    assert through_torch_save(packed.to("meta")).shape == (K, N)
 
 
 def test_an_argument_of_jit():

@@ -53,9 +53,11 @@ struct Gptq {
       const int64_t k = (row * per_word) + i;
       return q.values[((k - (k % q.rows) + source[k % q.rows]) * q.cols) + col];
     });
-    qzeros = words_of(q.count * q.groups, q.cols / per_word, q.format.bits, [&](int64_t row, int64_t col, int i) {
-      return static_cast<uint8_t>(q.zeros[(row * q.cols) + (col * per_word) + i] - (v2 ? 0 : 1));
-    });
+    qzeros = words_of(q.count * q.groups, q.cols / per_word, q.format.bits,
+                      [&](int64_t row, int64_t col, int i) { return q.zeros[(row * q.cols) + (col * per_word) + i]; });
+    // The classic writer takes 1 from all the fields in one subtraction on the word.
+    const uint32_t ones = q.format.bits == 4 ? 0x11111111 : 0x01010101;
+    for (int32_t& word : qzeros) word = static_cast<int32_t>(word - (v2 ? 0 : ones));
     for (const int k : source) g_idx.push_back(k / q.format.group);
     tensors = {batch_of(qweight, q.count, q.cols), batch_of(qzeros, q.count, q.cols / per_word), q.source().scales,
                per_column(g_idx.data(), q.rows), v2};
@@ -189,7 +191,8 @@ TEST(Gptq, BothFormatsGiveTheWeightsThatWereQuantised) {
   for (const int bits : {4, 8}) {
     for (const bool v2 : {false, true}) {
       Quantized q({bits, 64, true}, 168, 72, 2);
-      if (bits == 4 && !v2) std::ranges::replace(q.zeros, 0, 16);
+      const auto top = static_cast<uint8_t>((1 << bits) - 1);
+      std::ranges::copy(std::vector<uint8_t>{0, 0, top, 0, 1, top, top, 0, 0, 0, 0, 0, 0, 0, 0, 0}, q.zeros.begin());
       const Gptq checkpoint(q, v2, in_order(168));
       HostWeights packed;
       ASSERT_OK(pack_gptq_weights(checkpoint.tensors, q.quantization(), packed));
@@ -266,7 +269,12 @@ TEST(Pack, RefusalsNameThePlace) {
   EXPECT_REFUSED(q.values.back() = 16, "values has 16 at (199, 69) of matrix 1: with 4 bits it must be from 0 to 15");
   EXPECT_REFUSED(q.zeros[71] = 17, "zero_points has 17 at (1, 1) of matrix 0");
   EXPECT_REFUSED(q.scales[3] = NAN, "scales has nan at (0, 3) of matrix 0");
-  EXPECT_REFUSED(q.scales[3] = 1e5, "must be finite as f16");
+  EXPECT_REFUSED(q.scales[3] = 1e5,
+                 "scales has 100000 at (0, 3) of matrix 0, which is outside the normal range of f16");
+  EXPECT_REFUSED(q.scales[3] = 1e-7F, "would become 1.19209e-07: for an A of bf16 set f32_scales_as to bf16");
+  EXPECT_REFUSED(q.scales[3] = 2e-8F, "scales has 2e-08 at (0, 3)");
+  EXPECT_REFUSED((how.f32_scales_as = DataType::bf16, q.scales[3] = 1e-42F), "range of bf16 and would become 0: move");
+  EXPECT_REFUSED((how.f32_scales_as = DataType::bf16, q.scales[3] = 3e38F), "(q - z) * s must be finite as bf16");
   EXPECT_REFUSED(how.bits = 3, "bits is 3");
   EXPECT_REFUSED(how.group = 48, "the group size is 48");
   EXPECT_REFUSED(how.group = 64, "scales is 7 x 70: weights of 200 x 70 in groups of 64 need 4 x 70");
@@ -276,6 +284,49 @@ TEST(Pack, RefusalsNameThePlace) {
   EXPECT_REFUSED(from.scales.batch_count = 3, "scales has a batch count of 3");
 #undef EXPECT_REFUSED
   EXPECT_TRUE(packed.bytes.empty());
+}
+
+TEST(Pack, FindsTheScalesWhoseWeightsF16CannotHold) {
+  using enum DataType;
+  const struct {
+    int8_t value;
+    float scale;
+    DataType type;
+    float beyond_f16;
+  } table[] = {{7, 0x1p-24F, f16, 0},  // A subnormal scale that is exact.
+               {0, 1e-8F, f16, 0},     // No weight depends on it.
+               {0, 1e-8F, bf16, 0},      {7, 0x1.8p-24F, bf16, 0x1.8p-24F}, {3, 16384, f16, 0},
+               {-4, -16384, f16, 16384}, {0, 0x1p20F, bf16, 0x1p20F}};  // 0 times infinity.
+  for (const auto& [value, scale, type, beyond_f16] : table) {
+    HostWeights packed;
+    ASSERT_OK(pack_weights({per_tensor(&value), per_tensor(&scale)}, {.f32_scales_as = type}, packed));
+    EXPECT_EQ(packed.at(nullptr).packing.scale_beyond_f16, beyond_f16) << scale;
+    EXPECT_THAT(unpacked(packed), ::testing::ElementsAre(value * scale));
+    packed.scale_beyond_f16 = 1;
+    ASSERT_OK(check_weights(packed));
+    EXPECT_EQ(packed.scale_beyond_f16, beyond_f16) << scale;
+  }
+}
+
+TEST(CheckWeights, RefusesWhatNoPackingGives) {
+  const Quantized q({4, 32, true}, 64, 8);
+  std::vector<int> source = in_order(64);
+  std::ranges::reverse(source);
+  HostWeights good;
+  ASSERT_OK(pack_gptq_weights(Gptq(q, false, source).tensors, q.quantization(), good));
+  const auto check = [&](const auto& change) {
+    HostWeights weights = good;
+    change(weights);
+    return check_weights(weights);
+  };
+  using W = HostWeights;
+  EXPECT_TRUE(refused(check([](W& w) { w.bytes.end()[-4] = 64; }), kInvalid, "permutation[63] is 64"));
+  EXPECT_TRUE(refused(check([](W& w) { w.bytes.end()[-4] = 0; }), kInvalid, "permutation[63] is 0"));
+  EXPECT_TRUE(refused(check([](W& w) { w.permuted = false; }), kInvalid, "keep them as they were packed"));
+  EXPECT_TRUE(refused(check([](W& w) { w.cols = 7; }), kInvalid, "(0, 7) of matrix 0: that is outside the matrix"));
+  EXPECT_TRUE(refused(check([](W& w) { w.format.group = 0; }), kInvalid, "group size of 0"));
+  EXPECT_TRUE(refused(check([](W& w) { w.bytes[w.format.zero_point_byte(32, 1)] = 17; }), kInvalid, "17 at (32, 1)"));
+  EXPECT_TRUE(refused(check([](W& w) { w.bytes[w.format.scale_byte(0, 2) + 1] = 0x7e; }), kInvalid, "nan at (0, 2)"));
 }
 
 TEST(Unpack, RefusesWhatItCannotRead) {

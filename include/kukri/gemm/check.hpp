@@ -77,9 +77,10 @@ inline Status check_groups(const Problem& problem) {
 
 inline Status check_packing(const Problem& problem) {
   const auto& [a, b, d, options, duty] = problem;
-  const auto& [version, format, permutation] = options.packing;
+  const auto& [version, format, permutation, scale_beyond_f16] = options.packing;
   if (!problem.packed() && permutation == nullptr) return {};
   KUKRI_TRY(kukri::detail::check_format(options.packing));
+  KUKRI_TRY(kukri::detail::check_range(options.packing, a.type));
   if (size_of(a.type) != 2 || options.precision != Precision::full || problem.grouping() == Grouping::depth) {
     return Status::error(StatusCode::unsupported,
                          "A is %s: packed weights, here with a group size of %d, need an A of f16 or bf16, "

@@ -81,8 +81,9 @@ struct Repack {
       if (first + byte >= bytes) continue;
       int64_t column = (first + byte) >> shift;
       if (copy.columns != nullptr) column = copy.columns[column];
-      if (column < 0 || column >= copy.from.cols) continue;
-      const char value = line[((column * copy.from.col_stride) << shift) + (byte & (size - 1))];
+      // Bytes of all ones make a NaN.
+      const bool inside = column >= 0 && column < copy.from.cols;
+      const char value = inside ? line[((column * copy.from.col_stride) << shift) + (byte & (size - 1))] : '\xff';
       vector[byte / 4] |= uint32_t{static_cast<uint8_t>(value)} << (8 * (byte % 4));
     }
     arch::st_global(to, vector);

@@ -14,7 +14,8 @@ struct Copy {
   AnyConstView from;  ///< A row here is a line of the copy.
   void* to = nullptr;
   int64_t lines = 0;  ///< In each matrix of the copy.
-  /// If set, the row of `from` that each line is, and its column for each element. One outside `from` gives zeros.
+  /// If set, the row of `from` that each line is, and its column for each element. A row outside `from` gives zeros,
+  /// and a column NaN.
   const int32_t* rows = nullptr;
   const int32_t* columns = nullptr;
   int element_bytes = 0;

@@ -104,8 +104,10 @@ struct Packing {
   int version = kVersion;
   WeightFormat format{};
   /// If set, it is in device memory, and packed row k of B multiplies column permutation[k] of A. All of B's
-  /// matrices share it.
+  /// matrices share it. An entry out of range makes the product NaN.
   const int32_t* permutation = nullptr;
+  /// If not 0, the magnitude of a scale whose weights would overflow f16 or lose its precision. A must then be bf16.
+  float scale_beyond_f16 = 0;
 };
 
 /// Device memory that one call at a time may use as it likes. It need not be cleared.

@@ -25,7 +25,7 @@ namespace detail {
 
 /// Whether this release reads such bytes.
 inline Status check_format(const Packing& packing) {
-  const auto& [version, format, permutation] = packing;
+  const auto& [version, format, permutation, scale_beyond_f16] = packing;
   if (version != Packing::kVersion) {
     return Status::error(StatusCode::unsupported,
                          "the packed weights are of format version %d: this kukri reads version %d", version,
@@ -39,6 +39,15 @@ inline Status check_format(const Packing& packing) {
                          format.bits, format.group, name_of(format.scale_type));
   }
   return {};
+}
+
+/// Whether the weights can be expanded to this type, which is f16 or bf16.
+inline Status check_range(const Packing& packing, DataType type) {
+  if (type != DataType::f16 || packing.scale_beyond_f16 == 0) return {};
+  return Status::error(StatusCode::invalid_argument,
+                       "A is f16, and the packed weights have a scale of %.3g, whose weights are outside the normal "
+                       "range of f16: use an A of bf16, or move a power of two from the scales to alpha",
+                       packing.scale_beyond_f16);
 }
 
 }  // namespace detail
