@@ -89,6 +89,7 @@ Status read_weights(const char* name, const kukri_packed_weights* given, PackedW
              known.count,
              {known.version, {known.bits, known.group, known.zero_points != 0}}};
   KUKRI_TRY(read_type(name, known.scale_type, weights.packing.format.scale_type));
+  weights.packing.scale_beyond_f16 = static_cast<float>(known.scale_beyond_f16);
   KUKRI_TRY(detail::check_format(weights.packing));
   KUKRI_TRY(detail::check_geometry(name, weights.view()));
   const __int128_t packed = __int128_t{known.count} * weights.packing.format.matrix_bytes(known.rows, known.cols);

@@ -1,5 +1,6 @@
 """Layers for PyTorch."""
 
+import copy
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -111,6 +112,11 @@ class PackedLinear(torch.nn.Module):
 
     def extra_repr(self) -> str:
         return f"shape={self.weights.shape}, bits={self.weights.bits}, activation={self.activation!r}"
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Unpickled weights are checked, like those of a state_dict."""
+        super().__setstate__(state)
+        self._packing = copy.copy(self.weights).packing
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *rest: Any) -> None:
         """Weights of this layer's shape may come in another format, and so need other buffers."""

@@ -70,6 +70,7 @@ void define(nb::module_& module) {
       .def("routine", routine, "options"_a)
       .def("plan_routine", plan_routine, "options"_a)
       .def("expand", expand, "data"_a, "packing"_a, "out"_a)
+      .def("check_stored", check_stored, "data"_a, "permutation"_a.none(), "packing"_a)
       .def("pack", pack, "source"_a, "values"_a.none(), "scales"_a.none(), "zero_points"_a.none(), "g_idx"_a.none(),
            "bits"_a, "group"_a, "as_bf16"_a)
       .def("default_result_dtype", [](const Framework& framework, nb::handle dtype, bool scaled) {
