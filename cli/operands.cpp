@@ -91,7 +91,9 @@ gemm::detail::Problem problem_of(const Case& gemm, const Operands& operands, int
            .c = operands.c.at(call),
            .bias = operands.bias.first,
            .activation = gemm.epilogue.activation,
-           .groups = {gemm.groups > 0 ? Grouping::rows : Grouping::none, operands.ends},
+           .groups = {.kind = gemm.groups > 0 ? Grouping::rows : Grouping::none,
+                      .sizes = operands.ends,
+                      .zero_unused = true},  // As Python does for a new result.
            .packing = weights.packing,
            .precision = gemm.precision,
            .workspace = operands.workspace,

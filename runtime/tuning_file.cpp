@@ -201,7 +201,9 @@ void require_possible(const TuningKey& key, const gemm::Config& config) {
     throw std::runtime_error("the precision of \"config\" is " + spelling(kept) + ", but \"problem\" asks for " +
                              spelling(key.precision));
   }
-  const gemm::detail::Problem problem = example_of(key);
+  gemm::detail::Problem problem = example_of(key);
+  // A file may hold a tile that has no room for the 64-bit totals of a deep integer sum. The planner then chooses.
+  if (problem.needs_wide_sums()) problem.a.cols = problem.b.rows = problem.exact_depth();
   Needs needs;
   Status status = gemm::detail::check(problem);
   if (status.ok())

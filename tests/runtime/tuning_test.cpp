@@ -62,6 +62,19 @@ class Tuning : public FakePlatformTest {
   }
 };
 
+TEST_F(Tuning, AnEntryWithNoRoomForWideSumsIsKeptAndPassedOver) {
+  auto* const bytes = reinterpret_cast<uint8_t*>(nowhere(1));
+  gemm::detail::Problem deep = linear(512, 512, 65536);
+  deep.a = row_major(bytes, 512, 65536);
+  deep.b = deep.a.transposed();
+  deep.d.type = DataType::f32;
+  const Config wide{.tile = {128, 256, 128}};
+  ASSERT_OK(merge(file(), deep, wide));
+  EXPECT_EQ(read().size(), 1U);
+  ASSERT_OK(load_tuning(file().c_str()));
+  EXPECT_FALSE(uses(wide, deep));
+}
+
 TEST_F(Tuning, Version1IsReadHoweverItIsSaved) {
   using enum DataType;
   constexpr Order kRow = Order::row_major;

@@ -19,6 +19,13 @@ KUKRI_DEVICE uint32_t fma_bf16x2(uint32_t a, uint32_t b, uint32_t c) {
   return result;
 }
 
+/// a * b + c. Written in C++, a factor that is widened ahead of a loop turns it into three multiplications.
+KUKRI_DEVICE int64_t mad_wide_s32(int32_t a, int32_t b, int64_t c) {
+  int64_t result = 0;
+  asm("mad.wide.s32 %0, %1, %2, %3;" : "=l"(result) : "r"(a), "r"(b), "l"(c));
+  return result;
+}
+
 /// 2 to the power x, within two units in the last place. Subnormal results become 0.
 KUKRI_DEVICE float ex2_approx(float x) {
   float result = 0;

@@ -53,6 +53,12 @@ KUKRI_DEVICE float cvt_f32_s32(int32_t a) {
   return d;
 }
 
+KUKRI_DEVICE int32_t cvt_sat_s32_s64(int64_t a) {
+  int32_t d;
+  asm("cvt.sat.s32.s64 %0, %1;" : "=r"(d) : "l"(a));
+  return d;
+}
+
 /// Saturates, and gives 0 for NaN.
 template <Rounding mode>
 KUKRI_DEVICE int32_t cvt_s32_f32(float a) {

@@ -75,7 +75,7 @@ class Finisher {
     constexpr int kStrip = chunk / shape.d.chunks_per_strip();
     constexpr int kFirst = chunk % shape.d.chunks_per_strip() * kChunkCols;
     if constexpr (detail::kHarmless<F>) {
-      compute<false, kStrip, kFirst>(sums, patch, seconds);
+      if (!pass_through<kStrip, kFirst>(sums)) compute<false, kStrip, kFirst>(sums, patch, seconds);
     } else if (!kSignature.renumbers &&
                MatrixCoord((64 * kStrip) + 16, lesser(kFirst + kChunkCols, kCols)) <= patch.extent) {
       // Without a test around each call, the compiler is free to share and hoist the functor's own loads.
@@ -87,6 +87,24 @@ class Finisher {
     if constexpr (kSeconds > 0) seconds[0].template send_ready<kStrip, kFirst, kChunkCols>();
     if constexpr (kSeconds > 1) seconds[1].template send_ready<kStrip, kFirst, kChunkCols>();
     if constexpr (chunk + 1 < shape.d.chunks()) finish_from<chunk + 1>(sums, patch, seconds);
+  }
+
+  /// Takes a chunk's sums for its results, if the functor can tell that they are.
+  template <int strip, int first_col, class Sums>
+  KUKRI_DEVICE bool pass_through([[maybe_unused]] const Sums& sums) {
+    if constexpr (requires { functor_.is_identity(); }) {
+      if (!functor_.is_identity()) return false;
+      KUKRI_UNROLL
+      for (int pair = first_col / 4; pair < lesser(first_col + kChunkCols, kCols) / 4; ++pair) {
+        Array<typename Sums::Sum, 2> values;
+        values[0] = sums.strip[strip][2 * pair];
+        values[1] = sums.strip[strip][(2 * pair) + 1];
+        outbox_.put(strip, pair, values);
+      }
+      return true;
+    } else {
+      return false;
+    }
   }
 
   /// One chunk's worth of columns, 8 at a time.

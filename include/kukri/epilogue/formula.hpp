@@ -25,6 +25,13 @@ struct Formula : Constants {
     return finish(activate<terms.activation>(linear(left, at_left)) * linear(right, at_right), at_left);
   }
 
+  /// Saturating costs seven instructions for each element, which a plain integer product can skip.
+  [[nodiscard]] KUKRI_DEVICE bool is_identity() const
+    requires(type == DataType::s32 && terms == Terms{} && kukri::detail::kSame<Custom, void>)
+  {
+    return alpha.as<Real>() == 1;
+  }
+
  private:
   /// In integers x has 64 bits, so that only the result saturates.
   static constexpr bool kWhole = type == DataType::s32;

@@ -129,7 +129,7 @@ KUKRI_DEVICE T device_convert(S source) {
   } else if constexpr (kSame<T, float> && kSame<S, int64_t> && Style::kNearest) {
     return static_cast<float>(source);
   } else if constexpr (kSame<T, int32_t> && kSame<S, int64_t>) {
-    return static_cast<T>(source) == source ? static_cast<T>(source) : static_cast<T>(source >> 63) ^ 0x7fffffff;
+    return arch::cvt_sat_s32_s64(source);
   } else if constexpr (kSame<T, int32_t> && kFitsFloat<S> && (Style::kPlain || Style::kSatfinite)) {
     return rounded_int<style>(source);
   } else if constexpr (kSame<T, tfloat32_t> && kFitsFloat<S> && Style::kNearest && __CUDA_ARCH__ >= 900) {

@@ -1,6 +1,9 @@
 // Integer arithmetic whose result, once it is clamped to 32 bits, is that of exact arithmetic.
 #pragma once
 
+#ifdef __CUDA_ARCH__
+#include <kukri/arch/arithmetic.hpp>
+#endif
 #include <kukri/core/integers.hpp>
 
 namespace kukri::detail {
@@ -17,7 +20,11 @@ KUKRI_HOST_DEVICE int64_t saturating_product(int32_t x, int64_t y) {
 
 /// alpha * sum + beta * c + bias. A sum that is known to fit in 32 bits is above -2^31, and then 64 bits hold this.
 KUKRI_HOST_DEVICE int64_t combine_integers(int32_t alpha, int32_t sum, int32_t beta, int32_t c, int32_t bias) {
+#ifdef __CUDA_ARCH__
+  return arch::mad_wide_s32(alpha, sum, arch::mad_wide_s32(beta, c, bias));
+#else
   return (int64_t{alpha} * sum) + bias + (int64_t{beta} * c);
+#endif
 }
 
 /// The same for any sum. It is exact, or else out of range with the right sign.
