@@ -47,7 +47,8 @@ Status zero_rows(const Platform& platform, const DeviceInfo& info, const gemm::d
   const int64_t sms = detail::usable_sms(info, options.max_sms);
   const int64_t share = std::min(ceil_div(d.rows * d.batch_count, sms), d.rows);
   ZeroRowsParams params{d, gemm::detail::group_sizes(problem), options.groups.scatter,
-                        static_cast<int>(std::clamp<int64_t>(share, 16, ZeroRowsParams::kMaxRows)), options.max_sms == 0};
+                        static_cast<int>(std::clamp<int64_t>(share, 16, ZeroRowsParams::kMaxRows)),
+                        options.max_sms == 0};
   if (problem.empty()) params.groups.count = 0;  // Its sizes may be null.
   void* arguments[] = {&params};
   return platform.device().launch(kernel, static_cast<int>(std::min(params.pieces(), sms)), arguments, options.stream);

@@ -66,8 +66,8 @@ std::string initializer(const epilogue::Terms& terms) {
 }
 
 std::string initializer(const gemm::detail::Spec& spec) {
-  const auto& [config, a, b, d, whole_lines, gated, operands, grouping, packed, gathers, unfolds, renumbers, lower, wide_sums] =
-      spec;
+  const auto& [config, a, b, d, whole_lines, gated, operands, grouping, packed, gathers, unfolds, renumbers, lower,
+               wide_sums] = spec;
   return fmt::format(
       "{{.config = {}, .a = {}, .b = {}, .d = {}, .whole_lines = {}, .gated = {}, .operands = {{{:#x}U, {:#x}U, {}}}, "
       ".grouping = kukri::Grouping::{}, .packed = {{{}, {}, {}, kukri::DataType::{}}}, .gathers = {}, "

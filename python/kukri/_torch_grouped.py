@@ -51,9 +51,7 @@ class _SomeRows(Backward):
         super()._to_factor(name, a, b, grad, gather=self._terms.get("gather"), **self._groups())
 
     def _of_rows(self, b: Tensor, grad: Tensor, **options: Any) -> Tensor:
-        return self._product(
-            grad, b.mH, batch_invariant=self._batch_invariant, **options, **self._groups()
-        )
+        return self._product(grad, b.mH, batch_invariant=self._batch_invariant, **options, **self._groups())
 
 
 class _Slots(_SomeRows):

@@ -168,7 +168,12 @@ class Call {
                         is_packed() ? 1 : view.batch_stride);
   }
 
-  const int32_t* keep(const Array& indices) { return static_cast<const int32_t*>(add_single(indices).array.data); }
+  /// An empty tensor may have no address, which to the runtime would mean no array at all.
+  const int32_t* keep(const Array& indices) {
+    static constexpr int32_t kUnread = 0;
+    const void* const data = add_single(indices).array.data;
+    return indices.shape[0] == 0 ? &kUnread : static_cast<const int32_t*>(data);
+  }
 
   Cut read_groups(const Array& a) {
     const bool has_counts = !given_.counts.is_none();

@@ -194,7 +194,8 @@ TEST_F(CompatGemm, IntegersSaturateOnTheTrueValue) {
   testing::fill_with(deep.b, -128);
   EXPECT_OK(deep.check(deep.arguments({1, 1}), {.beta = 1, .c = &deep.c}));
   Trial<Igemm> scaled(device, {9, 9, 99});
-  EXPECT_OK(scaled.check(scaled.arguments({1 << 30, -(1 << 30)}), {.alpha = 1 << 30, .beta = -(1 << 30), .c = &scaled.c}));
+  EXPECT_OK(
+      scaled.check(scaled.arguments({1 << 30, -(1 << 30)}), {.alpha = 1 << 30, .beta = -(1 << 30), .c = &scaled.c}));
 }
 
 TEST_F(CompatGemm, AddsABiasAndRectifiesInTf32) {

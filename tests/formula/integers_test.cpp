@@ -45,7 +45,11 @@ TEST_P(Integers, DeepSumsAreTrueInEveryKernel) {
   if (thorough()) {
     calls.push_back({.name = "bytes", .size = {130, 140, 33026}, .a = {u8}, .d = {s8}});
     calls.push_back({.name = "skinny", .size = {16, 24, 400000}, .a = {s8}, .b = {u8, kRows}, .d = {bf16}});
-    calls.push_back({.name = "pairs", .config = Config{.tile = {128, 128, 128}, .cluster = {1, 2}}, .size = {130, 140, 66000}, .a = {u8}, .d = {f32}});
+    calls.push_back({.name = "pairs",
+                     .config = Config{.tile = {128, 128, 128}, .cluster = {1, 2}},
+                     .size = {130, 140, 66000},
+                     .a = {u8},
+                     .d = {f32}});
   }
   for_each_in_parallel(calls, [&](const Call& call) {
     Trial trial(device(), call);
@@ -72,7 +76,9 @@ TEST_P(Integers, OnlyTheResultOfTheFormulaSaturates) {
                                                         {0x1p20, -0x1p10, 0x1p24 - 1, 3, 3072},
                                                         {kLeast, kLeast, kMost, -5, kMost},
                                                         {kMost, kLeast, kLeast, kLeast, kLeast}}) {
-    Trial trial(device(), {.name = "formula", .size = {2, 2, 1}, .a = {s8}, .alpha = {alpha}, .beta = {beta}, .scale_d = {scale_d}});
+    Trial trial(
+        device(),
+        {.name = "formula", .size = {2, 2, 1}, .a = {s8}, .alpha = {alpha}, .beta = {beta}, .scale_d = {scale_d}});
     fill_with(trial["A"], -128);
     fill_with(trial["B"], -128);
     fill_with(trial["D"], c);

@@ -39,11 +39,13 @@ TEST_P(Precisions, Tf32RoundsBothInputsToNearest) {
 TEST_P(Precisions, F32x3KeepsInfinitiesHugeValuesAndSubnormals) {
   constexpr double kInfinity = INFINITY;
   const std::tuple<double, double, double> products[] = {
-      {kInfinity, 1, kInfinity},          {kInfinity, -0x1.ffffp0, -kInfinity}, {-kInfinity, kInfinity, -kInfinity},
-      {0x1.fffcp127, 0.5, 0x1.fffcp126},  {0x1p100, 0x1p100, kInfinity},        {0x1.8p-130, 0x1p100, 0x1.8p-30},
-      {1 + 0x1p-22, 3, 3 + (3 * 0x1p-22)}, {8191.9F, kInfinity, kInfinity}, {0x1p-149, -kInfinity, -kInfinity},
-      {FLT_MAX, 1, FLT_MAX}, {0x1p-149, 0x1p100, 0x1p-49}, {0x1.00fff8p-127, 0x1p40, 0x1.00fff8p-87},
-      {0x1p-100, 0x1.8p-48, 0x1.8p-148}, {0x1p60, 0x1.fffffep60, 0x1.fffffep120}};
+      {kInfinity, 1, kInfinity},           {kInfinity, -0x1.ffffp0, -kInfinity},
+      {-kInfinity, kInfinity, -kInfinity}, {0x1.fffcp127, 0.5, 0x1.fffcp126},
+      {0x1p100, 0x1p100, kInfinity},       {0x1.8p-130, 0x1p100, 0x1.8p-30},
+      {1 + 0x1p-22, 3, 3 + (3 * 0x1p-22)}, {8191.9F, kInfinity, kInfinity},
+      {0x1p-149, -kInfinity, -kInfinity},  {FLT_MAX, 1, FLT_MAX},
+      {0x1p-149, 0x1p100, 0x1p-49},        {0x1.00fff8p-127, 0x1p40, 0x1.00fff8p-87},
+      {0x1p-100, 0x1.8p-48, 0x1.8p-148},   {0x1p60, 0x1.fffffep60, 0x1.fffffep120}};
   for (const char* name : {"f32x3", "f32x3 on ampere"}) {
     SCOPED_TRACE(name);
     for (const auto& [x, y, expected] : products) {
@@ -56,8 +58,8 @@ TEST_P(Precisions, F32x3KeepsInfinitiesHugeValuesAndSubnormals) {
   }
 }
 
-/// Values too large for the split make the kernels sum some elements again. Those must be the right ones, over the right
-/// part of K, in the right half of a gated product.
+/// Values too large for the split make the kernels sum some elements again. Those must be the right ones, over the
+/// right part of K, in the right half of a gated product.
 TEST_P(Precisions, F32x3SumsHugeRowsAndColumnsExactly) {
   std::vector calls{core_call("f32x3"), core_call("f32x3 on ampere")};
   const auto add = [&](gemm::Config config, Activation activation) {

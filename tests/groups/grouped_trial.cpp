@@ -185,7 +185,8 @@ Status GroupedTrial::check() {
   for (const testing::Expected& result : picked(all.d, false)) {
     outputs.amax.value = std::fmax(outputs.amax.value, std::abs(result.value / stated_.call.scale_d.value.real()));
   }
-  for (int64_t i = 0; problem.options.groups.zero_unused && i < problem.d.batch_count * problem.d.rows * problem.d.cols; ++i) {
+  for (int64_t i = 0; problem.options.groups.zero_unused && i < problem.d.batch_count * problem.d.rows * problem.d.cols;
+       ++i) {
     if (std::isnan(outputs.d[i].value)) outputs.d[i] = {0};
   }
   KUKRI_TRY(dense_.check(outputs));

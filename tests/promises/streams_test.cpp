@@ -185,8 +185,8 @@ TEST_P(Streams, ACallWaitsForWhatTheKernelAheadWritesLate) {
   }
 }
 
-/// Other libraries' kernels start early and fetch their weights without waiting, if the kernel just ahead does not write
-/// those. So a call must not let the next kernel start before all earlier ones have finished.
+/// Other libraries' kernels start early and fetch their weights without waiting, if the kernel just ahead does not
+/// write those. So a call must not let the next kernel start before all earlier ones have finished.
 TEST_P(Streams, TheKernelBehindACallStartsAfterTheOneAheadOfIt) {
   Kernel writer{.launch = {.threads = 1024}};
   Kernel reader{.launch = {.starts_early = true}};

@@ -119,8 +119,9 @@ void list_hopper_products() {
 
   const AnyView experts = square.transposed().batched(8, n * n);
   list_product("grouped", square, experts, square, {.groups = {Grouping::rows}});
-  list_product("gathered", square, experts, square,
-               {.groups = {Grouping::rows, nullptr, nowhere<int32_t>(1), nowhere<int32_t>(2), n, /*zero_unused=*/true}});
+  list_product(
+      "gathered", square, experts, square,
+      {.groups = {Grouping::rows, nullptr, nowhere<int32_t>(1), nowhere<int32_t>(2), n, /*zero_unused=*/true}});
   list_product("grouped_depth", square.transposed(), square, square.batched(8, n * n), {.groups = {Grouping::depth}});
 }
 

@@ -9,8 +9,8 @@
 
 namespace kukri::epilogue::detail {
 
-/// The whole warp raises a float in global memory to the largest of its lanes' magnitudes, which are given by their bits.
-/// A maximum of integers is the same in any order.
+/// The whole warp raises a float in global memory to the largest of its lanes' magnitudes, which are given by their
+/// bits. A maximum of integers is the same in any order.
 KUKRI_DEVICE void raise_maximum(void* maximum, uint32_t bits) {
   KUKRI_UNROLL
   for (int mask = 16; mask > 0; mask >>= 1) bits = greater(bits, arch::shfl_xor_sync(bits, mask));

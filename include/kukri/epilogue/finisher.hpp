@@ -33,7 +33,11 @@ class Finisher {
   /// `buffers` is this warp's FinisherShape::bytes_per_warp() of shared memory.
   KUKRI_DEVICE Finisher(const F& functor, const Output& d, arch::SharedAddress buffers,
                         const Output* operands = nullptr, int first_row = 0)
-      : inputs(operands, first_row), functor_(functor), caller_(functor_, d, operands), outbox_(d, buffers), buffers_(buffers) {}
+      : inputs(operands, first_row),
+        functor_(functor),
+        caller_(functor_, d, operands),
+        outbox_(d, buffers),
+        buffers_(buffers) {}
 
   /// With `hold`, results wait in registers for send_one(). Some may without it, until the next tile or close().
   template <class Sums>

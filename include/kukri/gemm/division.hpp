@@ -70,7 +70,8 @@ struct Division {
         tiles(static_cast<int>(count_tiles(problem, config))),
         steps(ceil_div(extent.k, config.tile.k)),
         tail(tiles, steps, wave, config.slices),
-        workspace_bytes((problem.needs_wide_sums() ? sizeof(int64_t) : sizeof(float)) * config.tile.m * config.tile.n * blocks_in(config.cluster) * tail.slots()),
+        workspace_bytes((problem.needs_wide_sums() ? sizeof(int64_t) : sizeof(float)) * config.tile.m * config.tile.n *
+                        blocks_in(config.cluster) * tail.slots()),
         yields(problem.duty.yields) {}
 };
 

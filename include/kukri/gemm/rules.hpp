@@ -80,8 +80,8 @@ struct LazyShape {
        "Config::tile.k must be at least 128 with scales in blocks")                                                    \
   RULE(whole_groups, spec.grouping != Grouping::none, cluster.k == 1 && config.slices == 1,                            \
        "Config::cluster.k and slices must be 1 with groups")                                                           \
-  RULE(wide_whole, spec.wide_sums, cluster.k == 1, \
-       "Config::cluster.k must be 1 where K is so deep that integer sums may leave 32 bits") \
+  RULE(wide_whole, spec.wide_sums, cluster.k == 1,                                                                     \
+       "Config::cluster.k must be 1 where K is so deep that integer sums may leave 32 bits")                           \
   RULE(packed_tile, spec.packed.bits != 0, config.swap && cluster.n == 1 && tile.k >= 128,                             \
        "packed weights need Config::swap, a cluster.n of 1, and a tile.k of 128 or 256")                               \
   RULE(gated_width, hopper&& spec.gated && !config.swap,                                                               \
@@ -121,8 +121,8 @@ struct LazyShape {
                     : 24) &&                                                                                           \
            shape().product.sum_registers() <= 208,                                                                     \
        "Config::tile has more sums than fit in registers: tile.n may reach 256, 256, 192 and 208 for tile.m of 64, "   \
-       "128, 192 and 256, or under Schedule::pingpong 256, 208, 136 and 104, and less for FP8, f32x3, vector "      \
-       "operands and integer sums that may leave 32 bits")                                                                                                     \
+       "128, 192 and 256, or under Schedule::pingpong 256, 208, 136 and 104, and less for FP8, f32x3, vector "         \
+       "operands and integer sums that may leave 32 bits")                                                             \
   RULE(stages_fit, hopper, config.stages == 0 || shape().spare_bytes() >= 0,                                           \
        "Config::stages is more than shared memory holds: lower it, or leave it 0 for as many as fit")                  \
   RULE(tile_fits, hopper, shape().stages >= 2,                                                                         \
@@ -148,7 +148,8 @@ struct LazyShape {
        "Config::tile.k must be 8 or 16 for Backend::cuda_cores, but 4 or 8 for c64")                                   \
   RULE(portable_registers, !hopper, PortableShape(spec).warps() <= 8,                                                  \
        "Config::tile has more sums than fit in registers: tile.m x tile.n may reach 128 x 256, or 128 x 128 for "      \
-       "f64 and c64, or 128 x 64 for f32x3, c128 and integer sums that may leave 32 bits, and half that in a gated kernel")                                 \
+       "f64 and c64, or 128 x 64 for f32x3, c128 and integer sums that may leave 32 bits, and half that in a gated "   \
+       "kernel")                                                                                                       \
   RULE(no_cluster, !hopper, cluster.m == 1 && cluster.n == 1 && cluster.k == 1,                                        \
        "Config::cluster must be {1, 1} except on Backend::hopper")                                                     \
   RULE(no_schedule, !hopper, config.schedule == Schedule::cooperative,                                                 \

@@ -92,7 +92,8 @@ struct Expression {
 /// Products whose sizes only the device knows. The arrays are in device memory, and are read when the kernel runs.
 ///
 /// An end counts as at least the one before it, and an end or a count as from 0 to the extent that it divides. Rows
-/// of D that belong to no group keep their values, unless `zero_unused` is set. A batched term of the formula has a matrix for each group.
+/// of D that belong to no group keep their values, unless `zero_unused` is set. A batched term of the formula has a
+/// matrix for each group.
 struct Groups {
   Grouping kind = Grouping::none;
   const int32_t* sizes =
@@ -138,10 +139,10 @@ struct Options {
   Scalar alpha = 1;  ///< If 0 on the host, A and B are not read.
   Scale scale_a{};
   Scale scale_b{};
-  Scalar beta = Scalar::unset();           ///< If 0 on the host, C is not read. If 0 on the device, its values are ignored.
-  AnyConstView c{};          ///< M x N, and may be D itself. It needs a beta.
-  AnyConstView bias{};       ///< 1 x N, M x 1, 1 x 1 or M x N.
-  AnyView pre_activation{};  ///< M x N. A second output, which gets x.
+  Scalar beta = Scalar::unset();  ///< If 0 on the host, C is not read. If 0 on the device, its values are ignored.
+  AnyConstView c{};               ///< M x N, and may be D itself. It needs a beta.
+  AnyConstView bias{};            ///< 1 x N, M x 1, 1 x 1 or M x N.
+  AnyView pre_activation{};       ///< M x N. A second output, which gets x.
   Activation activation = Activation::none;
   Clamp clamp{};
   Expression epilogue{};

@@ -133,8 +133,7 @@ inline Outputs reference_convolution(Pass pass, const GuardedTensor& a, const Gu
       const double scale = formula.alpha == 0.0 ? 1
                                                 : detail::factor_at(formula.scale_a, row, col) *
                                                       detail::factor_at(formula.scale_b, row, col);
-      const Expected x =
-          detail::with_addends(formula, losses, scale * sum, std::abs(scale) * magnitudes, row, col, 0);
+      const Expected x = detail::with_addends(formula, losses, scale * sum, std::abs(scale) * magnitudes, row, col, 0);
       outputs.pre_activation.push_back(x);
       outputs.d[place(row, col)] = detail::result_of(
           formula, losses, detail::activated(formula.activation, x, losses.step), row, col, 0, outputs.amax);

@@ -92,13 +92,11 @@ inline void require_extents(const char* name, const Matrix* input, int64_t rows,
 }
 
 /// Real factors are multiplied as such, or an infinity would give a NaN for the imaginary part.
-inline Number times(Number x, Number y) {
-  return x.imag() == 0 && y.imag() == 0 ? Number(x.real() * y.real()) : x * y;
-}
+inline Number times(Number x, Number y) { return x.imag() == 0 && y.imag() == 0 ? Number(x.real() * y.real()) : x * y; }
 
 /// x, for the sum of products at this place and a bound on the sum of their magnitudes.
-inline Expected with_addends(const Formula& formula, const Losses& losses, Number sum, double bound,
-                             int64_t row, int64_t col, int64_t batch) {
+inline Expected with_addends(const Formula& formula, const Losses& losses, Number sum, double bound, int64_t row,
+                             int64_t col, int64_t batch) {
   const Number added = formula.beta == 0.0 ? 0 : times(formula.beta, broadcast(*formula.c, row, col, batch));
   const Number bias = formula.bias == nullptr ? 0 : broadcast(*formula.bias, row, col, batch);
   const Number x = times(formula.alpha, sum) + added + bias;

@@ -15,10 +15,10 @@ struct ProductShape {
   bool a_in_registers = false;
   /// Tensor cores truncate their sums. So they sum only depth() of K, which is then added to the totals by an FMA.
   bool promotes = false;
-  int parts = 1;        ///< The columns are promoted in this many pieces, to save registers.
-  bool splits = false;  ///< Three tf32 products stand for one of f32.
+  int parts = 1;           ///< The columns are promoted in this many pieces, to save registers.
+  bool splits = false;     ///< Three tf32 products stand for one of f32.
   bool wide_sums = false;  ///< Each 32-bit accumulator is added at intervals to a total of 64 bits.
-  bool swap = false;    ///< A is the caller's B.
+  bool swap = false;       ///< A is the caller's B.
   ScaleTile scale_a{};
   ScaleTile scale_b{};
   WeightFormat packed{};  ///< If it has bits, A is in this format.

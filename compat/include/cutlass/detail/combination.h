@@ -61,7 +61,8 @@ struct Coefficients {
   CUTLASS_HOST_DEVICE Compute operator()(Sum sum, Source c) const {
     if constexpr (kWhole) {
       using Term = std::conditional_t<std::is_same_v<Sum, std::int64_t>, Sum, Compute>;
-      return activated(convert<Compute>(kukri::detail::combine_integers(alpha, convert<Term>(sum), beta, convert<Compute>(c), 0)));
+      return activated(
+          convert<Compute>(kukri::detail::combine_integers(alpha, convert<Term>(sum), beta, convert<Compute>(c), 0)));
     } else {
       return activated(multiply_add(alpha, convert<Compute>(sum), product(beta, convert<Compute>(c))));
     }
