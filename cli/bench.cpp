@@ -11,8 +11,7 @@
 
 namespace kukri::cli {
 
-Bench::Bench(size_t bytes)
-    : memory_(cuda_device(), bytes), stream_(create_stream()), peer_library_(open_peer_library()) {}
+Bench::Bench(size_t bytes) : memory_(cuda_device(), bytes), stream_(create_stream()) {}
 
 Bench::Contender Bench::enter(const Call& call, const Case& gemm, const Operands& operands, Tolerance tolerance) const {
   if (const Status status = call(0); !status.ok()) {
@@ -26,6 +25,7 @@ Bench::Contender Bench::enter(const Call& call, const Case& gemm, const Operands
 }
 
 std::vector<Bench::Contender> Bench::enter_cublaslt(const Case& gemm, const Operands& operands, int most) const {
+  if (!peer_library_) peer_library_ = open_peer_library();
   const Peer peer(peer_library_, gemm, operands, most);
   std::vector<Contender> peers;
   for (size_t choice = 0; choice < peer.choices(); ++choice) {

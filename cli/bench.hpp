@@ -45,7 +45,7 @@ class Bench {
 
   testing::Buffer memory_;
   Stream stream_;
-  PeerLibrary peer_library_;
+  mutable PeerLibrary peer_library_;  ///< From its first use on.
 };
 
 }  // namespace kukri::cli

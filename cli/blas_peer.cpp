@@ -1,17 +1,22 @@
+#include "cli/cublas_library.hpp"
 #include "cli/error.hpp"
 #include "cli/peer.hpp"
 #include "cli/vendor_call.hpp"
 
-#define KUKRI_BLAS(name) for_type<T>(cublasS##name, cublasD##name, cublasC##name, cublasZ##name)
+#define KUKRI_BLAS(name)                                                                             \
+  for_type<T>(KUKRI_CUBLAS(cublasS##name), KUKRI_CUBLAS(cublasD##name), KUKRI_CUBLAS(cublasC##name), \
+              KUKRI_CUBLAS(cublasZ##name))
 /// For real numbers, Hermitian means symmetric.
-#define KUKRI_HERMITIAN(name) for_type<T>(cublasSsy##name, cublasDsy##name, cublasChe##name, cublasZhe##name)
+#define KUKRI_HERMITIAN(name)                                                                              \
+  for_type<T>(KUKRI_CUBLAS(cublasSsy##name), KUKRI_CUBLAS(cublasDsy##name), KUKRI_CUBLAS(cublasChe##name), \
+              KUKRI_CUBLAS(cublasZhe##name))
 
 namespace kukri::cli {
 namespace {
 
 Status status_of(cublasStatus_t result) {
   if (result == CUBLAS_STATUS_SUCCESS) return {};
-  return Status::error(StatusCode::device_error, "cuBLAS returned %s", cublasGetStatusName(result));
+  return Status::error(StatusCode::device_error, "cuBLAS returned %s", KUKRI_CUBLAS(cublasGetStatusName)(result));
 }
 
 /// Everything that a call needs, in the types that cuBLAS wants. Each way holds a copy.
@@ -132,6 +137,17 @@ void add_ways(const Blas<T>& blas, Device& device, const Site& site, std::vector
   }
 }
 
+/// cuBLAS's header overloads this name, so the type of the library's own function is spelled out.
+auto strided_batched_gemm() {
+  using Stride = long long;
+  using Function =
+      cublasStatus_t(cublasHandle_t, cublasOperation_t, cublasOperation_t, int, int, int, const void*, const void*,
+                     cudaDataType, int, Stride, const void*, cudaDataType, int, Stride, const void*, void*,
+                     cudaDataType, int, Stride, int, cublasComputeType_t, cublasGemmAlgo_t);
+  using Checked = decltype(static_cast<Function*>(cublasGemmStridedBatchedEx));
+  return reinterpret_cast<Checked>(cublas_library().find("cublasGemmStridedBatchedEx"));
+}
+
 /// All of A A^T or A A^H, since cuBLAS has no SYRK for batches or for 16-bit types.
 Way gemm_for_syrk(cublasHandle_t handle, const Case& gemm, const RoutineOperands& operands) {
   const DataType scalar_type = size_of(gemm.a.type) == 2 ? DataType::f32 : gemm.a.type;
@@ -145,40 +161,41 @@ Way gemm_for_syrk(cublasHandle_t handle, const Case& gemm, const RoutineOperands
   const VendorCall blas(gemm);
   const cublasOperation_t across = is_hermitian(gemm.routine->routine) ? CUBLAS_OP_C : CUBLAS_OP_T;
   const cublasOperation_t second = blas.trans == CUBLAS_OP_N ? across : CUBLAS_OP_N;
+  const auto multiply = strided_batched_gemm();
   return {"cublas GemmStridedBatchedEx", [=](int call) {
             const AnyView a = operands.a.at(call);
             const AnyView d = operands.d;
-            return status_of(cublasGemmStridedBatchedEx(
-                handle, blas.trans, second, blas.n, blas.n, blas.k, &alpha, a.data, cuda_type(a.type), blas.lda,
-                a.batch_stride, a.data, cuda_type(a.type), blas.lda, a.batch_stride, &beta, d.data, cuda_type(d.type),
-                blas.n, d.batch_stride, gemm.batch_count, doubles ? CUBLAS_COMPUTE_64F : single, CUBLAS_GEMM_DEFAULT));
+            return status_of(multiply(handle, blas.trans, second, blas.n, blas.n, blas.k, &alpha, a.data,
+                                      cuda_type(a.type), blas.lda, a.batch_stride, a.data, cuda_type(a.type), blas.lda,
+                                      a.batch_stride, &beta, d.data, cuda_type(d.type), blas.n, d.batch_stride,
+                                      gemm.batch_count, doubles ? CUBLAS_COMPUTE_64F : single, CUBLAS_GEMM_DEFAULT));
           }};
 }
 
 }  // namespace
 
 std::string cublas_version() {
-  int major = 0;
-  int minor = 0;
-  int patch = 0;
-  require(status_of(cublasGetProperty(MAJOR_VERSION, &major)));
-  require(status_of(cublasGetProperty(MINOR_VERSION, &minor)));
-  require(status_of(cublasGetProperty(PATCH_LEVEL, &patch)));
-  return fmt::format("{}.{}.{}", major, minor, patch);
+  const auto part = [](libraryPropertyType which) {
+    int number = 0;
+    require(status_of(KUKRI_CUBLAS(cublasGetProperty)(which, &number)));
+    return number;
+  };
+  return version_or_none(
+      [&] { return fmt::format("{}.{}.{}", part(MAJOR_VERSION), part(MINOR_VERSION), part(PATCH_LEVEL)); });
 }
 
 void RoutinePeer::add_cublas(const Case& gemm, const RoutineOperands& operands, std::vector<Way>& ways) {
   if (!cublas_) {
     cublasHandle_t created = nullptr;
-    require(status_of(cublasCreate(&created)));
-    cublas_.reset(created, cublasDestroy);
+    require(status_of(KUKRI_CUBLAS(cublasCreate)(&created)));
+    cublas_.reset(created, KUKRI_CUBLAS(cublasDestroy));
   }
   cublasHandle_t handle = cublas_.get();
   // Setting the stream forgets the workspace, so it comes first.
-  require(status_of(cublasSetStream(handle, site_.stream)));
-  require(status_of(cublasSetWorkspace(handle, operands.workspace.data, operands.workspace.bytes)));
+  require(status_of(KUKRI_CUBLAS(cublasSetStream)(handle, site_.stream)));
+  require(status_of(KUKRI_CUBLAS(cublasSetWorkspace)(handle, operands.workspace.data, operands.workspace.bytes)));
   const bool tf32 = gemm.precision == Precision::tf32;
-  require(status_of(cublasSetMathMode(handle, tf32 ? CUBLAS_TF32_TENSOR_OP_MATH : CUBLAS_DEFAULT_MATH)));
+  require(status_of(KUKRI_CUBLAS(cublasSetMathMode)(handle, tf32 ? CUBLAS_TF32_TENSOR_OP_MATH : CUBLAS_DEFAULT_MATH)));
 
   visit_blas_type(gemm.a.type, [&]<class T>(T) { add_ways(Blas<T>(handle, gemm, operands), device_, site_, ways); });
   const Routine routine = gemm.routine->routine;

@@ -1,8 +1,8 @@
 #include "cli/cudnn_library.hpp"
 
 #if __has_include(<cudnn_graph.h>)
+#include "cli/cublas_library.hpp"
 #include "cli/error.hpp"
-#include "cli/shared_library.hpp"
 
 namespace kukri::cli::cudnn {
 namespace {
@@ -50,6 +50,10 @@ void check(cudnnStatus_t status, const char* call, const char* subject = "") {
 }  // namespace
 
 Handle open(cudaStream_t stream) {
+  // Some engines ask the loader for cuBLASLt by name, which finds it for certain only if it is loaded. Others need
+  // none.
+  std::string why;
+  attempt(why, cublaslt_library);
   cudnnHandle_t created = nullptr;
   check(library().cudnnCreate_(&created), "cudnnCreate");
   Handle handle(created, library().cudnnDestroy_);

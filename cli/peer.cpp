@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "cli/cublas_library.hpp"
 #include "cli/error.hpp"
 #include "cli/inputs.hpp"
 #include "cli/kernels.hpp"
@@ -13,7 +14,8 @@ namespace {
 
 Status status_of(cublasStatus_t result, const char* action) {
   if (result == CUBLAS_STATUS_SUCCESS) return {};
-  return Status::error(StatusCode::device_error, "cuBLASLt cannot %s: %s", action, cublasLtGetStatusString(result));
+  return Status::error(StatusCode::device_error, "cuBLASLt cannot %s: %s", action,
+                       KUKRI_CUBLASLT(cublasLtGetStatusString)(result));
 }
 
 void check(cublasStatus_t result, const char* action) { require(status_of(result, action)); }
@@ -22,6 +24,12 @@ void check(cublasStatus_t result, const char* action) { require(status_of(result
 template <class Value>
 void set(auto setter, const auto& object, auto attribute, std::type_identity_t<Value> value) {
   check(setter(object.get(), attribute, static_cast<const void*>(&value), sizeof value), "set an attribute");
+}
+
+template <class Value>
+void set(const std::shared_ptr<cublasLtMatmulDescOpaque_t>& operation, cublasLtMatmulDescAttributes_t attribute,
+         std::type_identity_t<Value> value) {
+  set<Value>(KUKRI_CUBLASLT(cublasLtMatmulDescSetAttribute), operation, attribute, value);
 }
 
 /// The compute type, and the type of alpha and beta. Plain CUBLAS_COMPUTE_32F keeps f32 off the tensor cores.
@@ -66,8 +74,8 @@ cublasOperation_t operation_on(const Operand& operand, Order output) {
 
 PeerLibrary open_peer_library() {
   cublasLtHandle_t handle = nullptr;
-  check(cublasLtCreate(&handle), "start");
-  return PeerLibrary(handle);
+  check(KUKRI_CUBLASLT(cublasLtCreate)(&handle), "start");
+  return {handle, KUKRI_CUBLASLT(cublasLtDestroy)};
 }
 
 cudaDataType cuda_type(DataType type) {
@@ -99,19 +107,23 @@ cudaDataType cuda_type(DataType type) {
 }
 
 std::string peer_version() {
-  const size_t version = cublasLtGetVersion();
-  return fmt::format("{}.{}.{}", version / 10000, version / 100 % 100, version % 100);
+  return version_or_none([] {
+    const size_t version = KUKRI_CUBLASLT(cublasLtGetVersion)();
+    return fmt::format("{}.{}.{}", version / 10000, version / 100 % 100, version % 100);
+  });
 }
 
 /// The memory of a packed operand, seen as a column-major matrix.
 PeerCall::Layout PeerCall::describe(const Operand& operand, int rows, int cols, int batch_count) {
   if (operand.order == Order::row_major) std::swap(rows, cols);
   cublasLtMatrixLayout_t handle = nullptr;
-  check(cublasLtMatrixLayoutCreate(&handle, cuda_type(operand.type), rows, cols, rows), "describe a matrix");
-  Layout layout(handle);
+  check(KUKRI_CUBLASLT(cublasLtMatrixLayoutCreate)(&handle, cuda_type(operand.type), rows, cols, rows),
+        "describe a matrix");
+  Layout layout(handle, KUKRI_CUBLASLT(cublasLtMatrixLayoutDestroy));
   if (batch_count > 1) {
-    set<int32_t>(cublasLtMatrixLayoutSetAttribute, layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, batch_count);
-    set<int64_t>(cublasLtMatrixLayoutSetAttribute, layout, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET,
+    set<int32_t>(KUKRI_CUBLASLT(cublasLtMatrixLayoutSetAttribute), layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT,
+                 batch_count);
+    set<int64_t>(KUKRI_CUBLASLT(cublasLtMatrixLayoutSetAttribute), layout, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET,
                  int64_t{rows} * cols);
   }
   return layout;
@@ -137,16 +149,14 @@ PeerCall::PeerCall(const PeerLibrary& library, const Case& gemm, const Operands&
 void PeerCall::describe_arithmetic() {
   const auto [compute, scalars] = arithmetic_of(gemm_);
   cublasLtMatmulDesc_t operation = nullptr;
-  check(cublasLtMatmulDescCreate(&operation, compute, cuda_type(scalars)), "describe the product");
-  operation_.reset(operation);
+  check(KUKRI_CUBLASLT(cublasLtMatmulDescCreate)(&operation, compute, cuda_type(scalars)), "describe the product");
+  operation_.reset(operation, KUKRI_CUBLASLT(cublasLtMatmulDescDestroy));
   write_element(scalars, &alpha_, gemm_.alpha);
   write_element(scalars, &beta_, gemm_.beta);
-  set<int32_t>(cublasLtMatmulDescSetAttribute, operation_, CUBLASLT_MATMUL_DESC_TRANSA,
-               operation_on(transposed_ ? gemm_.b : gemm_.a, gemm_.d.order));
-  set<int32_t>(cublasLtMatmulDescSetAttribute, operation_, CUBLASLT_MATMUL_DESC_TRANSB,
-               operation_on(transposed_ ? gemm_.a : gemm_.b, gemm_.d.order));
+  set<int32_t>(operation_, CUBLASLT_MATMUL_DESC_TRANSA, operation_on(transposed_ ? gemm_.b : gemm_.a, gemm_.d.order));
+  set<int32_t>(operation_, CUBLASLT_MATMUL_DESC_TRANSB, operation_on(transposed_ ? gemm_.a : gemm_.b, gemm_.d.order));
   if (gemm_.precision == Precision::fast_sums) {
-    set<int8_t>(cublasLtMatmulDescSetAttribute, operation_, CUBLASLT_MATMUL_DESC_FAST_ACCUM, 1);
+    set<int8_t>(operation_, CUBLASLT_MATMUL_DESC_FAST_ACCUM, 1);
   }
 }
 
@@ -163,10 +173,10 @@ void PeerCall::describe_scales() {
     right.mode = CUBLASLT_MATMUL_MATRIX_SCALE_BLK128x128_32F;
   }
   if (transposed_) std::swap(left, right);
-  set<int32_t>(cublasLtMatmulDescSetAttribute, operation_, CUBLASLT_MATMUL_DESC_A_SCALE_MODE, left.mode);
-  set<int32_t>(cublasLtMatmulDescSetAttribute, operation_, CUBLASLT_MATMUL_DESC_B_SCALE_MODE, right.mode);
-  set<const void*>(cublasLtMatmulDescSetAttribute, operation_, CUBLASLT_MATMUL_DESC_A_SCALE_POINTER, left.values);
-  set<const void*>(cublasLtMatmulDescSetAttribute, operation_, CUBLASLT_MATMUL_DESC_B_SCALE_POINTER, right.values);
+  set<int32_t>(operation_, CUBLASLT_MATMUL_DESC_A_SCALE_MODE, left.mode);
+  set<int32_t>(operation_, CUBLASLT_MATMUL_DESC_B_SCALE_MODE, right.mode);
+  set<const void*>(operation_, CUBLASLT_MATMUL_DESC_A_SCALE_POINTER, left.values);
+  set<const void*>(operation_, CUBLASLT_MATMUL_DESC_B_SCALE_POINTER, right.values);
 }
 
 /// The bias has the type that cuBLASLt takes by default: see bias_type().
@@ -176,25 +186,26 @@ void PeerCall::describe_epilogue() {
   if (gemm_.epilogue.activation == Activation::gelu_tanh) flags = CUBLASLT_EPILOGUE_GELU;
   if (gemm_.epilogue.bias) {
     flags |= CUBLASLT_EPILOGUE_BIAS;
-    set<const void*>(cublasLtMatmulDescSetAttribute, operation_, CUBLASLT_MATMUL_DESC_BIAS_POINTER,
-                     operands_.bias.first.data);
+    set<const void*>(operation_, CUBLASLT_MATMUL_DESC_BIAS_POINTER, operands_.bias.first.data);
   }
-  if (flags != 0) set<uint32_t>(cublasLtMatmulDescSetAttribute, operation_, CUBLASLT_MATMUL_DESC_EPILOGUE, flags);
+  if (flags != 0) set<uint32_t>(operation_, CUBLASLT_MATMUL_DESC_EPILOGUE, flags);
 }
 
 void PeerCall::choose(int most_choices) {
   // The other preferences stay at their defaults, which rule out no kernel: any reduction, 256-byte alignment.
   cublasLtMatmulPreference_t handle = nullptr;
-  check(cublasLtMatmulPreferenceCreate(&handle), "take preferences");
-  const Owned<cublasLtMatmulPreference_t, cublasLtMatmulPreferenceDestroy> preference(handle);
-  set<uint64_t>(cublasLtMatmulPreferenceSetAttribute, preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES,
-                kPeerWorkspaceBytes);
+  check(KUKRI_CUBLASLT(cublasLtMatmulPreferenceCreate)(&handle), "take preferences");
+  const std::shared_ptr<cublasLtMatmulPreferenceOpaque_t> preference(handle,
+                                                                     KUKRI_CUBLASLT(cublasLtMatmulPreferenceDestroy));
+  set<uint64_t>(KUKRI_CUBLASLT(cublasLtMatmulPreferenceSetAttribute), preference,
+                CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, kPeerWorkspaceBytes);
 
   choices_.resize(most_choices);
   int found = 0;
-  check(cublasLtMatmulAlgoGetHeuristic(library_, operation_.get(), left_.get(), right_.get(), c_.get(), d_.get(),
-                                       preference.get(), most_choices, choices_.data(), &found),
-        "choose a kernel");
+  check(
+      KUKRI_CUBLASLT(cublasLtMatmulAlgoGetHeuristic)(library_, operation_.get(), left_.get(), right_.get(), c_.get(),
+                                                     d_.get(), preference.get(), most_choices, choices_.data(), &found),
+      "choose a kernel");
   choices_.resize(found);
   std::erase_if(choices_, [](const auto& choice) { return choice.state != CUBLAS_STATUS_SUCCESS; });
   if (choices_.empty()) check(CUBLAS_STATUS_NOT_SUPPORTED, "choose a kernel");
@@ -209,10 +220,11 @@ Status PeerCall::run(int call, size_t choice, cudaStream_t stream) const {
   const void* c = operands_.c.at(call).data;
   // A C that is not read is D itself, which is allowed only if both are described alike.
   if (gemm_.beta == 0 && c_of(gemm_) == gemm_.d) c = product;
-  KUKRI_TRY(status_of(cublasLtMatmul(library_, operation_.get(), &alpha_, transposed_ ? b : a, left_.get(),
+  KUKRI_TRY(status_of(
+      KUKRI_CUBLASLT(cublasLtMatmul)(library_, operation_.get(), &alpha_, transposed_ ? b : a, left_.get(),
                                      transposed_ ? a : b, right_.get(), &beta_, c, c_.get(), product, d_.get(),
                                      &choices_.at(choice).algo, operands_.workspace.data, kPeerWorkspaceBytes, stream),
-                      "multiply"));
+      "multiply"));
   if (!needs_second_kernel(activation)) return {};
   const cudaError_t error = activate(product, d, gemm_.d.order, activation, stream);
   if (error == cudaSuccess) return {};

@@ -3,23 +3,24 @@
 
 #include <cublasLt.h>
 
+#include <memory>
 #include <string>
 #include <vector>
 
 #include "cli/case.hpp"
 #include "cli/elements.hpp"
 #include "cli/operands.hpp"
-#include "cli/owned.hpp"
 
 namespace kukri::cli {
 
-using PeerLibrary = Owned<cublasLtHandle_t, cublasLtDestroy>;
+using PeerLibrary = std::shared_ptr<cublasLtContext>;
 
+/// Throws if cuBLASLt cannot be loaded.
 PeerLibrary open_peer_library();
 
 cudaDataType cuda_type(DataType type);
 
-/// Such as "13.1.0". It needs no GPU.
+/// Such as "13.1.0", or "none: " and why. It needs no GPU.
 std::string peer_version();
 
 /// One call, for a case without groups or packed weights. An activation that cuBLASLt lacks is a second kernel.
@@ -35,7 +36,7 @@ class PeerCall {
   Status run(int call, size_t choice, cudaStream_t stream) const;
 
  private:
-  using Layout = Owned<cublasLtMatrixLayout_t, cublasLtMatrixLayoutDestroy>;
+  using Layout = std::shared_ptr<cublasLtMatrixLayoutOpaque_t>;
 
   static Layout describe(const Operand& operand, int rows, int cols, int batch_count);
   void describe_arithmetic();
@@ -49,7 +50,7 @@ class PeerCall {
   bool transposed_;
   Number alpha_{};  ///< These two start with a value of the operation's scale type.
   Number beta_{};
-  Owned<cublasLtMatmulDesc_t, cublasLtMatmulDescDestroy> operation_;
+  std::shared_ptr<cublasLtMatmulDescOpaque_t> operation_;
   Layout left_;
   Layout right_;
   Layout c_;

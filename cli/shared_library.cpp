@@ -16,7 +16,7 @@ SharedLibrary::SharedLibrary(const char* title, const std::string& file, std::ve
     if (handle_ != nullptr) return;
     if (why.empty()) why = dlerror();
   }
-  fail("cannot load {} ({}): add its folder to LD_LIBRARY_PATH", title, why);
+  fail("cannot load {} ({}): pip install 'kukri[profile]', or add its folder to LD_LIBRARY_PATH", title, why);
 }
 
 void* SharedLibrary::find(const char* name) const {
@@ -28,6 +28,12 @@ void* SharedLibrary::find(const char* name) const {
 std::string folder_of(const void* function) {
   Dl_info where{};
   return dladdr(function, &where) == 0 ? "" : std::filesystem::path(where.dli_fname).remove_filename().string();
+}
+
+std::string version_or_none(const std::function<std::string()>& version) try {
+  return version();
+} catch (const std::runtime_error& error) {
+  return fmt::format("none: {}", error.what());
 }
 
 }  // namespace kukri::cli

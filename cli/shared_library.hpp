@@ -1,12 +1,21 @@
 // A library that is loaded when it is first needed, so that the command starts where it is missing.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
 /// Declares `name_`, which points to the function of that name in `library`.
 #define KUKRI_FUNCTION_OF(library, name) \
   decltype(&(name)) const name##_ = reinterpret_cast<decltype(&(name))>((library).find(#name))
+
+/// A pointer to one function of `library`, which is looked up once. The name may be a macro for a versioned one.
+#define KUKRI_FUNCTION_IN(library, name)                                                                   \
+  ([] {                                                                                                    \
+    static const auto function = reinterpret_cast<decltype(&(name))>((library).find(KUKRI_SPELLED(name))); \
+    return function;                                                                                       \
+  }())
+#define KUKRI_SPELLED(name) #name
 
 namespace kukri::cli {
 
@@ -26,5 +35,8 @@ class SharedLibrary {
 
 /// The folder of the loaded library that holds this function, with a slash at its end.
 std::string folder_of(const void* function);
+
+/// What `version` returns, or "none: " and why it threw.
+std::string version_or_none(const std::function<std::string()>& version);
 
 }  // namespace kukri::cli

@@ -4,8 +4,8 @@
 #if __has_include(<cusolverDn.h>)
 #include <cusolverDn.h>
 
+#include "cli/cublas_library.hpp"
 #include "cli/peer.hpp"
-#include "cli/shared_library.hpp"
 #include "cli/vendor_call.hpp"
 
 #define KUKRI_SOLVER(name)                                                                                    \
@@ -18,7 +18,7 @@ namespace {
 struct Functions {
   // A toolkit and NVIDIA's wheels both keep it beside cuBLAS.
   const std::string name = fmt::format("libcusolver.so.{}", CUSOLVER_VER_MAJOR);
-  const SharedLibrary file{"cuSOLVER", name, {folder_of(reinterpret_cast<const void*>(cublasGetProperty)) + name}};
+  const SharedLibrary file{"cuSOLVER", name, {folder_of(cublas_library().find("cublasGetProperty")) + name}};
 
   KUKRI_FUNCTION_OF(file, cusolverGetProperty);
   KUKRI_FUNCTION_OF(file, cusolverDnCreate);
@@ -163,11 +163,8 @@ std::string cusolver_version() {
     require(status_of(library().cusolverGetProperty_(which, &number), "GetProperty"));
     return number;
   };
-  try {
-    return fmt::format("{}.{}.{}", part(MAJOR_VERSION), part(MINOR_VERSION), part(PATCH_LEVEL));
-  } catch (const std::runtime_error& error) {
-    return fmt::format("none: {}", error.what());
-  }
+  return version_or_none(
+      [&] { return fmt::format("{}.{}.{}", part(MAJOR_VERSION), part(MINOR_VERSION), part(PATCH_LEVEL)); });
 }
 
 void RoutinePeer::add_cusolver(const Case& gemm, const RoutineOperands& operands, std::vector<Way>& ways) {
