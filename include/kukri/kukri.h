@@ -6,6 +6,7 @@
 #ifndef KUKRI_KUKRI_H_
 #define KUKRI_KUKRI_H_
 
+#include <kukri/per_thread_stream.h>
 #include <stdint.h>
 
 // NOLINTBEGIN(modernize-use-using, modernize-redundant-void-arg): this is C

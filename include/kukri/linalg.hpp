@@ -10,8 +10,10 @@
 
 namespace kukri {
 
+KUKRI_BEGIN_ENQUEUING
 /// Enqueues any of the functions below.
 KUKRI_EXPORT Status run_routine(const RoutineCall& call, const Options& options = {});
+KUKRI_END_ENQUEUING
 
 /// As matmul_workspace(), for run_routine(). Null pivots, info and outcome are fine too.
 KUKRI_EXPORT Status routine_workspace(const RoutineCall& call, const Options& options, size_t& bytes);
@@ -19,6 +21,7 @@ KUKRI_EXPORT Status routine_workspace(const RoutineCall& call, const Options& op
 /// The same, and it also compiles and loads the kernels of that call.
 KUKRI_EXPORT Status prepare_routine(const RoutineCall& call, const Options& options, size_t& workspace_bytes);
 
+KUKRI_BEGIN_ENQUEUING
 /// y = alpha A x + beta y, for A of M x K, x of K x 1 and y of M x 1.
 inline Status gemv(const AnyConstView& a, const AnyConstView& x, const AnyView& y, const Options& options = {}) {
   return run_routine({Routine::gemv, a, x, y}, options);
@@ -107,5 +110,6 @@ inline Status refined_solve(const AnyConstView& a, const AnyConstView& b, const 
       {Routine::refined_solve, a, b, x, Side::left, Triangle::lower, Diagonal::stored, nullptr, nullptr, &outcome},
       options);
 }
+KUKRI_END_ENQUEUING
 
 }  // namespace kukri

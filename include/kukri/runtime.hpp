@@ -1,6 +1,8 @@
 // Call a GEMM or a convolution without compiling one. Plain C++17; link kukri::runtime.
 #pragma once
 
+#include <kukri/per_thread_stream.h>
+
 #include <kukri/core/view.hpp>
 #include <kukri/host/convolution.hpp>
 #include <kukri/host/options.hpp>
@@ -11,6 +13,7 @@
 
 namespace kukri {
 
+KUKRI_BEGIN_ENQUEUING
 /// Enqueues the formula of Options on `options.stream`, for A of M x K, B of K x N and D of M x N in device memory.
 /// The first call that needs a kernel compiles it, or loads it from the cache on disk.
 KUKRI_EXPORT Status matmul(const AnyConstView& a, const AnyConstView& b, const AnyView& d, const Options& options = {});
@@ -27,6 +30,7 @@ Status grouped_matmul(const AnyConstView& a, const B& b, const AnyView& d, const
   options.groups = groups;
   return matmul(a, b, d, options);
 }
+KUKRI_END_ENQUEUING
 
 /// D = alpha * A * B + beta * C, with the meanings that those have in Options.
 struct MatmulProblem {
@@ -38,9 +42,11 @@ struct MatmulProblem {
   AnyConstView c{};
 };
 
+KUKRI_BEGIN_ENQUEUING
 /// Enqueues problems of any sizes and types, of which none may read or write what another writes. Small ones share
 /// launches. All are checked before any runs. `options` says how to run, and may have no term of the formula.
 KUKRI_EXPORT Status matmul_list(const MatmulProblem* problems, size_t count, const Options& options = {});
+KUKRI_END_ENQUEUING
 
 /// The bytes of `options.workspace` that matmul() would use for these arguments. It compiles and launches nothing.
 /// A null data pointer stands for memory that is yet to be allocated, and counts as aligned.
@@ -56,10 +62,12 @@ KUKRI_EXPORT Status matmul_workspace(const AnyConstView& a, const AnyConstView& 
 KUKRI_EXPORT Status prepare_matmul(const AnyConstView& a, const AnyConstView& b, const AnyView& d,
                                    const Options& options, int64_t min_rows, size_t& workspace_bytes);
 
+KUKRI_BEGIN_ENQUEUING
 /// Enqueues one pass of a convolution, and finishes it with the formula of Options. The tensors may have any strides;
 /// those with channels last are read and written where they lie.
 KUKRI_EXPORT Status convolve(Pass pass, const AnyConstTensor& a, const AnyConstTensor& b, const AnyTensor& d,
                              const Convolution& convolution = {}, const Options& options = {});
+KUKRI_END_ENQUEUING
 
 /// As matmul_workspace(), for convolve().
 KUKRI_EXPORT Status convolve_workspace(Pass pass, const AnyConstTensor& a, const AnyConstTensor& b, const AnyTensor& d,

@@ -34,6 +34,7 @@ class Spy final : public Device {
   Status resident_clusters(const Kernel& kernel, int& count) override { return real->resident_clusters(kernel, count); }
   Status launch(const Kernel& kernel, int blocks, void** arguments, cudaStream_t stream) override {
     grids.push_back(blocks);
+    streams.push_back(stream);
     if (inspect != nullptr) inspect(kernel, arguments);
     return real->launch(kernel, blocks, arguments, stream);
   }
@@ -46,12 +47,14 @@ class Spy final : public Device {
 
   void forget() {
     grids.clear();
+    streams.clear();
     borrowed.clear();
   }
 
   Device* real = nullptr;
   void (*inspect)(const Kernel& kernel, void** arguments) = nullptr;  ///< It sees each launch.
   std::vector<int> grids;
+  std::vector<cudaStream_t> streams;  ///< Of the launches.
   std::vector<size_t> borrowed;
   int unreturned = 0;
 };

@@ -1,6 +1,8 @@
 cmake_minimum_required(VERSION 3.25)
 project(add_subdirectory LANGUAGES CXX)
 
+# The runtime must build, and serve this project, with a per-thread default stream in force for both.
+add_compile_definitions(CUDA_API_PER_THREAD_DEFAULT_STREAM)
 add_subdirectory(../../.. kukri)
 
 add_executable(consumer ../../../examples/call_matmul.cpp)
