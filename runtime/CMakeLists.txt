@@ -1,12 +1,6 @@
 kukri_optimise_less(-O2)
 
-find_package(fmt REQUIRED)
-find_package(nlohmann_json 3.11 REQUIRED)
 find_package(Threads REQUIRED)
-if(NOT CUDA_nvrtc_LIBRARY)
-  message(FATAL_ERROR "kukri::runtime needs NVRTC, which is not in ${CUDAToolkit_LIBRARY_DIR}. "
-                      "Install it, or set KUKRI_BUILD_RUNTIME=OFF to use the headers alone.")
-endif()
 
 set(include_dir ${PROJECT_SOURCE_DIR}/include)
 file(GLOB_RECURSE headers CONFIGURE_DEPENDS ${include_dir}/*.hpp ${include_dir}/*.h)
@@ -52,6 +46,8 @@ list(GET CUDAToolkit_INCLUDE_DIRS 0 toolkit_include_dir)
 target_compile_definitions(kukri_runtime_internal PUBLIC
   KUKRI_VERSION="${PROJECT_VERSION}"
   KUKRI_TOOLKIT_INCLUDE_DIR="${toolkit_include_dir}")
+# The library has entry points for callers with either default stream, whichever a parent project builds with.
+target_compile_options(kukri_runtime_internal PRIVATE -UCUDA_API_PER_THREAD_DEFAULT_STREAM)
 target_include_directories(kukri_runtime_internal PUBLIC ${PROJECT_SOURCE_DIR})
 # NVRTC goes by its path because the target CUDA::nvrtc brings in libcuda, and the runtime must load without a driver.
 target_link_libraries(kukri_runtime_internal
