@@ -1,5 +1,6 @@
 #include "runtime/compiler.hpp"
 
+#include <cuda_runtime_api.h>
 #include <dlfcn.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -8,7 +9,9 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdlib>
+#include <fstream>
 #include <memory>
+#include <sstream>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -38,17 +41,22 @@ Status check_compiling_allowed() {
                        cache_directory().c_str(), value.empty() ? "forbid_compiling()" : "KUKRI_NO_COMPILE");
 }
 
-/// The headers next to the NVRTC that was loaded come first, since they are of its version.
+/// The headers next to the libraries that were loaded come first. NVIDIA's wheels ship them with the CUDA runtime,
+/// which may be installed apart from NVRTC.
 std::vector<std::string> header_folders() {
   std::vector<std::string> folders;
-  if (Dl_info nvrtc{}; dladdr(reinterpret_cast<const void*>(&nvrtcVersion), &nvrtc) != 0) {
-    folders.push_back(fs::path(nvrtc.dli_fname).parent_path().parent_path() / "include");
+  for (const void* function :
+       {reinterpret_cast<const void*>(&nvrtcVersion), reinterpret_cast<const void*>(&cudaGetErrorString)}) {
+    if (Dl_info library{}; dladdr(function, &library) != 0) {
+      folders.push_back(fs::path(library.dli_fname).parent_path().parent_path() / "include");
+    }
   }
   for (const char* variable : {"CUDA_HOME", "CUDA_PATH"}) {
     if (const char* root = std::getenv(variable)) folders.push_back(fs::path(root) / "include");
   }
   folders.emplace_back(KUKRI_TOOLKIT_INCLUDE_DIR);
   folders.emplace_back("/usr/local/cuda/include");
+  folders.erase(std::ranges::unique(folders).begin(), folders.end());
   return folders;
 }
 
@@ -56,6 +64,19 @@ std::pair<int, int> nvrtc_version() {
   std::pair version(0, 0);
   nvrtcVersion(&version.first, &version.second);
   return version;
+}
+
+/// The major and minor version of the toolkit that has these headers, or zeros.
+std::pair<int, int> version_of_headers(const fs::path& folder) {
+  constexpr std::string_view kDefinition = "#define CUDART_VERSION ";
+  std::ifstream file(folder / "cuda_runtime_api.h");
+  for (std::string line; std::getline(file, line);) {
+    if (!line.starts_with(kDefinition)) continue;
+    int number = 0;
+    std::istringstream(line.substr(kDefinition.size())) >> number;
+    return {number / 1000, number % 1000 / 10};
+  }
+  return {0, 0};
 }
 
 Status choose_flags(int capability, std::vector<std::string>& flags) {
@@ -117,13 +138,20 @@ Status find_toolkit_headers(fs::path& folder, bool for_host) {
   const std::vector<std::string> folders = header_folders();
   std::vector<const char*> needed = {"cuda_fp8.h"};
   if (for_host) needed.insert(needed.end(), {"crt/host_defines.h", "nv/target"});
+  // Headers of NVRTC's own version are best, then those of its major version, and then any.
+  const std::pair wanted = nvrtc_version();
+  int best = -1;
   for (const fs::path candidate : folders) {
     std::error_code error;
-    if (std::ranges::all_of(needed, [&](const char* name) { return fs::exists(candidate / name, error); })) {
+    if (!std::ranges::all_of(needed, [&](const char* name) { return fs::exists(candidate / name, error); })) continue;
+    const std::pair version = version_of_headers(candidate);
+    const int match = version == wanted ? 2 : version.first == wanted.first ? 1 : 0;
+    if (match > best) {
+      best = match;
       folder = candidate;
-      return {};
     }
   }
+  if (best >= 0) return {};
   return Status::error(StatusCode::compile_failed,
                        "compiling a kernel needs the CUDA toolkit's headers, and there is no %s in %s: set "
                        "CUDA_HOME to a toolkit",

@@ -19,7 +19,7 @@ def _load() -> None:
     for pattern in _LIBRARIES:
         found = [path for folder in folders for path in folder.glob(pattern)]
         if found:
-            # If this fails, the extension looks in the toolkit that it was built with, or else says what is missing.
+            # If this fails, the loader looks in its usual folders, or else says what is missing.
             with contextlib.suppress(OSError):
                 ctypes.CDLL(str(found[0]))
 

@@ -4,6 +4,7 @@
 #include <nanobind/nanobind.h>
 
 #include <cstdarg>
+#include <string>
 
 #include <kukri/host/status.hpp>
 
@@ -29,6 +30,12 @@ inline void check(const Status& status) {
   if (!status.ok()) fail(exception_for(status.code()), "%s", status.message());
 }
 
-inline const char* class_of(nb::handle object) { return Py_TYPE(object.ptr())->tp_name; }
+/// Such as "list" or "numpy.ndarray". The text lasts until this thread's next call.
+inline const char* class_of(nb::handle object) {
+  thread_local std::string text;
+  const std::string module = nb::str(nb::getattr(object.type(), "__module__", nb::str("builtins"))).c_str();
+  text = (module == "builtins" ? "" : module + ".") + nb::str(nb::getattr(object.type(), "__name__")).c_str();
+  return text.c_str();
+}
 
 }  // namespace kukri::python

@@ -51,7 +51,7 @@ nb::object to_tuple(const Axes& axes) {
   nb::object tuple = nb::steal(PyTuple_New(axes.size()));
   if (!tuple.is_valid()) throw nb::python_error();
   for (int axis = 0; axis < axes.size(); ++axis) {
-    PyTuple_SET_ITEM(tuple.ptr(), axis, nb::int_(axes[axis]).release().ptr());
+    PyTuple_SetItem(tuple.ptr(), axis, nb::int_(axes[axis]).release().ptr());
   }
   return tuple;
 }

@@ -18,7 +18,7 @@ Handles unpack(const nb::tuple& tuple, size_t fewest = sizeof(Handles) / sizeof(
   const size_t size = tuple.size();
   if (size != kCount && size != fewest) fail(PyExc_TypeError, "there are %zu options, and not %zu", size, kCount);
   return [&]<size_t... index>(std::index_sequence<index...>) {
-    return Handles{nb::handle(index < size ? PyTuple_GET_ITEM(tuple.ptr(), index) : Py_None)...};
+    return Handles{nb::handle(index < size ? PyTuple_GetItem(tuple.ptr(), index) : Py_None)...};
   }(std::make_index_sequence<kCount>());
 }
 
@@ -81,7 +81,7 @@ inline Axes read_axes(const char* name, nb::handle values, int fewest, int most)
   }
   Axes axes;
   for (Py_ssize_t index = 0; index < count; ++index) {
-    axes.push_back(read_count(name, PySequence_Fast_GET_ITEM(sequence, index)));
+    axes.push_back(read_count(name, nb::object(values[index])));
   }
   return axes;
 }
@@ -92,9 +92,8 @@ inline bool is_number(nb::handle value) {
 }
 
 inline Scalar read_number(nb::handle value) {
-  const Py_complex number = PyComplex_AsCComplex(value.ptr());
-  if (number.real == -1 && PyErr_Occurred() != nullptr) throw nb::python_error();
-  return {number.real, number.imag};
+  const nb::object number = nb::handle(&PyComplex_Type)(value);
+  return {PyComplex_RealAsDouble(number.ptr()), PyComplex_ImagAsDouble(number.ptr())};
 }
 
 inline void check_single(const Array& array) {
@@ -104,7 +103,7 @@ inline void check_single(const Array& array) {
 
 /// A number, or an array of one element, which `kept` then gets.
 inline Scalar read_scalar(const Site& site, const char* name, nb::handle value, std::optional<Array>& kept) {
-  if (PyFloat_CheckExact(value.ptr())) return PyFloat_AS_DOUBLE(value.ptr());
+  if (PyFloat_CheckExact(value.ptr())) return PyFloat_AsDouble(value.ptr());
   if (!site.framework().owns(value)) {
     if (is_number(value)) return read_number(value);
     fail(PyExc_TypeError, "%s has the type %s: it must be a number, or an array like a with one element", name,
