@@ -15,6 +15,7 @@ from kukri import _core
 from kukri._adapter import HOST, Description, order_with_last
 from kukri._failure import raise_failure
 from kukri._fronts import Front
+from kukri._jax_sharding import Sources, aligned, check_reduced, like_operands, whole
 from kukri._numpy import NumPyTypes, dtype_named
 from kukri._options import ConvOptions, Options, RoutineOptions
 from kukri._packed import PackedWeights
@@ -31,15 +32,12 @@ class _Outlines(NumPyTypes):
     name = "jax.Array"
     array_type = jax.Array
 
+    def __init__(self, device: int = HOST) -> None:
+        self._device = device
+
     def describe(self, name: str, array: Any) -> Description:
-        if isinstance(array, jax.core.Tracer):
-            device = jax.local_devices()[0]
-        elif len(array.devices()) == 1:
-            (device,) = array.devices()
-        else:
-            raise ValueError(f"{name} is on {len(array.devices())} devices: call kukri inside jax.shard_map")
-        number = HOST if device.platform == "cpu" else device.local_hardware_id
-        return Description(1 << 56, self.dtype_name(array.dtype), array.shape, None, number)
+        check_reduced(name, array)
+        return Description(1 << 56, self.dtype_name(array.dtype), array.shape, None, self._device)
 
     def moved_last(self, array: Any, axis: int) -> Any:
         return array.transpose(order_with_last(array.ndim, axis))
@@ -48,6 +46,8 @@ class _Outlines(NumPyTypes):
         return None
 
     def contiguous_int32(self, array: Any) -> Any:
+        if array.dtype.itemsize > 4:  # An index that is out of range must stay so.
+            array = array.clip(-(2**31), 2**31 - 1)
         return array.astype("int32")
 
     def integers(self, array: Any) -> Any:
@@ -57,8 +57,13 @@ class _Outlines(NumPyTypes):
         return jax.device_get(array)
 
     def from_bytes(self, like: Any, data: bytearray, dtype: str) -> Any:
-        (device,) = like.devices()
-        return jax.device_put(super().from_bytes(like, data, dtype), device)
+        vector, place = super().from_bytes(like, data, dtype), like.sharding
+        if not like.committed:  # Then it may join arrays on any devices, and so must the copy.
+            with jax.default_device(*like.devices()):
+                return jax.device_put(vector)
+        if isinstance(place, jax.sharding.NamedSharding):
+            place = jax.sharding.NamedSharding(place.mesh, jax.sharding.PartitionSpec())
+        return jax.device_put(vector, place)
 
 
 class _Buffers(NumPyTypes):
@@ -87,8 +92,76 @@ class _Buffers(NumPyTypes):
         return int(self._context.stream)
 
 
-_ADAPTER = _Outlines()
-_OUTLINES = _core.Framework(_ADAPTER)
+@functools.cache
+def _planner_on(device: Any) -> Any:
+    return _core.Framework(_Outlines(HOST if device.platform == "cpu" else device.local_hardware_id))
+
+
+def _planner(*arguments: Any) -> Any:
+    """Plans for a device that JAX will run the call on. JAX itself refuses arrays that are bound to different ones."""
+    known = [each for each in arguments if isinstance(each, jax.Array) and not isinstance(each, jax.core.Tracer)]
+    if not known:
+        return _planner_on(jax.local_devices()[0])
+    deciding = next((array for array in known if array.committed), known[0])
+    return _planner_on(min(deciding.sharding.addressable_devices, key=lambda device: device.id))
+
+
+def _plan_matmul(a: Any, b: Any, options: tuple[Any, ...], prepares: bool = False, min_rows: int | None = None) -> Any:
+    return _planner(a, b, *options).plan_matmul(a, b, _as_numbers(Options(*options)), prepares, min_rows)
+
+
+def _plan_convolve(a: Any, b: Any, options: ConvOptions, prepares: bool = False) -> Any:
+    return _planner(a, b, *options).plan_convolve(a, b, options, prepares)
+
+
+def _is_weak(value: Any) -> bool:
+    """Whether it is an array that takes its dtype from the others, as a Python number that jax.jit has traced does."""
+    return isinstance(value, jax.Array) and value.weak_type
+
+
+def _as_numbers(options: Options) -> Options:
+    """A product takes scalars of any floating type, and a traced int may have a type that it does not know."""
+    weak = {name: value for name in ("alpha", "beta", "scale_d") if _is_weak(value := getattr(options, name))}
+    return options._replace(**{name: value * 1.0 for name, value in weak.items() if value.dtype.kind == "i"})
+
+
+def _like_matrices(options: RoutineOptions) -> RoutineOptions:
+    """A routine takes only scalars of the matrices' dtype, or of its real form where a scalar must be real."""
+    scalars = {}
+    for name, must_be_real in (("alpha", ("herk",)), ("beta", ("herk", "her2k"))):
+        if _is_weak(value := getattr(options, name)):
+            dtype = options.a.dtype if options.a.dtype.itemsize >= 4 else np.dtype("float32")
+            if options.routine in must_be_real and dtype.kind == "c":
+                dtype = np.finfo(dtype).dtype
+            if dtype.kind == "c" or value.dtype.kind != "c":
+                scalars[name] = value.astype(dtype)
+    return options._replace(**scalars)
+
+
+def _sources_of_product(d: Any, a: Any, b: Any, is_packed: bool) -> Sources:
+    """As in jnp.matmul: batches come from either operand, rows from a and columns from b."""
+    has_columns = is_packed or b.ndim > 1
+    parts = [(a, range(a.ndim - 1), d.ndim - has_columns)]
+    if has_columns and not is_packed:
+        parts += [(b, range(b.ndim - 2), d.ndim - min(a.ndim, 2)), (b, range(b.ndim - 1, b.ndim), d.ndim)]
+    return aligned(d.ndim, *parts)
+
+
+def _sources_of_convolution(y: Any, x: Any, weight: Any) -> Sources:
+    """The batch comes from the input, and the channels from the weight."""
+    batch = int(x.ndim == weight.ndim)
+    return aligned(y.ndim, (x, range(batch), batch), (weight, range(1), batch + 1))
+
+
+def _sources_of_routine(d: Any, arrays: dict[str, Any]) -> Sources:
+    """The result is sharded as the values that it starts as, and else has the batches and rows of the matrices."""
+    parts = [(arrays["start"], range(arrays["start"].ndim), d.ndim)] if "start" in arrays else []
+    if "a" in arrays:
+        rows = "start" not in arrays
+        parts.append((arrays["a"], range(arrays["a"].ndim - 2 + rows), d.ndim - 2 + rows))
+    if "b" in arrays:
+        parts.append((arrays["b"], range(arrays["b"].ndim - 2), d.ndim - 2))
+    return aligned(d.ndim, *parts)
 
 
 @functools.partial(jax.jit, static_argnames=("kind", "settings", "plan", "emulates"))
@@ -101,7 +174,10 @@ def _run(a: Any, b: Any, arrays: dict[str, Any], *, kind: Any, settings: Any, pl
 
     shape, dtype, workspace_bytes = plan
     outputs = jax.ShapeDtypeStruct(shape, dtype_named(dtype)), jax.ShapeDtypeStruct((workspace_bytes,), "uint8")
-    return buffer_callback(launch, outputs, vmap_method="sequential")(a, b, arrays)[0]
+    d = buffer_callback(launch, outputs, vmap_method="sequential")(*whole((a, b, arrays)))[0]
+    if kind is ConvOptions:
+        return like_operands(d, (a, b, arrays), _sources_of_convolution(d, a, b))
+    return like_operands(d, (a, b, arrays), _sources_of_product(d, a, b, "packing" in dict(settings)))
 
 
 def _call(a: Any, b: Any, options: Options | ConvOptions) -> Any:
@@ -110,7 +186,7 @@ def _call(a: Any, b: Any, options: Options | ConvOptions) -> Any:
         if name in given:
             raise TypeError(f"{name} is an array that kukri would write, and a jax.Array cannot be written")
     # Here mistakes are raised as they are. From the callback they would come later, wrapped by XLA.
-    plan = (_OUTLINES.plan_convolve if isinstance(options, ConvOptions) else _OUTLINES.plan_matmul)(a, b, options)
+    plan = _plan_convolve(a, b, options) if isinstance(options, ConvOptions) else _plan_matmul(a, b, options)
     if jax.dtypes.canonicalize_dtype(dtype_named(plan[1])).name != plan[1]:
         raise TypeError(f"out_dtype is {plan[1]}, which JAX has only with jax_enable_x64")
     given.pop("out_dtype", None)
@@ -122,7 +198,7 @@ def _call(a: Any, b: Any, options: Options | ConvOptions) -> Any:
 
 
 def _matmul(a: Any, b: Any, values: tuple[Any, ...]) -> Any:
-    return _call(a, b, Options(*values))
+    return _call(a, b, _as_numbers(Options(*values)))
 
 
 @functools.partial(jax.jit, static_argnames=("settings", "plan", "emulates"))
@@ -131,8 +207,8 @@ def _run_routine(arrays: dict[str, Any], *, settings: Any, plan: Any, emulates: 
     given = dict(settings)
     results, workspace_bytes = plan
     outlines = [jax.ShapeDtypeStruct(shape, dtype_named(dtype)) for shape, dtype in results]
-    inputs = {name: array for name, array in arrays.items() if name != "start"}
-    starts = [jax.numpy.broadcast_to(arrays["start"], given["shape"])] if "start" in arrays else []
+    inputs = whole(arrays)
+    starts = [jax.numpy.broadcast_to(inputs.pop("start"), given["shape"])] if "start" in arrays else []
     if given["routine"] == "cholesky":
         starts = [jax.numpy.triu(starts[0]) if given["upper"] else jax.numpy.tril(starts[0])]
     elif not starts and given["routine"] in _TRIANGLE_UPDATES:
@@ -146,13 +222,16 @@ def _run_routine(arrays: dict[str, Any], *, settings: Any, plan: Any, emulates: 
 
     outlines.append(jax.ShapeDtypeStruct((workspace_bytes,), "uint8"))
     step = buffer_callback(launch, outlines, vmap_method="sequential", input_output_aliases={0: 0} if starts else None)
-    return step(starts, inputs)[:-1]
+    d, *integers, _ = step(starts, inputs)
+    sources = _sources_of_routine(d, arrays)
+    return [like_operands(d, arrays, sources), *(like_operands(each, arrays, sources[:-2]) for each in integers)]
 
 
 def _routine(options: RoutineOptions) -> list[Any]:
     if options.out is not None:
         raise TypeError("out is an array that kukri would write, and a jax.Array cannot be written")
-    plan = _OUTLINES.plan_routine(options)
+    options = _like_matrices(options)
+    plan = _planner(*options).plan_routine(options)
     given = {name: value for name, value in options._asdict().items() if value is not None and name != "out_dtype"}
     arrays = {name: value for name, value in given.items() if isinstance(value, jax.Array)}
 
@@ -172,4 +251,4 @@ def _routine(options: RoutineOptions) -> list[Any]:
     return results
 
 
-FRONT = Front(_ADAPTER, _matmul, _OUTLINES.plan_matmul, _call, _OUTLINES.plan_convolve, _routine)
+FRONT = Front(_Outlines(), _matmul, _plan_matmul, _call, _plan_convolve, _routine)

@@ -8,10 +8,13 @@ from frameworks import FRAMEWORKS, emulator, torch_on
 
 # JAX would otherwise take most of the GPU's memory from the other frameworks.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+# The CPU's devices make the meshes of test_jax.py where there is no GPU.
+os.environ.setdefault("JAX_NUM_CPU_DEVICES", "4")
 
 
 def pytest_addoption(parser):
     parser.addoption("--all-kernels", action="store_true", help="also emulate the tests marked own_kernel")
+    parser.addoption("--oldest", action="store_true", help="require the oldest PyTorch and JAX that kukri accepts")
 
 
 def _serve(request, framework):
@@ -49,3 +52,9 @@ def device(request):
 @pytest.fixture
 def gpu():
     return torch_on("cuda").device
+
+
+@pytest.fixture
+def jax_xp(request):
+    """JAX on its default device."""
+    yield from _serve(request, FRAMEWORKS["jax"]())
