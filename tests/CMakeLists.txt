@@ -86,14 +86,29 @@ set_tests_properties(runtime_test linalg_test conv_test formula_test promises_te
 
 # Each file is an entry, since a process of these compiles only one kernel at a time.
 if(KUKRI_BUILD_PYTHON)
+  function(add_python_test test python)
+    add_test(NAME ${test} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} COMMAND ${python} -m pytest ${ARGN}
+      --quiet --junit-xml=${PROJECT_BINARY_DIR}/test-results/${test}.xml)
+    set_tests_properties(${test} PROPERTIES
+      ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python;KUKRI_CACHE_DIR=${PROJECT_BINARY_DIR}/test-cache")
+  endfunction()
+
   file(GLOB scripts CONFIGURE_DEPENDS python/test_*.py)
   foreach(script IN LISTS scripts)
     string(REGEX REPLACE ".*/test_(.*)\\.py$" "python_\\1" test ${script})
-    add_test(NAME ${test} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} COMMAND ${Python_EXECUTABLE} -m pytest ${script}
-      --quiet --junit-xml=${PROJECT_BINARY_DIR}/test-results/${test}.xml)
-    set_tests_properties(${test} PROPERTIES SKIP_RETURN_CODE 5  # The whole file skipped, for want of a framework.
-      ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python;KUKRI_CACHE_DIR=${PROJECT_BINARY_DIR}/test-cache")
+    add_python_test(${test} ${Python_EXECUTABLE} ${script})
+    set_tests_properties(${test} PROPERTIES SKIP_RETURN_CODE 5)  # The whole file skipped, for want of a framework.
+    list(APPEND python_tests ${test})
   endforeach()
+
+  # The oldest PyTorch and JAX that the package accepts. These go last, and so find their kernels in the cache.
+  if(KUKRI_OLDEST_PYTHON)
+    add_python_test(python_oldest_torch ${KUKRI_OLDEST_PYTHON} tests/python --oldest
+      -k "(_torch.py or test_autograd.py or compiled or test_versions.py) and not jax")
+    add_python_test(python_oldest_jax ${KUKRI_OLDEST_PYTHON} tests/python --oldest
+      -k "test_jax or jit or (test_versions.py and jax)")
+    set_tests_properties(python_oldest_torch python_oldest_jax PROPERTIES DEPENDS "${python_tests}")
+  endif()
 endif()
 
 # Every kernel that the planner has for an older or a smaller GPU, under that GPU's instructions and shared memory.

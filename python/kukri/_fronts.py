@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from kukri import _core
 from kukri._adapter import Adapter
 from kukri._options import ConvOptions, Matmul, RoutineOptions
+from kukri._versions import require_supported
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -43,6 +44,7 @@ def _find(array: object, name: str) -> Front:
     elif _is_from("cupy", "ndarray", array):
         from kukri._cupy import FRONT
     elif _is_from("jax", "Array", array):
+        require_supported("JAX", sys.modules["jax"].__version__)
         from kukri._jax import FRONT
     else:
         raise TypeError(
@@ -55,9 +57,9 @@ def _find(array: object, name: str) -> Front:
 def front_of(array: object, name: str = "a") -> Front:
     # torch.compile must see neither sys.modules, which grows while it traces, nor the table, which grows later.
     if hasattr(array, "__torch_function__"):
-        import torch
+        from kukri._supported_torch import is_dynamo_compiling
 
-        if torch.compiler.is_dynamo_compiling():
+        if is_dynamo_compiling():
             from kukri._torch import FRONT
 
             return FRONT

@@ -95,7 +95,7 @@ def _through_operator(call: RoutineOptions) -> list[Tensor]:
     plain = call._replace(alpha=alpha, beta=beta, out_dtype=result_dtype(call.out, call.out_dtype))
     results = torch.ops.kukri.routine(*plain[: len(_FIELDS)], alpha_tensor, beta_tensor)
     outs = (call.out, call.out_record, call.out_info) if len(results) == 3 else (call.out, call.out_info)
-    return [_deliver(result, out) for result, out in zip(results, outs, strict=False)]
+    return [_deliver(result, out) for result, out in zip(results, outs[: len(results)], strict=True)]
 
 
 def routine(call: RoutineOptions) -> list[Tensor]:

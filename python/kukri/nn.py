@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import torch
 
 # Registers the operator, so that an exported program loads after `import kukri.nn`.
-from kukri import _torch  # noqa: F401
+from kukri import _supported_torch, _torch  # noqa: F401
 from kukri._conv import conv1d, conv2d, conv3d
 from kukri._grouped import grouped_matmul
 from kukri._matmul import Activation, Precision, matmul
