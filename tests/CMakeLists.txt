@@ -104,7 +104,7 @@ if(KUKRI_BUILD_PYTHON)
   # The oldest PyTorch and JAX that the package accepts. These go last, and so find their kernels in the cache.
   if(KUKRI_OLDEST_PYTHON)
     add_python_test(python_oldest_torch ${KUKRI_OLDEST_PYTHON} tests/python --oldest
-      -k "(_torch.py or test_autograd.py or compiled or test_versions.py) and not jax")
+      -k "(compil or autocast or test_torch.py or test_versions.py) and not jax and not numpy")
     add_python_test(python_oldest_jax ${KUKRI_OLDEST_PYTHON} tests/python --oldest
       -k "test_jax or jit or (test_versions.py and jax)")
     set_tests_properties(python_oldest_torch python_oldest_jax PROPERTIES DEPENDS "${python_tests}")

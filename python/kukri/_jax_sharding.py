@@ -4,17 +4,14 @@ JAX takes whatever a callback returns to be the same on all devices. Inside jax.
 over each mesh axis over which an operand does, and on a mesh of explicit axes it must be sharded as the operands are.
 """
 
-import importlib
 from collections.abc import Sequence
 from typing import Any
 
 import jax
-from jax.sharding import NamedSharding, PartitionSpec
+from jax.sharding import NamedSharding, PartitionSpec, reshard
 
 # For each dimension of a result, the (operand, dimension) pairs that it may take its sharding from, the best first.
 Sources = Sequence[Sequence[tuple[Any, int]]]
-
-_reshard = getattr(jax.sharding, "reshard", None) or importlib.import_module("jax.experimental.shard").reshard
 
 
 def _varying_axes(array: Any) -> frozenset[Any]:
@@ -50,7 +47,7 @@ def whole(operands: Any) -> Any:
     def gathered(array: Any) -> Any:
         if not _is_sharded(array):
             return array
-        return _reshard(array, NamedSharding(jax.typeof(array).sharding.mesh, PartitionSpec()))
+        return reshard(array, NamedSharding(jax.typeof(array).sharding.mesh, PartitionSpec()))
 
     return jax.tree.map(gathered, operands)
 
@@ -71,7 +68,7 @@ def like_operands(result: Any, operands: Any, sources: Sources) -> Any:
                 mesh, spec[index] = jax.typeof(array).sharding.mesh, axes
                 used.update(axes)
                 break
-    return result if mesh is None else _reshard(result, NamedSharding(mesh, PartitionSpec(*spec)))
+    return result if mesh is None else reshard(result, NamedSharding(mesh, PartitionSpec(*spec)))
 
 
 def aligned(rank: int, *parts: tuple[Any, range, int]) -> Sources:

@@ -2,7 +2,8 @@
 
 import re
 
-OLDEST = {"PyTorch": "2.9", "JAX": "0.6.1"}
+# An older PyTorch cannot compile a call. An older JAX aborts on one in a shard_map over only some axes of its mesh.
+OLDEST = {"PyTorch": "2.9", "JAX": "0.7"}
 
 
 def _numbers(version: str) -> tuple[int, ...]:

@@ -7,7 +7,7 @@ import pytest
 
 import kukri
 from convolutions import reference
-from frameworks import check, values
+from frameworks import check, refused, values
 from matrices import COMPLEX, REAL, K, N, close, definite, general, normal
 from test_conv import W, X
 from test_grouped import ENDS, by_rows
@@ -147,6 +147,22 @@ def test_a_missing_psum_is_noticed(xp):
     with pytest.raises(ValueError, match="out_specs"):
         mapped(kukri.matmul)(xp.put(a), xp.put(b))
     check(xp, mapped(lambda a, b: jax.lax.psum(kukri.matmul(a, b), "x"))(xp.put(a), xp.put(b)), a @ b)
+
+
+def test_a_shard_map_over_some_of_the_axes(xp):
+    a, b, mesh = values(2, 20, 13), values(13, 21), mesh_of("Auto")
+    mapped = jax.shard_map(kukri.matmul, mesh=mesh, axis_names={"x"}, in_specs=(P("x"), P()), out_specs=P("x"))
+    check(xp, jax.jit(mapped)(place(xp.put(a), mesh, "x", "y"), xp.put(b)), a @ b)
+
+
+def test_partial_sums_are_refused(xp):
+    if jax.device_count() < 4 or jax.__version_info__ < (0, 9):
+        pytest.skip("JAX makes no partial sums here")
+    mesh, a = mesh_of("Explicit"), xp.put(values(4, 4))
+    unreduced = jax.sharding.NamedSharding(mesh, P(unreduced={"x"}))
+    partial = jnp.matmul(place(a, mesh, None, "x"), place(a, mesh, "x"), out_sharding=unreduced)
+    with refused(ValueError, "a is unreduced over the mesh axes ['x']"):
+        kukri.matmul(partial, a)
 
 
 @pytest.mark.parametrize("kind", ["Manual", "Auto", "Explicit"])

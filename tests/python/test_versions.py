@@ -41,7 +41,7 @@ module.Array = type("Array", (), {{}})
     [
         ("torch", "2.8.0", "kukri.matmul(module.Tensor(), None)", "2.8.0: kukri needs PyTorch 2.9 or later"),
         ("torch", "2.0.1", "import kukri.nn", "2.0.1: kukri needs PyTorch 2.9 or later"),
-        ("jax", "0.6.0", "kukri.cholesky(module.Array())", "0.6.0: kukri needs JAX 0.6.1 or later"),
+        ("jax", "0.6.2", "kukri.cholesky(module.Array())", "0.6.2: kukri needs JAX 0.7 or later"),
     ],
 )
 def test_an_older_one_is_refused_at_its_first_use(module, version, use, message):
