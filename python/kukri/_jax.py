@@ -46,8 +46,6 @@ class _Outlines(NumPyTypes):
         return None
 
     def contiguous_int32(self, array: Any) -> Any:
-        if array.dtype.itemsize > 4:  # An index that is out of range must stay so.
-            array = array.clip(-(2**31), 2**31 - 1)
         return array.astype("int32")
 
     def integers(self, array: Any) -> Any:
@@ -190,6 +188,8 @@ def _call(a: Any, b: Any, options: Options | ConvOptions) -> Any:
     if jax.dtypes.canonicalize_dtype(dtype_named(plan[1])).name != plan[1]:
         raise TypeError(f"out_dtype is {plan[1]}, which JAX has only with jax_enable_x64")
     given.pop("out_dtype", None)
+    if "offsets" in given or "counts" in given:
+        given["zero_unused"] = True  # The extension gets XLA's new buffer as `out`.
     if "clamp" in given:
         given["clamp"] = tuple(given["clamp"])
     arrays = {name: value for name, value in given.items() if isinstance(value, jax.Array | dict)}

@@ -10,7 +10,7 @@ from convolutions import reference
 from frameworks import check, refused, values
 from matrices import COMPLEX, REAL, K, N, close, definite, general, normal
 from test_conv import W, X
-from test_grouped import ENDS, by_rows
+from test_grouped import ENDS, SHORT, by_rows
 from test_grouped import operands as grouped_operands
 from test_packed import Quantized
 
@@ -252,6 +252,12 @@ def test_without_x64(xp):
         check(xp, kukri.grouped_matmul(left, right, jnp.asarray(ENDS)), by_rows(a, b, ENDS))
     finally:
         jax.config.update("jax_enable_x64", True)
+
+
+def test_unused_rows_are_zero_in_a_buffer_that_xla_reuses(xp):
+    a, b, left, right = grouped_operands(xp)
+    found = jax.lax.map(lambda ends: kukri.grouped_matmul(left, right, ends), xp.put([ENDS, SHORT], "int32"))
+    check(xp, found, np.stack([by_rows(a, b, ENDS), by_rows(a, b, SHORT)]))
 
 
 def test_an_int64_index_stays_out_of_range(xp):
