@@ -130,11 +130,6 @@ void multiply(Steps& steps, const Scalar& alpha, const AnyConstView& a, const An
   steps.gemm(problem);
 }
 
-void column_norms(Steps& steps, const AnyConstView& a, const AnyView& sums) {
-  gemv(steps,
-       {.a = a.transposed(), .x = {}, .y = sums, .alpha = coefficient(1, a.type), .beta = {}, .magnitudes = true});
-}
-
 void copy(Steps& steps, const AnyConstView& from, const AnyView& to, bool adds) {
   copy(steps, from, to, 1, Reading::plain, adds);
 }

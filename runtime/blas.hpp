@@ -12,9 +12,6 @@ namespace kukri::runtime {
 void multiply(Steps& steps, const Scalar& alpha, const AnyConstView& a, const AnyConstView& b, const Scalar& beta,
               const AnyView& d, bool lower = false);
 
-/// The sum of the magnitudes in each column of A, as the real parts of `sums`, which has a row for each.
-void column_norms(Steps& steps, const AnyConstView& a, const AnyView& sums);
-
 /// `to` = `from`, in its own type, or `to` += `from`.
 void copy(Steps& steps, const AnyConstView& from, const AnyView& to, bool adds = false);
 

@@ -197,7 +197,7 @@ void solve_lu(Steps& steps, Side side, const AnyConstView& factors, const int32_
   const Triangular u{factors, Triangle::upper};
   const bool left = side == Side::left;
   const AnyView x = left ? b : b.transposed();
-  const SwapParams swaps{x, pivots, factors.batch_count == 1 ? 0 : x.rows, static_cast<int>(x.rows), 0, !left};
+  const SwapParams swaps{x, pivots, factors.batch_count == 1 ? 0 : x.rows, static_cast<int>(x.rows), 0, !left, true};
   if (left) swap_rows(steps, swaps);
   solve_triangular(steps, left ? l : u.transposed(), x);
   solve_triangular(steps, left ? u : l.transposed(), x);

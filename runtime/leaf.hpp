@@ -3,11 +3,23 @@
 
 #include <kukri/blas/params.hpp>
 #include <kukri/solver/params.hpp>
+#include <kukri/solver/scaling_params.hpp>
 
 namespace kukri::runtime {
 
 struct Leaf {
-  enum class Kind : uint8_t { copy, gemv, trsm, trmm, cholesky, lu_panel, lu_column, swap_rows };
+  enum class Kind : uint8_t {
+    copy,
+    gemv,
+    trsm,
+    trmm,
+    cholesky,
+    lu_panel,
+    lu_column,
+    swap_rows,
+    column_levels,
+    rescale
+  };
 
   struct Names {
     const char* folder;
@@ -34,7 +46,9 @@ struct Leaf {
                                 {"solver", "cholesky", "Cholesky", "PanelParams"},
                                 {"solver", "lu_panel", "LuPanel", "PanelParams"},
                                 {"solver", "lu_panel", "LuColumn", "PanelParams"},
-                                {"solver", "swap_rows", "SwapRows", "SwapParams"}};
+                                {"solver", "swap_rows", "SwapRows", "SwapParams"},
+                                {"solver", "scaling", "ColumnLevels", "LevelParams"},
+                                {"solver", "scaling", "Rescale", "RescaleParams"}};
     return kNames[static_cast<int>(kind)];
   }
 
@@ -53,6 +67,10 @@ struct Leaf {
         return solver::detail::LuShape{type, size, rows, blocks}.launch();
       case Kind::lu_column:
         return solver::detail::kLuColumnLaunch;
+      case Kind::column_levels:
+        return solver::detail::LevelParams::kLaunch;
+      case Kind::rescale:
+        return solver::detail::RescaleParams::kLaunch;
       case Kind::swap_rows:
         break;
     }

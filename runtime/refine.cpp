@@ -1,91 +1,196 @@
 // Iterative refinement: factor in f32, and correct the solution by solving for its residual, which is found in f64.
+//
+// Rows and columns are equilibrated by powers of two before they are narrowed. A solution is accepted on its
+// componentwise backward error, the largest |B - A X| / (|A| |X|), which no scaling of rows or columns changes.
+// Errors and sizes are levels, that is base-2 logarithms: see scaling_params.hpp.
 #include <algorithm>
 #include <cmath>
-#include <limits>
 #include <vector>
+
+#include <kukri/host/tensor_map.hpp>
 
 #include "runtime/factor.hpp"
 
 namespace kukri::runtime {
 namespace {
 
+using solver::detail::kNoLevel;
+using solver::detail::LevelParams;
+using solver::detail::Powers;
+using solver::detail::RescaleParams;
+using Mode = RescaleParams::Mode;
+
 constexpr int kMaxCorrections = 30;
+constexpr double kRoundoff = -53;
 
-/// The 1-norm of each column.
-std::vector<double> norms_of(Steps& steps, const AnyConstView& a) {
-  const Steps::Loan loan(steps);
-  const AnyView sums = steps.take(a.type, a.cols, 1);
-  column_norms(steps, a, sums);
-  const size_t parts = is_complex(a.type) ? 2 : 1;
-  std::vector<double> norms(a.cols * parts);
-  steps.fetch(norms.data(), sums.data, norms.size() * sizeof(double));
-  for (int64_t i = 0; i < a.cols; ++i) norms[i] = norms[i * parts];
-  norms.resize(a.cols);
-  return norms;
-}
-
-/// The largest |R| / (|A| |X| eps) of any column, as LAPACK's tests have it. It is infinite if X or R is not finite.
-double scaled_residual(Steps& steps, double norm_of_a, const AnyConstView& x, const AnyConstView& residual) {
-  const std::vector<double> of_x = norms_of(steps, x);
-  const std::vector<double> of_residual = norms_of(steps, residual);
-  double worst = 0;
-  for (size_t i = 0; i < of_x.size(); ++i) {
-    if (!std::isfinite(norm_of_a + of_x[i] + of_residual[i])) return std::numeric_limits<double>::infinity();
-    if (of_residual[i] > 0) worst = std::max(worst, of_residual[i] / of_x[i] / norm_of_a / 0x1p-53);
-  }
-  return worst;
-}
-
-/// The factors of a copy of A, in the workspace.
+/// LU's factors, in the workspace.
 struct Factored {
   AnyView factors;
   int32_t* pivots;
-  int info = 0;
 
-  Factored(Steps& steps, const AnyConstView& a, DataType type)
-      : factors(steps.take(type, a.rows, a.cols)),
-        pivots(static_cast<int32_t*>(steps.take(DataType::s32, a.rows + 1, 1).data)) {
-    copy(steps, a, factors);
-    factor_lu(steps, factors, pivots, pivots + a.rows);
-    steps.fetch(&info, pivots + a.rows, sizeof info);
+  Factored(Steps& steps, DataType type, int64_t n)
+      : factors(steps.take(type, n, n)), pivots(static_cast<int32_t*>(steps.take(DataType::s32, n + 1, 1).data)) {}
+
+  /// Factors what `factors` holds, and returns `info`.
+  int factor(Steps& steps) const {
+    int info = 0;
+    factor_lu(steps, factors, pivots, pivots + factors.rows);
+    steps.fetch(&info, pivots + factors.rows, sizeof info);
+    return info;
   }
 };
 
-bool refine(Steps& steps, const AnyConstView& a, const AnyConstView& b, const AnyView& x, int& corrections) {
-  const double norm_of_a = std::ranges::max(norms_of(steps, a));
-  if (!(norm_of_a <= std::numeric_limits<float>::max())) return false;
-  const Steps::Loan loan(steps);
-  const Factored rough(steps, a, is_complex(a.type) ? DataType::c64 : DataType::f32);
-  if (rough.info != 0) return false;
-  const AnyView residual = steps.take(x.type, x.rows, x.cols);
-  const AnyView correction = steps.take(rough.factors.type, x.rows, x.cols);
+/// Follows the corrections of one column. A small residual can hide a large error, which they show.
+class Corrections {
+ public:
+  /// `gain` is how far under the error of the first solution that of a solve in f64 would lie.
+  explicit Corrections(double gain) : gain_(gain) {}
 
-  double before = std::numeric_limits<double>::infinity();
-  for (corrections = 0;; ++corrections) {
-    copy(steps, corrections == 0 ? b : AnyConstView(residual), correction);
-    solve_lu(steps, Side::left, rough.factors, rough.pivots, correction);
-    copy(steps, correction, x, corrections > 0);
-    copy(steps, b, residual);
-    multiply(steps, -1, a, x, 1, residual);
-    const double now = scaled_residual(steps, norm_of_a, x, residual);
-    if (steps.plans() && corrections == 0) continue;  // The second round reads other matrices.
-    if (now <= 1) return true;
-    // The residual's own rounding may hold it up. LAPACK's limit is the root of n.
-    if (!(now < before / 2) || corrections == kMaxCorrections)
-      return now <= std::min(std::sqrt(static_cast<double>(a.rows)), 20.0);
-    before = now;
+  /// Takes the size of a correction relative to the solution. The first solution is not one.
+  void add(double size) {
+    if (count_++ == 0) goal_ = std::max(size - gain_, kRoundoff);
+    const double rate = size - std::exchange(last_, size);
+    settled_ = settled_ || rate > -1 || size + rate <= goal_;
   }
-}
+
+  /// Whether the next one would be smaller than the error of a solve in f64, or they have stopped halving.
+  [[nodiscard]] bool settled() const { return settled_; }
+
+ private:
+  double gain_;
+  double goal_ = 0;
+  double last_ = 0;
+  int count_ = 0;
+  bool settled_ = false;
+};
+
+class Refiner {
+ public:
+  Refiner(Steps& steps, const AnyConstView& a, const AnyConstView& b, const AnyView& x)
+      : steps_(steps), loan_(steps), a_(a), b_(b), x_(x) {}
+
+  /// Whether X has become the solution. While planning, it goes through each kind of step once.
+  bool run(int& corrections) {
+    find_levels(a_.transposed(), {}, row_levels_);
+    find_levels(a_, rows(), column_levels_);
+    narrow(a_, rows(), columns(), single_.factors, magnitudes_of_a_);
+    if (single_.factor(steps_) != 0) return false;
+
+    // f64 has 29 bits more than f32, and 42 more than tf32. Two more allow for a lucky solve in f64.
+    std::vector progress(x_.cols, Corrections(steps_.options().precision == Precision::tf32 ? 44 : 31));
+    correct(b_, false);
+    double error = backward_error();
+    for (corrections = 0; error > 2 * kRoundoff;) {  // Only a residual of 0 is that small.
+      if (steps_.plans() || !steps_.ok() || !is_finite() || corrections == kMaxCorrections) return false;
+      correct(residual_, true);
+      ++corrections;
+      const double before = std::exchange(error, backward_error());
+      for (int64_t col = 0; col < x_.cols; ++col)
+        progress[col].add(fetched(kCorrection, col) - fetched(kSolution, col));
+      const bool improves = error > kRoundoff + 2 && error < before - 1;
+      if (!improves && std::ranges::all_of(progress, &Corrections::settled)) break;
+    }
+    // The residual's own rounding grows with the root of n.
+    const double limit = kRoundoff + std::log2(8 + (2 * std::sqrt(static_cast<double>(a_.rows))));
+    if (error <= limit) return true;
+    // A row that meets only zeros of the true solution has a large backward error until they are exact. So try
+    // zeros for the elements that are as small as the last correction, or as the rounding of the largest.
+    flush(kCorrection, 8);
+    flush(kSolution, std::exp2(kRoundoff + 3));
+    return backward_error() <= limit;
+  }
+
+ private:
+  /// The levels that each column of X has. Correction and solution are measured as the equilibrated system has them.
+  enum Measure : uint8_t { kRightSide, kCorrection, kSolution, kResidual, kMeasures };
+
+  [[nodiscard]] double* take_levels(int64_t count) const {
+    return static_cast<double*>(steps_.take(DataType::f64, count, 1).data);
+  }
+  [[nodiscard]] double* levels(Measure measure) const { return levels_ + (measure * x_.cols); }
+  [[nodiscard]] double fetched(Measure measure, int64_t col) const { return fetched_[(measure * x_.cols) + col]; }
+  [[nodiscard]] bool is_finite() const {
+    for (int64_t col = 0; col < x_.cols; ++col) {
+      if (fetched(kSolution, col) == kNoLevel) return false;
+    }
+    return true;
+  }
+
+  /// What equilibration multiplies A's rows by, and its columns.
+  [[nodiscard]] Powers rows() const { return Powers{row_levels_}.inverse(); }
+  [[nodiscard]] Powers columns() const { return Powers{column_levels_}.inverse(); }
+
+  void find_levels(const AnyConstView& matrix, Powers rows, double* levels, const AnyConstView& divisors = {}) {
+    const bool down = matrix.cols == 1 || detail::order_of(matrix) == Order::column_major;
+    steps_.launch({Leaf::Kind::column_levels, matrix.type}, LevelParams{matrix, rows, divisors, levels, down});
+  }
+  void rescale(const RescaleParams& params) { steps_.launch({Leaf::Kind::rescale, params.full.type}, params); }
+  void narrow(const AnyConstView& from, Powers rows, Powers cols, const AnyView& to, const AnyView& magnitudes) {
+    rescale({Mode::narrow, from, rows, cols, to, magnitudes});
+  }
+
+  /// Clears the elements of X that are under this multiple of their column's measure.
+  void flush(Measure measure, double least) {
+    rescale({Mode::flush, x_, columns().inverse(), Powers{levels(measure)}.inverse(), {}, {}, least});
+  }
+
+  /// Solves for `right` in single precision, with each column scaled to about 1. That becomes X, or is added to it.
+  void correct(const AnyConstView& right, bool adds) {
+    const Powers size{levels(kRightSide)};
+    find_levels(right, rows(), levels(kRightSide));
+    narrow(right, rows(), size.inverse(), correction_, {});
+    solve_lu(steps_, Side::left, single_.factors, single_.pivots, correction_);
+    rescale({Mode::widen, residual_, columns(), size, correction_});
+    find_levels(residual_, columns().inverse(), levels(kCorrection));
+    copy(steps_, residual_, x_, adds);
+  }
+
+  /// Finds the residual, and returns the backward error of the worst column. |A| |X| is found in f32, where underflow
+  /// can only make the error look larger.
+  double backward_error() {
+    find_levels(x_, columns().inverse(), levels(kSolution));
+    narrow(x_, columns().inverse(), Powers{levels(kSolution)}.inverse(), {}, magnitudes_of_x_);
+    multiply(steps_, 1, magnitudes_of_a_, magnitudes_of_x_, 0, bounds_);
+    copy(steps_, b_, residual_);
+    multiply(steps_, -1, a_, x_, 1, residual_);
+    find_levels(residual_, rows(), levels(kResidual), bounds_);
+    steps_.fetch(fetched_.data(), levels_, fetched_.size() * sizeof(double));
+    double worst = -kNoLevel;
+    for (int64_t col = 0; col < x_.cols; ++col) {
+      const double level = fetched(kResidual, col);
+      worst = std::max(worst, std::abs(level) == kNoLevel ? level : level - std::floor(fetched(kSolution, col)));
+    }
+    return worst;
+  }
+
+  Steps& steps_;
+  Steps::Loan loan_;
+  AnyConstView a_;
+  AnyConstView b_;
+  AnyView x_;
+  Factored single_{steps_, is_complex(a_.type) ? DataType::c64 : DataType::f32, a_.rows};
+  AnyView magnitudes_of_a_ = steps_.take(DataType::f32, a_.rows, a_.cols);
+  AnyView magnitudes_of_x_ = steps_.take(DataType::f32, x_.rows, x_.cols);
+  AnyView bounds_ = steps_.take(DataType::f32, x_.rows, x_.cols);
+  AnyView residual_ = steps_.take(x_.type, x_.rows, x_.cols);
+  AnyView correction_ = steps_.take(single_.factors.type, x_.rows, x_.cols);
+  double* row_levels_ = take_levels(a_.rows);
+  double* column_levels_ = take_levels(a_.cols);
+  double* levels_ = take_levels(kMeasures * x_.cols);
+  std::vector<double> fetched_ = std::vector<double>(kMeasures * x_.cols);
+};
 
 }  // namespace
 
 Refinement solve_refined(Steps& steps, const AnyConstView& a, const AnyConstView& b, const AnyView& x) {
   Refinement outcome;
-  if (refine(steps, a, b, x, outcome.iterations) && !steps.plans()) return outcome;
-  const Factored exact(steps, a, a.type);
+  if (Refiner(steps, a, b, x).run(outcome.iterations)) return outcome;
+  const Factored full(steps, a.type, a.rows);
+  copy(steps, a, full.factors);
+  const int info = full.factor(steps);
   copy(steps, b, x);
-  solve_lu(steps, Side::left, exact.factors, exact.pivots, x);
-  return {true, outcome.iterations, exact.info};
+  solve_lu(steps, Side::left, full.factors, full.pivots, x);
+  return {true, outcome.iterations, info};
 }
 
 }  // namespace kukri::runtime

@@ -90,7 +90,7 @@ inline Status lu_factor(const AnyView& a, int32_t* pivots, int32_t* info, const 
 }
 
 /// Overwrites B with the X of A X = B, or on the right of X A = B, given what lu_factor() left of a square A.
-/// A^T X = B is the latter for `b.transposed()`.
+/// A^T X = B is the latter for `b.transposed()`. X is NaN for a matrix whose pivots[i] is not between i + 1 and N.
 inline Status lu_solve(Side side, const AnyConstView& factors, const int32_t* pivots, const AnyView& b,
                        const Options& options = {}) {
   return run_routine(
@@ -99,8 +99,8 @@ inline Status lu_solve(Side side, const AnyConstView& factors, const int32_t* pi
 }
 
 /// Solves A X = B for one matrix of f64 or c128. It factors a copy in f32, at Options::precision, and refines X until
-/// its residual is as small in norm as f64's own. It waits for the stream, to see when that is, and so cannot be
-/// captured in a graph.
+/// it is as accurate as LU in f64 would make it, however rows and columns are scaled. It waits for the stream, to see
+/// when that is, and so cannot be captured in a graph.
 inline Status refined_solve(const AnyConstView& a, const AnyConstView& b, const AnyView& x, Refinement& outcome,
                             const Options& options = {}) {
   return run_routine(

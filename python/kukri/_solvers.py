@@ -142,7 +142,8 @@ def lu_solve(
 ) -> Array:
     """The x of a @ x = b, or unless `left` of x @ a = b, given lu_factor(a). With `adjoint`, a^H takes a's place.
 
-    b is a matrix, a batch of them or one vector, and may be `out`.
+    b is a matrix, a batch of them or one vector, and may be `out`. Pivots count from 1, so add 1 to SciPy's or JAX's.
+    A matrix whose pivots[i] is not between i + 1 and N gets a result of NaN.
     """
     front = front_of(LU, "LU")
     pivots = _read_pivots(front.adapter, LU, pivots)
@@ -159,7 +160,7 @@ def _read_pivots(adapter: Adapter, factors: Any, pivots: Any) -> Any:
         raise TypeError(f"pivots has the dtype {adapter.dtype_name(pivots.dtype)}: it must be int32 or int64")
     if tuple(pivots.shape) != tuple(factors.shape[:-1]):
         raise misfit(factors, pivots, "each row of LU needs a pivot", ("LU", "pivots"))
-    return adapter.contiguous_int32(pivots)
+    return adapter.saturated_int32(pivots)
 
 
 def _solve(a: Any, b: Any, left: bool, checks: bool, precision: Any, out: Any, out_info: Any = None) -> SolutionInfo:

@@ -35,21 +35,24 @@ class LinalgExtremes : public LinalgTest {
     View<T, Order::column_major> view;
   };
 
-  void expect_fall_back(const std::vector<double>& diagonal, const std::vector<double>& right) const {
+  void expect_refined(const std::vector<double>& diagonal, const std::vector<double>& right) const {
     const Small<double> a(device(), 2, {diagonal[0], 0, 0, diagonal[1]});
     const Small<double> b(device(), 2, right);
     const Small<double> x(device(), 2, {7, 7});
     Refinement outcome;
     ASSERT_OK(kukri::refined_solve(a.view, b.view, x.view, outcome));
-    EXPECT_TRUE(outcome.fell_back);
     for (const int i : {0, 1}) EXPECT_DOUBLE_EQ(x.read()[i], right[i] / diagonal[i]);
   }
 };
 RUN_ON(LinalgExtremes, kGpu, kEmulator);
 
-TEST_P(LinalgExtremes, OneElementBeyondF32MakesRefinementFallBack) { expect_fall_back({1e40, 3}, {1, 1}); }
+TEST_P(LinalgExtremes, RefinementTakesAnElementBeyondF32) { expect_refined({1e40, 3}, {1, 1}); }
 
-TEST_P(LinalgExtremes, ASolutionThatUnderflowsInF32IsNotTakenForZero) { expect_fall_back({1e30, 1}, {0, 1e-300}); }
+TEST_P(LinalgExtremes, ASolutionThatUnderflowsInF32IsNotTakenForZero) {
+  expect_refined({1e30, 1}, {0, 1e-300});
+  expect_refined({3, 3}, {1, 1e-60});
+  expect_refined({3e-310, 3e300}, {1e-310, 1e300});
+}
 
 TEST_P(LinalgExtremes, AnInfiniteDiagonalIsPositive) {
   const Small<double> a(device(), 2, {kInfinite, 1, 1, 4});

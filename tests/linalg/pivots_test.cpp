@@ -92,6 +92,29 @@ TEST_P(Pivots, StayInRangeAmongNans) {
   verify(thinned(faults(lu_factor, one, false) + faults(lu_factor, all, false), 8));
 }
 
+TEST_P(Pivots, OutOfRangeMakeTheirOwnSolutionNan) {
+  const Cases cases = Cases{{.routine = lu_solve, .n = 300, .k = 9, .batches = 2}}.in_every_form();
+  for_each_trial(cases + if_thorough(cases.of({f32, c128})), [&](RoutineTrial& trial) {
+    ASSERT_OK(trial.verify());
+    const Dense sound = trial.results[0];
+    const std::vector<int32_t> pivots = trial.pivots;
+    constexpr int32_t kLowest = std::numeric_limits<int32_t>::min();
+    // The last is what counting from 0 always gives.
+    for (const auto& [row, pivot] : {std::pair{0, 0}, {7, -3}, {130, 301}, {270, kLowest}, {299, 299}}) {
+      std::vector<int32_t> spoilt = pivots;
+      spoilt[300 + row] = pivot;
+      trial.reset();
+      ASSERT_OK(device().copy(trial.call.pivots, spoilt.data(), spoilt.size() * sizeof(int32_t)));
+      ASSERT_OK(trial.run());
+      ASSERT_OK(trial.download_results());
+      EXPECT_EQ((trial.results[0] - sound).norm(), 0);
+      int numbers = 0;
+      sound.for_each([&](int i, int j) { numbers += std::isnan(trial.results[1](i, j).real()) ? 0 : 1; });
+      EXPECT_EQ(numbers, 0) << "with pivots[" << row << "] = " << pivot;
+    }
+  });
+}
+
 TEST_P(Pivots, CholeskyReportsTheFirstMinorThatIsNotPositive) {
   const auto negative = [](Dense& matrix, int at) {
     matrix(at, at) = matrix(matrix.rows() - 1, matrix.rows() - 1) = -1;

@@ -36,8 +36,10 @@ TEST_P(RefinedSolve, FallsBackForAnIllConditionedMatrix) {
   expect_outcome(thinned(systems(), 2).with(&Case::content, {Content::ill_conditioned}), true);
 }
 
-TEST_P(RefinedSolve, FallsBackOutsideTheRangeOfF32) {
-  expect_outcome(systems().with(&Case::content, {Content::near_overflow, Content::near_underflow}), true);
+TEST_P(RefinedSolve, ConvergesOutsideTheRangeOfF32) {
+  const Cases cases =
+      systems().with(&Case::content, {Content::near_overflow, Content::near_underflow, Content::graded});
+  expect_outcome(thinned(cases, 2), false);
 }
 
 TEST_P(RefinedSolve, FallsBackForAMatrixThatOnlyF32FindsSingular) {

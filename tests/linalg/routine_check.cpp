@@ -114,7 +114,7 @@ Status RoutineTrial::check() {
     if (input != nullptr && input->placed) KUKRI_TRY(input->placed->check_unchanged());
   }
   std::vector<int32_t> info;
-  KUKRI_TRY(d_.placed->read(results));
+  KUKRI_TRY(download_results());
   KUKRI_TRY(download(pivots_, pivots));
   KUKRI_TRY(download(info_, info));
   info.resize(given.batches, given.routine == refined_solve ? outcome.info : 0);

@@ -61,6 +61,8 @@ class RoutineTrial {
   /// Gives the outputs their first values again.
   void reset();
   Status run() const { return run_routine(call, options); }
+  /// Fills `results`, and checks only that nothing around them was written.
+  Status download_results() { return d_.placed->read(results); }
   /// Downloads and checks everything.
   Status check();
   Status verify();

@@ -69,9 +69,7 @@ class Gemv {
         x = x.from(step, 0);
       }
       KUKRI_UNROLL
-      for (int i = 0; i < kBatch; ++i) {
-        sum = fused_add(params.magnitudes ? T{magnitude(left[i])} : left[i], right[i], sum);
-      }
+      for (int i = 0; i < kBatch; ++i) sum = fused_add(left[i], right[i], sum);
     }
     return sum;
   }

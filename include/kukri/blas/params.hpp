@@ -63,9 +63,8 @@ struct GemvParams {
   Coefficient beta;
   int vectors = 1;
   int slices = 1;
-  int64_t shift = 0;        ///< Each vector meets an A that lies this many elements after the last one's.
-  bool along_k = false;     ///< A warp's lanes run along a row of A, and not down a column.
-  bool magnitudes = false;  ///< A's elements count as their magnitudes.
+  int64_t shift = 0;     ///< Each vector meets an A that lies this many elements after the last one's.
+  bool along_k = false;  ///< A warp's lanes run along a row of A, and not down a column.
   bool invites_next = true;
 
   /// The threads that share a row, and the rows of a job.

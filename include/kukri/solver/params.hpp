@@ -72,7 +72,7 @@ struct LuShape {
 /// Of the kernel that factors one column, however long.
 inline constexpr arch::Launch kLuColumnLaunch{.threads = 1024, .shared_bytes = (1024 + 32) * 16, .starts_early = true};
 
-/// Swaps row i of A with row pivots[i] - 1 - origin, for each i under `count` in turn. A pivot outside A swaps nothing.
+/// Swaps row i of A with row pivots[i] - 1 - origin, for each i under `count` in turn.
 struct SwapParams {
   static constexpr int kChunk = 128;  ///< Swaps that are made at once.
   static constexpr int kColumns = 8;
@@ -85,6 +85,7 @@ struct SwapParams {
   int count = 0;
   int origin = 0;
   bool backwards = false;  ///< The last comes first.
+  bool checks = false;     ///< A matrix becomes NaN unless each pivot names a row from its own to the last, as LU's do.
   bool invites_next = true;
 
   [[nodiscard]] KUKRI_HOST_DEVICE int64_t strips() const { return ceil_div<int64_t>(a.cols, kColumns); }
