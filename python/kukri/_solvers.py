@@ -143,7 +143,7 @@ def lu_solve(
     """The x of a @ x = b, or unless `left` of x @ a = b, given lu_factor(a). With `adjoint`, a^H takes a's place.
 
     b is a matrix, a batch of them or one vector, and may be `out`. Pivots count from 1, so add 1 to SciPy's or JAX's.
-    A matrix whose pivots[i] is not between i + 1 and N gets a result of NaN.
+    A matrix whose pivots[i] is not between i + 1 and N gets a result of NaN, or for arrays on the host a ValueError.
     """
     front = front_of(LU, "LU")
     pivots = _read_pivots(front.adapter, LU, pivots)

@@ -87,6 +87,7 @@ class RoutineRun {
   nb::object run() {
     options_.stream = site_.stream();
     check_may_wait();
+    if (pivots_ && first_.device == kHost) check_pivots(*pivots_);
     if (!given_.out.is_none()) static_cast<void>(workspace_bytes());  // What the runtime refuses leaves `out` alone.
     start_results();
     for_each_launch([&](const RoutineCall& call) { return run_routine(call, options_); });
@@ -151,6 +152,19 @@ class RoutineRun {
     check_shape(array, shape);
     if (is_contiguous(array)) return;
     fail(PyExc_ValueError, "%s has the strides %s: it must be contiguous", array.name, array.strides.text().c_str());
+  }
+
+  /// On a GPU the host does not see them, and the kernel gives NaN instead.
+  static void check_pivots(const Array& pivots) {
+    const int64_t n = pivots.shape.from_end(0);
+    for (int64_t index = 0; index < pivots.shape.product(); ++index) {
+      const int32_t pivot = static_cast<const int32_t*>(pivots.data)[index];
+      if (pivot > index % n && pivot <= n) continue;
+      fail(PyExc_ValueError,
+           "pivots has %d at place %ld: it must be from %ld to %ld, as lu_factor gives. Add 1 to pivots that count "
+           "from 0, as SciPy's and JAX's do",
+           pivot, index % n, (index % n) + 1, n);
+    }
   }
 
   /// A plan gets the result's shape and dtype in its place.

@@ -176,6 +176,25 @@ def test_failures_name_the_pivot(xp):
         check(xp, results.info, [[0, 0, 0], [5, 0, 2]])
 
 
+@pytest.mark.parametrize(("left", "adjoined"), [(True, False), (False, False), (True, True)])
+@pytest.mark.parametrize(("change", "dtype"), [(-1, "int32"), (N, "int32"), (-99, "int64"), (2**32, "int64")])
+def test_pivots_out_of_range(xp, left, adjoined, change, dtype):
+    a, b = general(2), right_hand_side(left, 2)
+    factors = kukri.lu_factor(xp.put(a, REAL))
+    pivots = xp.put(xp.get(factors.pivots) + np.array([[0], [change]]), dtype)
+
+    def solve():
+        return kukri.lu_solve(factors.LU, pivots, xp.put(b, REAL), left=left, adjoint=adjoined)
+
+    if xp.emulated:  # JAX wraps the error in its own.
+        with refused(Exception if not xp.mutable else ValueError, "Add 1 to pivots that count from 0"):
+            xp.get(solve())
+    else:
+        x = solve()
+        close(xp, x[0], solution(adjoint(a) if adjoined else a, b, left)[0])
+        assert np.isnan(xp.get(x)[1]).all()
+
+
 def test_a_failure_leaves_b_and_can_be_pickled(mutable):
     b = normal(N)
     x = mutable.put(b, REAL)
