@@ -15,7 +15,7 @@ namespace kukri::runtime {
 namespace {
 
 /// All that the planner and a tuning file may look at. Problems with one signature get one configuration.
-using Signature = std::array<int, 25>;
+using Signature = std::array<int, 26>;
 
 int traits_of(const AnyConstView& view) {
   const Order order = detail::order_of(view);
@@ -30,7 +30,7 @@ int traits_of(const AnyConstView& view) {
 
 Signature signature_of(const gemm::detail::Problem& problem, const DeviceInfo& device) {
   const auto& [a, b, d, options, duty] = problem;
-  const auto& [capability, sm_count, shared_bytes, l2_bytes, memory_gb_per_s] = device;
+  const auto& [capability, sm_count, shared_bytes, l2_bytes, memory_gb_per_s, max_cluster, partition] = device;
   const epilogue::Terms terms = gemm::detail::terms_of(options);
   const epilogue::detail::OperandList operands = gemm::detail::list_operands(terms, options);
   int kinds = options.epilogue.text != nullptr ? 1 : 0;
@@ -66,11 +66,12 @@ Signature signature_of(const gemm::detail::Problem& problem, const DeviceInfo& d
           sm_count,
           shared_bytes,
           l2_bytes,
-          memory_gb_per_s};
+          memory_gb_per_s,
+          partition ? max_cluster : 0};
 }
 
 /// The same for a convolution, whose every stride may decide whether a tensor is copied.
-using ConvSignature = std::array<int64_t, 74>;
+using ConvSignature = std::array<int64_t, 75>;
 
 ConvSignature signature_of(const conv::detail::Problem& problem, const DeviceInfo& device) {
   ConvSignature signature{};

@@ -113,7 +113,7 @@ Status execute(const conv::detail::Problem& problem, const ConvPlan& plan) {
   if (problem.d.empty()) return {};
   const Platform* platform = nullptr;
   DeviceInfo info;
-  KUKRI_TRY(open_device(platform, info));
+  KUKRI_TRY(open_device(platform, problem.options.stream, info));
   return execute_on(*platform, info, problem, plan);
 }
 

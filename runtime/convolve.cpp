@@ -16,7 +16,7 @@ Status with_plan(const conv::detail::Problem& problem, Use use) {
     if (problem.d.empty()) return {};
     const runtime::Platform* platform = nullptr;
     DeviceInfo info;
-    KUKRI_TRY(runtime::open_device(platform, info));
+    KUKRI_TRY(runtime::open_device(platform, problem.options.stream, info));
     runtime::ConvPlan plan;
     KUKRI_TRY(runtime::find_plan(problem, info, plan));
     return use(*platform, info, plan);

@@ -78,7 +78,7 @@ Status execute(const gemm::detail::Problem& problem, const std::optional<gemm::C
   if (problem.empty() && !problem.zeroes_rows()) return {};
   const Platform* platform = nullptr;
   DeviceInfo info;
-  KUKRI_TRY(open_device(platform, info));
+  KUKRI_TRY(open_device(platform, problem.options.stream, info));
   const Kernel* zeroing = nullptr;
   if (problem.zeroes_rows()) KUKRI_TRY(find_kernel(*platform, {.job = Job::zero_rows}, info.capability, zeroing));
   if (!problem.empty()) {

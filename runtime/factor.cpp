@@ -159,8 +159,8 @@ class Lu {
     Leaf leaf{.kind = Leaf::Kind::lu_panel, .type = a_.type, .size = kThreads, .rows = 1, .blocks = 1};
     if (a_.rows <= 128) leaf.size = a_.rows <= 32 ? 32 : 128;
     const int sms = detail::usable_sms(steps_.target(), steps_.options().max_sms);
-    const bool clusters =
-        steps_.target().capability == 90 && (steps_.options().max_sms == 0 || sms >= LuShape::kCluster);
+    const bool clusters = steps_.target().capability == 90 && steps_.target().max_cluster >= LuShape::kCluster &&
+                          (steps_.options().max_sms == 0 || sms >= LuShape::kCluster);
     const bool crowded = a_.batch_count * 2 > sms && a_.batch_count > 4 && height <= kThreads * LuShape::kMaxRows;
     if (height > kThreads && clusters && !crowded) leaf.blocks = LuShape::kCluster;
     while (leaf.rows <= LuShape::kMaxRows && leaf.size * leaf.rows * leaf.blocks < height) leaf.rows *= 2;

@@ -77,7 +77,7 @@ Status plan(const RoutineCall& call, const Options& options, const DeviceInfo& t
 }
 
 /// All that planning looks at.
-using CallSignature = std::array<int64_t, 43>;
+using CallSignature = std::array<int64_t, 44>;
 
 CallSignature signature_of(const RoutineCall& call, const Options& options, const DeviceInfo& target,
                            const Platform* platform) {
@@ -88,7 +88,7 @@ CallSignature signature_of(const RoutineCall& call, const Options& options, cons
   add(call.routine, call.side, call.triangle, kind(options.alpha), kind(options.beta), options.precision,
       options.max_sms);
   add(reinterpret_cast<intptr_t>(platform), target.capability, target.sm_count, target.shared_bytes, target.l2_bytes,
-      target.memory_gb_per_s);
+      target.memory_gb_per_s, target.max_cluster);
   for (const AnyConstView& view : {call.a, call.b, AnyConstView(call.d)}) {
     add(view.rows, view.cols, view.row_stride, view.col_stride, view.batch_count, view.batch_stride, view.type,
         view.conjugate, view.pointers != nullptr ? -1 : 0, reinterpret_cast<uintptr_t>(view.data) % Areas::kAlignment);
@@ -108,7 +108,7 @@ Status plan_ahead(RoutineCall call, Options options, bool loads, size_t& bytes) 
     if (writes_nothing(call)) return {};
     const Platform* platform = nullptr;
     DeviceInfo target;
-    KUKRI_TRY(open_device(platform, target));
+    KUKRI_TRY(open_device(platform, options.stream, target));
     Areas areas;
     KUKRI_TRY(plan(call, options, target, loads ? platform : nullptr, areas));
     bytes = areas.bytes();
@@ -123,7 +123,7 @@ Status run(RoutineCall call, const Options& options) {
   if (writes_nothing(call)) return {};
   const Platform* platform = nullptr;
   DeviceInfo target;
-  KUKRI_TRY(open_device(platform, target));
+  KUKRI_TRY(open_device(platform, options.stream, target));
   if (refines && platform->device().is_capturing(options.stream)) {
     return Status::error(StatusCode::unsupported,
                          "refined_solve: options.stream is being captured, and refinement has to wait for it: capture "

@@ -70,7 +70,7 @@ class ListPlan {
 
   /// Does all that can fail for a reason other than the device's. `wanted` are checked, and not empty.
   Status make(const std::vector<size_t>& wanted) {
-    KUKRI_TRY(open_device(platform_, info_));
+    KUKRI_TRY(open_device(platform_, options_.stream, info_));
     for (const size_t index : wanted) {
       const Problem problem = at(index);
       if (!may_share(problem, info_)) {

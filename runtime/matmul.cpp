@@ -29,7 +29,7 @@ Status matmul_workspace(const AnyConstView& a, const AnyConstView& b, const AnyV
     if (problem.empty()) return {};
     const runtime::Platform* platform = nullptr;
     DeviceInfo info;
-    KUKRI_TRY(runtime::open_device(platform, info));
+    KUKRI_TRY(runtime::open_device(platform, options.stream, info));
     runtime::Needs needs;
     KUKRI_TRY(runtime::find_needs_of_matmul(problem, info, needs));
     bytes = needs.workspace_bytes;
@@ -45,7 +45,7 @@ Status prepare_matmul(const AnyConstView& a, const AnyConstView& b, const AnyVie
     KUKRI_TRY(gemm::detail::check(problem));
     const runtime::Platform* platform = nullptr;
     DeviceInfo info;
-    KUKRI_TRY(runtime::open_device(platform, info));
+    KUKRI_TRY(runtime::open_device(platform, options.stream, info));
     runtime::Needs needs;
     KUKRI_TRY(runtime::find_needs_of_range(problem, min_rows, info, needs));
     KUKRI_TRY(runtime::load_kernels(*platform, needs.kernels, info.capability));

@@ -64,4 +64,9 @@ Status open_device(const Platform*& platform, DeviceInfo& info) {
   return platform->device().describe(info);
 }
 
+Status open_device(const Platform*& platform, cudaStream_t stream, DeviceInfo& info) {
+  KUKRI_TRY(current_platform(platform));
+  return platform->device().describe_for(stream, info);
+}
+
 }  // namespace kukri::runtime

@@ -65,5 +65,7 @@ Status current_platform(const Platform*& platform);
 
 /// The current platform, and a description of its device.
 Status open_device(const Platform*& platform, DeviceInfo& info);
+/// The same for a call on this stream, which may have only a part of the GPU.
+Status open_device(const Platform*& platform, cudaStream_t stream, DeviceInfo& info);
 
 }  // namespace kukri::runtime

@@ -79,7 +79,7 @@ void Steps::fork() {
   lane_ = Lane::urgent;
   most_taken_ = taken_;
   if (!ok() || plans()) return;
-  if (urgent_ == nullptr) status_ = platform_->device().open_urgent_stream(urgent_);
+  if (urgent_ == nullptr) status_ = platform_->device().open_urgent_stream(options_.stream, urgent_);
   if (ok()) status_ = platform_->device().order(options_.stream, urgent_);
 }
 

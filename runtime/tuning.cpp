@@ -42,7 +42,7 @@ bool allows(const gemm::detail::Problem& problem, const gemm::Config& config, co
   const auto& [a, b, d, options, duty] = problem;
   // Entries are measured on strided batches and with the whole GPU.
   if (a.pointers != nullptr || b.pointers != nullptr || d.pointers != nullptr) return false;
-  if (detail::usable_sms(device, options.max_sms) < device.sm_count) return false;
+  if (device.partition || detail::usable_sms(device, options.max_sms) < device.sm_count) return false;
   // Other sizes go to the planner, so only its own candidates are sure to give a row the same bits.
   if (options.batch_invariant && std::ranges::count(candidate_configs(problem, device), config) == 0) return false;
   Needs needs;

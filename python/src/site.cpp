@@ -40,7 +40,10 @@ class LendingDevice final : public Device {
     return inner_.launch(kernel, blocks, arguments, stream);
   }
   Status synchronize(cudaStream_t stream) override { return inner_.synchronize(stream); }
-  Status open_urgent_stream(cudaStream_t& stream) override { return inner_.open_urgent_stream(stream); }
+  Status narrow(cudaStream_t stream, DeviceInfo& info) override { return inner_.narrow(stream, info); }
+  Status open_urgent_stream(cudaStream_t beside, cudaStream_t& stream) override {
+    return inner_.open_urgent_stream(beside, stream);
+  }
   void close_stream(cudaStream_t stream) override { inner_.close_stream(stream); }
   Status order(cudaStream_t earlier, cudaStream_t later) override { return inner_.order(earlier, later); }
   bool is_capturing(cudaStream_t stream) override { return inner_.is_capturing(stream); }

@@ -18,6 +18,8 @@ class RandomCall {
  public:
   explicit RandomCall(int seed) : dice_(seed) {
     if (rarely()) device = {.capability = 86, .sm_count = 28, .shared_bytes = 99 << 10};
+    if (seed % 4 == 0 && device.capability == 90)
+      device = {.sm_count = 6, .max_cluster = 1 + (seed / 4 % 2), .partition = true};
     choose_types();
     choose_matrices();
     choose_scales();

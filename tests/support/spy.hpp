@@ -40,7 +40,10 @@ class Spy final : public Device {
   Status synchronize(cudaStream_t /*stream*/) override {
     return Status::error(StatusCode::device_error, "a call must not wait for its stream");
   }
-  Status open_urgent_stream(cudaStream_t& stream) override { return real->open_urgent_stream(stream); }
+  Status narrow(cudaStream_t stream, DeviceInfo& info) override { return real->narrow(stream, info); }
+  Status open_urgent_stream(cudaStream_t beside, cudaStream_t& stream) override {
+    return real->open_urgent_stream(beside, stream);
+  }
   void close_stream(cudaStream_t stream) override { real->close_stream(stream); }
   Status order(cudaStream_t earlier, cudaStream_t later) override { return real->order(earlier, later); }
 

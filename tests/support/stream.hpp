@@ -42,7 +42,7 @@ class Graph {
 
   /// Call it once. The global mode is the strictest: it fails on any call that might wait for the GPU.
   template <class Enqueue>
-  Status capture(const Stream& stream, Enqueue enqueue) {
+  Status capture(cudaStream_t stream, Enqueue enqueue) {
     KUKRI_TRY(cuda(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal)));
     Status enqueued = enqueue();
     Status ended = kukri::detail::to_status(cudaStreamEndCapture(stream, &graph_), "end the capture");
@@ -51,7 +51,7 @@ class Graph {
     return kukri::detail::to_status(cudaGraphInstantiate(&runnable_, graph_, 0), "instantiate the graph");
   }
 
-  Status replay(const Stream& stream) const {
+  Status replay(cudaStream_t stream) const {
     return kukri::detail::to_status(cudaGraphLaunch(runnable_, stream), "launch the graph");
   }
 

@@ -31,7 +31,7 @@ Status instantiate_and_launch(const Problem& problem, const F& functor) {
   KUKRI_TRY(gemm::detail::bind_functor(functor, as_gemm(problem), operands));
   KUKRI_TRY(check_operands(problem, operands));
   DeviceInfo info;
-  KUKRI_TRY(default_device().describe(info));
+  KUKRI_TRY(default_device().describe_for(problem.options.stream, info));
   Lowering lowering(problem, spec.config);
   const gemm::detail::Problem product = product_of(problem, lowering, spec);
   KUKRI_TRY(check_lowering(lowering, product, spec, info));

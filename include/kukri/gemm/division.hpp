@@ -59,6 +59,7 @@ struct Division {
   Tail tail;
   size_t workspace_bytes;
   bool yields;
+  bool partition;  ///< Fewer clusters run at once than the whole GPU would hold.
 
   /// Under Grouping::rows these describe one group with all the rows. check_division() has passed, and D is not empty.
   Division(const Problem& problem, const Config& config, const DeviceInfo& device)
@@ -71,7 +72,8 @@ struct Division {
         steps(ceil_div(extent.k, config.tile.k)),
         tail(tiles, steps, wave, config.slices),
         workspace_bytes((problem.needs_wide_sums() ? sizeof(int64_t) : sizeof(float)) * config.tile.m * config.tile.n * blocks_in(config.cluster) * tail.slots()),
-        yields(problem.duty.yields) {}
+        yields(problem.duty.yields),
+        partition(device.partition) {}
 };
 
 }  // namespace kukri::gemm::detail

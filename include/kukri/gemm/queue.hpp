@@ -54,7 +54,7 @@ struct Queue {
   Status multiply(const Spec& spec, const Division& division, Params& params) const {
     const Config& config = spec.config;
     const bool hopper = config.backend == Backend::hopper;
-    const bool limited = options.max_sms > 0 || (hopper && division.tail.tiles() > 0);
+    const bool limited = options.max_sms > 0 || (hopper && (division.partition || division.tail.tiles() > 0));
     const int wave = limited ? lesser(resident, division.wave) : resident;
     params.tiles = spec.lower ? TileOrder::lower(division.extent, division.batches, config, wave)
                               : TileOrder(division.extent, division.batches, config, wave);

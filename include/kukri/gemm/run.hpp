@@ -117,7 +117,7 @@ Status instantiate_and_launch(const Problem& problem, const F& functor, const Bo
   }
   KUKRI_TRY(check_narrow_sums(problem));
   DeviceInfo info;
-  KUKRI_TRY(default_device().describe(info));
+  KUKRI_TRY(default_device().describe_for(problem.options.stream, info));
   KUKRI_TRY(check_division(problem, kSpec.config, info));
   return Recipe(problem, kSpec, info, false).launch(default_device(), kernels, &functor, operands);
 }
@@ -204,7 +204,7 @@ Status run_workspace(const AnyConstView& a, const AnyConstView& b, const AnyView
                      size_t& bytes) {
   bytes = 0;
   DeviceInfo info;
-  KUKRI_TRY(default_device().describe(info));
+  KUKRI_TRY(default_device().describe_for(options.stream, info));
   return detail::workspace_bytes({a, b, d, options}, config, info, bytes);
 }
 

@@ -5,6 +5,7 @@
 #include <cuda_runtime_api.h>
 
 #include <kukri/host/device.hpp>
+#include <kukri/host/green_context.hpp>
 #include <kukri/host/status.hpp>
 
 namespace kukri {
@@ -83,7 +84,11 @@ class CudaDevice final : public Device {
     KUKRI_TRY(open_current(gpu));
     int* const note = &kernel.resident[gpu->ordinal];
     count = __atomic_load_n(note, __ATOMIC_ACQUIRE);
-    if (count != 0) return {};
+    if (count > 0) return {};
+    // CUDA counts clusters in the current context. In a green one they are estimated instead, and noted as negative.
+    const bool estimates = kernel.launch.cluster > 1 && GreenContext(nullptr).exists();
+    count = -count;
+    if (count > 0 && estimates) return {};
     const DeviceInfo& info = gpu->info;
     const AllowedInCapture allowed;
     cudaFuncAttributes compiled{};
@@ -91,8 +96,8 @@ class CudaDevice final : public Device {
     // Hopper also runs PTX for older GPUs, in which griddepcontrol_wait() is empty.
     __atomic_store_n(&kernel.waits[gpu->ordinal], compiled.ptxVersion >= 90, __ATOMIC_RELAXED);
     KUKRI_TRY(to_status(allow_shared_memory(kernel), "reserve the kernel's shared memory"));
-    KUKRI_TRY(count_resident(kernel, info, count));
-    __atomic_store_n(note, count, __ATOMIC_RELEASE);
+    KUKRI_TRY(count_resident(kernel, info, estimates, count));
+    __atomic_store_n(note, estimates ? -count : count, __ATOMIC_RELEASE);
     return {};
   }
 
@@ -117,9 +122,16 @@ class CudaDevice final : public Device {
     return to_status(cudaStreamSynchronize(stream), "finish the stream's work");
   }
 
-  Status open_urgent_stream(cudaStream_t& stream) override {
+  Status narrow(cudaStream_t stream, DeviceInfo& info) override {
+    const GreenContext context(stream);
+    if (!context.exists()) return {};
+    const AllowedInCapture allowed;
+    return context.narrow(stream, info);
+  }
+  Status open_urgent_stream(cudaStream_t beside, cudaStream_t& stream) override {
     constexpr int kPriority = -100;  // CUDA takes it for the highest that there is.
     const AllowedInCapture allowed;
+    if (const GreenContext context(beside); context.exists()) return context.open_stream(kPriority, stream);
     return to_status(cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking, kPriority), "make a stream");
   }
   void close_stream(cudaStream_t stream) override {
@@ -230,16 +242,16 @@ class CudaDevice final : public Device {
                          info.capability, suffix, info.capability, suffix, info.capability, suffix);
   }
 
-  static Status count_resident(const Kernel& kernel, const DeviceInfo& info, int& count) {
+  static Status count_resident(const Kernel& kernel, const DeviceInfo& info, bool estimates, int& count) {
     const arch::Launch& needs = kernel.launch;
     cudaError_t error = cudaSuccess;
-    if (needs.cluster > 1) {
+    if (needs.cluster > 1 && !estimates) {
       cudaLaunchAttribute attributes[2];
       const cudaLaunchConfig_t config = configure(needs, needs.cluster, nullptr, attributes);
       error = cudaOccupancyMaxActiveClusters(&count, kernel.function, &config);
     } else {
       error = cudaOccupancyMaxActiveBlocksPerMultiprocessor(&count, kernel.function, needs.threads, needs.shared_bytes);
-      count *= info.sm_count;
+      count = count * info.sm_count / needs.cluster;
     }
     KUKRI_TRY(to_status(error, "count the blocks that fit on the GPU"));
     if (count > 0) return {};
@@ -270,16 +282,9 @@ class CudaDevice final : public Device {
     int version = 0;
 
     Driver() {
-      find("cuTensorMapEncodeTiled", encode_tiled);
-      find("cuTensorMapEncodeIm2col", encode_im2col);
+      find_in_driver("cuTensorMapEncodeTiled", 12000, encode_tiled);
+      find_in_driver("cuTensorMapEncodeIm2col", 12000, encode_im2col);
       static_cast<void>(cudaDriverGetVersion(&version));
-    }
-
-    template <class Function>
-    static void find(const char* name, Function& function) {
-      void* address = nullptr;
-      static_cast<void>(cudaGetDriverEntryPointByVersion(name, &address, 12000, cudaEnableDefault));
-      function = reinterpret_cast<Function>(address);
     }
   };
 

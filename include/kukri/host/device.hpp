@@ -16,6 +16,8 @@ struct DeviceInfo {
   int shared_bytes = 232448;  ///< The most shared memory that one block may have.
   int l2_bytes = 50 << 20;
   int memory_gb_per_s = 3352;  ///< The peak.
+  int max_cluster = 8;         ///< The most blocks that a cluster may have, on a GPU that has clusters.
+  bool partition = false;      ///< `sm_count` and `max_cluster` are those of a green context, and not of the whole GPU.
 };
 
 namespace detail {
@@ -27,11 +29,17 @@ inline int usable_sms(const DeviceInfo& device, int max_sms) {
 
 }  // namespace detail
 
-/// Whether a device has the instructions and the shared memory that a kernel needs.
+/// Whether a device has the instructions, the clusters and the shared memory that a kernel needs.
 inline Status check_fits(const arch::Launch& needs, const DeviceInfo& device) {
   if (!arch::runs_on(needs.target, device.capability)) {
     return Status::error(StatusCode::wrong_target, "the kernel needs an %s GPU, and this one is sm_%d",
                          name_of(needs.target), device.capability);
+  }
+  if (device.partition && needs.cluster > device.max_cluster) {
+    return Status::error(StatusCode::unsupported,
+                         "the kernel has clusters of %d blocks, and the stream's green context runs those of up to %d: "
+                         "use a smaller cluster",
+                         needs.cluster, device.max_cluster);
   }
   if (needs.shared_bytes <= device.shared_bytes) return {};
   return Status::error(StatusCode::unsupported,
@@ -94,7 +102,7 @@ struct Kernel {
 
 namespace detail {
 
-/// What the solvers ask of a Device. The defaults suit one whose launches return only when they have finished.
+/// What calls ask of a Device about streams. The defaults suit one whose launches return only when they have finished.
 class Streams {
  public:
   Streams() = default;
@@ -102,8 +110,10 @@ class Streams {
   Streams& operator=(const Streams&) = delete;
   virtual ~Streams() = default;
 
-  /// A stream whose blocks go ahead of other streams'. It may be closed while it has work.
-  virtual Status open_urgent_stream(cudaStream_t& /*stream*/) { return {}; }
+  /// Narrows the description of a GPU to the SMs on which the stream's work runs.
+  virtual Status narrow(cudaStream_t /*stream*/, DeviceInfo& /*info*/) { return {}; }
+  /// A stream on the same SMs as `beside`, whose blocks go ahead of other streams'. It may be closed while it has work.
+  virtual Status open_urgent_stream(cudaStream_t /*beside*/, cudaStream_t& /*stream*/) { return {}; }
   virtual void close_stream(cudaStream_t /*stream*/) {}
   /// What `later` gets from now on waits for what `earlier` has now.
   virtual Status order(cudaStream_t /*earlier*/, cudaStream_t /*later*/) { return {}; }
@@ -119,6 +129,11 @@ class Device : public detail::Streams {
  public:
   /// Fails with StatusCode::no_device where there is no GPU.
   virtual Status describe(DeviceInfo& info) = 0;
+  /// The same for the part of the GPU that runs this stream's work, which in a green context is not all of it.
+  Status describe_for(cudaStream_t stream, DeviceInfo& info) {
+    KUKRI_TRY(describe(info));
+    return narrow(stream, info);
+  }
 
   virtual Status allocate(void*& data, size_t bytes) = 0;
   virtual void release(void* data) = 0;
@@ -132,7 +147,8 @@ class Device : public detail::Streams {
   virtual Status encode(const TensorDescription& tensor, arch::TensorMap& map) = 0;
   virtual Status encode_im2col(const Im2colDescription& tensor, arch::TensorMap& map) = 0;
 
-  /// How many of the kernel's clusters run at once. Fails if the kernel cannot run on this device at all.
+  /// How many of the kernel's clusters the whole GPU runs at once. Fails if the kernel cannot run on this device at
+  /// all.
   virtual Status resident_clusters(const Kernel& kernel, int& count) = 0;
   /// `arguments` holds the address of each kernel argument.
   virtual Status launch(const Kernel& kernel, int blocks, void** arguments, cudaStream_t stream) = 0;

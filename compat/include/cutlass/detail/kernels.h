@@ -132,7 +132,7 @@ class Kernels {
     Call call{product, {erased(product.a), erased(product.b), erased(product.d), {.stream = stream}}, {}};
     KUKRI_TRY(check(call));
     if (call.problem.empty()) return {};
-    KUKRI_TRY(kukri::default_device().describe(call.device));
+    KUKRI_TRY(kukri::default_device().describe_for(stream, call.device));
 
     if constexpr (kHasHopper) {
       kukri::Status status = run_on_hopper(call, split);
