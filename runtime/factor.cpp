@@ -159,8 +159,8 @@ class Lu {
     Leaf leaf{.kind = Leaf::Kind::lu_panel, .type = a_.type, .size = kThreads, .rows = 1, .blocks = 1};
     if (a_.rows <= 128) leaf.size = a_.rows <= 32 ? 32 : 128;
     const int sms = detail::usable_sms(steps_.target(), steps_.options().max_sms);
-    const bool clusters =
-        steps_.target().capability == 90 && (steps_.options().max_sms == 0 || sms >= LuShape::kCluster);
+    const bool clusters = steps_.target().capability == 90 && steps_.target().max_cluster >= LuShape::kCluster &&
+                          (steps_.options().max_sms == 0 || sms >= LuShape::kCluster);
     const bool crowded = a_.batch_count * 2 > sms && a_.batch_count > 4 && height <= kThreads * LuShape::kMaxRows;
     if (height > kThreads && clusters && !crowded) leaf.blocks = LuShape::kCluster;
     while (leaf.rows <= LuShape::kMaxRows && leaf.size * leaf.rows * leaf.blocks < height) leaf.rows *= 2;
@@ -197,7 +197,7 @@ void solve_lu(Steps& steps, Side side, const AnyConstView& factors, const int32_
   const Triangular u{factors, Triangle::upper};
   const bool left = side == Side::left;
   const AnyView x = left ? b : b.transposed();
-  const SwapParams swaps{x, pivots, factors.batch_count == 1 ? 0 : x.rows, static_cast<int>(x.rows), 0, !left};
+  const SwapParams swaps{x, pivots, factors.batch_count == 1 ? 0 : x.rows, static_cast<int>(x.rows), 0, !left, true};
   if (left) swap_rows(steps, swaps);
   solve_triangular(steps, left ? l : u.transposed(), x);
   solve_triangular(steps, left ? u : l.transposed(), x);
