@@ -135,6 +135,7 @@ TEST_P(CMatmul, SaysWhatIsWrongWithATerm) {
   const kukri_scalar untyped{0, 0, call.a.data, CUDA_R_4I};
   const kukri_operand operands[] = {{nullptr, &call.d}, {"gain", nullptr}};
   EXPECT_TRUE(refuses("beta is (1, 0) and also on the device", invalid_argument, [&](auto& o) { o.beta = &both; }));
+  EXPECT_TRUE(refuses("without options.beta", invalid_argument, [&](auto& o) { o.c = &call.d; }));
   EXPECT_TRUE(refuses("scale_d has type 16", unsupported, [&](auto& o) { o.scale_d = &untyped; }));
   EXPECT_TRUE(refuses("activation is 8", invalid_argument, [](auto& o) { o.activation = 8; }));
   EXPECT_TRUE(refuses("operand_count is 7", invalid_argument, [](auto& o) { o.operand_count = 7; }));

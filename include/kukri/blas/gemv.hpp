@@ -54,7 +54,7 @@ class Gemv {
  private:
   /// Of this thread's share of the next `count` of K.
   static KUKRI_DEVICE T dot(const GemvParams& params, Strided<T> a, Strided<T> x, int count) {
-    constexpr int kBatch = 64 / sizeof(T);
+    constexpr int kBatch = lesser<int>(64 / sizeof(T), 12);  // More would not fit the registers.
     const int step = params.parts();
     const bool ones = !params.x.present();
     T sum{0};

@@ -74,7 +74,7 @@ class PivotSearch {
                        arch::ld_shared<Piece>(best + (16 * lane)), arch::mapa(barrier, warp));
       }
       if (arch::thread_index() == 0) arch::mbarrier_arrive_expect_tx(barrier, blocks * kRecordBytes);
-      arch::mbarrier_wait(barrier, (turn_ >> 1) & 1);
+      arch::mbarrier_wait_cluster(barrier, (turn_ >> 1) & 1);
       best = best_record<blocks>((2 * kPlaces) + first);
     }
     if (warp == kWarps - 1 && carries) {
