@@ -10,7 +10,7 @@ from typing import Any
 from packaging.tags import sys_tags
 from packaging.utils import parse_wheel_filename
 from scikit_build_core import build
-from scikit_build_core.build import *  # noqa: F403  The other hooks.
+from scikit_build_core.build import *  # The other hooks.
 
 # These come from NVIDIA's own wheels, which the package depends on.
 NOT_BUNDLED = ("libcudart.so.*", "libnvrtc.so.*")

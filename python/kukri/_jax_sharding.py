@@ -42,7 +42,7 @@ def check_reduced(name: str, array: Any) -> None:
 
 
 def whole(operands: Any) -> Any:
-    """A tree of arrays, with all of each on every device of its explicit mesh axes. XLA does that for automatic ones."""
+    """Gathers each array of a tree over its explicit mesh axes. XLA does that by itself for automatic ones."""
 
     def gathered(array: Any) -> Any:
         if not _is_sharded(array):

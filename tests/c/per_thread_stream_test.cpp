@@ -42,7 +42,7 @@ TEST_P(PerThreadStream, GetsTheWorkOfStreamZero) {
   for (const auto& product : products(test)) {
     test.d.reset();
     spy.forget();
-    EXPECT_OK(test.verify(product));
+    EXPECT_OK(test.verify(std::cref(product)));
     EXPECT_THAT(spy.streams,
                 ::testing::AllOf(::testing::Not(::testing::IsEmpty()), ::testing::Each(cudaStreamPerThread)));
   }
@@ -72,7 +72,7 @@ RUN_ON(PerThreadStreamOnGpu, kGpu);
 TEST_P(PerThreadStreamOnGpu, CanBeCaptured) {
   GemmCase test(device(), kUsual, kSize);
   for (const auto& product : products(test)) {
-    ASSERT_OK(test.verify(product));
+    ASSERT_OK(test.verify(std::cref(product)));
     test.d.reset();
     cudaGraph_t graph = nullptr;
     ASSERT_OK(cuda(cudaStreamBeginCapture(cudaStreamPerThread, cudaStreamCaptureModeGlobal)));

@@ -114,7 +114,8 @@ def test_results_vary_over_the_axes_of_every_operand(xp, operation):
 
         def body(x, y):
             zeros = {None: 0, "x": x[0], "y": y[0]}
-            check_types(*(operand + jnp.asarray(zeros[axis], operand.dtype) for operand, axis in zip(operands, axes)))
+            pairs = zip(operands, axes, strict=True)
+            check_types(*(operand + jnp.asarray(zeros[axis], operand.dtype) for operand, axis in pairs))
 
         jax.eval_shape(
             jax.shard_map(body, mesh=mesh_of("Auto"), in_specs=(P("x"), P("y")), out_specs=None), *[jnp.zeros(2)] * 2
