@@ -36,7 +36,8 @@ def main():
     ran, failed = 0, []
     for seed in itertools.islice(seeds, given.cases):
         ran += 1
-        print(f"seed {seed}", end="\r", file=sys.stderr, flush=True)  # A crash leaves this behind.
+        if seed % CASES_PER_RECIPE == 0:  # A crash leaves this behind.
+            print(f"seed {seed}: {operation_of(seed)}", file=sys.stderr, flush=True)
         try:
             run(seed, given.device, reach)
         except AssertionError as failure:

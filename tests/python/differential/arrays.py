@@ -22,6 +22,7 @@ class Placed:
     memory: torch.Tensor
     before: torch.Tensor
     values: torch.Tensor  # What it was given, in double precision and with no NaN.
+    first: torch.Tensor | None = None  # What an output held before the call.
 
     def read(self):
         return widened(self.view).flip(self.reversed_axes)
@@ -132,6 +133,7 @@ class Arrays:
 
     def overwritten(self, name, written=None):
         """Lets the call write to an array: to all of it, or where `written` is set."""
+        self[name].first = self[name].read().clone()
         self._written[name] = torch.tensor(True) if written is None else written
         return self[name].array
 
@@ -143,6 +145,8 @@ class Arrays:
         for name, placed in self._placed.items():
             changed = placed.memory.cpu() != placed.before
             if name in self._written:
-                written = self._written[name].expand(placed.view.shape).flip(placed.reversed_axes)
-                placed.bytes_in(changed).masked_fill_(written[..., None], False)
+                # Elements are compared by value, since negating a view twice may change the sign of a NaN.
+                kept = torch.isclose(placed.read(), placed.first, rtol=0, atol=0, equal_nan=True)
+                assert (kept | self._written[name]).all(), f"elements of {name} changed that must not"
+                placed.bytes_in(changed).fill_(False)
             assert not changed.any(), f"{int(changed.sum())} bytes in or around {name} changed that must not"

@@ -115,7 +115,7 @@ class Formula:
         if self.dtype.is_complex:
             value = value * torch.exp(6j * dice.uniform(f"phase of {name}", ()))
         if self.is_exact:
-            value = value.round()
+            value = value.round().clamp(-(2**30), 2**30)
         if name != "scale_d" and dice.chance(f"{name} is zero", 0.05):
             value = torch.zeros_like(value)
         if on_device and self.case.recipe.chance(f"{name} is an array", 0.35):
@@ -159,7 +159,7 @@ class Formula:
             shape = recipe.pick("shape of bias", shapes + [self.shape[-1:]] * 4)
             self.add_normal("bias", shape, self.term_dtype("bias"), self.level, expands=True)
         if not self.dtype.is_complex and recipe.chance("clamp", 0.25):
-            size = 2.0 ** min(self.level, 30)
+            size = 2.0 ** min(self.level, 29)
             self.finish.clamp = recipe.pick("limits", [(-size, 2 * size), (None, size), (size / 2, None)])
             self.keywords["clamp"] = self.finish.clamp
         if recipe.chance("pre_activation", 0.2):

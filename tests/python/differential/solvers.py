@@ -160,7 +160,10 @@ class Solver:
 
         def solution(matrix, columns):  # The batches are matched first, or columns could be taken for vectors.
             batch = torch.broadcast_shapes(matrix.shape[:-2], columns.shape[:-2])
-            return torch.linalg.solve(matrix.expand(*batch, n, n), columns.expand(*batch, *columns.shape[-2:]))
+            matrix, columns = matrix.expand(*batch, n, n), columns.expand(*batch, *columns.shape[-2:])
+            # PyTorch may pivot on scaled rows. One correction makes up for that, in its gradients too.
+            first = torch.linalg.solve(matrix, columns)
+            return first + torch.linalg.solve(matrix, columns - matrix @ first)
 
         names = ["b"] if self.routine == "lu_solve" else ["a", "b"]
         leaves = {name: arrays[name].values.clone().requires_grad_() for name in "ab"}
