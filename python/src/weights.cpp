@@ -66,8 +66,8 @@ PackedWeights read_packed(const Array& data, nb::handle packing) {
   const int64_t bytes = format.matrix_bytes(weights.rows, weights.cols);
   const bool contiguous = data.shape.product() == 0 ||
                           (data.strides.from_end(0) == 1 && (weights.count == 1 || data.strides.from_end(1) == bytes));
-  if (data.type != DataType::u8 || data.rank() < 1 || data.rank() > 2 || data.shape.from_end(0) != bytes ||
-      !contiguous) {
+  const bool fits = weights.count == 0 || data.shape.from_end(0) == bytes;
+  if (data.type != DataType::u8 || data.rank() < 1 || data.rank() > 2 || !fits || !contiguous) {
     fail(PyExc_ValueError,
          "the packed weights' data is %s with the shape %s: it must be contiguous uint8, with %ld for each matrix",
          dtype_name(data.type), data.shape.text().c_str(), bytes);
