@@ -140,7 +140,7 @@ TEST_P(CGroups, GatherScatterAndPackedWeightsReachTheKernel) {
   testing::Matrix d(device(), {DataType::f32, 3, 35});
   testing::fill_integers(a, -2, 2, 1);
   const DeviceVector<int32_t> arrays(device(), {1, 3, /* gather */ 1, 0, 1, /* scatter */ 2, 0, 1});
-  kukri_groups groups{sizeof groups, KUKRI_GROUPING_ROWS, arrays.data(), arrays.data() + 2, arrays.data() + 5, 3};
+  kukri_groups groups{sizeof groups, KUKRI_GROUPING_ROWS, arrays.data(), arrays.data() + 2, arrays.data() + 5, 3, 0};
   kukri_options options = kNoOptions;
   options.groups = &groups;
   options.packed_b = &packed.weights;

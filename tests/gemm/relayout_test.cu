@@ -40,8 +40,9 @@ struct Job {
 
   [[nodiscard]] double expected(int64_t row, int64_t place, int64_t batch) const {
     const int64_t col = split ? (place / 64 * 32) + (place % 32) : place;
-    const double value = col < from.layout().cols ? from.get(row, col, batch) : 0;
+    double value = col < from.layout().cols ? from.get(row, col, batch) : 0;
     if (!split || value == 0) return value;
+    value = std::ldexp(value, 13);  // See split_scaled().
     const double unit = std::ldexp(1, std::ilogb(value) - 10);
     const double high = std::round(value / unit) * unit;
     return place % 64 < 32 ? high : value - high;

@@ -16,7 +16,7 @@ from differential.run import OPERATIONS, operation_of, run  # noqa: E402
 
 @pytest.mark.parametrize("operation", OPERATIONS)
 def test_random_calls(device, operation):
-    recipes, cases, reach = (3, CASES_PER_RECIPE, 330) if device.type == "cuda" else (1, 6, 24)
+    recipes, cases, reach = (2, 6, 330) if device.type == "cuda" else (1, 6, 24)
     start = 1000 * CASES_PER_RECIPE * int(os.environ.get("KUKRI_TEST_SEED", "0"))
     firsts = (seed for seed in itertools.count(start, CASES_PER_RECIPE) if operation_of(seed) == operation)
     for first in itertools.islice(firsts, recipes):

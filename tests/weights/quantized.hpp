@@ -20,7 +20,8 @@ struct Quantized {
     for (int64_t i = 0; i < count * rows * cols; ++i) values.push_back(integer());
     for (int64_t i = 0; i < count * groups * cols; ++i) {
       zeros.push_back(format.zero_points ? integer() : 1 << (format.bits - 1));
-      const double fraction = powers_of_two ? 1 : std::uniform_real_distribution(-2.0, 2.0)(random);
+      const double drawn = powers_of_two ? 1 : std::uniform_real_distribution(-2.0, 2.0)(random);
+      const double fraction = std::copysign(std::max(std::abs(drawn), 0.1), drawn);  // An A of f16 needs normal ones.
       const double scale = std::ldexp(fraction, static_cast<int>(random() % 3) - format.bits);
       scales.push_back(static_cast<float>(testing::detail::rounded(format.scale_type, scale)));
     }

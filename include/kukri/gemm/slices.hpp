@@ -57,6 +57,8 @@ struct SliceSum {
     const Config& config = params.config;
     const unsigned units = config.tile.m * config.tile.n / 128;
     const unsigned blocks = config.cluster.m * config.cluster.n;
+    // The kernel ahead is of the same call, and has waited for all before it. So this one need not wait first.
+    if (params.invites_next) arch::griddepcontrol_launch_dependents();
 
     for (unsigned job = (arch::block_index() * kWarps) + (arch::thread_index() >> 5);
          job < static_cast<unsigned>(params.jobs()); job += arch::block_count() * kWarps) {
@@ -73,7 +75,6 @@ struct SliceSum {
                                 (((int64_t{first} * blocks) + rank) * slot_quads) + (unit * arch::kWarpThreads) +
                                 tile::lane_index();
       arch::griddepcontrol_wait();
-      if (params.invites_next) arch::griddepcontrol_launch_dependents();
       store_unit(add_up(quads, slices, blocks * slot_quads), unit, config.tile.n / 8, store, work);
     }
     arch::griddepcontrol_wait();  // An idle warp too: the next kernel takes this one's end for the end of all before.
