@@ -15,7 +15,7 @@
 #include "cli/csv.hpp"
 #include "cli/operands.hpp"
 #include "cli/text.hpp"
-#include "runtime/cost_model.hpp"
+#include "runtime/ops/gemm/cost_model.hpp"
 
 namespace {
 
@@ -123,7 +123,7 @@ Values fit(const std::vector<Shape>& shapes, const kukri::DeviceInfo& device, in
 }  // namespace
 
 int main(int argc, char** argv) try {
-  CLI::App app("Fits runtime/cost_model.hpp to measurements");
+  CLI::App app("Fits runtime/ops/gemm/cost_model.hpp to measurements");
   std::vector<std::string> paths;
   int trials = 4000;
   kukri::DeviceInfo device;

@@ -5,7 +5,7 @@
 
 #include "cli/case.hpp"
 #include "cli/given_flags.hpp"
-#include "runtime/platform.hpp"
+#include "runtime/jit/platform.hpp"
 
 namespace kukri::cli {
 

@@ -10,7 +10,7 @@
 #include "cli/names.hpp"
 #include "cli/routine_text.hpp"
 #include "cli/text.hpp"
-#include "runtime/source.hpp"
+#include "runtime/ops/gemm/matmul.hpp"
 
 namespace kukri::cli {
 namespace {

@@ -11,7 +11,7 @@
 #include "cli/plan.hpp"
 #include "cli/report.hpp"
 #include "cli/target.hpp"
-#include "runtime/cache.hpp"
+#include "runtime/jit/cache.hpp"
 
 namespace kukri::cli {
 namespace {

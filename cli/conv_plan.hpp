@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/plan.hpp"
-#include "runtime/conv.hpp"
+#include "runtime/ops/conv/convolve.hpp"
 
 namespace kukri::cli {
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "cli/case.hpp"
-#include "runtime/conv.hpp"
+#include "runtime/ops/conv/convolve.hpp"
 
 namespace kukri::cli {
 

@@ -5,7 +5,7 @@
 #include <system_error>
 
 #include "cli/error.hpp"
-#include "runtime/read_file.hpp"
+#include "runtime/support/read_file.hpp"
 
 namespace kukri::cli {
 namespace {

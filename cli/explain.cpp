@@ -9,12 +9,10 @@
 
 #include "cli/error.hpp"
 #include "cli/operands.hpp"
-#include "runtime/choice.hpp"
-#include "runtime/cost_model.hpp"
-#include "runtime/execute.hpp"
-#include "runtime/planner.hpp"
-#include "runtime/source.hpp"
-#include "runtime/tuning.hpp"
+#include "runtime/exec/tuning.hpp"
+#include "runtime/ops/gemm/cost_model.hpp"
+#include "runtime/ops/gemm/matmul.hpp"
+#include "runtime/ops/gemm/planner.hpp"
 
 namespace kukri::cli {
 namespace {

@@ -4,9 +4,9 @@
 #include "cli/error.hpp"
 #include "cli/peer.hpp"
 #include "cli/routine_peer.hpp"
-#include "runtime/cache.hpp"
-#include "runtime/compiler.hpp"
-#include "runtime/platform.hpp"
+#include "runtime/jit/cache.hpp"
+#include "runtime/jit/compiler.hpp"
+#include "runtime/jit/platform.hpp"
 
 namespace kukri::cli {
 namespace {

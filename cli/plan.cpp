@@ -13,12 +13,9 @@
 #include "cli/progress.hpp"
 #include "cli/routine_plan.hpp"
 #include "cli/tolerance.hpp"
-#include "runtime/choice.hpp"
-#include "runtime/execute.hpp"
-#include "runtime/needs.hpp"
-#include "runtime/parallel.hpp"
-#include "runtime/planner.hpp"
-#include "runtime/source.hpp"
+#include "runtime/ops/gemm/matmul.hpp"
+#include "runtime/ops/gemm/planner.hpp"
+#include "runtime/support/parallel.hpp"
 
 namespace kukri::cli {
 namespace {

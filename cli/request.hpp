@@ -9,8 +9,8 @@
 
 #include "cli/case.hpp"
 #include "cli/csv.hpp"
-#include "runtime/conv.hpp"
-#include "runtime/platform.hpp"
+#include "runtime/jit/platform.hpp"
+#include "runtime/ops/conv/convolve.hpp"
 
 namespace kukri::cli {
 

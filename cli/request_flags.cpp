@@ -9,7 +9,7 @@
 #include "cli/conv_text.hpp"
 #include "cli/flag_tables.hpp"
 #include "cli/routine_text.hpp"
-#include "runtime/tuning.hpp"
+#include "runtime/exec/tuning.hpp"
 
 namespace kukri::cli {
 namespace {

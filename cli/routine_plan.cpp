@@ -10,8 +10,8 @@
 #include "cli/error.hpp"
 #include "cli/progress.hpp"
 #include "cli/routine_operands.hpp"
-#include "runtime/guard.hpp"
-#include "runtime/parallel.hpp"
+#include "runtime/support/guard.hpp"
+#include "runtime/support/parallel.hpp"
 
 namespace kukri::cli {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "cli/ring.hpp"
 #include "cli/routine_reference.hpp"
-#include "runtime/platform.hpp"
+#include "runtime/jit/platform.hpp"
 
 namespace kukri::cli {
 

@@ -3,7 +3,7 @@
 #include "cli/case_text.hpp"
 #include "cli/error.hpp"
 #include "cli/operands.hpp"
-#include "runtime/tuning.hpp"
+#include "runtime/exec/tuning.hpp"
 
 namespace kukri::cli {
 namespace {

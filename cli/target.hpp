@@ -9,7 +9,7 @@
 #include <kukri/host/device.hpp>
 
 #include "cli/case.hpp"
-#include "runtime/platform.hpp"
+#include "runtime/jit/platform.hpp"
 
 namespace kukri::cli {
 

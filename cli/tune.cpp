@@ -10,8 +10,8 @@
 #include "cli/progress.hpp"
 #include "cli/report.hpp"
 #include "cli/target.hpp"
-#include "runtime/source.hpp"
-#include "runtime/tuning.hpp"
+#include "runtime/exec/tuning.hpp"
+#include "runtime/ops/gemm/matmul.hpp"
 
 namespace kukri::cli {
 namespace {

@@ -5,7 +5,7 @@ find_package(Threads REQUIRED)
 set(include_dir ${PROJECT_SOURCE_DIR}/include)
 file(GLOB_RECURSE headers CONFIGURE_DEPENDS ${include_dir}/*.hpp ${include_dir}/*.h)
 list(FILTER headers EXCLUDE REGEX "/include/kukri/testing[/.]")
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 if(KUKRI_BUILD_EMULATOR)
   file(GLOB_RECURSE emulator_headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/emulator/include/*.hpp)
   list(APPEND headers ${emulator_headers})
@@ -28,20 +28,15 @@ set_target_properties(kukri_runtime_internal PROPERTIES
   VISIBILITY_INLINES_HIDDEN ON
   UNITY_BUILD ON
   UNITY_BUILD_MODE GROUP)
-# Header-only {fmt} keeps libkukri.so free of a dependency, but takes seconds to compile. Its users share one copy.
-set_source_files_properties(cache.cpp compiler.cpp gpu_platform.cpp emulator_platform.cpp host_compiler.cpp kernels.cpp
-  source.cpp expression.cpp PROPERTIES UNITY_GROUP text)
-# These are small beside the headers that they all read.
-set_source_files_properties(aligned_copy.cpp choice.cpp list.cpp matmul.cpp needs.cpp parallel.cpp replace_file.cpp
-  tuning.cpp PROPERTIES UNITY_GROUP front)
-set_source_files_properties(conv.cpp conv_planner.cpp convolve.cpp PROPERTIES UNITY_GROUP conv)
-set_source_files_properties(blas.cpp factor.cpp linalg.cpp linalg_check.cpp refine.cpp steps.cpp
-  PROPERTIES UNITY_GROUP linalg)
+# A folder's files read the same headers, and header-only {fmt} takes seconds to compile. So each folder is one unit.
+foreach(source IN LISTS sources)
+  cmake_path(GET source PARENT_PATH folder)
+  cmake_path(GET folder FILENAME group)
+  set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+endforeach()
 # nlohmann-json is slow to optimise, and a tuning file is read once.
-set_source_files_properties(tuning_file.cpp PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O1>)
-# The C interface's files too read the same headers.
-set_source_files_properties(c_arguments.cpp c_convolution.cpp c_gemm_ex.cpp c_interface.cpp c_linalg.cpp c_weights.cpp
-  PROPERTIES UNITY_GROUP c)
+set_source_files_properties(exec/tuning_file.cpp ops/registry.cpp PROPERTIES
+  COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O1>)
 list(GET CUDAToolkit_INCLUDE_DIRS 0 toolkit_include_dir)
 target_compile_definitions(kukri_runtime_internal PUBLIC
   KUKRI_VERSION="${PROJECT_VERSION}"

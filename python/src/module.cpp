@@ -8,7 +8,7 @@
 #include "python/src/site.hpp"
 #include "python/src/torch.hpp"
 #include "python/src/weights.hpp"
-#include "runtime/aligned_copy.hpp"
+#include "runtime/ops/gemm/copies.hpp"
 
 namespace kukri::python {
 namespace {

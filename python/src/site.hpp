@@ -6,7 +6,7 @@
 
 #include "python/src/framework.hpp"
 #include "python/src/gpu_scope.hpp"
-#include "runtime/platform.hpp"
+#include "runtime/jit/platform.hpp"
 
 namespace kukri::python {
 

@@ -7,8 +7,8 @@
 #include <kukri/weights.hpp>
 
 #include "python/src/keywords.hpp"
-#include "runtime/kernels.hpp"
-#include "runtime/packed_blocks.hpp"
+#include "runtime/ops/gemm/copies.hpp"
+#include "runtime/ops/weights/packed_blocks.hpp"
 
 namespace kukri::python {
 namespace {
@@ -38,16 +38,6 @@ AnyConstView host_matrices(const Framework& framework, const char* name, nb::han
           array.type,
           {shape.from_end(1), shape.from_end(0), strides.from_end(1, 0), strides.from_end(0), shape.from_end(2),
            strides.from_end(2, 0)}};
-}
-
-Status enqueue(gemm::detail::ExpandParams params, cudaStream_t stream) {
-  const runtime::Platform* platform = nullptr;
-  DeviceInfo info;
-  KUKRI_TRY(runtime::open_device(platform, info));
-  const Kernel* kernel = nullptr;
-  KUKRI_TRY(runtime::find_kernel(*platform, {.job = runtime::Job::expand}, info.capability, kernel));
-  void* arguments[] = {&params};
-  return platform->device().launch(*kernel, static_cast<int>(std::min(params.pieces(), kMaxExtent)), arguments, stream);
 }
 
 }  // namespace
@@ -118,7 +108,7 @@ void expand(const Framework& framework, nb::handle data, nb::handle packing, nb:
   const auto params =
       gemm::detail::describe_expansion(weights.view(), weights.packing.format, to.type, to.data, 2 * line);
   cudaStream_t stream = site.stream();
-  check(site.run([&] { return enqueue(params, stream); }));
+  check(site.run([&] { return runtime::expand_weights(params, stream); }));
 }
 
 nb::tuple pack(const Framework& framework, nb::handle source, nb::handle values, nb::handle scales,

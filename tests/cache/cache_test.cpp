@@ -1,5 +1,5 @@
 // The cache on disk, among real processes. They are forks of this one, which therefore starts neither CUDA nor NVRTC.
-#include "runtime/cache.hpp"
+#include "runtime/jit/cache.hpp"
 
 #include <gmock/gmock.h>
 #include <sys/resource.h>
@@ -12,8 +12,8 @@
 #include <future>
 #include <thread>
 
-#include "runtime/compiler.hpp"
 #include "runtime/empty_cache.hpp"
+#include "runtime/jit/compiler.hpp"
 
 namespace kukri::test {
 namespace {

@@ -7,9 +7,9 @@
 #include "cli/operands.hpp"
 #include "cli/tune.hpp"
 #include "command.hpp"
-#include "runtime/cache.hpp"
-#include "runtime/planner.hpp"
-#include "runtime/tuning.hpp"
+#include "runtime/exec/tuning.hpp"
+#include "runtime/jit/cache.hpp"
+#include "runtime/ops/gemm/planner.hpp"
 
 namespace kukri::cli {
 namespace {

@@ -7,7 +7,7 @@
 #include "cli/config_text.hpp"
 #include "cli/flags.hpp"
 #include "command.hpp"
-#include "runtime/source.hpp"
+#include "runtime/ops/gemm/matmul.hpp"
 #include "support/runtime.hpp"
 
 namespace kukri::cli {

@@ -6,7 +6,7 @@
 #include "cli/operands.hpp"
 #include "cli/plan.hpp"
 #include "cli/timing.hpp"
-#include "runtime/planner.hpp"
+#include "runtime/ops/gemm/planner.hpp"
 
 namespace kukri::cli {
 namespace {

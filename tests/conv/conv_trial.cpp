@@ -6,7 +6,7 @@
 
 #include <kukri/runtime.hpp>
 
-#include "runtime/source.hpp"
+#include "runtime/ops/gemm/matmul.hpp"
 #include "support/gemm_case.hpp"
 
 namespace kukri::test {

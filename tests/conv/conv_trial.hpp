@@ -8,7 +8,7 @@
 
 #include <kukri/testing.hpp>
 
-#include "runtime/conv.hpp"
+#include "runtime/ops/conv/convolve.hpp"
 
 namespace kukri::test {
 

@@ -2,7 +2,7 @@
 #include <kukri/runtime.hpp>
 
 #include "calls.hpp"
-#include "runtime/planner.hpp"
+#include "runtime/ops/gemm/planner.hpp"
 
 namespace kukri::test {
 namespace {

@@ -1,8 +1,8 @@
 // Each mistake in a term is refused before anything is compiled or launched, in words that name it.
 #include <cmath>
 
-#include "runtime/execute.hpp"
 #include "runtime/fake_platform.hpp"
+#include "runtime/ops/gemm/matmul.hpp"
 
 namespace kukri::test {
 namespace {

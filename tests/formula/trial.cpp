@@ -4,7 +4,7 @@
 
 #include <kukri/runtime.hpp>
 
-#include "runtime/source.hpp"
+#include "runtime/ops/gemm/matmul.hpp"
 
 namespace kukri::test {
 namespace {

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/execute.hpp"
+#include "runtime/ops/gemm/matmul.hpp"
 #include "support/gemm_case.hpp"
 
 namespace kukri::test {

@@ -2,7 +2,7 @@
 #include <kukri/runtime.hpp>
 
 #include "promise.hpp"
-#include "runtime/execute.hpp"
+#include "runtime/ops/gemm/matmul.hpp"
 
 namespace kukri::test {
 namespace {

@@ -5,8 +5,8 @@
 #include <kukri/runtime.hpp>
 
 #include "promise.hpp"
-#include "runtime/execute.hpp"
-#include "runtime/planner.hpp"
+#include "runtime/ops/gemm/matmul.hpp"
+#include "runtime/ops/gemm/planner.hpp"
 
 namespace kukri::test {
 namespace {

@@ -1,7 +1,7 @@
 // Inputs that GEMM libraries are known to get wrong: tiny, packed, empty, shared, poisoned and very many.
 #include "promise.hpp"
-#include "runtime/execute.hpp"
-#include "runtime/planner.hpp"
+#include "runtime/ops/gemm/matmul.hpp"
+#include "runtime/ops/gemm/planner.hpp"
 
 namespace kukri::test {
 namespace {

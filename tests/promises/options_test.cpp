@@ -5,7 +5,7 @@
 #include <kukri/runtime.hpp>
 
 #include "promise.hpp"
-#include "runtime/execute.hpp"
+#include "runtime/ops/gemm/matmul.hpp"
 #include "support/spy.hpp"
 
 namespace kukri::test {

@@ -3,8 +3,8 @@
 #include <set>
 #include <tuple>
 
-#include "runtime/menu.hpp"
-#include "runtime/planner.hpp"
+#include "runtime/ops/gemm/candidates.hpp"
+#include "runtime/ops/gemm/planner.hpp"
 
 namespace kukri::test {
 
@@ -43,7 +43,7 @@ std::vector<KernelChoice> PromiseTest::kernels() const {
 
   for (const gemm::Backend backend : {cuda_cores, half2, volta, ampere, hopper}) {
     const DataType type = backend == cuda_cores ? f32 : backend == hopper ? bf16 : f16;
-    for (const gemm::Config& config : runtime::menu(backend)) {
+    for (const gemm::Config& config : runtime::candidate_kernels(backend)) {
       list.push_back({.spec = {config, {type}, {type, kColumns}, {type}}, .on_menu = true});
     }
   }

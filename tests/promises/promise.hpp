@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "runtime/source.hpp"
+#include "runtime/ops/gemm/matmul.hpp"
 #include "scene.hpp"
 #include "support/parallel.hpp"
 #include "support/runtime.hpp"

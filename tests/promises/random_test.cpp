@@ -2,7 +2,7 @@
 #include <kukri/gemm/launch.hpp>
 
 #include "promise.hpp"
-#include "runtime/planner.hpp"
+#include "runtime/ops/gemm/planner.hpp"
 #include "support/dice.hpp"
 
 namespace kukri::test {

@@ -5,7 +5,7 @@
 
 #include <kukri/runtime.hpp>
 
-#include "runtime/execute.hpp"
+#include "runtime/ops/gemm/matmul.hpp"
 
 namespace kukri::test {
 namespace {

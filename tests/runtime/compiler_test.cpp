@@ -1,5 +1,5 @@
 // Compiling and caching need no GPU.
-#include "runtime/compiler.hpp"
+#include "runtime/jit/compiler.hpp"
 
 #include <gmock/gmock.h>
 
@@ -10,12 +10,11 @@
 #include <kukri/host/packed_weights.hpp>
 
 #include "empty_cache.hpp"
-#include "runtime/cache.hpp"
-#include "runtime/conv.hpp"
-#include "runtime/execute.hpp"
-#include "runtime/kernels.hpp"
-#include "runtime/menu.hpp"
-#include "runtime/source.hpp"
+#include "runtime/jit/cache.hpp"
+#include "runtime/jit/kernel.hpp"
+#include "runtime/ops/conv/convolve.hpp"
+#include "runtime/ops/gemm/candidates.hpp"
+#include "runtime/ops/gemm/matmul.hpp"
 #include "support/device.hpp"
 #include "support/parallel.hpp"
 
@@ -94,7 +93,7 @@ TEST_F(Compiler, NoHopperKernelOfThePlannerSpillsOrSerialisesWgmma) {
   std::vector<Build> builds{{{.spec = gemm::detail::slice_sum_spec({}), .job = runtime::Job::slice_sum}, 90},
                             {{.job = runtime::Job::relayout}, 90},
                             {{.job = runtime::Job::repack}, 90}};
-  for (const gemm::Config& config : runtime::menu(gemm::Backend::hopper)) {
+  for (const gemm::Config& config : runtime::candidate_kernels(gemm::Backend::hopper)) {
     // The kinds of epilogue take turns.
     const gemm::detail::Operand d{builds.size() % 3 == 0 ? DataType::f32 : DataType::bf16, Order::row_major};
     const epilogue::Terms terms{
@@ -127,8 +126,8 @@ TEST_F(Compiler, NorDoThoseForOtherTypesEpiloguesGroupsAndWeights) {
   using List = std::vector<gemm::Config>;
   constexpr auto kPingpong = gemm::Schedule::pingpong;
   const float* const none = nullptr;
-  add(bf16, bf16, runtime::grouped_menu().first(3), {.groups = {Grouping::rows}}, 8);
-  add(bf16, bf16, runtime::packed_menu(), {.packing = {.format = {4, 128, false, bf16}}});
+  add(bf16, bf16, runtime::grouped_candidates().first(3), {.groups = {Grouping::rows}}, 8);
+  add(bf16, bf16, runtime::packed_candidates(), {.packing = {.format = {4, 128, false, bf16}}});
   add(bf16, bf16, runtime::hopper_extras().first(1), {.bias = per_column(none, 4096), .activation = Activation::gelu});
   add(bf16, bf16, List{{.tile = {128, 64, 64}, .schedule = kPingpong}}, {.activation = Activation::swiglu});
   add(s8, s32, List{{.tile = {128, 208, 128}, .cluster = {2, 1}, .schedule = kPingpong}}, {});
@@ -140,7 +139,7 @@ TEST_F(Compiler, NorDoThoseForOtherTypesEpiloguesGroupsAndWeights) {
 
 TEST_F(Compiler, NorDoThoseForUnalignedOperands) {
   std::vector<Build> builds;
-  for (const gemm::Config& config : runtime::unaligned_menu()) {
+  for (const gemm::Config& config : runtime::unaligned_candidates()) {
     const Order order = builds.size() % 2 == 0 ? Order::column_major : Order::row_major;
     builds.push_back({{{.config = config, .b = {DataType::bf16, order}}}, 90});
   }
@@ -184,7 +183,7 @@ TEST_F(Compiler, AGroupedKernelWithEveryTermCompilesInAFewTimesThePlainOnesTime)
   using enum epilogue::Role;
   const auto time_with = [](const epilogue::Terms& terms) {
     const gemm::detail::Operand f32{DataType::f32};
-    const gemm::detail::Spec spec{.config = runtime::menu(gemm::Backend::cuda_cores, DataType::f32).back(),
+    const gemm::detail::Spec spec{.config = runtime::candidate_kernels(gemm::Backend::cuda_cores, DataType::f32).back(),
                                   .a = f32,
                                   .b = f32,
                                   .d = f32,
@@ -216,7 +215,7 @@ TEST_F(Compiler, TheOtherBackEndsCompileForEveryGpuThatHasTheirInstructions) {
     for (const gemm::Backend backend : {ampere, volta, cuda_cores, half2}) {
       if (backend == ampere && capability < 80) continue;
       const DataType type = backend == cuda_cores ? DataType::f32 : DataType::f16;
-      const std::span<const gemm::Config> menu = runtime::menu(backend);
+      const std::span<const gemm::Config> menu = runtime::candidate_kernels(backend);
       builds.push_back({{{menu[capability % menu.size()], {type}, {type, Order::column_major}, {type}}}, capability});
     }
   }

@@ -3,9 +3,8 @@
 #include <utility>
 
 #include "pairwise.hpp"
-#include "runtime/execute.hpp"
-#include "runtime/menu.hpp"
-#include "runtime/source.hpp"
+#include "runtime/ops/gemm/candidates.hpp"
+#include "runtime/ops/gemm/matmul.hpp"
 #include "support/gemm_case.hpp"
 #include "support/parallel.hpp"
 #include "support/runtime.hpp"
@@ -222,11 +221,11 @@ TEST_P(Configs, EveryKernelOfThePlanner) {
   std::vector<Spec> specs;
   for (const gemm::Backend backend : {hopper, ampere, volta, cuda_cores, half2}) {
     const DataType type = backend == cuda_cores ? DataType::f32 : backend == hopper ? DataType::bf16 : DataType::f16;
-    for (const Config& config : runtime::menu(backend))
+    for (const Config& config : runtime::candidate_kernels(backend))
       specs.push_back({config, {type}, {type, Order::column_major}, {type}});
   }
   for (const DataType type : {DataType::s8, DataType::f32, DataType::f64, DataType::c64, DataType::c128}) {
-    for (Config config : runtime::menu(type == DataType::c64 ? cuda_cores : ampere, type)) {
+    for (Config config : runtime::candidate_kernels(type == DataType::c64 ? cuda_cores : ampere, type)) {
       if (type == DataType::f32) config.precision = Precision::tf32;
       specs.push_back({config, {type}, {type, Order::column_major}, {sum_type(type)}});
     }

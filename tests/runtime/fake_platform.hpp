@@ -6,8 +6,8 @@
 #include <kukri/runtime.hpp>
 
 #include "empty_cache.hpp"
-#include "runtime/platform.hpp"
-#include "runtime/tuning.hpp"
+#include "runtime/exec/tuning.hpp"
+#include "runtime/jit/platform.hpp"
 #include "support/fake_device.hpp"
 
 namespace kukri::test {

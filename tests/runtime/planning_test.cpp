@@ -3,8 +3,8 @@
 #include <gmock/gmock.h>
 
 #include "fake_platform.hpp"
-#include "runtime/execute.hpp"
-#include "runtime/planner.hpp"
+#include "runtime/ops/gemm/matmul.hpp"
+#include "runtime/ops/gemm/planner.hpp"
 #include "support/device.hpp"
 #include "support/dice.hpp"
 

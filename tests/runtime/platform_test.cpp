@@ -1,5 +1,5 @@
 // Choosing a device, and the emulator's compiler.
-#include "runtime/platform.hpp"
+#include "runtime/jit/platform.hpp"
 
 #include <gmock/gmock.h>
 
@@ -8,8 +8,8 @@
 #include <kukri/runtime.hpp>
 
 #include "empty_cache.hpp"
-#include "runtime/cache.hpp"
-#include "runtime/host_compiler.hpp"
+#include "runtime/jit/cache.hpp"
+#include "runtime/jit/host_compiler.hpp"
 #include "support/parallel.hpp"
 #include "support/runtime.hpp"
 

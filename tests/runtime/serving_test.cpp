@@ -5,9 +5,8 @@
 #include <numeric>
 
 #include "fake_platform.hpp"
-#include "runtime/choice.hpp"
-#include "runtime/needs.hpp"
-#include "runtime/planner.hpp"
+#include "runtime/ops/gemm/matmul.hpp"
+#include "runtime/ops/gemm/planner.hpp"
 #include "support/gemm_case.hpp"
 #include "support/parallel.hpp"
 

@@ -2,9 +2,8 @@
 #include <filesystem>
 
 #include "fake_platform.hpp"
-#include "runtime/choice.hpp"
-#include "runtime/planner.hpp"
-#include "runtime/source.hpp"
+#include "runtime/ops/gemm/matmul.hpp"
+#include "runtime/ops/gemm/planner.hpp"
 #include "stored/tuned_calls.hpp"
 #include "support/gemm_case.hpp"
 #include "support/runtime.hpp"

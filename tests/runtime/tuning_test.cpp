@@ -6,8 +6,8 @@
 #include <thread>
 
 #include "fake_platform.hpp"
-#include "runtime/choice.hpp"
-#include "runtime/planner.hpp"
+#include "runtime/ops/gemm/matmul.hpp"
+#include "runtime/ops/gemm/planner.hpp"
 
 namespace kukri::test {
 namespace {

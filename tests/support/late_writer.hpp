@@ -3,7 +3,7 @@
 
 #include <list>
 
-#include "runtime/platform.hpp"
+#include "runtime/jit/platform.hpp"
 
 namespace kukri::test {
 

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "runtime/parallel.hpp"
+#include "runtime/support/parallel.hpp"
 #include "support/device.hpp"
 
 namespace kukri::test {

@@ -7,7 +7,7 @@
 #include <ostream>
 #include <string>
 
-#include "runtime/platform.hpp"
+#include "runtime/jit/platform.hpp"
 #include "support/device.hpp"
 
 namespace kukri::runtime {

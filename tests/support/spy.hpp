@@ -4,7 +4,7 @@
 #include <map>
 #include <vector>
 
-#include "runtime/platform.hpp"
+#include "runtime/jit/platform.hpp"
 
 namespace kukri::test {
 

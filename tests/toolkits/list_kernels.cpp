@@ -13,7 +13,7 @@
 #include <kukri/linalg.hpp>
 #include <kukri/runtime.hpp>
 
-#include "runtime/platform.hpp"
+#include "runtime/jit/platform.hpp"
 #include "support/fake_device.hpp"
 
 namespace {

@@ -32,7 +32,7 @@ class DirectDivision {
   [[nodiscard]] size_t workspace_bytes() const { return workspace_bytes_; }
 
   Status launch(const Queue& queue, Lowering& lowering, const Spec& spec, const BoundOperands& operands) const {
-    return with_copies(queue, lowering, workspace_bytes_, [&](char* rest, auto start) -> Status {
+    return with_copies(queue, lowering, [&](char* rest, auto start) -> Status {
       DirectParams params = params_;
       params.d.view = lowering.d();
       params.d.aligned = tma_reaches(params.d.view, Order::row_major);

@@ -43,20 +43,18 @@ inline Status check_lowering(const Lowering& lowering, const gemm::detail::Probl
   return gemm::detail::check_division(product, config, device);
 }
 
-/// What surrounds either kind of kernel: the workspace, and the copies before and after. Kernels::repack makes those.
+/// What surrounds either kind of kernel: the copies before and after. Kernels::repack makes those.
 /// `multiply(rest)` gets what is left of the workspace, and calls `start()` once nothing else can fail.
 template <class Multiply>
-Status with_copies(const Queue& queue, Lowering& lowering, size_t more_bytes, Multiply multiply) {
-  kukri::detail::Scratch scratch(queue.device, queue.options);
-  KUKRI_TRY(scratch.take(lowering.bytes() + more_bytes));
+Status with_copies(const Queue& queue, Lowering& lowering, Multiply multiply) {
   RearrangeParams before;
   RearrangeParams after;
-  KUKRI_TRY(lowering.place(scratch.data(), before, after));
+  KUKRI_TRY(lowering.place(queue.workspace, before, after));
   const auto rearrange = [&](RearrangeParams& params) {
     params.invites_next = queue.options.max_sms == 0;
     return params.pieces() == 0 ? Status{} : queue.add(*queue.kernels.repack, params.pieces(), &params);
   };
-  KUKRI_TRY(multiply(scratch.data() + lowering.bytes(), [&] { return rearrange(before); }));
+  KUKRI_TRY(multiply(queue.workspace + lowering.bytes(), [&] { return rearrange(before); }));
   return rearrange(after);
 }
 
@@ -88,7 +86,7 @@ inline Status launch(const Queue& queue, Lowering& lowering, const Spec& spec, c
     if (view.cols == 1) continue;
     view = view.block(0, 0, view.rows, lowering.cols).batched(lowering.groups, lowering.cols * view.col_stride);
   }
-  return with_copies(queue, lowering, division.workspace_bytes, [&](char* slots, auto start) -> Status {
+  return with_copies(queue, lowering, [&](char* slots, auto start) -> Status {
     Params params;
     params.d.view = lowering.d();
     params.d.scatter = lowering.numbering.table;

@@ -28,5 +28,6 @@ struct Problem {
   /// Whether a and b are read at all.
   [[nodiscard]] bool sums() const { return !options.alpha.is(0) && !a.empty() && !b.empty(); }
 };
+KUKRI_FIELDS(Problem, pass, a, b, d, convolution, options);
 
 }  // namespace kukri::conv::detail

@@ -35,10 +35,11 @@ Status instantiate_and_launch(const Problem& problem, const F& functor) {
   Lowering lowering(problem, spec.config);
   const gemm::detail::Problem product = product_of(problem, lowering, spec);
   KUKRI_TRY(check_lowering(lowering, product, spec, info));
-  return Queue::open(default_device(), problem.options, kernels, &functor, operands.list.count,
-                     [&](const Queue& queue) {
-                       return launch(queue, lowering, spec, Division(product, spec.config, info), operands);
-                     });
+  const Division division(product, spec.config, info);
+  kukri::detail::Scratch scratch(default_device(), problem.options.workspace, problem.options.stream);
+  KUKRI_TRY(scratch.take(lowering.bytes() + division.workspace_bytes));
+  return Queue::open(default_device(), problem.options, kernels, &functor, scratch.data(), operands.list.count,
+                     [&](const Queue& queue) { return launch(queue, lowering, spec, division, operands); });
 }
 
 }  // namespace detail

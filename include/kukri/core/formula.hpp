@@ -17,8 +17,7 @@ enum class Precision : uint8_t {
 };
 
 KUKRI_HOST_DEVICE constexpr const char* name_of(Precision precision) {
-  constexpr const char* kNames[] = {"full", "f16_sums", "tf32", "f32x3", "fast_sums"};
-  return precision <= Precision::fast_sums ? kNames[static_cast<int>(precision)] : "unknown";
+  return detail::name_in({"full", "f16_sums", "tf32", "f32x3", "fast_sums"}, precision);
 }
 
 /// How one call is cut into groups, each with a product of its own. New choices are appended.
@@ -30,8 +29,7 @@ enum class Grouping : uint8_t {
 };
 
 KUKRI_HOST_DEVICE constexpr const char* name_of(Grouping grouping) {
-  constexpr const char* kNames[] = {"none", "rows", "slots", "depth"};
-  return grouping <= Grouping::depth ? kNames[static_cast<int>(grouping)] : "unknown";
+  return detail::name_in({"none", "rows", "slots", "depth"}, grouping);
 }
 
 /// New choices are appended.
@@ -52,8 +50,7 @@ KUKRI_HOST_DEVICE constexpr bool is_gated(Activation activation) {
 }
 
 KUKRI_HOST_DEVICE constexpr const char* name_of(Activation activation) {
-  constexpr const char* kNames[] = {"none", "relu", "gelu", "gelu_tanh", "silu", "swiglu", "geglu", "geglu_tanh"};
-  return activation <= Activation::geglu_tanh ? kNames[static_cast<int>(activation)] : "unknown";
+  return detail::name_in({"none", "relu", "gelu", "gelu_tanh", "silu", "swiglu", "geglu", "geglu_tanh"}, activation);
 }
 
 }  // namespace kukri

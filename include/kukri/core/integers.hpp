@@ -9,6 +9,15 @@
 #endif
 
 namespace kukri {
+namespace detail {
+
+/// For an enum's name_of(), which is the one list of its names. The runtime finds the last by the "unknown" after it.
+template <class Enum, int count>
+KUKRI_HOST_DEVICE constexpr const char* name_in(const char* const (&names)[count], Enum value) {
+  return static_cast<int>(value) < count ? names[static_cast<int>(value)] : "unknown";
+}
+
+}  // namespace detail
 
 #ifdef __CUDACC_RTC__
 using int8_t = signed char;

@@ -12,6 +12,21 @@
 #define KUKRI_DEVICE inline
 #endif
 
+// Follows a struct, and names all its fields in order. From that the runtime derives its hash, its C++ initialiser, its
+// JSON and its part of a plan's key. A field that is left out is a compile error.
+#ifdef __CUDACC__
+#define KUKRI_FIELDS(Type, ...) static_assert(true)
+#else
+#define KUKRI_WITH_FIELDS(Type, ...)        \
+  template <class Take>                     \
+  void with_fields(Type& self, Take take) { \
+    auto& [__VA_ARGS__] = self;             \
+    take(#__VA_ARGS__, __VA_ARGS__);        \
+  }
+#define KUKRI_FIELDS(Type, ...) \
+  KUKRI_WITH_FIELDS(Type, __VA_ARGS__) KUKRI_WITH_FIELDS(const Type, __VA_ARGS__) static_assert(true, "")
+#endif
+
 // An array stays in registers only if every loop that indexes it is unrolled.
 #ifdef __CUDA_ARCH__
 #define KUKRI_UNROLL _Pragma("unroll")

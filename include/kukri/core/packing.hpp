@@ -53,5 +53,6 @@ struct WeightFormat {
     return ceil_div<int64_t>(cols, kPanelCols) * panel_bytes(depth);
   }
 };
+KUKRI_FIELDS(WeightFormat, bits, group, zero_points, scale_type);
 
 }  // namespace kukri

@@ -11,6 +11,10 @@ namespace kukri {
 /// Which neighbours are adjacent in memory: those in a row, or those in a column.
 enum class Order : uint8_t { row_major, column_major };
 
+KUKRI_HOST_DEVICE constexpr const char* name_of(Order order) {
+  return detail::name_in({"row_major", "column_major"}, order);
+}
+
 KUKRI_HOST_DEVICE constexpr Order transposed(Order order) {
   return order == Order::row_major ? Order::column_major : Order::row_major;
 }

@@ -29,9 +29,9 @@ enum class Role : uint8_t {
 };
 
 KUKRI_HOST_DEVICE constexpr const char* name_of(Role role) {
-  constexpr const char* kNames[] = {"none",          "per_tensor", "per_row", "per_column", "per_element",
-                                    "second_output", "maximum",    "on_host", "per_strip",  "per_block"};
-  return kNames[static_cast<int>(role)];
+  return kukri::detail::name_in({"none", "per_tensor", "per_row", "per_column", "per_element", "second_output",
+                                 "maximum", "on_host", "per_strip", "per_block"},
+                                role);
 }
 
 /// What a kernel is compiled to know about an operand. A matrix of the other order still works, more slowly.
@@ -48,6 +48,7 @@ struct Declared {
     return {role == Role::per_row || role == Role::per_column ? other : role, type, kukri::transposed(order)};
   }
 };
+KUKRI_FIELDS(Declared, role, type, order);
 
 namespace detail {
 
@@ -106,6 +107,7 @@ struct OperandList {
     return -1;
   }
 };
+KUKRI_FIELDS(OperandList, first_half, second_half, count);
 
 /// One of the kinds below. It is made from a view of its element type.
 template <Role role, class T, Order order = Order::row_major>

@@ -24,6 +24,7 @@ struct Terms {
 
   bool operator==(const Terms&) const = default;
 };
+KUKRI_FIELDS(Terms, alpha, scale_a, scale_b, beta, c, bias, pre_activation, activation, clamp, amax, scale_d);
 
 namespace detail {
 

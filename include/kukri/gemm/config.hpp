@@ -14,6 +14,7 @@ struct Extent {
 
   bool operator==(const Extent&) const = default;
 };
+KUKRI_FIELDS(Extent, m, n, k);
 
 /// The instructions that do the work.
 enum class Backend : uint8_t {
@@ -26,14 +27,17 @@ enum class Backend : uint8_t {
 
 /// The enumerator's own spelling.
 KUKRI_HOST_DEVICE constexpr const char* name_of(Backend backend) {
-  constexpr const char* kNames[] = {"hopper", "ampere", "volta", "cuda_cores", "half2"};
-  return kNames[static_cast<int>(backend)];
+  return kukri::detail::name_in({"hopper", "ampere", "volta", "cuda_cores", "half2"}, backend);
 }
 
 enum class Schedule : uint8_t {
   cooperative,  ///< The consumers share each tile. It moves the fewest bytes per product.
   pingpong,     ///< Two consumers take tiles in turn, so one's epilogue runs under the other's products.
 };
+
+KUKRI_HOST_DEVICE constexpr const char* name_of(Schedule schedule) {
+  return kukri::detail::name_in({"cooperative", "pingpong"}, schedule);
+}
 
 /// For Config::slices.
 inline constexpr int kStreamK = 0;
@@ -61,6 +65,12 @@ struct Config {
   bool unaligned = false;
 
   bool operator==(const Config&) const = default;
+
+  /// The precision that the kernel keeps.
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr Precision kept_precision() const {
+    return backend == Backend::half2 ? Precision::f16_sums : precision;
+  }
 };
+KUKRI_FIELDS(Config, tile, cluster, stages, schedule, swap, backend, slices, precision, unaligned);
 
 }  // namespace kukri::gemm

@@ -89,10 +89,10 @@ class Recipe {
 
   [[nodiscard]] size_t workspace_bytes() const { return repacking.bytes() + division.workspace_bytes; }
 
-  /// Whatever can fail does so before the first launch.
-  Status launch(Device& device, const Kernels& kernels, const void* functor, BoundOperands operands) const {
-    KUKRI_TRY(repacking.check());
-    return Queue::open(device, problem_.options, kernels, functor, operands.list.count,
+  /// `repacking` has passed its check. Whatever can fail does so before the first launch.
+  Status launch(Device& device, const Kernels& kernels, const void* functor, char* workspace,
+                BoundOperands operands) const {
+    return Queue::open(device, problem_.options, kernels, functor, workspace, operands.list.count,
                        [&](const Queue& queue) { return launch(queue, operands); });
   }
 
@@ -104,18 +104,16 @@ class Recipe {
     const Config& config = spec_.config;
     const Options& options = problem_.options;
     Device& device = queue.device;
-    kukri::detail::Scratch scratch(device, options);
-    KUKRI_TRY(scratch.take(workspace_bytes()));
     Factors factors(problem_);
     Repacking::Jobs jobs;
-    repacking.place(scratch.data(), factors, jobs);
+    repacking.place(queue.workspace, factors, jobs);
     if (repacking.copies(Factors::kScales) && spec_.a.scales == Role::none) {
       operands.views[operands_of(terms_of(options), Term::scale_a).count] = factors.of[Factors::kScales];
     }
 
     Params params;
     params.d.view = as_computed(problem_.d, config);
-    params.slots = scratch.data() + repacking.bytes();
+    params.slots = queue.workspace + repacking.bytes();
     jobs.repack.invites_next = jobs.relayout.invites_next = jobs.expand.invites_next = options.max_sms == 0;
     const Geometry results = problem_.results();
     params.groups = group_sizes(problem_);

@@ -12,6 +12,7 @@ struct Duty {
   bool lower = false;   ///< Only the elements of D on and under its diagonal count. D is no wider than it is tall.
   bool yields = false;  ///< No block stays for a second tile, so that a more urgent stream's kernels find room.
 };
+KUKRI_FIELDS(Duty, lower, yields);
 
 struct Problem {
   AnyConstView a;
@@ -48,5 +49,6 @@ struct Problem {
   [[nodiscard]] bool empty() const { return d.empty() || results().empty(); }
   [[nodiscard]] DataType formula_type() const { return epilogue::detail::formula_type(a.type, d.type); }
 };
+KUKRI_FIELDS(Problem, a, b, d, options, duty);
 
 }  // namespace kukri::gemm::detail

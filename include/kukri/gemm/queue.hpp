@@ -21,14 +21,15 @@ struct Queue {
   const Options& options;
   const Kernels& kernels;
   const void* functor;
+  char* workspace;
   void* last_argument = nullptr;
   epilogue::Output* bindings = nullptr;  ///< Inside that, for the caller to fill in.
   int resident = 0;                      ///< Clusters of Kernels::gemm.
 
   /// Calls `use(queue)` if the device can run all the kernels.
   template <class Use>
-  static Status open(Device& device, const Options& options, const Kernels& kernels, const void* functor, int operands,
-                     Use use) {
+  static Status open(Device& device, const Options& options, const Kernels& kernels, const void* functor,
+                     char* workspace, int operands, Use use) {
     int resident = 0;
     for (const Kernel* const kernel :
          {kernels.expand, kernels.relayout, kernels.repack, kernels.slice_sum, kernels.gemm}) {
@@ -36,11 +37,11 @@ struct Queue {
     }
     if (operands == 0) {
       epilogue::detail::Bindings<0> none;
-      return use(Queue{device, options, kernels, functor, &none, nullptr, resident});
+      return use(Queue{device, options, kernels, functor, workspace, &none, nullptr, resident});
     }
     // A kernel takes as much of it as it has operands.
     epilogue::detail::Bindings<2 * epilogue::detail::OperandList::kCapacity> bindings;
-    return use(Queue{device, options, kernels, functor, &bindings, bindings.operands, resident});
+    return use(Queue{device, options, kernels, functor, workspace, &bindings, bindings.operands, resident});
   }
 
   /// For a kernel whose blocks go round as often as it takes.

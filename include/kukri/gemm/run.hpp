@@ -60,7 +60,7 @@ inline Status check_compiled(const Problem& problem, const Spec& spec, const Ter
                          "needs a multiple of 128; kukri::matmul takes any",
                          problem.d.cols);
   }
-  const Precision precision = spec.config.backend == Backend::half2 ? Precision::f16_sums : spec.config.precision;
+  const Precision precision = spec.config.kept_precision();
   if (options.precision == Precision::full || options.precision == precision) return {};
   return Status::error(StatusCode::unsupported, "options.precision is %s: gemm::run takes it from Config::precision",
                        name_of(options.precision));
@@ -119,7 +119,11 @@ Status instantiate_and_launch(const Problem& problem, const F& functor, const Bo
   DeviceInfo info;
   KUKRI_TRY(default_device().describe_for(problem.options.stream, info));
   KUKRI_TRY(check_division(problem, kSpec.config, info));
-  return Recipe(problem, kSpec, info, false).launch(default_device(), kernels, &functor, operands);
+  const Recipe recipe(problem, kSpec, info, false);
+  KUKRI_TRY(recipe.repacking.check());
+  kukri::detail::Scratch scratch(default_device(), problem.options.workspace, problem.options.stream);
+  KUKRI_TRY(scratch.take(recipe.workspace_bytes()));
+  return recipe.launch(default_device(), kernels, &functor, scratch.data(), operands);
 }
 
 template <Config config, Terms terms, class A, class B, class D>

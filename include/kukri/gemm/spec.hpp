@@ -24,6 +24,7 @@ struct Operand {
     return {type, kukri::transposed(order), scales};
   }
 };
+KUKRI_FIELDS(Operand, type, order, scales);
 
 /// The template argument of a kernel. Operands are as the caller sees them, before any Config::swap.
 struct Spec {
@@ -108,6 +109,8 @@ struct Spec {
             right.order == Order::row_major ? arch::Major::mn : arch::Major::k};
   }
 };
+KUKRI_FIELDS(Spec, config, a, b, d, whole_lines, gated, operands, grouping, packed, gathers, unfolds, renumbers, lower,
+             wide_sums);
 
 /// The type of a kernel's complete sums.
 template <Spec spec>

@@ -14,8 +14,7 @@ enum class Pass : uint8_t {
 };
 
 constexpr const char* name_of(Pass pass) {
-  constexpr const char* kNames[] = {"forward", "data_gradient", "weight_gradient"};
-  return pass <= Pass::weight_gradient ? kNames[static_cast<int>(pass)] : "unknown";
+  return detail::name_in({"forward", "data_gradient", "weight_gradient"}, pass);
 }
 
 /// Along each axis, pixel p of y sums tap t of w times pixel `p * stride - padding + t * dilation` of x, which is zero
@@ -39,5 +38,6 @@ struct Convolution {
     return last < 0 ? 0 : (last / stride[axis]) + 1;
   }
 };
+KUKRI_FIELDS(Convolution, stride, padding, padding_after, dilation, groups);
 
 }  // namespace kukri

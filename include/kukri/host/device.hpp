@@ -19,6 +19,7 @@ struct DeviceInfo {
   int max_cluster = 8;         ///< The most blocks that a cluster may have, on a GPU that has clusters.
   bool partition = false;      ///< `sm_count` and `max_cluster` are those of a green context, and not of the whole GPU.
 };
+KUKRI_FIELDS(DeviceInfo, capability, sm_count, shared_bytes, l2_bytes, memory_gb_per_s, max_cluster, partition);
 
 namespace detail {
 

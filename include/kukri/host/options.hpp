@@ -1,11 +1,10 @@
 // Everything about a call besides its matrices.
 #pragma once
 
-#include <driver_types.h>
-
 #include <kukri/core/formula.hpp>
 #include <kukri/core/packing.hpp>
 #include <kukri/core/view.hpp>
+#include <kukri/host/execution.hpp>
 
 namespace kukri {
 
@@ -64,6 +63,7 @@ struct Scale {
 
   [[nodiscard]] constexpr bool in_blocks() const { return block_rows != 0 || block_cols != 0; }
 };
+KUKRI_FIELDS(Scale, values, block_rows, block_cols);
 
 /// Limits for each result. The defaults are none.
 struct Clamp {
@@ -78,6 +78,7 @@ struct NamedOperand {
   const char* name = nullptr;
   AnyConstView values{};
 };
+KUKRI_FIELDS(NamedOperand, name, values);
 
 /// C++ code that kukri::matmul compiles into the kernel: `{"x * gain + old", {{"gain", gain}, {"old", old}}}`.
 /// It sees `x`, `row`, `col`, `batch`, its operands' values at that place, and <kukri/epilogue/activations.hpp>.
@@ -88,6 +89,7 @@ struct Expression {
   /// Up to the first without a name. With a plain `{}` here, g++ 12 would refuse `{.epilogue = {"2 * x"}}`.
   NamedOperand operands[kMaxOperands] = {{}, {}, {}, {}, {}, {}};
 };
+KUKRI_FIELDS(Expression, text, operands);
 
 /// Products whose sizes only the device knows. The arrays are in device memory, and are read when the kernel runs.
 ///
@@ -107,6 +109,7 @@ struct Groups {
   /// Sets the rows of D that no group writes to zero, for a D that is new memory. It costs a small second kernel.
   bool zero_unused = false;
 };
+KUKRI_FIELDS(Groups, kind, sizes, gather, scatter, rows, zero_unused);
 
 /// Says that B's data is packed integers. PackedWeights fills it in.
 struct Packing {
@@ -121,12 +124,7 @@ struct Packing {
   /// If not 0, the magnitude of a scale whose weights would overflow f16 or lose its precision. A must then be bf16.
   float scale_beyond_f16 = 0;
 };
-
-/// Device memory that one call at a time may use as it likes. It need not be cleared.
-struct Workspace {
-  void* data = nullptr;
-  size_t bytes = 0;
-};
+KUKRI_FIELDS(Packing, version, format, permutation, scale_beyond_f16);
 
 /// The terms of
 ///
@@ -159,5 +157,7 @@ struct Options {
   Workspace workspace{};  ///< Without one, a call that needs some allocates it in the order of its stream.
   cudaStream_t stream = nullptr;
 };
+KUKRI_FIELDS(Options, alpha, scale_a, scale_b, beta, c, bias, pre_activation, activation, clamp, epilogue, amax,
+             scale_d, groups, packing, precision, batch_invariant, max_sms, workspace, stream);
 
 }  // namespace kukri

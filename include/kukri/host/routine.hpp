@@ -25,10 +25,9 @@ enum class Routine : uint8_t {
 
 /// The enumerator's own spelling.
 constexpr const char* name_of(Routine routine) {
-  constexpr const char* kNames[] = {"gemv",           "syrk",      "herk",     "syr2k",        "her2k",
-                                    "symm",           "hemm",      "trmm",     "trsm",         "cholesky",
-                                    "cholesky_solve", "lu_factor", "lu_solve", "refined_solve"};
-  return kNames[static_cast<int>(routine)];
+  return detail::name_in({"gemv", "syrk", "herk", "syr2k", "her2k", "symm", "hemm", "trmm", "trsm", "cholesky",
+                          "cholesky_solve", "lu_factor", "lu_solve", "refined_solve"},
+                         routine);
 }
 
 /// Where the square matrix stands in the product.
@@ -43,6 +42,10 @@ constexpr Triangle transposed(Triangle triangle) {
 
 /// A unit diagonal is taken to hold ones, and is not read.
 enum class Diagonal : uint8_t { stored, unit };
+
+constexpr const char* name_of(Side side) { return detail::name_in({"left", "right"}, side); }
+constexpr const char* name_of(Triangle triangle) { return detail::name_in({"lower", "upper"}, triangle); }
+constexpr const char* name_of(Diagonal diagonal) { return detail::name_in({"stored", "unit"}, diagonal); }
 
 /// What refined_solve() did.
 struct Refinement {
@@ -64,5 +67,6 @@ struct RoutineCall {
   int32_t* info = nullptr;
   Refinement* outcome = nullptr;
 };
+KUKRI_FIELDS(RoutineCall, routine, a, b, d, side, triangle, diagonal, pivots, info, outcome);
 
 }  // namespace kukri

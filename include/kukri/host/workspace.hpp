@@ -2,7 +2,7 @@
 #pragma once
 
 #include <kukri/host/device.hpp>
-#include <kukri/host/options.hpp>
+#include <kukri/host/execution.hpp>
 #include <kukri/host/status.hpp>
 
 namespace kukri::detail {
@@ -10,8 +10,7 @@ namespace kukri::detail {
 /// It may be destroyed as soon as the kernels that use it have been enqueued.
 class Scratch {
  public:
-  Scratch(Device& device, const Options& options)
-      : device_(device), given_(options.workspace), stream_(options.stream) {}
+  Scratch(Device& device, Workspace given, cudaStream_t stream) : device_(device), given_(given), stream_(stream) {}
   Scratch(const Scratch&) = delete;
   Scratch& operator=(const Scratch&) = delete;
   ~Scratch() {

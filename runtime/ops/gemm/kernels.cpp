@@ -1,0 +1,68 @@
+#include "runtime/ops/gemm/kernels.hpp"
+
+#include <fmt/format.h>
+
+#include <utility>
+
+#include "runtime/ops/gemm/matmul.hpp"
+
+namespace kukri::runtime {
+
+std::string initializer(const gemm::Config& config) {
+  constexpr std::string_view kStreamK = ".slices = 0";
+  std::string text = initializer(config, {.tile = {0, 0, config.tile.k + 1}});
+  if (const size_t at = text.find(kStreamK); at != std::string::npos) {
+    text.replace(at, kStreamK.size(), ".slices = kukri::gemm::kStreamK");
+  }
+  return text;
+}
+
+Source ProductKernel::source() const {
+  Source source =
+      of->source(fmt::format("<kukri::gemm::detail::Spec{}, Functor>", initializer(spec)),
+                 fmt::format("#include <kukri/epilogue/formula.hpp>\n"
+                             "{}using Functor = kukri::epilogue::detail::Formula<kukri::epilogue::Terms{}, {}{}>;\n",
+                             expression, initializer(terms), initializer(formula_type),
+                             expression.empty() ? "" : ", kukri::epilogue::UserExpression"));
+  if (!expression.empty()) source.user_code = "epilogue";
+  if (!of->takes_functor) return source;
+  source.arguments.emplace_back("Functor");
+  source.arguments.push_back(fmt::format("kukri::epilogue::detail::Bindings<{}>", spec.binding_count()));
+  return source;
+}
+
+std::string ProductKernel::description() const {
+  const auto text = [](const auto& operand) { return label({operand.type, operand.order}); };
+  epilogue::Terms others = terms;
+  const epilogue::Declared c = std::exchange(others.c, {});
+  const std::string outputs = fmt::format("{}D {}{}{}", c.present() ? fmt::format("C {}, ", text(c)) : "",
+                                          of != &kSliceSumKernel ? text(spec.d) : name_of(spec.d.type),
+                                          others == epilogue::Terms{} ? "" : " with " + initializer(others),
+                                          expression.empty() ? "" : " and options.epilogue");
+  if (of == &kSliceSumKernel) return "the kernel that adds up slices for " + outputs;
+  return fmt::format("the kernel {} for A {}, B {}, {}{}{}{}", initializer(spec.config), text(spec.a),
+                     spec.packed.bits != 0 ? fmt::format("int{}", spec.packed.bits) : text(spec.b), outputs, of->role,
+                     spec.grouping != Grouping::none ? " in groups" : "", spec.lower ? " in a triangle" : "");
+}
+
+const JitKernel& repack_kernel() {
+  static constexpr KernelTemplate kRepack{"gemm", "repack", "Repack", "RepackParams"};
+  return jit_kernel(kRepack, gemm::detail::RepackParams::kLaunch);
+}
+
+const JitKernel& relayout_kernel() {
+  static constexpr KernelTemplate kRelayout{"gemm", "relayout", "Relayout", "RelayoutParams"};
+  return jit_kernel(kRelayout, gemm::detail::RelayoutParams::kLaunch);
+}
+
+const JitKernel& expand_kernel() {
+  static constexpr KernelTemplate kExpand{"gemm", "expand", "Expand", "ExpandParams"};
+  return jit_kernel(kExpand, gemm::detail::ExpandParams::kLaunch);
+}
+
+const JitKernel& zero_rows_kernel() {
+  static constexpr KernelTemplate kZeroRows{"gemm", "zero_rows", "ZeroRows", "ZeroRowsParams"};
+  return jit_kernel(kZeroRows, gemm::detail::ZeroRowsParams::kLaunch);
+}
+
+}  // namespace kukri::runtime

@@ -1,0 +1,53 @@
+// The descriptors of GEMM's kernels.
+#pragma once
+
+#include <kukri/epilogue/terms.hpp>
+#include <kukri/gemm/expand_params.hpp>
+#include <kukri/gemm/params.hpp>
+#include <kukri/gemm/relayout_params.hpp>
+#include <kukri/gemm/repack_params.hpp>
+#include <kukri/gemm/rules.hpp>
+#include <kukri/gemm/zero_rows_params.hpp>
+
+#include "runtime/jit/kernel.hpp"
+
+namespace kukri::runtime {
+
+/// A kernel template that takes a Spec and a functor.
+struct ProductTemplate : KernelTemplate {
+  arch::Launch (*launch)(const gemm::detail::Spec& spec) = gemm::detail::launch_of;
+  const char* role = "";      ///< What a message adds to its operands.
+  bool takes_functor = true;  ///< As arguments, with its operands. Otherwise it makes its own.
+};
+
+inline constexpr ProductTemplate kGemmKernel{{"gemm", "kernel", "KernelFor", "Params"}};
+inline constexpr ProductTemplate kSliceSumKernel{
+    {"gemm", "slices", "SliceSum", "SliceSumParams"},
+    [](const gemm::detail::Spec&) { return gemm::detail::SliceSumParams::kLaunch; }};
+
+/// One of those, with the formula as its functor.
+struct ProductKernel {
+  const ProductTemplate* of = &kGemmKernel;
+  gemm::detail::Spec spec{};
+  epilogue::Terms terms{};
+  DataType formula_type = DataType::f32;
+  std::string expression{};  ///< From expression_source().
+
+  bool operator==(const ProductKernel&) const = default;
+  [[nodiscard]] size_t hash() const { return hash_of(spec) + std::hash<std::string>{}(expression); }
+  [[nodiscard]] arch::Launch launch() const { return of->launch(spec); }
+  [[nodiscard]] Source source() const;
+  [[nodiscard]] std::string description() const;
+
+  /// The kernel that adds up this one's slices of K.
+  [[nodiscard]] ProductKernel slice_sum() const {
+    return {&kSliceSumKernel, gemm::detail::slice_sum_spec(spec), terms, formula_type, expression};
+  }
+};
+
+const JitKernel& repack_kernel();
+const JitKernel& relayout_kernel();
+const JitKernel& expand_kernel();
+const JitKernel& zero_rows_kernel();
+
+}  // namespace kukri::runtime

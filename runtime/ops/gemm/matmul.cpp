@@ -1,0 +1,96 @@
+#include "runtime/ops/gemm/matmul.hpp"
+
+#include <algorithm>
+
+#include <kukri/gemm/launch.hpp>
+#include <kukri/runtime.hpp>
+
+#include "runtime/ops/gemm/expression.hpp"
+#include "runtime/ops/gemm/kernels.hpp"
+#include "runtime/ops/gemm/planner.hpp"
+
+namespace kukri {
+namespace runtime {
+namespace {
+
+Status enqueue_product(Context& context, const Matmul::Problem& problem, const gemm::Config& config) {
+  const Options& options = problem.options;
+  const gemm::detail::Spec spec = gemm::detail::spec_of(problem, config);
+  if (context.plans()) {
+    KUKRI_TRY(gemm::detail::check(spec));
+    KUKRI_TRY(check_fits(gemm::detail::launch_of(spec), context.target()));
+    KUKRI_TRY(gemm::detail::check_division(problem, config, context.target()));
+  }
+  const gemm::detail::Recipe recipe(problem, spec, context.target(), true);
+  KUKRI_TRY(recipe.repacking.check());
+
+  ProductKernel kernel{&kGemmKernel, spec.as_compiled(), gemm::detail::terms_of(options), problem.formula_type()};
+  KUKRI_TRY(expression_source(problem, kernel.expression));
+  gemm::detail::Kernels kernels;
+  KUKRI_TRY(context.load(jit_kernel(kernel), kernels.gemm));
+  if (recipe.division.workspace_bytes > 0) KUKRI_TRY(context.load(jit_kernel(kernel.slice_sum()), kernels.slice_sum));
+  if (recipe.repacking.needs_repack()) KUKRI_TRY(context.load(repack_kernel(), kernels.repack));
+  if (recipe.repacking.needs_relayout()) KUKRI_TRY(context.load(relayout_kernel(), kernels.relayout));
+  if (recipe.repacking.needs_expansion()) KUKRI_TRY(context.load(expand_kernel(), kernels.expand));
+  char* workspace = nullptr;
+  KUKRI_TRY(context.take_scratch(recipe.workspace_bytes(), workspace));
+  if (context.plans()) return {};
+  // The terms change what the functor does, and not its bytes.
+  const auto constants = gemm::detail::constants_of(options, kernel.formula_type, problem.depth() == 0);
+  return recipe.launch(context.device(), kernels, &constants, workspace,
+                       gemm::detail::bind_operands(kernel.terms, options));
+}
+
+/// See Groups::zero_unused.
+void enqueue_zero_rows(Context& context, const Matmul::Problem& problem) {
+  using gemm::detail::ZeroRowsParams;
+  const AnyView& d = problem.d;
+  const int64_t sms = context.usable_sms();
+  const int64_t share = std::min(ceil_div(d.rows * d.batch_count, sms), d.rows);
+  ZeroRowsParams params{d, gemm::detail::group_sizes(problem), problem.options.groups.scatter,
+                        static_cast<int>(std::clamp<int64_t>(share, 16, ZeroRowsParams::kMaxRows))};
+  if (problem.empty()) params.groups.count = 0;  // Its sizes may be null.
+  context.launch(zero_rows_kernel(), params, std::min(params.pieces(), sms));
+}
+
+}  // namespace
+
+Status Matmul::choose(const Problem& problem, const DeviceInfo& target, Config& config) {
+  return problem.empty() ? Status{} : choose_config(problem, target, config);
+}
+
+Status Matmul::enqueue(Context& context, const Problem& problem, const Config& config) {
+  if (!problem.empty()) KUKRI_TRY(enqueue_product(context, problem, config));
+  if (problem.zeroes_rows()) enqueue_zero_rows(context, problem);
+  return context.status();
+}
+
+}  // namespace runtime
+
+Status matmul(const AnyConstView& a, const AnyConstView& b, const AnyView& d, const Options& options) {
+  return runtime::run<runtime::Matmul>({a, b, d, options});
+}
+
+Status matmul_workspace(const AnyConstView& a, const AnyConstView& b, const AnyView& d, const Options& options,
+                        size_t& bytes) {
+  return runtime::prepare<runtime::Matmul>({a, b, d, options}, false, bytes);
+}
+
+Status prepare_matmul(const AnyConstView& a, const AnyConstView& b, const AnyView& d, const Options& options,
+                      int64_t min_rows, size_t& workspace_bytes) {
+  workspace_bytes = 0;
+  return runtime::guarded([&]() -> Status {
+    const auto problem = runtime::with_placeholders<gemm::detail::Problem>({a, b, d, options});
+    KUKRI_TRY(gemm::detail::check(problem));
+    const runtime::Platform* platform = nullptr;
+    DeviceInfo target;
+    KUKRI_TRY(runtime::open_device(platform, options.stream, target));
+    runtime::Requirements needed;
+    KUKRI_TRY(runtime::find_requirements_of_rows(problem, min_rows, target, needed));
+    KUKRI_TRY(runtime::JitKernel::load_all(needed.kernels, *platform, target.capability));
+    workspace_bytes = needed.workspace.bytes();
+    return {};
+  });
+}
+
+}  // namespace kukri
