@@ -7,7 +7,7 @@ from torch import Tensor
 
 from kukri._options import ConvOptions
 from kukri._torch_adapter import ADAPTER, TORCH
-from kukri._torch_op import check_shape, result_dtype
+from kukri._torch_op import call_operator, check_no_tangents, check_shape, result_dtype
 
 # After a and b come the fields of ConvOptions up to `out_dtype`. With keeps_x, a second result is the pre-activation.
 _SCHEMA = """(Tensor a, Tensor b, int which, SymInt[] shape, bool channels_last, SymInt[] stride, SymInt[] padding,
@@ -48,6 +48,7 @@ def _compute(a: Tensor, b: Tensor, *values: Any) -> list[Tensor]:
             options = options._replace(c=options.c.contiguous())
         return TORCH.convolve(a, b, options)
 
+    check_no_tangents()
     return _results(a, values, run)
 
 
@@ -65,5 +66,5 @@ def through_operator(a: Tensor, b: Tensor, options: ConvOptions, keeps_x: bool =
     if out is not None:
         options = options._replace(out_dtype=result_dtype(out, options.out_dtype))
         check_shape("out", out, options.shape)
-    results: list[Tensor] = torch.ops.kukri.convolve(a, b, *options[: len(FIELDS)], keeps_x)
+    results: list[Tensor] = call_operator(torch.ops.kukri.convolve, a, b, *options[: len(FIELDS)], keeps_x)
     return results if out is None else [out.copy_(results[0])]

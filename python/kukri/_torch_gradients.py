@@ -79,6 +79,8 @@ def dtype_to_keep(a: Tensor, options: Options, terms: dict[str, Tensor]) -> Any:
         return None
     if options.clamp is not None or options.scale_a is not None or options.scale_b is not None:
         return wide_dtype(a.dtype)
+    if options.activation in GATED and a.dtype == torch.float16:  # Either half may overflow, where d does not.
+        return wide_dtype(a.dtype)
     scalars = (options.alpha, options.scale_d, options.beta if "beta" in terms else options.beta or 1)
     is_narrow = stays_narrow(a, options.out_dtype, scalars, (options.bias, options.c))
     callers = getattr(options.pre_activation, "dtype", a.dtype)  # It gets a copy of x.
@@ -123,6 +125,8 @@ def through_activation(name: str | None, x: Tensor, grad: Tensor) -> Tensor:
         inner = _UNGATED[str(name)]
         # A slope is about 1 at most, so the right half times it stays in range, where times the gradient it may not.
         return torch.cat([grad * through_activation(inner, left, right), grad * _activate(inner, left)], -1)
+    if x.dtype == torch.float16:  # Where x has overflowed the slope is 0 or 1, and not NaN.
+        x = x.clamp(-65504, 65504)
     if name != "silu":
         return _aten.gelu_backward(grad, x, approximate="none" if name == "gelu" else "tanh")
     if not torch.is_grad_enabled():

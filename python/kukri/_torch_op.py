@@ -18,6 +18,7 @@ _SCHEMA = """(Tensor a, Tensor b, Tensor? c, Tensor? bias, Tensor? scale_a, Tens
     Scalar scale_d, str? activation, float? low, float? high, str? epilogue, str? precision, bool batch_invariant,
     int? max_sms, ScalarType? out_dtype, ScalarType? x_dtype, bool finds_amax, int[]? packing, Tensor? permutation,
     Tensor? offsets, Tensor? counts, Tensor? gather, Tensor? scatter, SymInt? out_rows, bool zero_unused) -> Tensor[]"""
+_NO_JVP = "kukri has no forward-mode derivative (jvp): use backward() or torch.autograd.grad()"
 
 
 class Arguments(NamedTuple):
@@ -110,6 +111,7 @@ def _present(*tensors: Tensor | None) -> list[Tensor]:
 
 
 def _compute(*values: Any) -> list[Tensor]:
+    check_no_tangents()
     call = Arguments(*values)
     x, amax = call.second_outputs()
     return _present(TORCH.matmul(call.a, call.b, call.options(x, amax)), x, amax)
@@ -148,7 +150,21 @@ def refuse_tangents(values: Iterable[Any]) -> None:
     if torch._C._are_functorch_transforms_active() or any(
         isinstance(value, Tensor) and forward_ad.unpack_dual(value).tangent is not None for value in values
     ):
-        raise NotImplementedError("kukri has no forward-mode derivative (jvp): use backward() or torch.autograd.grad()")
+        raise NotImplementedError(_NO_JVP)
+
+
+def call_operator(operator: Any, *arguments: Any) -> Any:
+    """After refuse_tangents(), which it tells check_no_tangents() of."""
+    if forward_ad._current_level < 0 or torch.compiler.is_compiling():
+        return operator(*arguments)
+    with forward_ad._set_fwd_grad_enabled(False):
+        return operator(*arguments)
+
+
+def check_no_tangents() -> None:
+    """For an operator's kernel, which cannot see them. A compiled or exported program calls it with no other check."""
+    if forward_ad._current_level >= 0 and forward_ad._is_fwd_grad_enabled():
+        raise NotImplementedError(_NO_JVP)
 
 
 def result_dtype(out: Any, out_dtype: Any) -> Any:
@@ -208,7 +224,7 @@ def deliver(name: str, value: Tensor, options: Options) -> Tensor:
 
 def through_operator(a: Tensor, b: Tensor, options: Options, x_dtype: Any = None) -> Tensor:
     """What the call writes gets a copy of the operator's result. With `x_dtype`, it keeps x for autograd."""
-    results = torch.ops.kukri.matmul(*arguments_of(a, b, options, x_dtype))
+    results = call_operator(torch.ops.kukri.matmul, *arguments_of(a, b, options, x_dtype))
     if options.pre_activation is not None:
         deliver("pre_activation", results[1], options)
     if options.amax is not None:

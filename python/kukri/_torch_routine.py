@@ -8,7 +8,7 @@ from torch.compiler import is_dynamo_compiling
 
 from kukri._options import RoutineOptions
 from kukri._torch_adapter import TORCH
-from kukri._torch_op import refuse_tangents, result_dtype, split_scalar
+from kukri._torch_op import call_operator, check_no_tangents, refuse_tangents, result_dtype, split_scalar
 from kukri._torch_routine_gradients import gradients, saved_for
 
 # The fields of RoutineOptions up to `out_dtype`, and then the scalars that are tensors. It changes no argument.
@@ -25,6 +25,7 @@ def _options_of(values: tuple[Any, ...]) -> RoutineOptions:
 
 
 def _compute(*values: Any) -> list[Tensor]:
+    check_no_tangents()
     call = _options_of(values)
     if call.pivots is not None:  # A compiler may have chosen other strides for them.
         call = call._replace(pivots=call.pivots.contiguous())
@@ -93,7 +94,7 @@ def _through_operator(call: RoutineOptions) -> list[Tensor]:
     alpha_tensor, alpha = split_scalar("alpha", call.alpha)
     beta_tensor, beta = split_scalar("beta", call.beta)
     plain = call._replace(alpha=alpha, beta=beta, out_dtype=result_dtype(call.out, call.out_dtype))
-    results = torch.ops.kukri.routine(*plain[: len(_FIELDS)], alpha_tensor, beta_tensor)
+    results = call_operator(torch.ops.kukri.routine, *plain[: len(_FIELDS)], alpha_tensor, beta_tensor)
     outs = (call.out, call.out_record, call.out_info) if len(results) == 3 else (call.out, call.out_info)
     return [_deliver(result, out) for result, out in zip(results, outs[: len(results)], strict=True)]
 

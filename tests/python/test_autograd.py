@@ -181,6 +181,27 @@ def test_forward_mode_is_refused(device):
 
 
 @pytest.mark.parametrize("function", [kukri.matmul, kukri.conv1d, kukri.symm], ids=lambda function: function.__name__)
+def test_a_traced_program_refuses_tangents(device, function):
+    a = torch.ones(4, 4, 4, device=device)
+    forward_ad = torch.autograd.forward_ad
+
+    class Program(torch.nn.Module):
+        def forward(self, x):
+            return function(x, a).sum() + x
+
+    exported = torch.export.export(Program(), (a,)).module()
+    with pytest.raises(NotImplementedError, match="jvp"):
+        torch.func.jvp(exported, (a,), (a,))
+    expected = function(a, a)
+    with forward_ad.dual_level():
+        assert torch.equal(function(a, a), expected)
+        for program in (exported, torch.compile(Program(), backend="aot_eager")):
+            with pytest.raises(NotImplementedError, match="jvp"):
+                program(forward_ad.make_dual(a, a))
+    torch.compiler.reset()
+
+
+@pytest.mark.parametrize("function", [kukri.matmul, kukri.conv1d, kukri.symm], ids=lambda function: function.__name__)
 def test_no_tangent_is_lost_in_silence(device, function):
     a = torch.ones(4, 4, 4, device=device)
 

@@ -43,6 +43,16 @@ def compare(device, a, b, grad, function=kukri.matmul, product=torch.matmul, **t
     return found[0].cpu()
 
 
+@pytest.mark.parametrize("activation", ["gelu", "gelu_tanh", "silu"])
+def test_a_pre_activation_beyond_float16(device, activation):
+    found = compare(device, full(16, 1, K), full([-300, 1], K, 2), 1, activation=activation)
+    assert torch.equal(found, full(1, 1, K))
+
+
+def test_a_gated_half_beyond_float16(device):
+    compare(device, full(16, 1, K), full([2**-12, 300], K, 2), 2**-8, activation="swiglu")
+
+
 def test_a_float32_gradient_beyond_float16(device):
     found = compare(device, full(1, 1, K), full(1, K, 1), 1e5, alpha=1e-3, out_dtype=f32)
     assert torch.equal(found, full(100, 1, K))
