@@ -46,7 +46,7 @@ TEST_P(Integers, DeepSumsAreTrueInEveryKernel) {
     calls.push_back({.name = "bytes", .size = {130, 140, 33026}, .a = {u8}, .d = {s8}});
     calls.push_back({.name = "skinny", .size = {16, 24, 400000}, .a = {s8}, .b = {u8, kRows}, .d = {bf16}});
     calls.push_back({.name = "pairs",
-                     .config = Config{.tile = {128, 128, 128}, .cluster = {1, 2}},
+                     .config = Config{.tile = {128, 64, 128}, .cluster = {1, 2}},
                      .size = {130, 140, 66000},
                      .a = {u8},
                      .d = {f32}});
