@@ -101,7 +101,7 @@ struct HopperShape {
     if (unaligned) return 88;
     const bool crowded = product.sum_registers() + product.scratch_registers() >= 192 ||
                          (product.sum_registers() >= 128 && finisher.vector_registers() > 0);
-    return crowded && product.scale_bytes() == 0 && !walks ? 24 : 40;
+    return crowded && product.scale_bytes() == 0 && !product.wide_sums && !walks ? 24 : 40;
   }
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr int consumer_registers() const {
     if (blocks_per_sm == 2) return 128;
