@@ -162,10 +162,15 @@ void TensorMap::write_box(const arch::Im2colPosition& at, const uint8_t* image) 
 }
 
 Status encode_tensor_map(const TensorDescription& tensor, int64_t room, arch::TensorMap& map) {
-  KUKRI_TRY(check({within(tensor.box_outer, 256, "a box of 1 to 256 rows")}));
-  TensorMap encoded{.room = room, .rows = static_cast<uint16_t>(tensor.box_outer)};
+  KUKRI_TRY(check({within(tensor.box_outer, 256, "a box of 1 to 256 rows"),
+                   {tensor.rank >= 3 && tensor.rank <= 5, "a rank of 3, 4 or 5", tensor.rank}}));
+  TensorMap encoded{
+      .room = room, .rows = static_cast<uint16_t>(tensor.box_outer), .rank = static_cast<uint8_t>(tensor.rank)};
   KUKRI_TRY(set_axis(encoded, 0, tensor.outer, tensor.outer_stride, " for the outer dimension"));
   KUKRI_TRY(set_axis(encoded, 3, tensor.batches, tensor.batch_stride, " for the batches"));
+  for (int i = 0; i < tensor.rank - 3; ++i) {
+    KUKRI_TRY(set_axis(encoded, 1 + i, tensor.higher[i].extent, tensor.higher[i].stride, " for a higher axis"));
+  }
   return finish(encoded, tensor, tensor.inner, tensor.box_inner, map);
 }
 

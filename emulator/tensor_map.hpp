@@ -5,7 +5,7 @@
 
 namespace kukri::emulator {
 
-/// Both modes in one form: a tiled map is images with one axis, along which a copy never wraps.
+/// Both modes in one form: a tiled map is images whose H and D are its higher axes, and a copy never wraps along W.
 struct TensorMap {
   static constexpr uint32_t kMagic = 0x726b756b;
 
@@ -21,6 +21,7 @@ struct TensorMap {
   uint16_t rows = 0;
   uint8_t steps[3] = {1, 1, 1};
   uint8_t dimensions = 0;  ///< The spatial ones of im2col mode, or 0 for a tiled map.
+  uint8_t rank = 0;        ///< Of a tiled map.
   uint8_t element_bytes = 0;
   uint8_t swizzle = 0;
   bool to_tf32 = false;
@@ -35,7 +36,9 @@ struct TensorMap {
   void write_box(const arch::Im2colPosition& at, const uint8_t* image) const;
 };
 
-inline arch::Im2colPosition as_pixel(arch::TensorPosition at) { return {at.inner, {at.outer}, at.batch}; }
+inline arch::Im2colPosition as_pixel(arch::TensorPosition at, int rank) {
+  return {at.inner, {at.outer, rank > 3 ? at.higher[0] : 0, rank > 4 ? at.higher[1] : 0}, at.batch};
+}
 
 /// These apply the limits of the driver's cuTensorMapEncodeTiled and cuTensorMapEncodeIm2col.
 Status encode_tensor_map(const TensorDescription& tensor, int64_t room, arch::TensorMap& map);

@@ -31,9 +31,9 @@ class Tma final : public Unit, public TmaUnit {
 
   void prefetch(const arch::TensorMap& map) override { decode(map); }
 
-  void load(arch::SharedAddress to, const arch::TensorMap& opaque, arch::TensorPosition at, arch::SharedAddress barrier,
-            unsigned blocks) override {
-    start_load(to, decode(opaque, 0), as_pixel(at), barrier, blocks);
+  void load(arch::SharedAddress to, const arch::TensorMap& opaque, int rank, arch::TensorPosition at,
+            arch::SharedAddress barrier, unsigned blocks) override {
+    start_load(to, decode_tiled(opaque, rank), as_pixel(at, rank), barrier, blocks);
   }
 
   void load_im2col(arch::SharedAddress to, const arch::TensorMap& opaque, int dimensions,
@@ -48,19 +48,20 @@ class Tma final : public Unit, public TmaUnit {
     start_load(to, map, used, barrier, blocks);
   }
 
-  void store(const arch::TensorMap& opaque, arch::TensorPosition at, arch::SharedAddress from) override {
-    const TensorMap map = decode(opaque, 0);
-    if (at.inner < 0 || at.outer < 0 || at.batch < 0) {
+  void store(const arch::TensorMap& opaque, int rank, arch::TensorPosition at, arch::SharedAddress from) override {
+    const TensorMap map = decode_tiled(opaque, rank);
+    const arch::Im2colPosition pixel = as_pixel(at, rank);
+    if (at.inner < 0 || at.outer < 0 || at.batch < 0 || pixel.pixel[1] < 0 || pixel.pixel[2] < 0) {
       cluster_.fail(text("out of range: tma_store cannot start at (%d, %d, %d)", at.inner, at.outer, at.batch));
     }
-    const Span span = check_copy(map, as_pixel(at), from, true);
+    const Span span = check_copy(map, pixel, from, true);
     Stores& mine = stores_[cluster_.thread().index];
     const Stamp stamp = cluster_.stamp_in(mine.groups, AgentKind::tma_store);
     shared_.note_async_read(span, shared_.access(stamp, map.swizzle));
     if (cluster_.copies_early()) {
-      map.write_box(as_pixel(at), shared_.data(span));
+      map.write_box(pixel, shared_.data(span));
     } else {
-      mine.queue.push_back({map, as_pixel(at), span, stamp.time, {}});
+      mine.queue.push_back({map, pixel, span, stamp.time, {}});
     }
   }
 
@@ -97,6 +98,14 @@ class Tma final : public Unit, public TmaUnit {
       const auto kind = [](int count) { return count == 0 ? text("a tiled map") : text("a %d-D im2col map", count); };
       cluster_.fail(text("bad operand: %s needs %s; found %s", cluster_.instruction(), kind(dimensions).chars,
                          kind(map.dimensions).chars));
+    }
+    return map;
+  }
+
+  TensorMap decode_tiled(const arch::TensorMap& opaque, int rank) {
+    const TensorMap map = decode(opaque, 0);
+    if (map.rank != rank) {
+      cluster_.fail(text("bad operand: %s needs a map of rank %d; found %d", cluster_.instruction(), rank, map.rank));
     }
     return map;
   }

@@ -1,19 +1,19 @@
 // What a block, warpgroup or warp does to a tile.
 #pragma once
 
+#include <kukri/tile/cluster_reduction.hpp>
 #include <kukri/tile/complex_mma.hpp>
 #include <kukri/tile/core_mma.hpp>
-#include <kukri/tile/exchange.hpp>
-#include <kukri/tile/expanding_mma.hpp>
 #include <kukri/tile/gather_loader.hpp>
+#include <kukri/tile/mixed_input_mma.hpp>
 #include <kukri/tile/operand_tile.hpp>
 #include <kukri/tile/packed_loader.hpp>
-#include <kukri/tile/paused_mma.hpp>
 #include <kukri/tile/predicated_loader.hpp>
 #include <kukri/tile/quad.hpp>
 #include <kukri/tile/ring.hpp>
 #include <kukri/tile/row_reduce.hpp>
 #include <kukri/tile/scale_loader.hpp>
+#include <kukri/tile/synchronous_mma.hpp>
 #include <kukri/tile/tma_loader.hpp>
 #include <kukri/tile/volta_mma.hpp>
 #include <kukri/tile/warp_mma.hpp>

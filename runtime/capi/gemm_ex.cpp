@@ -108,7 +108,7 @@ Status read_computation(int32_t compute_type, const void* alpha, const void* bet
                          "compute_type is %d: it must be a cublasComputeType_t, such as CUBLAS_COMPUTE_32F",
                          compute_type);
   }
-  auto& [a, b, c, options, duty] = problem;
+  auto& [a, b, c, options, mode] = problem;
   if (const char* const reason = mismatch(computation->scalars, a.type, b.type, c.type)) {
     return Status::error(StatusCode::unsupported, "A is %s, B is %s and C is %s: %s", name_of(a.type), name_of(b.type),
                          name_of(c.type), reason);

@@ -82,7 +82,7 @@ class Context {
   /// For a kernel whose clusters loop over its jobs. It may get fewer than one for each.
   template <class Params>
   void launch(const JitKernel& kernel, Params params, int64_t jobs) {
-    params.invites_next = max_sms() == 0;
+    params.enable_pdl = max_sms() == 0;
     if (ok() && jobs > 0) status_ = try_launch(kernel, jobs, &params);
   }
   template <class Params>

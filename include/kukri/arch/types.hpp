@@ -49,6 +49,7 @@ struct TensorPosition {
   int inner = 0;
   int outer = 0;
   int batch = 0;
+  int higher[2] = {};  ///< In a map of rank 4 or 5.
 };
 
 /// Where a copy in im2col mode starts. The arrays are in the order W, H, D; a map ignores axes that it lacks.

@@ -41,7 +41,7 @@ struct CopyParams {
   Coefficient alpha;
   Reading reading = Reading::plain;
   bool adds = false;
-  bool invites_next = true;
+  bool enable_pdl = true;
 
   [[nodiscard]] KUKRI_HOST_DEVICE int64_t tiles_down() const { return ceil_div<int64_t>(to.rows, kSide); }
   [[nodiscard]] KUKRI_HOST_DEVICE int64_t tiles() const { return tiles_down() * ceil_div<int64_t>(to.cols, kSide); }
@@ -65,7 +65,7 @@ struct GemvParams {
   int slices = 1;
   int64_t shift = 0;     ///< Each vector meets an A that lies this many elements after the last one's.
   bool along_k = false;  ///< A warp's lanes run along a row of A, and not down a column.
-  bool invites_next = true;
+  bool enable_pdl = true;
 
   /// The threads that share a row, and the rows of a job.
   [[nodiscard]] KUKRI_HOST_DEVICE int parts() const { return along_k ? 32 : kThreads / 32; }
@@ -95,7 +95,7 @@ struct TriangularParams {
   AnyConstView a;
   AnyView b;
   bool unit = false;
-  bool invites_next = true;
+  bool enable_pdl = true;
 
   [[nodiscard]] KUKRI_HOST_DEVICE int64_t strips() const { return ceil_div<int64_t>(b.cols, kColumns); }
   [[nodiscard]] KUKRI_HOST_DEVICE int64_t jobs() const { return strips() * b.batch_count; }

@@ -91,7 +91,7 @@ template <class Params, class Work>
 KUKRI_DEVICE void for_each_job(const Params& params, Work work) {
   const int64_t jobs = params.jobs();
   arch::griddepcontrol_wait();
-  if (params.invites_next) arch::griddepcontrol_launch_dependents();
+  if (params.enable_pdl) arch::griddepcontrol_launch_dependents();
   for (int64_t job = arch::block_index(); job < jobs; job += arch::block_count()) {
     if (job != arch::block_index()) arch::sync_block();
     work(job);

@@ -1,10 +1,10 @@
-// From a convolution's stride, padding and dilation to the axes of its Unfolding.
+// From a convolution's stride, padding and dilation to the axes of its Im2col.
 #pragma once
 
 #include <numeric>
 
+#include <kukri/conv/im2col.hpp>
 #include <kukri/conv/problem.hpp>
-#include <kukri/conv/unfolding.hpp>
 #include <kukri/host/status.hpp>
 
 namespace kukri::conv::detail {
@@ -35,7 +35,7 @@ struct Window {
   }
 
   /// Of x, with a base for each pixel of y.
-  [[nodiscard]] UnfoldedAxis of_input() const {
+  [[nodiscard]] Im2colAxis of_input() const {
     return {.extent = static_cast<int>(input),
             .bases = Divisor(static_cast<int>(output)),
             .lower = static_cast<int>(-padding),
@@ -53,7 +53,7 @@ struct Window {
 
   /// Of dy. Pixel `i * stride + r` of dx, where r is below the stride, meets those taps t for which `r + padding - t *
   /// dilation` is a multiple of the stride, each at pixel `i + ceil((padding - t * dilation) / stride)` of dy.
-  [[nodiscard]] UnfoldedAxis of_output() const {
+  [[nodiscard]] Im2colAxis of_output() const {
     const int64_t least = padding - ((taps - 1) * dilation);
     const int64_t lower = least > 0 ? ceil_div(least, stride) : -(-least / stride);
     const int64_t common = std::gcd(stride, dilation);
@@ -73,14 +73,14 @@ struct Window {
 };
 
 /// The upper corner of TMA's im2col mode.
-inline int64_t upper_of(const UnfoldedAxis& axis) {
+inline int64_t upper_of(const Im2colAxis& axis) {
   return axis.lower + (int64_t{axis.bases.value() - 1} * axis.step) - (axis.extent - 1);
 }
 
 /// Whether TMA's im2col mode can express it.
-inline Status check_im2col(const Unfolding& unfolding) {
-  const int limit = 1 << (arch::im2col_bits(unfolding.dimensions) - 1);
-  for (const UnfoldedAxis& axis : unfolding.axes) {
+inline Status check_im2col(const Im2col& im2col) {
+  const int limit = 1 << (arch::im2col_bits(im2col.dimensions) - 1);
+  for (const Im2colAxis& axis : im2col.axes) {
     const int64_t upper = upper_of(axis);
     const int span = greater(axis.offset(0), axis.offset(axis.taps.value() - 1));
     if (axis.step <= 8 && lesser<int64_t>(axis.lower, upper) >= -limit && greater<int64_t>(axis.lower, upper) < limit &&

@@ -25,7 +25,7 @@ class DirectKernel {
                                const epilogue::detail::Bindings<spec.binding_count()>& bindings) {
     Store store(functor, params.d, bindings.data());
     arch::griddepcontrol_wait();
-    if (params.invites_next) arch::griddepcontrol_launch_dependents();
+    if (params.enable_pdl) arch::griddepcontrol_launch_dependents();
     store.select(0);
     const int shift = sums_pixels(spec) && params.second ? 5 : 0;
     for (int64_t first = int64_t{arch::block_index()} * kThreads; first >> shift < params.jobs();
@@ -72,27 +72,27 @@ class DirectKernel {
   }
 
   static KUKRI_DEVICE void sum_taps(const DirectParams& params, Place place, Store& store) {
-    const Unfolding& unfolding = params.unfolding;
-    const bool has_phases = unfolding.has_phases();
-    const int row = has_phases ? unfolding.result_row(place.row) : place.row;
+    const Im2col& im2col = params.im2col;
+    const bool has_phases = im2col.has_phases();
+    const int row = has_phases ? im2col.result_row(place.row) : place.row;
     if (row < 0) return;
-    const Digits phase = has_phases ? unfolding.phase_of(place.row) : Digits{};
-    const Digits base = unfolding.base_of(unfolding.phase_rows.remainder(place.row));
-    const int channels = kRun > 1 ? 1 : unfolding.channels;
-    const auto& [across, down, deep] = unfolding.axes;
+    const Digits phase = has_phases ? im2col.phase_of(place.row) : Digits{};
+    const Digits base = im2col.base_of(im2col.phase_rows.remainder(place.row));
+    const int channels = kRun > 1 ? 1 : im2col.channels;
+    const auto& [across, down, deep] = im2col.axes;
     const int group = params.group_cols.quotient(place.col);
 
     float sums[kRun] = {};
-    Column column = unfolding.column_at(0, phase);
+    Column column = im2col.column_at(0, phase);
     const int width = across.taps_in(phase.of[0]);
     // Along W only the addresses move. Each turn of this loop is a line of taps.
     for (int lines = down.taps_in(phase.of[1]) * deep.taps_in(phase.of[2]); width > 0 && lines > 0; --lines) {
-      arch::Im2colPosition at = unfolding.position(base, column, group);
+      arch::Im2colPosition at = im2col.position(base, column, group);
       unsigned pixel = static_cast<unsigned>(at.pixel[0]) + at.offset[0];
       at.pixel[0] = at.offset[0] = 0;
       int64_t line = 0;
-      const unsigned end = params.images.find(unfolding, at, line) ? across.extent : 0;
-      int64_t in_b = params.b.offset(int64_t{unfolding.tap_of(column)} * channels, 0) + place.col;
+      const unsigned end = params.images.find(im2col, at, line) ? across.extent : 0;
+      int64_t in_b = params.b.offset(int64_t{im2col.tap_of(column)} * channels, 0) + place.col;
       for (int tap = 0; tap < width; ++tap, pixel += across.offset_step) {
         for (int channel = 0; channel < channels; ++channel) {
           add_product(sums, params, pixel < end, line + ((pixel < end ? pixel : 0) * params.images.stride[0]) + channel,
@@ -101,7 +101,7 @@ class DirectKernel {
         in_b += int64_t{across.tap_step.value()} * channels * params.b.row_stride;
       }
       column.tap[0] += (width - 1) * across.tap_step.value();
-      unfolding.advance(column, unfolding.channels);
+      im2col.advance(column, im2col.channels);
     }
     if (kRun > 1 && params.d.aligned) {
       store.store_run({row, place.col}, sums);
@@ -113,19 +113,18 @@ class DirectKernel {
 
   /// Here a Place's row counts through those of one slice after another.
   static KUKRI_DEVICE void sum_pixels(const DirectParams& params, Place place) {
-    const Unfolding& unfolding = params.unfolding;
+    const Im2col& im2col = params.im2col;
     const int slice = place.row / params.rows;
     const int row = place.row % params.rows;
-    const Column column = unfolding.column_at(row);
+    const Column column = im2col.column_at(row);
     const int group = params.group_cols.quotient(place.col);
     const int first = slice * params.slice_pixels;
-    const int count = lesser(unfolding.pixels - first, params.slice_pixels);
+    const int count = lesser(im2col.pixels - first, params.slice_pixels);
 
     float sums[kRun] = {};
     for (int i = 0; i < count; ++i) {
       int64_t offset = 0;
-      const bool inside =
-          params.images.find(unfolding, unfolding.position(unfolding.base_of(first + i), column, group), offset);
+      const bool inside = params.images.find(im2col, im2col.position(im2col.base_of(first + i), column, group), offset);
       add_product(sums, params, inside, offset, params.b.offset(first + i, 0) + place.col);
     }
     KUKRI_UNROLL

@@ -31,23 +31,23 @@ class DirectDivision {
 
   [[nodiscard]] size_t workspace_bytes() const { return workspace_bytes_; }
 
-  Status launch(const Queue& queue, Lowering& lowering, const Spec& spec, const BoundOperands& operands) const {
-    return with_copies(queue, lowering, [&](char* rest, auto start) -> Status {
+  Status launch(const Launcher& launcher, Lowering& lowering, const Spec& spec, const BoundOperands& operands) const {
+    return with_copies(launcher, lowering, [&](char* rest, auto start) -> Status {
       DirectParams params = params_;
       params.d.view = lowering.d();
       params.d.aligned = tma_reaches(params.d.view, Order::row_major);
-      params.unfolding = lowering.unfolding;
+      params.im2col = lowering.im2col;
       params.images = lowering.strided_images();
       params.b = lowering.direct_b();
       params.partial_sums = reinterpret_cast<float*>(rest);
-      params.invites_next = queue.options.max_sms == 0;
-      KUKRI_TRY(gemm::detail::bind(queue.device, spec, nullptr, params.d.view, operands, queue.bindings));
+      params.enable_pdl = launcher.options.max_sms == 0;
+      KUKRI_TRY(gemm::detail::bind(launcher.device, spec, nullptr, params.d.view, operands, launcher.bindings));
       KUKRI_TRY(start());
       constexpr int64_t kThreads = DirectParams::kLaunch.threads;
-      KUKRI_TRY(queue.add(*queue.kernels.gemm, ceil_div(params.jobs(), kThreads), &params));
+      KUKRI_TRY(launcher.add(*launcher.kernels.gemm, ceil_div(params.jobs(), kThreads), &params));
       if (!weights_) return {};
       params.second = true;
-      return queue.add(*queue.kernels.gemm, ceil_div(params.jobs(), kThreads / arch::kWarpThreads), &params);
+      return launcher.add(*launcher.kernels.gemm, ceil_div(params.jobs(), kThreads / arch::kWarpThreads), &params);
     });
   }
 

@@ -8,8 +8,9 @@
 namespace kukri::conv::detail {
 
 using gemm::detail::BoundOperands;
-using gemm::detail::Division;
-using gemm::detail::Queue;
+using gemm::detail::capabilities_of;
+using gemm::detail::Decomposition;
+using gemm::detail::Launcher;
 
 /// A GEMM with the extents and the orders that the kernel sees, to divide and to plan. Its A and B are nowhere.
 inline gemm::detail::Problem product_of(const Problem& problem, const Lowering& lowering, const Spec& spec) {
@@ -34,36 +35,47 @@ inline Status check_lowering(const Lowering& lowering, const gemm::detail::Probl
                              const DeviceInfo& device) {
   const gemm::Config& config = spec.config;
   KUKRI_TRY(lowering.check());
-  if (lowering.unfolding.has_phases() && (config.slices != 1 || config.cluster.k != 1)) {
+  if (lowering.im2col.has_phases() && (config.slices != 1 || config.cluster.k != 1)) {
     return Status::error(StatusCode::unsupported,
                          "Config::slices is %d and cluster.k is %d: a data gradient with a stride needs 1 for both",
                          config.slices, config.cluster.k);
   }
-  if (config.backend == gemm::Backend::hopper) KUKRI_TRY(check_im2col(lowering.unfolding));
-  return gemm::detail::check_division(product, config, device);
+  if (capabilities_of(config.backend).tma) KUKRI_TRY(check_im2col(lowering.im2col));
+  return gemm::detail::check_decomposition(product, config, device);
 }
 
 /// What surrounds either kind of kernel: the copies before and after. Kernels::repack makes those.
 /// `multiply(rest)` gets what is left of the workspace, and calls `start()` once nothing else can fail.
 template <class Multiply>
-Status with_copies(const Queue& queue, Lowering& lowering, Multiply multiply) {
+Status with_copies(const Launcher& launcher, Lowering& lowering, Multiply multiply) {
   RearrangeParams before;
   RearrangeParams after;
-  KUKRI_TRY(lowering.place(queue.workspace, before, after));
+  KUKRI_TRY(lowering.place(launcher.workspace, before, after));
   const auto rearrange = [&](RearrangeParams& params) {
-    params.invites_next = queue.options.max_sms == 0;
-    return params.pieces() == 0 ? Status{} : queue.add(*queue.kernels.repack, params.pieces(), &params);
+    params.enable_pdl = launcher.options.max_sms == 0;
+    return params.pieces() == 0 ? Status{} : launcher.add(*launcher.kernels.repack, params.pieces(), &params);
   };
-  KUKRI_TRY(multiply(queue.workspace + lowering.bytes(), [&] { return rearrange(before); }));
+  KUKRI_TRY(multiply(launcher.workspace + lowering.bytes(), [&] { return rearrange(before); }));
   return rearrange(after);
 }
 
-inline Status prepare_hopper(Device& device, const Spec& spec, const gemm::detail::HopperShape& shape,
-                             const Lowering& lowering, Params& params) {
+/// These fill in the operands for each back end's kernel. `bind(finisher)` does so for the functor's.
+template <class Bind>
+Status prepare(gemm::detail::MultistageBackend /*backend*/, Device& /*device*/, const Spec& spec,
+               const Lowering& lowering, Params& params, Bind bind) {
+  params.strided_b = tile::strided_source(lowering.b(), spec.tile_of_b().major);
+  params.d.aligned = !lowering.maps_rows() && kukri::detail::has_aligned_strides(params.d.view, spec.d.order);
+  return bind(nullptr);
+}
+
+template <class Bind>
+Status prepare(gemm::detail::HopperBackend /*backend*/, Device& device, const Spec& spec, const Lowering& lowering,
+               Params& params, Bind bind) {
+  const gemm::detail::HopperTraits traits(spec);
   const gemm::Config& config = spec.config;
-  const layout::SwizzledTile box = shape.product.a.share(config.cluster.n);
+  const layout::SwizzledTile box = traits.main_loop.a.share(config.cluster.n);
   const bool to_tf32 = config.precision == Precision::tf32;
-  Im2colDescription images = lowering.im2col();
+  Im2colDescription images = lowering.describe_im2col();
   images.box_channels = box.panel_elements();
   images.box_pixels = box.outer;
   images.swizzle = box.width;
@@ -73,42 +85,37 @@ inline Status prepare_hopper(Device& device, const Spec& spec, const gemm::detai
 
   const AnyConstView b = lowering.b();
   const Order order = transposed(spec.b.order);
-  KUKRI_TRY(tile::make_source(device, "b", b, order, shape.product.b.share(config.cluster.m), params.b, to_tf32));
-  KUKRI_TRY(tile::trim_edge(device, b, order, shape.product.b, static_cast<int>(lowering.cols), params.b, to_tf32));
-  return epilogue::make_output(device, params.d.view, shape.finisher.d, params.d);
+  KUKRI_TRY(tile::make_source(device, "b", b, order, traits.main_loop.b.share(config.cluster.m), params.b, to_tf32));
+  KUKRI_TRY(tile::trim_edge(device, b, order, traits.main_loop.b, static_cast<int>(lowering.cols), params.b, to_tf32));
+  KUKRI_TRY(epilogue::make_output(device, params.d.view, traits.finisher.d, params.d));
+  return bind(&traits.finisher);
 }
 
 /// check_lowering() has passed. Whatever can fail does so before the first launch.
-inline Status launch(const Queue& queue, Lowering& lowering, const Spec& spec, const Division& division,
+inline Status launch(const Launcher& launcher, Lowering& lowering, const Spec& spec, const Decomposition& decomposition,
                      BoundOperands operands) {
   for (int i = 0; i < operands.list.count && lowering.groups > 1; ++i) {
     AnyConstView& view = operands.views[i];
     if (view.cols == 1) continue;
     view = view.block(0, 0, view.rows, lowering.cols).batched(lowering.groups, lowering.cols * view.col_stride);
   }
-  return with_copies(queue, lowering, [&](char* slots, auto start) -> Status {
+  return with_copies(launcher, lowering, [&](char* partials, auto start) -> Status {
     Params params;
     params.d.view = lowering.d();
     params.d.scatter = lowering.numbering.table;
-    params.slots = slots;
-    params.unfolding = lowering.unfolding;
+    params.partials = partials;
+    params.im2col = lowering.im2col;
     params.images = lowering.strided_images();
     params.filter_pitch = lowering.filter_pitch();
     const auto bind = [&](const epilogue::FinisherShape* finisher) {
-      return gemm::detail::bind(queue.device, spec, finisher, params.d.view, operands, queue.bindings,
+      return gemm::detail::bind(launcher.device, spec, finisher, params.d.view, operands, launcher.bindings,
                                 params.d.scatter);
     };
-    if (spec.config.backend == gemm::Backend::hopper) {
-      const gemm::detail::HopperShape shape(spec);
-      KUKRI_TRY(prepare_hopper(queue.device, spec, shape, lowering, params));
-      KUKRI_TRY(bind(&shape.finisher));
-    } else {
-      params.strided_b = tile::strided_source(lowering.b(), spec.tile_of_b().major);
-      params.d.aligned = !lowering.renumbers() && kukri::detail::has_aligned_strides(params.d.view, spec.d.order);
-      KUKRI_TRY(bind(nullptr));
-    }
+    KUKRI_TRY(gemm::detail::with_backend(spec.config.backend, [&](auto backend) {
+      return prepare(backend, launcher.device, spec, lowering, params, bind);
+    }));
     KUKRI_TRY(start());
-    return queue.multiply(spec, division, params);
+    return launcher.multiply(spec, decomposition, params);
   });
 }
 

@@ -1,25 +1,26 @@
-// A convolution as the product that a kernel computes: its Unfolding, and where the kernel finds each tensor.
+// A convolution as the product that a kernel computes: its Im2col, and where the kernel finds each tensor.
 #pragma once
 
 #include <kukri/conv/axes.hpp>
 #include <kukri/conv/check.hpp>
 #include <kukri/conv/placement.hpp>
-#include <kukri/gemm/make_params.hpp>
+#include <kukri/gemm/backends.hpp>
+#include <kukri/gemm/bindings.hpp>
 
 namespace kukri::conv::detail {
 
 /// The part of a Spec that follows from the pass. wgmma takes a 32-bit B only with K along its lines.
 constexpr gemm::detail::Spec spec_for(Pass pass, const gemm::Config& config, DataType in, DataType out,
-                                      bool renumbers) {
-  const bool hopper = config.backend == gemm::Backend::hopper;
+                                      bool maps_rows) {
+  const bool tma = gemm::detail::capabilities_of(config.backend).tma;
   const bool weights = pass == Pass::weight_gradient;
-  const bool b_along_k = pass == Pass::forward || (hopper && in == DataType::f32);
+  const bool b_along_k = pass == Pass::forward || (tma && in == DataType::f32);
   return {.config = config,
           .a = {in, weights ? Order::column_major : Order::row_major},
           .b = {in, b_along_k ? Order::column_major : Order::row_major},
-          .d = {out, weights && !(hopper && renumbers) ? Order::column_major : Order::row_major},
-          .unfolds = true,
-          .renumbers = renumbers};
+          .d = {out, weights && !(tma && maps_rows) ? Order::column_major : Order::row_major},
+          .im2col = true,
+          .maps_rows = maps_rows};
 }
 
 /// The problem has been checked, and its d is not empty.
@@ -38,8 +39,8 @@ class Lowering {
         spec_(spec_for(pass_, config, problem.a.type, problem.d.type, false)),
         vector_(16 / size_of(problem.a.type)) {
     place_result();
-    unfolding.phase_rows = Divisor(kMaxExtent);
-    unfolding.images = unfolding.pixels = 1;
+    im2col.phase_rows = Divisor(kMaxExtent);
+    im2col.images = im2col.pixels = 1;
     if (!problem.sums() || !unfold(problem)) return;
     if (direct) {
       place_for_direct();
@@ -67,8 +68,8 @@ class Lowering {
     return {};
   }
 
-  [[nodiscard]] bool renumbers() const { return numbering.count > 0; }
-  [[nodiscard]] bool prepares() const { return images.bytes() + other.bytes() > 0 || renumbers(); }
+  [[nodiscard]] bool maps_rows() const { return numbering.count > 0; }
+  [[nodiscard]] bool prepares() const { return images.bytes() + other.bytes() > 0 || maps_rows(); }
   [[nodiscard]] bool copies_result() const { return result.bytes() > 0; }
   /// Of the workspace. A multiple of 256.
   [[nodiscard]] size_t bytes() const {
@@ -81,9 +82,9 @@ class Lowering {
     KUKRI_TRY(images.place(workspace, false, before.copies[0]));
     KUKRI_TRY(other.place(workspace, false, before.copies[1]));
     KUKRI_TRY(result.place(workspace, true, after.copies[0]));
-    if (renumbers()) numbering.table = reinterpret_cast<int32_t*>(workspace);
+    if (maps_rows()) numbering.table = reinterpret_cast<int32_t*>(workspace);
     before.numbering = numbering;
-    before.unfolding = unfolding;
+    before.im2col = im2col;
     return {};
   }
 
@@ -128,19 +129,19 @@ class Lowering {
   }
 
   /// All but the box.
-  [[nodiscard]] Im2colDescription im2col() const {
+  [[nodiscard]] Im2colDescription describe_im2col() const {
     const int size = size_of(images.type());
     const Images strided = strided_images();
     // The stride of an axis of extent 1 is never used, but must still be legal.
     const auto bytes = [&](int64_t extent, int64_t stride) { return extent > 1 ? stride * size : 16; };
     Im2colDescription tensor{.data = strided.data,
                              .element_bytes = size,
-                             .channels = folded_ ? unfolding.channels : images.extent(kChannel) * images.extent(kGroup),
-                             .dimensions = unfolding.dimensions,
-                             .images = unfolding.images,
-                             .image_stride = bytes(unfolding.images, strided.image_stride)};
+                             .channels = folded_ ? im2col.channels : images.extent(kChannel) * images.extent(kGroup),
+                             .dimensions = im2col.dimensions,
+                             .images = im2col.images,
+                             .image_stride = bytes(im2col.images, strided.image_stride)};
     for (int i = 0; i < tensor.dimensions; ++i) {
-      const UnfoldedAxis& axis = unfolding.axes[i];
+      const Im2colAxis& axis = im2col.axes[i];
       tensor.axes[i] = {axis.extent, bytes(axis.extent, strided.stride[i]), axis.lower,
                         static_cast<int>(upper_of(axis)), axis.step};
     }
@@ -150,7 +151,7 @@ class Lowering {
   Placement images;  ///< The tensor that is unfolded: a.
   Placement other;   ///< b.
   Placement result;
-  Unfolding unfolding;
+  Im2col im2col;
   Numbering numbering;
   // The product, as the kernel sees it. With phases the depth is their mean.
   int64_t rows;
@@ -176,15 +177,15 @@ class Lowering {
   [[nodiscard]] Axis across_filters() const { return along_filters() == kChannel ? kCount : kChannel; }
 
   bool unfold(const Problem& problem) {
-    unfolding.dimensions = problem.a.dimensions;
-    unfolding.pixels = unfolding.images = static_cast<int>(problem.a.count);
-    unfolding.channels = unfolding.group_pitch = static_cast<int>(images.extent(kChannel));
-    for (int i = 0; i < unfolding.dimensions; ++i) {
+    im2col.dimensions = problem.a.dimensions;
+    im2col.pixels = im2col.images = static_cast<int>(problem.a.count);
+    im2col.channels = im2col.group_pitch = static_cast<int>(images.extent(kChannel));
+    for (int i = 0; i < im2col.dimensions; ++i) {
       const Window window(problem, i);
       too_large_ = pass_ == Pass::data_gradient && !window.has_few_phases();
       if (too_large_) return false;
-      unfolding.axes[i] = pass_ == Pass::data_gradient ? window.of_output() : window.of_input();
-      unfolding.pixels *= unfolding.axes[i].bases.value();
+      im2col.axes[i] = pass_ == Pass::data_gradient ? window.of_output() : window.of_input();
+      im2col.pixels *= im2col.axes[i].bases.value();
     }
     return true;
   }
@@ -218,22 +219,22 @@ class Lowering {
   }
 
   void place_for_tiles(const Problem& problem) {
-    const bool hopper = spec_.config.backend == gemm::Backend::hopper;
+    const bool tma = gemm::detail::capabilities_of(spec_.config.backend).tma;
     const bool weights = pass_ == Pass::weight_gradient;
     // TMA would read on into the next group, and not even a factor of zero hides a NaN there.
-    const int64_t unit = hopper && !weights ? spec_.config.tile.k : vector_;
+    const int64_t unit = tma && !weights ? spec_.config.tile.k : vector_;
     numbering.runs = weights ? 1 : 0;
-    numbering.run = unfolding.channels;
+    numbering.run = im2col.channels;
     if (groups > 1) {
       images.resize(kChannel, round_up(images.extent(kChannel), unit));
-      unfolding.group_pitch = checked(images.extent(kChannel));
+      im2col.group_pitch = checked(images.extent(kChannel));
       checked(images.extent(kChannel) * groups);
     } else if (pass_ != Pass::data_gradient) {
       fold(Window(problem, 0));
     }
-    const int panel = hopper ? spec_.tile_of_a().storage().panel_elements() : vector_;
+    const int panel = tma ? spec_.tile_of_a().storage().panel_elements() : vector_;
     set_tap_columns(weights ? panel : spec_.config.tile.k);
-    if (!folded_) numbering.run_pitch = unfolding.tap_columns;
+    if (!folded_) numbering.run_pitch = im2col.tap_columns;
 
     if (folded_) {
       images.require(false, {kChannel, kW, kH, kD, kCount, kGroup}, 2);
@@ -243,17 +244,17 @@ class Lowering {
     if (weights) {
       place_gradient();
     } else {
-      place_filters(hopper ? unit : 1);
+      place_filters(tma ? unit : 1);
     }
   }
 
   /// A few channels would leave each step nearly empty. But in a padded copy, the pixels that a row of taps meets lie
   /// end to end, and can pass for one pixel with more channels. Such pixels overlap, which TMA does not mind.
   void fold(const Window& window) {
-    int64_t pitch = unfolding.channels;
+    int64_t pitch = im2col.channels;
     while (pitch * window.stride % vector_ != 0) ++pitch;
     const int64_t width = ((window.output - 1) * window.stride) + window.taps;
-    folded_ = unfolding.channels <= 2 * vector_ && window.taps > 1 && window.dilation == 1 &&
+    folded_ = im2col.channels <= 2 * vector_ && window.taps > 1 && window.dilation == 1 &&
               window.stride <= window.taps && window.taps * pitch <= kMaxExtent / 2;
     if (!folded_) return;
     images.resize(kChannel, pitch);
@@ -264,9 +265,9 @@ class Lowering {
       other.resize(kW, ceil_div(round_up<int64_t>(window.taps * pitch, spec_.config.tile.k), pitch));
     }
     fold_step_ = window.stride;
-    const Divisor bases = unfolding.axes[0].bases;
-    unfolding.axes[0] = {.extent = bases.value(), .bases = bases, .size = bases.value()};
-    unfolding.channels = static_cast<int>(window.taps * pitch);
+    const Divisor bases = im2col.axes[0].bases;
+    im2col.axes[0] = {.extent = bases.value(), .bases = bases, .size = bases.value()};
+    im2col.channels = static_cast<int>(window.taps * pitch);
     numbering.runs *= static_cast<int>(window.taps);
     numbering.run_pitch = Divisor(static_cast<int>(pitch));
   }
@@ -291,28 +292,26 @@ class Lowering {
     }
   }
 
-  void set_tap_columns(int unit) {
-    unfolding.tap_columns = Divisor(checked(round_up<int64_t>(unfolding.channels, unit)));
-  }
+  void set_tap_columns(int unit) { im2col.tap_columns = Divisor(checked(round_up<int64_t>(im2col.channels, unit))); }
 
   /// A cluster's tiles are `height` rows in all.
   void count_rows(int height) {
-    int64_t columns = unfolding.tap_columns.value();
+    int64_t columns = im2col.tap_columns.value();
     int64_t phases = 1;
-    for (const UnfoldedAxis& axis : unfolding.axes) {
+    for (const Im2colAxis& axis : im2col.axes) {
       columns = checked(columns * axis.taps.value());
       phases = checked(phases * axis.phases.value());
     }
     if (pass_ == Pass::weight_gradient) {
       if (columns != rows) numbering.count = checked(round_up<int64_t>(columns, height));
       rows = columns;
-      depth = unfolding.pixels;
+      depth = im2col.pixels;
       return;
     }
     depth = ceil_div(columns, phases);
     if (phases == 1) return;
-    unfolding.phase_rows = Divisor(checked(round_up<int64_t>(unfolding.pixels, height)));
-    rows = numbering.count = checked(phases * unfolding.phase_rows.value());
+    im2col.phase_rows = Divisor(checked(round_up<int64_t>(im2col.pixels, height)));
+    rows = numbering.count = checked(phases * im2col.phase_rows.value());
   }
 
   /// A positive number that must fit an int.

@@ -1,7 +1,7 @@
 // What a launch tells the kernels of a convolution.
 #pragma once
 
-#include <kukri/conv/unfolding.hpp>
+#include <kukri/conv/im2col.hpp>
 #include <kukri/gemm/params.hpp>
 
 namespace kukri::conv::detail {
@@ -14,7 +14,7 @@ KUKRI_HOST_DEVICE constexpr bool sums_pixels(const Spec& spec) { return spec.a.o
 
 /// `a` has a map in im2col mode.
 struct Params : gemm::detail::Params {
-  Unfolding unfolding;
+  Im2col im2col;
   Images images;
   int filter_pitch = 0;  ///< From one group's first line of the filters' matrices to the next one's.
 };
@@ -24,7 +24,7 @@ struct DirectParams {
   static constexpr arch::Launch kLaunch{.threads = 256, .blocks_per_sm = 2, .starts_early = true};
 
   epilogue::Output d;
-  Unfolding unfolding;
+  Im2col im2col;
   Images images;
   /// The filters with a row for each tap and channel, or dy. Either has D's columns, which are adjacent.
   AnyConstView b;
@@ -36,7 +36,7 @@ struct DirectParams {
   int slice_pixels = 0;
   float* partial_sums = nullptr;
   bool second = false;
-  bool invites_next = true;
+  bool enable_pdl = true;
 
   /// One for each thread, or in the second launch for each warp.
   [[nodiscard]] KUKRI_HOST_DEVICE int64_t jobs() const {

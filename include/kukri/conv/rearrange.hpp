@@ -12,7 +12,7 @@ struct Rearrange {
 
   static KUKRI_DEVICE void run(const RearrangeParams& params) {
     arch::griddepcontrol_wait();
-    if (params.invites_next) arch::griddepcontrol_launch_dependents();
+    if (params.enable_pdl) arch::griddepcontrol_launch_dependents();
     for (int64_t piece = arch::block_index(); piece < params.pieces(); piece += arch::block_count()) {
       int copy = 0;
       int64_t index = piece;
@@ -20,7 +20,7 @@ struct Rearrange {
       if (copy == 2) {
         const int64_t row = (index * kThreads) + arch::thread_index();
         const Numbering& numbering = params.numbering;
-        if (row < numbering.count) numbering.table[row] = numbering.number(params.unfolding, static_cast<int>(row));
+        if (row < numbering.count) numbering.table[row] = numbering.number(params.im2col, static_cast<int>(row));
       } else if (params.copies[copy].element_bytes == 2) {
         copy_tile<uint16_t>(params.copies[copy], static_cast<int>(index));
       } else {

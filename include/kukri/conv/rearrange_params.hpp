@@ -1,7 +1,7 @@
 // What the kernel that rearranges tensors copies, and the rows that it numbers.
 #pragma once
 
-#include <kukri/conv/unfolding.hpp>
+#include <kukri/conv/im2col.hpp>
 
 namespace kukri::conv::detail {
 
@@ -34,7 +34,7 @@ struct TensorCopy {
   int tiles = 0;
 };
 
-/// The table of epilogue::detail::Signature::renumbers.
+/// The table of epilogue::detail::Signature::maps_rows.
 struct Numbering {
   int32_t* table = nullptr;
   int count = 0;
@@ -43,13 +43,13 @@ struct Numbering {
   int run = 0;
   Divisor run_pitch;
 
-  [[nodiscard]] KUKRI_HOST_DEVICE int number(const Unfolding& unfolding, int row) const {
-    if (runs == 0) return unfolding.result_row(row);
-    const Column column = unfolding.column_at(row);
+  [[nodiscard]] KUKRI_HOST_DEVICE int number(const Im2col& im2col, int row) const {
+    if (runs == 0) return im2col.result_row(row);
+    const Column column = im2col.column_at(row);
     const int which = run_pitch.quotient(column.channel);
     const int channel = run_pitch.remainder(column.channel);
-    if (!unfolding.has(column) || which >= runs || channel >= run) return -1;
-    return (((unfolding.tap_of(column) * runs) + which) * run) + channel;
+    if (!im2col.has(column) || which >= runs || channel >= run) return -1;
+    return (((im2col.tap_of(column) * runs) + which) * run) + channel;
   }
 };
 
@@ -62,8 +62,8 @@ struct RearrangeParams {
 
   TensorCopy copies[2];
   Numbering numbering;
-  Unfolding unfolding;
-  bool invites_next = true;
+  Im2col im2col;
+  bool enable_pdl = true;
 
   [[nodiscard]] KUKRI_HOST_DEVICE int64_t pieces() const {
     return int64_t{copies[0].tiles} + copies[1].tiles + ceil_div(numbering.count, kLaunch.threads);

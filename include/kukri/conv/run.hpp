@@ -21,11 +21,11 @@ constexpr Spec spec_of() {
 template <Spec spec, class F>
 Status instantiate_and_launch(const Problem& problem, const F& functor) {
   using Bindings = epilogue::detail::Bindings<spec.binding_count()>;
-  gemm::detail::Kernels kernels{.gemm = &kernel_of<KernelFor<spec.as_compiled(), F>, Params, F, Bindings>()};
+  gemm::detail::Kernels kernels{.gemm = &kernel_of<KernelFor<as_compiled(spec), F>, Params, F, Bindings>()};
   kernels.repack = &kernel_of<kukri::detail::Conditional<sizeof(F) != 0, Rearrange, F>, RearrangeParams>();
   if constexpr (spec.config.slices != 1) {
-    kernels.slice_sum = &kernel_of<gemm::detail::SliceSum<gemm::detail::slice_sum_spec(spec), F>,
-                                   gemm::detail::SliceSumParams, F, Bindings>();
+    kernels.split_k_reduce = &kernel_of<gemm::detail::SplitKReduce<gemm::detail::split_k_reduce_spec(spec), F>,
+                                        gemm::detail::SplitKReduceParams, F, Bindings>();
   }
   BoundOperands operands;
   KUKRI_TRY(gemm::detail::bind_functor(functor, as_gemm(problem), operands));
@@ -35,11 +35,12 @@ Status instantiate_and_launch(const Problem& problem, const F& functor) {
   Lowering lowering(problem, spec.config);
   const gemm::detail::Problem product = product_of(problem, lowering, spec);
   KUKRI_TRY(check_lowering(lowering, product, spec, info));
-  const Division division(product, spec.config, info);
+  const Decomposition decomposition(product, spec.config, info);
   kukri::detail::Scratch scratch(default_device(), problem.options.workspace, problem.options.stream);
-  KUKRI_TRY(scratch.take(lowering.bytes() + division.workspace_bytes));
-  return Queue::open(default_device(), problem.options, kernels, &functor, scratch.data(), operands.list.count,
-                     [&](const Queue& queue) { return launch(queue, lowering, spec, division, operands); });
+  KUKRI_TRY(scratch.take(lowering.bytes() + decomposition.workspace_bytes));
+  return Launcher::open(
+      default_device(), problem.options, kernels, &functor, scratch.data(), operands.list.count,
+      [&](const Launcher& launcher) { return launch(launcher, lowering, spec, decomposition, operands); });
 }
 
 }  // namespace detail

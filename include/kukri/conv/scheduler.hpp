@@ -12,13 +12,13 @@ class Scheduler : public gemm::detail::Scheduler<spec.config, true> {
 
  public:
   KUKRI_HOST_DEVICE Scheduler(const Params& params, int block, int blocks)
-      : Base(params.tiles, params.tail, block, blocks), unfolding_(params.unfolding) {}
+      : Base(params.tiles, params.stream_k, block, blocks), im2col_(params.im2col) {}
 
   KUKRI_HOST_DEVICE gemm::detail::Work next() {
     gemm::detail::Work work = Base::next();
-    if (spec.renumbers && !sums_pixels(spec) && unfolding_.has_phases()) {
-      const int steps = unfolding_.taps_in(unfolding_.phase_of(work.origin.row())) *
-                        static_cast<int>(static_cast<unsigned>(unfolding_.tap_columns.value()) / spec.config.tile.k);
+    if (spec.maps_rows && !sums_pixels(spec) && im2col_.has_phases()) {
+      const int steps = im2col_.taps_in(im2col_.phase_of(work.origin.row())) *
+                        static_cast<int>(static_cast<unsigned>(im2col_.tap_columns.value()) / spec.config.tile.k);
       work.first_step = steps > 0 ? 0 : -1;
       work.steps = greater(steps, 1);
     }
@@ -26,7 +26,7 @@ class Scheduler : public gemm::detail::Scheduler<spec.config, true> {
   }
 
  private:
-  const Unfolding& unfolding_;
+  const Im2col& im2col_;
 };
 
 }  // namespace kukri::conv::detail

@@ -1,8 +1,8 @@
 // Serves a functor's declared operands straight from their views, in a kernel that does not stage them.
 #pragma once
 
-#include <kukri/epilogue/caller.hpp>
 #include <kukri/epilogue/functor.hpp>
+#include <kukri/epilogue/invoker.hpp>
 
 namespace kukri::epilogue::detail {
 

@@ -1,9 +1,10 @@
-// The short way from sums to D: each lane reads the functor's operands from global memory, and stores its own results.
+// The short way from accumulators to D: each lane reads the functor's operands from global memory, and stores its own
+// results.
 #pragma once
 
 #include <kukri/arch.hpp>
 #include <kukri/core/array.hpp>
-#include <kukri/epilogue/caller.hpp>
+#include <kukri/epilogue/invoker.hpp>
 #include <kukri/tile/warpgroup.hpp>
 
 namespace kukri::epilogue::detail {
@@ -11,7 +12,7 @@ namespace kukri::epilogue::detail {
 /// Each thread has one for all its tiles.
 template <Signature signature, class Element, class F>
 class DirectStore {
-  using Caller = detail::Caller<signature, F>;
+  using Invoker = detail::Invoker<signature, F>;
   static constexpr int kHalves = signature.halves;
   /// NVVM 13.0 can stop with "Broken function found" where it meets a pointer to a struct of one byte, as FP8 is.
   template <class T>
@@ -19,7 +20,7 @@ class DirectStore {
 
  public:
   KUKRI_DEVICE DirectStore(const F& functor, const Output& d, const Output* operands = nullptr)
-      : caller_(functor, d, operands), d_(d) {}
+      : invoker_(functor, d, operands), d_(d) {}
 
   /// Comes before the stores of each tile.
   KUKRI_DEVICE void select(int batch) {
@@ -27,7 +28,7 @@ class DirectStore {
     matrix_ = static_cast<Stored<Element>*>(d_.view.matrix(batch));
     KUKRI_UNROLL
     for (int i = 0; i < signature.operands.count * kHalves; ++i) {
-      bases_[i] = caller_.operand(i / kHalves, i % kHalves).view.matrix(batch);
+      bases_[i] = invoker_.operand(i / kHalves, i % kHalves).view.matrix(batch);
     }
   }
 
@@ -40,7 +41,7 @@ class DirectStore {
         constexpr bool kByRows = operand.order == Order::row_major;
         constexpr int kSector = 32 / size_of(operand.type);
         constexpr unsigned kPerLine = (kByRows ? cols : rows) / kSector;
-        const AnyView& view = caller_.operand(i, 0).view;
+        const AnyView& view = invoker_.operand(i, 0).view;
         const char* const first =
             static_cast<const char*>(view.address(tile.origin.row(), tile.origin.column(), tile.batch));
         KUKRI_NO_UNROLL
@@ -64,42 +65,43 @@ class DirectStore {
 
   /// Neighbours in a row of an Output that is aligned, from a multiple of their number on.
   template <class Sum, int count>
-  KUKRI_DEVICE void store_run(MatrixCoord first, const Sum (&sums)[count]) {
+  KUKRI_DEVICE void store_run(MatrixCoord first, const Sum (&acc)[count]) {
     constexpr int kRun = lesser<int>(count, 16 / sizeof(Element));
     KUKRI_UNROLL
     for (int i = 0; i < count; i += kRun) {
       AlignedArray<Element, kRun> run;
-      run = results_of<kRun>(first + MatrixCoord(0, i), &sums[i], &sums[i]);
+      run = results_of<kRun>(first + MatrixCoord(0, i), &acc[i], &acc[i]);
       arch::st_global(matrix_ + d_.view.offset(first.row(), first.column() + i), run);
     }
   }
 
-  /// All of a warp's sums, or for a gated functor both sets. `Mma` is a warp-level product, such as tile::WarpMma.
+  /// All of a warp's accumulators, or for a gated functor both sets. `Mma` is a warp-level product, such as
+  /// tile::WarpMma.
   template <Order order, class Mma>
-  KUKRI_DEVICE void store_warp(const typename Mma::Sums (&sums)[kHalves], const Patch& warp_patch) {
+  KUKRI_DEVICE void store_warp(const typename Mma::Sums (&acc)[kHalves], const Patch& warp_patch) {
     constexpr int kCount = Mma::kRows * Mma::kCols / arch::kWarpThreads;
     const Patch patch = warp_patch.from(Mma::coord(tile::lane_index(), 0));
     select(patch.batch);
     const bool aligned = d_.aligned && reinterpret_cast<uint64_t>(matrix_) % 16 == 0;
     if (!copy_of<signature.mask>().keeps_any(warp_patch.origin, Mma::kRows, Mma::kCols)) return;
     if (order == Order::row_major && aligned && MatrixCoord(Mma::kRows, Mma::kCols) <= warp_patch.extent) {
-      store_runs<Mma>(sums, patch.origin,
+      store_runs<Mma>(acc, patch.origin,
                       copy_of<signature.mask>().keeps_all(warp_patch.origin, Mma::kRows, Mma::kCols));
     } else if constexpr (signature.operands.count > 0) {
-      store_batches<Mma>(sums, patch);
+      store_batches<Mma>(acc, patch);
     } else {
       KUKRI_UNROLL
       for (int i = 0; i < kCount; ++i) {
         const MatrixCoord at = Mma::coord(0, i);
-        const auto left = Mma::sum(sums[0], i);
-        const auto right = Mma::sum(sums[kHalves - 1], i);
+        const auto left = Mma::sum(acc[0], i);
+        const auto right = Mma::sum(acc[kHalves - 1], i);
         if (at < patch.extent) store(patch.origin + at, left, right);
       }
     }
   }
 
   /// The whole warp calls it, after its last tile.
-  KUKRI_DEVICE void close() { caller_.close(); }
+  KUKRI_DEVICE void close() { invoker_.close(); }
 
  private:
   /// About what the operands of one result take.
@@ -114,8 +116,8 @@ class DirectStore {
   /// Whether an element inside D has a result. `place` becomes where the functor sees it.
   KUKRI_DEVICE bool find(MatrixCoord& place) const {
     if (!copy_of<signature.mask>().keeps(place)) return false;
-    if constexpr (signature.renumbers) place[0] = caller_.renumbered(place.row());
-    return !signature.renumbers || place.row() >= 0;
+    if constexpr (signature.maps_rows) place[0] = invoker_.mapped_row(place.row());
+    return !signature.maps_rows || place.row() >= 0;
   }
 
   KUKRI_DEVICE void write(MatrixCoord place, Element result) const {
@@ -129,7 +131,7 @@ class DirectStore {
 
   /// D may be one of the operands, so no load can pass a store. Results are therefore worked out in batches.
   template <class Mma>
-  KUKRI_DEVICE void store_runs(const typename Mma::Sums (&sums)[kHalves], MatrixCoord origin, bool unmasked) {
+  KUKRI_DEVICE void store_runs(const typename Mma::Sums (&acc)[kHalves], MatrixCoord origin, bool unmasked) {
     constexpr int kCount = Mma::kRows * Mma::kCols / arch::kWarpThreads;
     constexpr int kRun = lesser<int>(Mma::kRun, 16 / sizeof(Element));
     constexpr int kBatch = sizeof(Element) <= 4 ? lesser(kCount, 32) : greater(within_registers(16), kRun);
@@ -143,10 +145,10 @@ class DirectStore {
       AlignedArray<Element, kRun> runs[kBatch / kRun];
       KUKRI_UNROLL
       for (int i = 0; i < kBatch; i += kRun) {
-        decltype(Mma::sum(sums[0], 0)) run[kHalves][kRun];
+        decltype(Mma::sum(acc[0], 0)) run[kHalves][kRun];
         KUKRI_UNROLL
         for (int j = 0; j < kHalves * kRun; ++j)
-          run[j / kRun][j % kRun] = Mma::sum(sums[j / kRun], start + i + (j % kRun));
+          run[j / kRun][j % kRun] = Mma::sum(acc[j / kRun], start + i + (j % kRun));
         runs[i / kRun] = results_of<kRun>(origin + Mma::coord(0, start + i), run[0], run[kHalves - 1]);
       }
       if (!unmasked) {
@@ -177,15 +179,15 @@ class DirectStore {
   /// The same where some of a lane's results fall outside D, or D is not aligned. A test around a load and its use
   /// would wait for each load in turn, so a batch's loads come first. Unrolled, it can take NVVM 13.0 over a minute.
   template <class Mma>
-  KUKRI_DEVICE void store_batches(const typename Mma::Sums (&sums)[kHalves], const Patch& patch) {
+  KUKRI_DEVICE void store_batches(const typename Mma::Sums (&acc)[kHalves], const Patch& patch) {
     constexpr int kCount = Mma::kRows * Mma::kCols / arch::kWarpThreads;
-    // A lane's sums repeat their pattern after 8, and if their number is a power of two after 16.
+    // A lane's accumulators repeat their pattern after 8, and if their number is a power of two after 16.
     constexpr int kBatch = kukri::detail::is_power_of_two(kCount) && kOperandBytes <= 8 ? 16 : within_registers(8);
     static_assert(kCount % kBatch == 0 && repeats_after<Mma>(kBatch));
     KUKRI_NO_UNROLL
     for (int start = 0; start < kCount; start += kBatch) {
       const MatrixCoord corner = Mma::coord(0, start);
-      typename Caller::Arguments arguments[kBatch];
+      typename Invoker::Arguments arguments[kBatch];
       MatrixCoord places[kBatch];
       bool counts[kBatch];
       KUKRI_UNROLL
@@ -195,14 +197,14 @@ class DirectStore {
         counts[i] = at < patch.extent && find(places[i]);
         // The addresses of the outputs are set unconditionally. A choice of address would move this object to local
         // memory, and crashes NVRTC 13.0 for complex types.
-        arguments[i] = caller_.arguments_at(places[i], batch_);
+        arguments[i] = invoker_.arguments_at(places[i], batch_);
         if (counts[i]) read_inputs(arguments[i], places[i]);
       }
-      decltype(Mma::sum(sums[0], 0)) batch[kHalves][kBatch] = {};
+      decltype(Mma::sum(acc[0], 0)) batch[kHalves][kBatch] = {};
       KUKRI_UNROLL
       for (int i = 0; i < kHalves * kCount; ++i) {  // Registers can only be indexed by constants.
         if (i % kCount / kBatch * kBatch == start)
-          batch[i / kCount][i % kBatch] = Mma::sum(sums[i / kCount], i % kCount);
+          batch[i / kCount][i % kBatch] = Mma::sum(acc[i / kCount], i % kCount);
       }
       KUKRI_UNROLL
       for (int i = 0; i < kBatch; ++i) {
@@ -244,21 +246,21 @@ class DirectStore {
     return results;
   }
 
-  KUKRI_DEVICE typename Caller::Arguments arguments_at(MatrixCoord place) {
-    auto arguments = caller_.arguments_at(place, batch_);
+  KUKRI_DEVICE typename Invoker::Arguments arguments_at(MatrixCoord place) {
+    auto arguments = invoker_.arguments_at(place, batch_);
     read_inputs(arguments, place);
     return arguments;
   }
 
   template <class Sum>
-  KUKRI_DEVICE auto result_of(MatrixCoord place, Sum left, Sum right, const typename Caller::Arguments& arguments) {
-    const auto result = caller_.call(left, right, arguments);
-    if constexpr (constexpr int i = Caller::kSecond; i >= 0) {
+  KUKRI_DEVICE auto result_of(MatrixCoord place, Sum left, Sum right, const typename Invoker::Arguments& arguments) {
+    const auto result = invoker_.call(left, right, arguments);
+    if constexpr (constexpr int i = Invoker::kSecond; i >= 0) {
       using Second = ElementOf<signature.operands[i].type>;
       KUKRI_UNROLL
       for (int half = 0; half < kHalves; ++half) {
         element<i>(place, half) =
-            bit_cast<Stored<Second>>(convert<Second>(as_seen(caller_.second(half), caller_.operand(i, half).view)));
+            bit_cast<Stored<Second>>(convert<Second>(as_seen(invoker_.second(half), invoker_.operand(i, half).view)));
       }
     }
     return result;
@@ -266,15 +268,15 @@ class DirectStore {
 
   /// Operand i and all later ones.
   template <int i = 0>
-  KUKRI_DEVICE void read_inputs(typename Caller::Arguments& arguments, MatrixCoord place) const {
+  KUKRI_DEVICE void read_inputs(typename Invoker::Arguments& arguments, MatrixCoord place) const {
     if constexpr (i < signature.operands.count) {
-      if constexpr (Caller::is_input(i)) {
+      if constexpr (Invoker::is_input(i)) {
         KUKRI_UNROLL
         for (int half = 0; half < kHalves; ++half) {
           const auto stored = element<i>(place, half);  // Straight from memory, bit_cast would load byte by byte.
           const auto input = bit_cast<ElementOf<signature.operands[i].type>>(stored);
-          Caller::template value<i>(arguments, half) =
-              as_seen(convert<Wide<signature.operands[i].type>>(input), caller_.operand(i, half).view);
+          Invoker::template value<i>(arguments, half) =
+              as_seen(convert<Wide<signature.operands[i].type>>(input), invoker_.operand(i, half).view);
         }
       }
       read_inputs<i + 1>(arguments, place);
@@ -287,8 +289,8 @@ class DirectStore {
     const bool by_row = operand.role != Role::per_tensor && operand.role != Role::per_column;
     const bool by_column = operand.role != Role::per_tensor && operand.role != Role::per_row;
     return static_cast<Stored<ElementOf<operand.type>>*>(
-        bases_[(i * kHalves) + half])[caller_.operand(i, half).view.offset(by_row ? place.row() : 0,
-                                                                           by_column ? place.column() : 0)];
+        bases_[(i * kHalves) + half])[invoker_.operand(i, half).view.offset(by_row ? place.row() : 0,
+                                                                            by_column ? place.column() : 0)];
   }
 
   template <class T>
@@ -296,7 +298,7 @@ class DirectStore {
     return kukri::detail::kIsComplex<T> && view.conjugate ? conjugate(value) : value;
   }
 
-  Caller caller_;
+  Invoker invoker_;
   const Output& d_;
   Stored<Element>* matrix_ = nullptr;
   void* bases_[greater(signature.operands.count * kHalves, 1)] = {};

@@ -1,4 +1,4 @@
-// Host code that turns a view into what an Outbox takes.
+// Host code that turns a view into what an TileStore takes.
 #pragma once
 
 #include <kukri/epilogue/output.hpp>

@@ -52,12 +52,32 @@ KUKRI_FIELDS(Declared, role, type, order);
 
 namespace detail {
 
-/// A byte for each operand. An array would keep it from being part of a kernel's template argument.
+/// One field of 16 operands. With an array in it, nvcc could not make it part of a kernel's template argument.
+struct FieldList {
+  uint64_t first_eight = 0;
+  uint64_t last_eight = 0;
+
+  bool operator==(const FieldList&) const = default;
+
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr uint8_t operator[](int i) const {
+    return static_cast<uint8_t>((i < 8 ? first_eight : last_eight) >> (8 * (i & 7)));
+  }
+  /// Each is set once.
+  template <class Field>
+  KUKRI_HOST_DEVICE constexpr void set(int i, Field value) {
+    static_assert(sizeof(Field) == 1);
+    (i < 8 ? first_eight : last_eight) |= static_cast<uint64_t>(value) << (8 * (i & 7));
+  }
+};
+KUKRI_FIELDS(FieldList, first_eight, last_eight);
+
+/// A list of Declared, field by field.
 struct OperandList {
   static constexpr int kCapacity = 16;
 
-  uint64_t first_half = 0;
-  uint64_t second_half = 0;
+  FieldList roles;
+  FieldList types;
+  FieldList orders;
   int count = 0;
 
   bool operator==(const OperandList&) const = default;
@@ -70,14 +90,13 @@ struct OperandList {
   }
 
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr Declared operator[](int i) const {
-    const uint64_t byte = (i < 8 ? first_half : second_half) >> (8 * (i & 7));
-    return {static_cast<Role>(byte & 7), static_cast<DataType>((byte >> 3) & 15), static_cast<Order>((byte >> 7) & 1)};
+    return {static_cast<Role>(roles[i]), static_cast<DataType>(types[i]), static_cast<Order>(orders[i])};
   }
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr OperandList with(Declared operand) const {
-    const uint64_t byte = static_cast<uint64_t>(operand.role) | (static_cast<uint64_t>(operand.type) << 3) |
-                          (static_cast<uint64_t>(operand.order) << 7);
     OperandList longer = *this;
-    (count < 8 ? longer.first_half : longer.second_half) |= byte << (8 * (count & 7));
+    longer.roles.set(count, operand.role);
+    longer.types.set(count, operand.type);
+    longer.orders.set(count, operand.order);
     ++longer.count;
     return longer;
   }
@@ -107,7 +126,7 @@ struct OperandList {
     return -1;
   }
 };
-KUKRI_FIELDS(OperandList, first_half, second_half, count);
+KUKRI_FIELDS(OperandList, roles, types, orders, count);
 
 /// One of the kinds below. It is made from a view of its element type.
 template <Role role, class T, Order order = Order::row_major>

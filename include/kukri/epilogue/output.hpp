@@ -34,7 +34,7 @@ struct Signature {
   bool scatters = false;   ///< Output::scatter may be set.
   /// The kernel's rows have numbers of their own. If Output::scatter is set, it has the caller's for every row of every
   /// tile, and D, the operands and the functor all go by those.
-  bool renumbers = false;
+  bool maps_rows = false;
   bool side_by_side = false;  ///< The batches are runs of columns of what the functor sees as one matrix.
   Mask mask{};
 
@@ -53,7 +53,7 @@ struct OutputTile {
   int cols = 128;
   int buffers = 1;
   int held = 0;           ///< How many of the last chunks wait in registers, to be sent later.
-  bool tma_only = false;  ///< Leaves out the predicated stores, for a D that tma_stores_all() of.
+  bool tma_only = false;  ///< TMA can store all of D, so no other store is compiled.
   bool grouped = false;   ///< A Patch may end at any line, and the lines after it belong to another.
   detail::Mask mask{};
 
@@ -117,10 +117,10 @@ struct Output {
     if (scatter == nullptr) return row;
     return scatter[row] < rows ? scatter[row] : -1;
   }
-  /// See Signature::renumbers. It is negative for a row that the caller does not have.
-  template <bool renumbers>
-  [[nodiscard]] KUKRI_HOST_DEVICE int renumbered(int row) const {
-    return renumbers && scatter != nullptr ? scatter[row] : row;
+  /// See Signature::maps_rows. It is negative for a row that the caller does not have.
+  template <bool maps_rows>
+  [[nodiscard]] KUKRI_HOST_DEVICE int mapped_row(int row) const {
+    return maps_rows && scatter != nullptr ? scatter[row] : row;
   }
 };
 

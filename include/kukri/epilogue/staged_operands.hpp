@@ -1,10 +1,10 @@
-// A warp's share of a functor's inputs, fetched ahead of its sums. Vectors wait in registers, a column to a lane, and
-// matrices in stages of the ring. Places are those of layout::accumulator_coord().
+// A warp's share of a functor's inputs, fetched ahead of its accumulators. Vectors wait in registers, a column to a
+// lane, and matrices in stages of the ring. Places are those of layout::accumulator_coord().
 #pragma once
 
 #include <kukri/arch.hpp>
 #include <kukri/core/array.hpp>
-#include <kukri/epilogue/caller.hpp>
+#include <kukri/epilogue/invoker.hpp>
 #include <kukri/epilogue/staging.hpp>
 #include <kukri/layout/fragment_maps.hpp>
 #include <kukri/tile/warpgroup.hpp>
@@ -51,7 +51,7 @@ class StagedOperands {
   static constexpr Staging kStaging = shape.staging;
   static constexpr OperandList kList = kStaging.signature.operands;
   static constexpr int kHalves = kStaging.signature.halves;
-  static constexpr bool kRenumbers = kStaging.signature.renumbers;
+  static constexpr bool kMapsRows = kStaging.signature.maps_rows;
   static constexpr int kStages = kStaging.stages();
   static constexpr int kStageBytes = kStaging.stage_bytes;
   static constexpr int kStrips = shape.d.strips;
@@ -81,7 +81,7 @@ class StagedOperands {
         KUKRI_UNROLL
         for (int r = 0; kRole == Role::per_row && r < 2 * kStrips; ++r) {
           const unsigned row = static_cast<unsigned>(patch.origin.row()) + (64 * (r / 2)) + (8 * (r % 2)) + (lane >> 2);
-          held_[n][r] = load(operands_[n].renumbered<kRenumbers>(static_cast<int>(row)), 0, view.rows, view.row_stride);
+          held_[n][r] = load(operands_[n].mapped_row<kMapsRows>(static_cast<int>(row)), 0, view.rows, view.row_stride);
         }
         KUKRI_UNROLL
         for (int r = 0; kRole == Role::per_column && 32 * r < kCols; ++r) {
@@ -106,7 +106,7 @@ class StagedOperands {
     arch::sync_warp();
   }
 
-  /// The values of input i for the lane's four sums in the 8 columns from `col` on. The whole warp calls it.
+  /// The values of input i for the lane's four accumulators in the 8 columns from `col` on. The whole warp calls it.
   template <int i>
   KUKRI_DEVICE auto read(int half, int strip, int col) const {
     constexpr Role kRole = kList[i].role;
@@ -205,7 +205,7 @@ class StagedOperands {
       for (int load = 0; load < kLoads; ++load) {
         const MatrixCoord at = place_of(load);
         const bool inside = at < patch.extent && at.column() < kCols;
-        const int row = inside ? operand.renumbered<kRenumbers>(patch.origin.row() + at.row()) : -1;
+        const int row = inside ? operand.mapped_row<kMapsRows>(patch.origin.row() + at.row()) : -1;
         loaded[load] = row >= 0 ? first[view.offset(row, at.column())] : Bits{0};
       }
       KUKRI_UNROLL

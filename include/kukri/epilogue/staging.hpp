@@ -71,7 +71,7 @@ struct FinisherShape {
   OutputTile second{.buffers = 0};  ///< For each half of a second output.
   detail::Staging staging{};
 
-  /// Each outbox starts at a multiple of its swizzle's period.
+  /// Each TileStore starts at a multiple of its swizzle's period.
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr int second_offset(int half) const {
     return round_up(d.bytes_per_warp(), 1024) + (half * round_up(second.bytes_per_warp(), 1024));
   }

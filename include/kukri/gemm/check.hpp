@@ -16,7 +16,7 @@ using kukri::detail::check_pointer;
 using kukri::detail::same_elements;
 
 inline Status check_extents(const Problem& problem) {
-  const auto& [a, b, d, options, duty] = problem;
+  const auto& [a, b, d, options, mode] = problem;
   if (a.cols != b.rows) {
     return Status::error(StatusCode::invalid_argument,
                          "A is %ld x %ld and B is %ld x %ld: B needs as many rows as A has columns", a.rows, a.cols,
@@ -46,7 +46,7 @@ inline Status check_extents(const Problem& problem) {
 }
 
 inline Status check_groups(const Problem& problem) {
-  const auto& [a, b, d, options, duty] = problem;
+  const auto& [a, b, d, options, mode] = problem;
   const Groups& groups = options.groups;
   const bool unused = groups.kind == Grouping::none && groups.sizes != nullptr;
   if (groups.kind > Grouping::depth || unused || (problem.reorders_rows() && groups.kind != Grouping::rows)) {
@@ -76,7 +76,7 @@ inline Status check_groups(const Problem& problem) {
 }
 
 inline Status check_packing(const Problem& problem) {
-  const auto& [a, b, d, options, duty] = problem;
+  const auto& [a, b, d, options, mode] = problem;
   const auto& [version, format, permutation, scale_beyond_f16] = options.packing;
   if (!problem.packed() && permutation == nullptr) return {};
   KUKRI_TRY(kukri::detail::check_format(options.packing));
@@ -207,7 +207,7 @@ inline Status check_scale(const char* name, const Scale& scale, const AnyConstVi
 }
 
 inline Status check_output(const char* name, const AnyConstView& view, const Problem& problem) {
-  const auto& [a, b, d, options, duty] = problem;
+  const auto& [a, b, d, options, mode] = problem;
   const int64_t rows = problem.results().rows;
   if (view.rows != rows || view.cols != b.cols || view.batch_count != d.batch_count) {
     return Status::error(StatusCode::invalid_argument,
@@ -249,7 +249,7 @@ inline Status check_operand(const char* name, Declared declared, const AnyConstV
 }
 
 inline Status check_terms(const Problem& problem) {
-  const auto& [a, b, d, options, duty] = problem;
+  const auto& [a, b, d, options, mode] = problem;
   const int64_t rows = problem.results().rows;
   for (const AnyConstView* const view : {&options.c, &options.bias}) {
     const bool is_c = view == &options.c;
@@ -290,7 +290,7 @@ inline Status check_terms(const Problem& problem) {
 
 /// Refuses a problem that no kernel could run. An operand that would not be read or written may be null.
 inline Status check(const Problem& problem) {
-  const auto& [a, b, d, options, duty] = problem;
+  const auto& [a, b, d, options, mode] = problem;
   KUKRI_TRY(check_geometry("A", a));
   KUKRI_TRY(check_geometry("B", b));
   KUKRI_TRY(check_geometry("D", d));

@@ -2,36 +2,37 @@
 #pragma once
 
 #include <kukri/gemm/check.hpp>
-#include <kukri/gemm/division.hpp>
-#include <kukri/gemm/make_params.hpp>
-#include <kukri/gemm/queue.hpp>
+#include <kukri/gemm/decomposition.hpp>
+#include <kukri/gemm/hopper/prepare.hpp>
+#include <kukri/gemm/launcher.hpp>
+#include <kukri/gemm/multistage/prepare.hpp>
 #include <kukri/gemm/rules.hpp>
 #include <kukri/host/workspace.hpp>
 
 namespace kukri::gemm::detail {
 
-/// A kernel for blocks of 128 lines counts its tiles from the start of a block, which a group of A's rows or a half of
-/// a gated B need not be. That for strips takes any.
+/// 128 x 128 scales need tiles that are aligned to 128. Groups and gated halves may not be, so they use the kernel for
+/// 1 x 128 scales, which takes any.
 KUKRI_HOST_DEVICE constexpr Role scales_along_k(Declared scale, bool starts_block = true) {
   if (scale.role == Role::per_block && !starts_block) return Role::per_strip;
   return scale.role == Role::per_strip || scale.role == Role::per_block ? scale.role : Role::none;
 }
 
-/// The warps that would gather also load block scales, and they neither round nor split f32. See
-/// tile::detail::GatherLoader.
+/// See tile::detail::GatherLoader.
 inline bool gathers_in_kernel(const Problem& problem, const Spec& spec) {
-  const auto& [a, b, d, options, duty] = problem;
+  const auto& [a, b, d, options, mode] = problem;
   if (options.groups.gather == nullptr || options.packing.permutation != nullptr || problem.depth() == 0) return false;
   // It slows a kernel that is bound by arithmetic by a tenth or so. One copy costs less, if B is wide enough.
   if (b.cols > 4096 && options.groups.rows > 64 * b.batch_count) return false;
   const int size = size_of(a.type);
-  return size <= 2 && spec.a.scales == Role::none && spec.b.scales == Role::none && tma_reaches(a, Order::row_major) &&
-         a.cols * size % 16 == 0 && a.row_stride * size / 16 < 0xffffffff / greater<int64_t>(a.rows, 1);
+  return with_backend(spec.config.backend, [&](auto backend) { return backend.can_gather(spec); }) &&
+         tma_reaches(a, Order::row_major) && a.cols * size % 16 == 0 &&
+         a.row_stride * size / 16 < 0xffffffff / greater<int64_t>(a.rows, 1);
 }
 
 /// For the formula in the problem's options.
 inline Spec spec_of(const Problem& problem, const Config& config) {
-  const auto& [a, b, d, options, duty] = problem;
+  const auto& [a, b, d, options, mode] = problem;
   const Terms terms = terms_of(options);
   Spec spec{
       .config = config,
@@ -40,35 +41,35 @@ inline Spec spec_of(const Problem& problem, const Config& config) {
       .d = {d.type, kukri::detail::order_of(d)},
       .gated = problem.gated(),
       .operands = list_operands(terms, options),
-      .lower = problem.duty.lower,
+      .lower = problem.mode.lower,
       .wide_sums = problem.needs_wide_sums()};
-  const bool hopper = config.backend == Backend::hopper;
+  const Capabilities can = capabilities_of(config.backend);
   spec.grouping = problem.groups_rows() ? Grouping::rows : problem.grouping();
   // Copies in the workspace have K along their lines.
   if (options.groups.gather != nullptr || options.packing.permutation != nullptr) spec.a.order = Order::row_major;
   if (problem.packed()) spec.b = {a.type, Order::column_major};
-  if (problem.packed() && hopper) spec.packed = options.packing.format;
-  spec.gathers = hopper && gathers_in_kernel(problem, spec);
-  spec.whole_lines = hopper && spec.grouping != Grouping::rows && epilogue::detail::tma_stores_all(d, spec.d.order);
+  if (problem.packed() && can.dequantizes) spec.packed = options.packing.format;
+  spec.gathers = gathers_in_kernel(problem, spec);
+  spec.tma_store_only = can.tma && spec.grouping != Grouping::rows && epilogue::detail::tma_stores_all(d, spec.d.order);
   for (int half = 0; half < spec.halves() && terms.pre_activation.present(); ++half) {
-    spec.whole_lines &=
+    spec.tma_store_only &=
         epilogue::detail::tma_stores_all(stretched(options.pre_activation, d, half), terms.pre_activation.order);
   }
-  return spec.as_read();
+  return as_read(spec);
 }
 
 inline Status check(const Spec& spec) {
-  const Rule broken = first_broken_rule(spec);
-  if (broken == Rule::none) return {};
   const auto& [tile, cluster, stages, schedule, swap, backend, slices, precision, unaligned] = spec.config;
-  if (broken < Rule::stage_count) {
-    return Status::error(StatusCode::unsupported, "%s; found A %s, B %s and D %s, on %s at precision %s",
-                         message_of(broken), name_of(spec.a.type), name_of(spec.b.type), name_of(spec.d.type),
-                         name_of(backend), name_of(precision));
+  if (const char* const message = TypeRules{{spec}}.first_broken().message) {
+    return Status::error(StatusCode::unsupported, "%s; found A %s, B %s and D %s, on %s at precision %s", message,
+                         name_of(spec.a.type), name_of(spec.b.type), name_of(spec.d.type), name_of(backend),
+                         name_of(precision));
   }
+  const char* const message = broken_config_rule(spec);
+  if (message == nullptr) return {};
   return Status::error(StatusCode::unsupported,
-                       "%s; found tile {%d, %d, %d}, cluster {%d, %d, %d}, stages %d and slices %d", message_of(broken),
-                       tile.m, tile.n, tile.k, cluster.m, cluster.n, cluster.k, stages, slices);
+                       "%s; found tile {%d, %d, %d}, cluster {%d, %d, %d}, stages %d and slices %d", message, tile.m,
+                       tile.n, tile.k, cluster.m, cluster.n, cluster.k, stages, slices);
 }
 
 /// The template front's kernels are compiled before K is known, and their functors take an int.
@@ -81,57 +82,50 @@ inline Status check_narrow_sums(const Problem& problem) {
 }
 
 /// How a possible Spec runs a problem that is not empty: copy operands if need be, multiply, and add up any slices.
-class Recipe {
+class LaunchPlan {
  public:
-  /// check_division() has passed. See Repacking for `aligns`.
-  Recipe(const Problem& problem, const Spec& spec, const DeviceInfo& device, bool aligns)
-      : repacking(problem, spec, aligns), division(problem, spec.config, device), problem_(problem), spec_(spec) {}
+  /// check_decomposition() has passed. See Repacking for `aligns`.
+  LaunchPlan(const Problem& problem, const Spec& spec, const DeviceInfo& device, bool aligns)
+      : repacking(problem, spec, aligns), decomposition(problem, spec.config, device), problem_(problem), spec_(spec) {}
 
-  [[nodiscard]] size_t workspace_bytes() const { return repacking.bytes() + division.workspace_bytes; }
+  [[nodiscard]] size_t workspace_bytes() const { return repacking.bytes() + decomposition.workspace_bytes; }
 
   /// `repacking` has passed its check. Whatever can fail does so before the first launch.
   Status launch(Device& device, const Kernels& kernels, const void* functor, char* workspace,
                 BoundOperands operands) const {
-    return Queue::open(device, problem_.options, kernels, functor, workspace, operands.list.count,
-                       [&](const Queue& queue) { return launch(queue, operands); });
+    return Launcher::open(device, problem_.options, kernels, functor, workspace, operands.list.count,
+                          [&](const Launcher& launcher) { return launch(launcher, operands); });
   }
 
   Repacking repacking;
-  Division division;
+  Decomposition decomposition;
 
  private:
-  Status launch(const Queue& queue, BoundOperands& operands) const {
+  Status launch(const Launcher& launcher, BoundOperands& operands) const {
     const Config& config = spec_.config;
     const Options& options = problem_.options;
-    Device& device = queue.device;
-    Factors factors(problem_);
+    GemmOperands inputs(problem_);
     Repacking::Jobs jobs;
-    repacking.place(queue.workspace, factors, jobs);
-    if (repacking.copies(Factors::kScales) && spec_.a.scales == Role::none) {
-      operands.views[operands_of(terms_of(options), Term::scale_a).count] = factors.of[Factors::kScales];
+    repacking.place(launcher.workspace, inputs, jobs);
+    if (repacking.is_copied(GemmOperands::kScales) && spec_.a.scales == Role::none) {
+      operands.views[operands_of(terms_of(options), Term::scale_a).count] = inputs.of[GemmOperands::kScales];
     }
 
     Params params;
     params.d.view = as_computed(problem_.d, config);
-    params.slots = queue.workspace + repacking.bytes();
-    jobs.repack.invites_next = jobs.relayout.invites_next = jobs.expand.invites_next = options.max_sms == 0;
-    const Geometry results = problem_.results();
+    params.partials = launcher.workspace + repacking.bytes();
+    jobs.repack.enable_pdl = jobs.relayout.enable_pdl = jobs.expand.enable_pdl = options.max_sms == 0;
     params.groups = group_sizes(problem_);
     params.d.scatter = options.groups.scatter;
-    if (config.backend == Backend::hopper) {
-      const HopperShape shape(spec_);
-      KUKRI_TRY(prepare_hopper(device, spec_, shape, problem_, factors, params));
-      KUKRI_TRY(bind(device, spec_, &shape.finisher, results, operands, queue.bindings));
-    } else {
-      prepare_portable(spec_, problem_, factors, params);
-      KUKRI_TRY(bind(device, spec_, nullptr, results, operands, queue.bindings));
-    }
+    KUKRI_TRY(with_backend(config.backend, [&](auto backend) {
+      return prepare(backend, launcher, spec_, problem_, inputs, operands, params);
+    }));
 
-    const Kernels& kernels = queue.kernels;
-    if (repacking.needs_repack()) KUKRI_TRY(queue.add(*kernels.repack, jobs.repack.pieces(), &jobs.repack));
-    if (repacking.needs_relayout()) KUKRI_TRY(queue.add(*kernels.relayout, jobs.relayout.pieces(), &jobs.relayout));
-    if (repacking.needs_expansion()) KUKRI_TRY(queue.add(*kernels.expand, jobs.expand.pieces(), &jobs.expand));
-    return queue.multiply(spec_, division, params);
+    const Kernels& kernels = launcher.kernels;
+    if (repacking.needs_repack()) KUKRI_TRY(launcher.add(*kernels.repack, jobs.repack.pieces(), &jobs.repack));
+    if (repacking.needs_relayout()) KUKRI_TRY(launcher.add(*kernels.relayout, jobs.relayout.pieces(), &jobs.relayout));
+    if (repacking.needs_dequantization()) KUKRI_TRY(launcher.add(*kernels.expand, jobs.expand.pieces(), &jobs.expand));
+    return launcher.multiply(spec_, decomposition, params);
   }
 
   const Problem& problem_;
@@ -145,11 +139,11 @@ inline Status workspace_bytes(const Problem& problem, const Config& config, cons
   KUKRI_TRY(check_narrow_sums(problem));
   const Spec spec = spec_of(problem, config);
   KUKRI_TRY(check(spec));
-  KUKRI_TRY(check_division(problem, config, device));
+  KUKRI_TRY(check_decomposition(problem, config, device));
   if (problem.empty()) return {};
-  const Recipe recipe(problem, spec, device, false);
-  KUKRI_TRY(recipe.repacking.check());
-  bytes = recipe.workspace_bytes();
+  const LaunchPlan plan(problem, spec, device, false);
+  KUKRI_TRY(plan.repacking.check());
+  bytes = plan.workspace_bytes();
   return {};
 }
 

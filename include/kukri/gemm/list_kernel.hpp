@@ -1,22 +1,22 @@
-// The portable kernel's tiles, dealt out over a list of unrelated products.
+// The multistage kernel's tiles, dealt out over a list of unrelated products.
 #pragma once
 
 #include <kukri/gemm/list_params.hpp>
-#include <kukri/gemm/portable_kernel.hpp>
+#include <kukri/gemm/multistage/kernel.hpp>
 
 namespace kukri::gemm::detail {
 
 /// `Functor` is a Formula whose only operand, if it has one, is C.
 template <Spec spec, class Functor>
 class ListKernel {
-  using Tiles = PortableKernel<spec, Functor>;
+  using Tiles = MultistageKernel<spec, Functor>;
 
  public:
   static constexpr arch::Launch kLaunch = Tiles::kLaunch;
 
   static KUKRI_DEVICE void run(const ListParams& params) {
     arch::griddepcontrol_wait();
-    if (params.invites_next) arch::griddepcontrol_launch_dependents();
+    if (params.enable_pdl) arch::griddepcontrol_launch_dependents();
     int index = 0;
     for (int tile = arch::block_index(); tile < params.tiles; tile += arch::block_count()) {
       while (tile >= params.products[index].end_tile) ++index;

@@ -28,7 +28,7 @@ struct ListParams {
 
   ListedProduct products[kCapacity];
   int tiles = 0;
-  bool invites_next = true;  ///< As in Params.
+  bool enable_pdl = true;  ///< As in Params.
 };
 static_assert(sizeof(ListParams) <= 4096, "not every driver takes more bytes of arguments");
 

@@ -8,18 +8,18 @@
 namespace kukri::gemm::detail {
 
 /// What the BLAS routines and the solvers ask of a product, beyond what kukri::matmul can.
-struct Duty {
-  bool lower = false;   ///< Only the elements of D on and under its diagonal count. D is no wider than it is tall.
-  bool yields = false;  ///< No block stays for a second tile, so that a more urgent stream's kernels find room.
+struct BlasMode {
+  bool lower = false;  ///< Only the elements of D on and under its diagonal count. D is no wider than it is tall.
+  bool non_persistent = false;  ///< No block stays for a second tile, so that a more urgent stream's kernels find room.
 };
-KUKRI_FIELDS(Duty, lower, yields);
+KUKRI_FIELDS(BlasMode, lower, non_persistent);
 
 struct Problem {
   AnyConstView a;
   AnyConstView b;
   AnyView d;
   Options options;
-  Duty duty{};
+  BlasMode mode{};
 
   /// The K that is summed over. A zero alpha leaves nothing to sum, so A and B are not read.
   [[nodiscard]] int64_t depth() const { return options.alpha.is(0) ? 0 : a.cols; }
@@ -49,6 +49,6 @@ struct Problem {
   [[nodiscard]] bool empty() const { return d.empty() || results().empty(); }
   [[nodiscard]] DataType formula_type() const { return epilogue::detail::formula_type(a.type, d.type); }
 };
-KUKRI_FIELDS(Problem, a, b, d, options, duty);
+KUKRI_FIELDS(Problem, a, b, d, options, mode);
 
 }  // namespace kukri::gemm::detail

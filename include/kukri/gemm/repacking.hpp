@@ -1,11 +1,11 @@
 // Which operands a kernel cannot read where they lie, and their copies in the workspace.
 #pragma once
 
-#include <kukri/gemm/expand_params.hpp>
+#include <kukri/copies/dequantize_params.hpp>
+#include <kukri/copies/relayout_params.hpp>
+#include <kukri/copies/repack_params.hpp>
+#include <kukri/gemm/backends.hpp>
 #include <kukri/gemm/problem.hpp>
-#include <kukri/gemm/relayout_params.hpp>
-#include <kukri/gemm/repack_params.hpp>
-#include <kukri/gemm/spec.hpp>
 #include <kukri/gemm/terms.hpp>
 #include <kukri/host/status.hpp>
 #include <kukri/host/tensor_map.hpp>
@@ -14,13 +14,13 @@
 namespace kukri::gemm::detail {
 
 /// What a kernel multiplies, each with K along its rows: A, B's transpose, and for a gated kernel that in two halves.
-struct Factors {
+struct GemmOperands {
   static constexpr int kScales = 3;  ///< Where A's scales are, which a gather copies too.
 
   AnyConstView of[4];
   int count;
 
-  explicit Factors(const Problem& problem)
+  explicit GemmOperands(const Problem& problem)
       : of{problem.a, {}, {}, problem.options.scale_a.values}, count(problem.gated() ? 3 : 2) {
     set_b(problem.b);
   }
@@ -42,34 +42,34 @@ class Repacking {
  public:
   /// The problem has been checked, and is not empty. Without `aligns` nothing is copied only to align it.
   Repacking(const Problem& problem, const Spec& spec, bool aligns = true) : problem_(problem) {
-    const Factors factors(problem);
+    const GemmOperands inputs(problem);
     const Options& options = problem.options;
     const bool gathers = options.groups.gather != nullptr;
-    // Scales in blocks are read only with the steps that they belong to.
-    const bool reads_scales =
-        spec.a.scales == Role::none ? declare(options.scale_a.values).role == Role::per_row : problem.depth() > 0;
-    if (gathers && reads_scales) add(factors, Factors::kScales, Way::gather);
+    // Block scales are read with the steps that they belong to, and a kernel that gathers A gathers them too.
+    const bool reads_scales = spec.a.scales == Role::none ? declare(options.scale_a.values).role == Role::per_row
+                                                          : problem.depth() > 0 && !spec.gathers;
+    if (gathers && reads_scales) add(inputs, GemmOperands::kScales, Way::gather);
     if (problem.depth() == 0) return;
-    if ((gathers && !spec.gathers) || options.packing.permutation != nullptr) add(factors, 0, Way::gather);
+    if ((gathers && !spec.gathers) || options.packing.permutation != nullptr) add(inputs, 0, Way::gather);
     if (problem.packed() && spec.packed.bits == 0) {
       ways_[1] = Way::expand;
       bytes_ += bytes_of_copy(expanded(nullptr).transposed(), Way::expand);
     }
-    if (spec.config.backend != Backend::hopper) return;
+    if (!capabilities_of(spec.config.backend).tma) return;
 
-    for (int i = 0; i < (problem.packed() ? 1 : factors.count); ++i) {
-      const AnyConstView& view = factors.of[i];
-      const Order order = Factors::order(spec, i);
-      if (spec.splits_b() && Factors::is_b(spec, i)) {
-        cannot_split_ = problem.depth() > kMaxSplitDepth || copies(i);
-        add(factors, i, Way::split);
-      } else if (copies(i) || tma_reaches(view, order)) {
+    for (int i = 0; i < (problem.packed() ? 1 : inputs.count); ++i) {
+      const AnyConstView& view = inputs.of[i];
+      const Order order = GemmOperands::order(spec, i);
+      if (splits_b(spec) && GemmOperands::is_b(spec, i)) {
+        cannot_split_ = problem.depth() > kMaxSplitDepth || is_copied(i);
+        add(inputs, i, Way::split);
+      } else if (is_copied(i) || tma_reaches(view, order)) {
         continue;
       } else if (size_of(view.type) != 2 && !kukri::detail::has_order(view, order) &&
                  kukri::detail::order_of(view) != order) {
-        add(factors, i, Way::transpose, order);
+        add(inputs, i, Way::transpose, order);
       } else if (aligns && !(spec.config.unaligned && tile::detail::words_reach(view, order))) {
-        add(factors, i, Way::align, order);
+        add(inputs, i, Way::align, order);
       }
     }
   }
@@ -90,24 +90,24 @@ class Repacking {
   }
   /// 0 if nothing is copied. A multiple of 256.
   [[nodiscard]] size_t bytes() const { return static_cast<size_t>(bytes_); }
-  [[nodiscard]] bool copies(int factor) const { return ways_[factor] != Way::none; }
+  [[nodiscard]] bool is_copied(int factor) const { return ways_[factor] != Way::none; }
   [[nodiscard]] bool needs_repack() const { return uses(Way::align) || uses(Way::gather); }
   [[nodiscard]] bool needs_relayout() const { return uses(Way::transpose) || uses(Way::split); }
-  [[nodiscard]] bool needs_expansion() const { return uses(Way::expand); }
+  [[nodiscard]] bool needs_dequantization() const { return uses(Way::expand); }
 
   /// What the kernels that make the copies are told.
   struct Jobs {
-    RepackParams repack;
-    RelayoutParams relayout;
-    ExpandParams expand;
+    copies::detail::RepackParams repack;
+    copies::detail::RelayoutParams relayout;
+    copies::detail::DequantizeParams expand;
   };
 
   /// Places the copies in `workspace`, and points the factors at them.
-  void place(char* workspace, Factors& factors, Jobs& jobs) const {
-    for (int i = 0; i <= Factors::kScales; ++i) {
-      if (!copies(i)) continue;
+  void place(char* workspace, GemmOperands& inputs, Jobs& jobs) const {
+    for (int i = 0; i <= GemmOperands::kScales; ++i) {
+      if (!is_copied(i)) continue;
       const Way way = ways_[i];
-      const AnyConstView from = way == Way::expand ? expanded(workspace).transposed() : lines_of(factors.of[i], i);
+      const AnyConstView from = way == Way::expand ? expanded(workspace).transposed() : lines_of(inputs.of[i], i);
       const int64_t stride = line_bytes(from, way);
       const int64_t leading = stride / size_of(from.type);
       const int64_t lines = count_lines(from, way);
@@ -116,17 +116,18 @@ class Repacking {
           {lines, way == Way::split ? leading : from.cols, leading, 1, batches_of(from), lines * leading},
           from.conjugate);
       if (way == Way::expand) {
-        jobs.expand = describe_expansion(problem_.b, problem_.options.packing.format, from.type, workspace, stride);
-        factors.set_b(copy.transposed());
+        jobs.expand = copies::detail::describe_dequantization(problem_.b, problem_.options.packing.format, from.type,
+                                                              workspace, stride);
+        inputs.set_b(copy.transposed());
       } else if (way == Way::transpose || way == Way::split) {
-        jobs.relayout.copies[i] = describe_relayout(from, workspace, stride, way == Way::split);
+        jobs.relayout.copies[i] = copies::detail::describe_relayout(from, workspace, stride, way == Way::split);
       } else {
         const Options& options = problem_.options;
         jobs.repack.copies[i] =
             describe_repack(from, lines, workspace, stride, way == Way::gather ? options.groups.gather : nullptr,
                             i == 0 ? options.packing.permutation : nullptr);
       }
-      if (way != Way::expand) factors.of[i] = lines_of(copy, i);
+      if (way != Way::expand) inputs.of[i] = lines_of(copy, i);
       workspace += static_cast<size_t>(bytes_of_copy(from, way));
     }
   }
@@ -137,14 +138,14 @@ class Repacking {
   /// A split line is twice as long, and TMA's positions have 31 bits.
   static constexpr int64_t kMaxSplitDepth = (int64_t{1} << 30) - 256;
 
-  void add(const Factors& factors, int i, Way way, Order order = Order::row_major) {
+  void add(const GemmOperands& inputs, int i, Way way, Order order = Order::row_major) {
     ways_[i] = way;
     by_rows_[i] = order == Order::row_major;
-    bytes_ += bytes_of_copy(lines_of(factors.of[i], i), way);
+    bytes_ += bytes_of_copy(lines_of(inputs.of[i], i), way);
   }
 
   [[nodiscard]] bool uses(Way way) const {
-    return ways_[0] == way || ways_[1] == way || ways_[2] == way || ways_[Factors::kScales] == way;
+    return ways_[0] == way || ways_[1] == way || ways_[2] == way || ways_[GemmOperands::kScales] == way;
   }
   /// Packed weights as if they were plain ones.
   [[nodiscard]] AnyConstView expanded(const void* data) const { return {data, problem_.a.type, problem_.b}; }
@@ -162,7 +163,8 @@ class Repacking {
   /// TMA is fastest when each row of a box is one 128-byte line of L2. It never reads the padding.
   static int64_t line_bytes(const AnyConstView& lines, Way way) {
     const int64_t bytes = lines.cols * size_of(lines.type);
-    return way == Way::split ? split_line_bytes(lines.cols) : round_up<int64_t>(bytes, bytes > 64 ? 128 : 16);
+    return way == Way::split ? copies::detail::split_line_bytes(lines.cols)
+                             : round_up<int64_t>(bytes, bytes > 64 ? 128 : 16);
   }
   [[nodiscard]] double bytes_of_copy(const AnyConstView& lines, Way way) const {
     const double bytes =
@@ -170,9 +172,9 @@ class Repacking {
     return 256 * __builtin_ceil(bytes / 256);
   }
 
-  static Copy describe_repack(const AnyConstView& lines, int64_t count, char* to, int64_t line_bytes,
-                              const int32_t* rows, const int32_t* columns) {
-    Copy copy;
+  static copies::detail::Copy describe_repack(const AnyConstView& lines, int64_t count, char* to, int64_t line_bytes,
+                                              const int32_t* rows, const int32_t* columns) {
+    copies::detail::Copy copy;
     copy.from = lines;
     copy.to = to;
     copy.lines = count;

@@ -1,11 +1,11 @@
 // The template front: a GEMM kernel compiled into the caller's program.
 #pragma once
 
+#include <kukri/copies/relayout.hpp>
 #include <kukri/epilogue/formula.hpp>
 #include <kukri/epilogue/functor.hpp>
 #include <kukri/gemm/kernel.hpp>
 #include <kukri/gemm/launch.hpp>
-#include <kukri/gemm/relayout.hpp>
 #include <kukri/gemm/rules.hpp>
 #include <kukri/host/launch.hpp>
 
@@ -106,24 +106,25 @@ Status bind_functor([[maybe_unused]] const F& functor, [[maybe_unused]] const Pr
 /// `given` has the caller's orders.
 template <Spec given, class F>
 Status instantiate_and_launch(const Problem& problem, const F& functor, const BoundOperands& operands) {
-  static constexpr Spec kSpec = given.as_read();
+  static constexpr Spec kSpec = as_read(given);
   using Bindings = epilogue::detail::Bindings<kSpec.binding_count()>;
-  Kernels kernels{&kernel_of<KernelFor<kSpec.as_compiled(), F>, Params, F, Bindings>()};
+  Kernels kernels{&kernel_of<KernelFor<as_compiled(kSpec), F>, Params, F, Bindings>()};
   if constexpr (kSpec.config.slices != 1) {
-    kernels.slice_sum = &kernel_of<SliceSum<slice_sum_spec(kSpec), F>, SliceSumParams, F, Bindings>();
+    kernels.split_k_reduce = &kernel_of<SplitKReduce<split_k_reduce_spec(kSpec), F>, SplitKReduceParams, F, Bindings>();
   }
-  if constexpr (kSpec != given || kSpec.splits_b()) {
-    kernels.relayout = &kernel_of<kukri::detail::Conditional<sizeof(F) != 0, Relayout, F>, RelayoutParams>();
+  if constexpr (kSpec != given || splits_b(kSpec)) {
+    kernels.relayout = &kernel_of<kukri::detail::Conditional<sizeof(F) != 0, copies::detail::Relayout, F>,
+                                  copies::detail::RelayoutParams>();
   }
   KUKRI_TRY(check_narrow_sums(problem));
   DeviceInfo info;
   KUKRI_TRY(default_device().describe_for(problem.options.stream, info));
-  KUKRI_TRY(check_division(problem, kSpec.config, info));
-  const Recipe recipe(problem, kSpec, info, false);
-  KUKRI_TRY(recipe.repacking.check());
+  KUKRI_TRY(check_decomposition(problem, kSpec.config, info));
+  const LaunchPlan plan(problem, kSpec, info, false);
+  KUKRI_TRY(plan.repacking.check());
   kukri::detail::Scratch scratch(default_device(), problem.options.workspace, problem.options.stream);
-  KUKRI_TRY(scratch.take(recipe.workspace_bytes()));
-  return recipe.launch(default_device(), kernels, &functor, scratch.data(), operands);
+  KUKRI_TRY(scratch.take(plan.workspace_bytes()));
+  return plan.launch(default_device(), kernels, &functor, scratch.data(), operands);
 }
 
 template <Config config, Terms terms, class A, class B, class D>
@@ -154,7 +155,7 @@ Status run(View<A, a_order> a, View<B, b_order> b, View<D, d_order> d, const Opt
   constexpr epilogue::Terms adding = detail::with_c(terms, true, output);
   constexpr detail::Spec spec = detail::spec_of<config, terms, decltype(a), decltype(b), decltype(d)>(
       is_gated(terms.activation), epilogue::detail::operands_of(detail::with_c(terms, false, output)));
-  if constexpr (detail::assert_rules<spec.as_read()>()) {
+  if constexpr (detail::assert_rules<as_read(spec)>()) {
     const detail::Problem problem{a, b, d, options};
     KUKRI_TRY(detail::check(problem));
     if (d.empty()) return {};
@@ -165,10 +166,10 @@ Status run(View<A, a_order> a, View<B, b_order> b, View<D, d_order> d, const Opt
     // A tile that leaves no room for C still serves calls without one.
     constexpr detail::Spec larger = detail::spec_of<config, terms, decltype(a), decltype(b), decltype(d)>(
         spec.gated, epilogue::detail::operands_of(adding));
-    if constexpr (detail::first_broken_rule(larger.as_read()) == detail::Rule::none) {
+    if constexpr (detail::is_possible(as_read(larger))) {
       return detail::run_formula<config, adding, decltype(a), decltype(b), decltype(d)>(problem);
     } else {
-      return detail::check(larger.as_read());
+      return detail::check(as_read(larger));
     }
   }
   return {};
@@ -188,7 +189,7 @@ Status run(View<A, a_order> a, View<B, b_order> b, View<D, d_order> d, F functor
     return {};
   } else if constexpr (terms != epilogue::Terms{.scale_a = {spec.a.scales}, .scale_b = {spec.b.scales}}) {
     static_assert(sizeof(F) == 0, "beside a functor, Terms may name only scales that are per_strip or per_block");
-  } else if constexpr (detail::assert_rules<spec.as_read()>()) {
+  } else if constexpr (detail::assert_rules<as_read(spec)>()) {
     detail::Problem problem{a, b, d, options};
     KUKRI_TRY(detail::check_beside_functor(problem, spec, terms));
     if (gated) problem.options.activation = Activation::swiglu;  // For its extents alone.

@@ -12,6 +12,9 @@ namespace kukri::gemm::detail {
 /// The K over which no sum of 8-bit products can leave 32 bits, whatever their types, as a multiple of any tile's.
 inline constexpr int kExactIntegerDepth = 1 << 15;
 
+/// The most shared memory that any GPU gives a block.
+inline constexpr int kMaxSharedBytes = 232448;
+
 struct Operand {
   DataType type = DataType::bf16;
   Order order = Order::row_major;
@@ -33,42 +36,19 @@ struct Spec {
   Operand b{};
   Operand d{};
   /// TMA can store all of every output. It makes the Hopper kernel smaller and quicker to compile.
-  bool whole_lines = false;
+  bool tma_store_only = false;
   bool gated = false;
   epilogue::detail::OperandList operands{};  ///< The functor's.
   Grouping grouping = Grouping::none;        ///< Grouping::rows serves slots too.
   WeightFormat packed{};                     ///< If it has bits, B is in this format, and expands to `b.type`.
   bool gathers = false;                      ///< The kernel itself follows Groups::gather, where others read a copy.
-  bool unfolds = false;    ///< It is a convolution's: A is unfolded images, and the batches are groups.
-  bool renumbers = false;  ///< See epilogue::detail::Signature.
-  bool lower = false;      ///< See Duty.
+  bool im2col = false;     ///< It is a convolution's: A is unfolded images, and the batches are groups.
+  bool maps_rows = false;  ///< See epilogue::detail::Signature.
+  bool lower = false;      ///< See BlasMode.
   bool wide_sums = false;  ///< Integer sums are promoted to 64 bits after every kExactIntegerDepth of K.
 
   bool operator==(const Spec&) const = default;
 
-  /// The kernel itself does not depend on Config::slices, which only shapes its launch.
-  [[nodiscard]] KUKRI_HOST_DEVICE constexpr Spec as_compiled() const {
-    Spec spec = *this;
-    spec.config.slices = 1;
-    return spec;
-  }
-  /// With the orders in which the kernel reads A and B, from copies if need be. wgmma takes only 16-bit elements in
-  /// either order, though its A may also come through registers, which 32-bit ones do.
-  [[nodiscard]] KUKRI_HOST_DEVICE constexpr Spec as_read() const {
-    Spec spec = *this;
-    const int size = size_of(a.type);
-    if (config.backend != Backend::hopper) return spec;
-    // A group may start at any line of an operand, but TMA cannot start inside one.
-    if (grouping == Grouping::rows) spec.a.order = spec.d.order = Order::row_major;
-    if (grouping == Grouping::depth) {
-      spec.a.order = Order::column_major;
-      spec.b.order = Order::row_major;
-    }
-    if (size == 2) return spec;
-    if (size == 1 || config.swap) spec.a.order = Order::row_major;
-    if (size == 1 || !config.swap) spec.b.order = Order::column_major;
-    return spec;
-  }
   /// The same kernel with its operands as it sees them itself.
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr Spec as_computed() const {
     if (!config.swap) return *this;
@@ -80,6 +60,7 @@ struct Spec {
     return spec;
   }
 
+  /// A gated kernel has two sets of accumulators: for the gate half of B, and for the up half.
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr int halves() const { return gated ? 2 : 1; }
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr int binding_count() const { return operands.count * halves(); }
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr epilogue::detail::Mask mask() const {
@@ -90,13 +71,9 @@ struct Spec {
             halves(),
             config.swap,
             grouping == Grouping::rows,
-            renumbers,
-            unfolds,
+            maps_rows,
+            im2col,
             mask()};
-  }
-  /// The kernel's B has been split into high and low parts in the workspace.
-  [[nodiscard]] KUKRI_HOST_DEVICE constexpr bool splits_b() const {
-    return config.backend == Backend::hopper && config.precision == Precision::f32x3;
   }
 
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr tile::OperandTile tile_of_a() const {
@@ -109,8 +86,8 @@ struct Spec {
             right.order == Order::row_major ? arch::Major::mn : arch::Major::k};
   }
 };
-KUKRI_FIELDS(Spec, config, a, b, d, whole_lines, gated, operands, grouping, packed, gathers, unfolds, renumbers, lower,
-             wide_sums);
+KUKRI_FIELDS(Spec, config, a, b, d, tma_store_only, gated, operands, grouping, packed, gathers, im2col, maps_rows,
+             lower, wide_sums);
 
 /// The type of a kernel's complete sums.
 template <Spec spec>

@@ -13,7 +13,7 @@ struct ZeroRows {
 
   static KUKRI_DEVICE void run(const ZeroRowsParams& params) {
     arch::griddepcontrol_wait();
-    if (params.invites_next) arch::griddepcontrol_launch_dependents();
+    if (params.enable_pdl) arch::griddepcontrol_launch_dependents();
     for (int64_t piece = arch::block_index(); piece < params.pieces(); piece += arch::block_count()) {
       const auto batch = static_cast<int>(piece / params.per_matrix());
       const auto first = static_cast<int>(piece % params.per_matrix() * params.piece_rows);

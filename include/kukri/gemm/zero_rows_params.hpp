@@ -3,7 +3,7 @@
 
 #include <kukri/arch/types.hpp>
 #include <kukri/core/view.hpp>
-#include <kukri/gemm/group_scheduler.hpp>
+#include <kukri/gemm/scheduler/grouped.hpp>
 
 namespace kukri::gemm::detail {
 
@@ -15,8 +15,8 @@ struct ZeroRowsParams {
   AnyView d;
   GroupSizes groups;
   const int32_t* scatter = nullptr;
-  int piece_rows = 1;        ///< A block takes this many rows of one of D's matrices at a time.
-  bool invites_next = true;  ///< As in Params.
+  int piece_rows = 1;      ///< A block takes this many rows of one of D's matrices at a time.
+  bool enable_pdl = true;  ///< As in Params.
 
   [[nodiscard]] KUKRI_HOST_DEVICE int64_t per_matrix() const { return ceil_div<int64_t>(d.rows, piece_rows); }
   [[nodiscard]] KUKRI_HOST_DEVICE int64_t pieces() const { return d.batch_count * per_matrix(); }

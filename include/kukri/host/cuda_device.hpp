@@ -71,7 +71,8 @@ class CudaDevice final : public Device {
   }
 
   Status encode(const TensorDescription& tensor, arch::TensorMap& map) override {
-    return encode_in_context(tensor, map);
+    if (tensor.rank >= 3 && tensor.rank <= 5) return encode_in_context(tensor, map);
+    return Status::error(StatusCode::device_error, "a tensor map needs a rank of 3, 4 or 5; found %d", tensor.rank);
   }
   Status encode_im2col(const Im2colDescription& tensor, arch::TensorMap& map) override {
     if (tensor.dimensions >= 1 && tensor.dimensions <= 3) return encode_in_context(tensor, map);
@@ -332,6 +333,7 @@ class CudaDevice final : public Device {
     Shape shape(tensor.inner, tensor.element_bytes);
     shape.add(tensor.outer, tensor.outer_stride);
     shape.add(tensor.batches, tensor.batch_stride);
+    for (int i = 0; i < tensor.rank - 3; ++i) shape.add(tensor.higher[i].extent, tensor.higher[i].stride);
     return shape;
   }
 
@@ -345,7 +347,8 @@ class CudaDevice final : public Device {
   }
 
   static CUresult ask_driver(const TensorDescription& tensor, const Shape& shape, arch::TensorMap& map) {
-    const cuuint32_t box[] = {static_cast<cuuint32_t>(tensor.box_inner), static_cast<cuuint32_t>(tensor.box_outer), 1};
+    const cuuint32_t box[] = {static_cast<cuuint32_t>(tensor.box_inner), static_cast<cuuint32_t>(tensor.box_outer), 1,
+                              1, 1};
     return call_encoder(driver().encode_tiled, tensor, shape, map, box);
   }
 

@@ -62,6 +62,13 @@ struct TensorDescription {
   int box_outer = 0;
   int swizzle = 16;      ///< The width of the pattern in shared memory: 16 (none), 32, 64 or 128 bytes.
   bool to_tf32 = false;  ///< The elements are f32, and loads round them to nearest tf32.
+
+  struct Axis {
+    int64_t extent = 1;
+    int64_t stride = 0;  ///< In bytes.
+  };
+  int rank = 3;         ///< Or 4 or 5. The instructions that use the map name it too.
+  Axis higher[2] = {};  ///< More batch axes, for those ranks. A box has one matrix.
 };
 
 /// A batch of channels-last images as TMA's im2col mode sees it, and the box of pixels that one copy moves.

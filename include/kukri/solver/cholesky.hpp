@@ -39,7 +39,7 @@ class Cholesky {
         const int failure = factor_strips(a, n, memory);
         if (arch::thread_index() == order - 1) params.report(batch, failure);
       } else if (n > 0) {
-        Rest(a, n, memory, params.invites_next).template update<0>();
+        Rest(a, n, memory, params.enable_pdl).template update<0>();
       }
       arch::sync_block();
     }
@@ -95,13 +95,13 @@ class Cholesky {
   /// strip, so that one piece of code serves several strips. What lies above the diagonal means nothing.
   class Rest {
    public:
-    KUKRI_DEVICE Rest(const Matrix& a, int n, arch::SharedAddress memory, bool invites_next)
+    KUKRI_DEVICE Rest(const Matrix& a, int n, arch::SharedAddress memory, bool enable_pdl)
         : row_(a.by_columns() ? thread() % kHeight : thread() / kWidth),
           col_(a.by_columns() ? thread() / kHeight : thread() % kWidth),
           n_(n),
           a_(a.from(row_, col_)),
           memory_(memory),
-          invites_next_(invites_next) {
+          invites_next_(enable_pdl) {
       KUKRI_UNROLL
       for (int k = 0; k < kDown * kSteps; ++k) {
         KUKRI_UNROLL

@@ -15,7 +15,7 @@ struct PanelParams {
   int32_t* pivots = nullptr;  ///< Those of the whole first matrix.
   int64_t pivots_stride = 0;
   bool moves_rows = false;  ///< For an LuPanel of one block, which then needs no SwapRows for its own columns.
-  bool invites_next = true;
+  bool enable_pdl = true;
 
   [[nodiscard]] KUKRI_HOST_DEVICE int64_t jobs() const { return a.batch_count; }
 
@@ -86,7 +86,7 @@ struct SwapParams {
   int origin = 0;
   bool backwards = false;  ///< The last comes first.
   bool checks = false;     ///< A matrix becomes NaN unless each pivot names a row from its own to the last, as LU's do.
-  bool invites_next = true;
+  bool enable_pdl = true;
 
   [[nodiscard]] KUKRI_HOST_DEVICE int64_t strips() const { return ceil_div<int64_t>(a.cols, kColumns); }
   [[nodiscard]] KUKRI_HOST_DEVICE int64_t jobs() const { return strips() * a.batch_count; }

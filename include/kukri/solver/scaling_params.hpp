@@ -37,7 +37,7 @@ struct LevelParams {
   AnyConstView divisors;  ///< Of f32, or absent.
   double* levels = nullptr;
   bool down = false;  ///< A warp's lanes run down a column, and not along a row.
-  bool invites_next = true;
+  bool enable_pdl = true;
 
   /// The columns of a job, and the threads that share one.
   [[nodiscard]] KUKRI_HOST_DEVICE int columns() const { return down ? 4 : 16; }
@@ -63,7 +63,7 @@ struct RescaleParams {
   AnyView single{};      ///< Of f32 or c64.
   AnyView magnitudes{};  ///< Of f32.
   double least = 0;
-  bool invites_next = true;
+  bool enable_pdl = true;
 
   [[nodiscard]] KUKRI_HOST_DEVICE int64_t tiles_down() const { return ceil_div<int64_t>(full.rows, kSide); }
   [[nodiscard]] KUKRI_HOST_DEVICE int64_t jobs() const { return tiles_down() * ceil_div<int64_t>(full.cols, kSide); }

@@ -5,7 +5,7 @@
 //   | re |    | x.re  -x.im |   | y.re |
 //   | im | += | x.im   x.re | * | y.im |
 //
-// So B's elements go in as they lie, and a lane has both parts of each of its sums.
+// So B's elements go in as they lie, and a lane has both parts of each of its accumulators.
 #pragma once
 
 #include <kukri/core/bits.hpp>
@@ -28,9 +28,7 @@ class ComplexMma : public WarpOperands<a, b, rows, cols> {
   static KUKRI_HOST_DEVICE constexpr MatrixCoord coord(int lane, int i) {
     return layout::accumulator_coord(lane, i % 2) + MatrixCoord(8 * (i / (cols / 4)), 8 * (i % (cols / 4) / 2));
   }
-  static KUKRI_DEVICE Sum sum(const Sums& sums, int i) {
-    return {sums[(2 * i) - (i % 2)], sums[(2 * i) - (i % 2) + 2]};
-  }
+  static KUKRI_DEVICE Sum sum(const Sums& acc, int i) { return {acc[(2 * i) - (i % 2)], acc[(2 * i) - (i % 2) + 2]}; }
 
   /// cp.async cannot conjugate what it copies, so that is done here.
   KUKRI_DEVICE ComplexMma(MatrixCoord corner, bool conjugate_a, bool conjugate_b)
@@ -39,7 +37,7 @@ class ComplexMma : public WarpOperands<a, b, rows, cols> {
         b_sign_(conjugate_b ? kSign : 0),
         zero_(arch::shfl_sync(lane_index(), 0)) {}
 
-  KUKRI_DEVICE void multiply(Sums& sums, const Operands& operands) const {
+  KUKRI_DEVICE void multiply(Sums& acc, const Operands& operands) const {
     KUKRI_UNROLL
     for (int i = 0; i < rows / 8; ++i) {
       const double re = operands.of_a[i / 2][2 * (i % 2)];
@@ -50,7 +48,7 @@ class ComplexMma : public WarpOperands<a, b, rows, cols> {
       for (int turn = 0; turn < cols / 8; ++turn) {
         const int j = Base::column_at(i, turn);
         const double* const y = &operands.of_b[j / 2][2 * (j % 2)];
-        arch::mma_m16n8k8(&sums[(i * cols / 2) + (4 * j)], x, y[0], y[1]);
+        arch::mma_m16n8k8(&acc[(i * cols / 2) + (4 * j)], x, y[0], y[1]);
       }
     }
   }

@@ -119,11 +119,11 @@ class CoreMma {
     const int col = i % kLaneCols;
     return {StorageA::first(lane) + (16 * (row / 4)) + (row % 4), StorageB::first(lane) + (32 * (col / 4)) + (col % 4)};
   }
-  static KUKRI_DEVICE Sum sum(const Sums& sums, int i) {
+  static KUKRI_DEVICE Sum sum(const Sums& acc, int i) {
     if constexpr (kHalves) {
-      return NumericConverter<float, half_t>::convert(from_bits<half_t>(sums[i / 2] >> (16 * (i % 2))));
+      return NumericConverter<float, half_t>::convert(from_bits<half_t>(acc[i / 2] >> (16 * (i % 2))));
     } else {
-      return sums[i];
+      return acc[i];
     }
   }
 
@@ -147,15 +147,15 @@ class CoreMma {
     }
   }
 
-  static KUKRI_DEVICE void multiply(Sums& sums, const Operands& operands) {
-    add_products<0>(sums, operands);
-    if constexpr (kParts == 2) add_products<1>(sums, operands);
+  static KUKRI_DEVICE void multiply(Sums& acc, const Operands& operands) {
+    add_products<0>(acc, operands);
+    if constexpr (kParts == 2) add_products<1>(acc, operands);
   }
 
  private:
   /// Of one part of A and all of B. Part 1 is the imaginary one.
   template <int a_part>
-  static KUKRI_DEVICE void add_products(Sums& sums, const Operands& operands) {
+  static KUKRI_DEVICE void add_products(Sums& acc, const Operands& operands) {
     constexpr int kWords = StorageA::Quad::kElements;
     constexpr int kTurns = kRowWords * kParts;
     KUKRI_UNROLL
@@ -167,7 +167,7 @@ class CoreMma {
         const int j = word / kParts;
         const int b_part = word % kParts;
         const uint32_t y = operands.of_b[b_part][j / kWords][j % kWords];
-        auto& total = sums[(i * kRowWords) + j];
+        auto& total = acc[(i * kRowWords) + j];
         if constexpr (kHalves) {
           total = arch::fma_f16x2(((x >> (16 * (i % 2))) & 0xffffU) * 0x10001U, y, total);
         } else if constexpr (kParts == 1) {

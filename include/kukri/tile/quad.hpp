@@ -1,4 +1,4 @@
-// Sums that are only a slice of K travel four at a time.
+// Partial accumulators travel four at a time.
 #pragma once
 
 #include <kukri/arch.hpp>
@@ -31,6 +31,9 @@ template <class Sum>
 KUKRI_DEVICE Quad<Sum> load_quad(const Quad<Sum>* from) {
   if constexpr (sizeof(Sum) == 4) {
     return arch::ld_global<Quad<Sum>>(from);
+  } else if constexpr (sizeof(Sum) == 16) {
+    const auto load = [&](int i) { return arch::ld_global<Sum>(&(*from)[i]); };
+    return {{load(0), load(1), load(2), load(3)}};
   } else {
     const auto low = arch::ld_global<Fragment<Sum, 2>>(&(*from)[0]);
     const auto high = arch::ld_global<Fragment<Sum, 2>>(&(*from)[2]);
@@ -40,20 +43,20 @@ KUKRI_DEVICE Quad<Sum> load_quad(const Quad<Sum>* from) {
 
 /// Integers past the edges of D may be anything, so they are added as unsigned ones, which may wrap.
 template <class Sum>
-KUKRI_DEVICE void add(Sum* totals, const Quad<Sum>& sums) {
+KUKRI_DEVICE void add(Sum* totals, const Quad<Sum>& acc) {
   using Term = kukri::detail::Conditional<kukri::detail::kSame<Sum, int32_t>, uint32_t, Sum>;
   KUKRI_UNROLL
-  for (int i = 0; i < 4; ++i) totals[i] = static_cast<Sum>(static_cast<Term>(totals[i]) + static_cast<Term>(sums[i]));
+  for (int i = 0; i < 4; ++i) totals[i] = static_cast<Sum>(static_cast<Term>(totals[i]) + static_cast<Term>(acc[i]));
 }
 
 /// Calls `visit(index, four)` with the address of each quad of an Accumulator, strip by strip.
-template <class Sums, class Visit>
-KUKRI_DEVICE void for_each_quad(Sums& sums, Visit visit) {
-  constexpr int kAcross = Sums::kCols / 8;
+template <class Accumulators, class Visit>
+KUKRI_DEVICE void for_each_quad(Accumulators& acc, Visit visit) {
+  constexpr int kAcross = Accumulators::kCols / 8;
   KUKRI_UNROLL
-  for (int s = 0; s < Sums::kStrips; ++s) {
+  for (int s = 0; s < Accumulators::kStrips; ++s) {
     KUKRI_UNROLL
-    for (int i = 0; i < kAcross; ++i) visit((s * kAcross) + i, &sums.strip[s][4 * i]);
+    for (int i = 0; i < kAcross; ++i) visit((s * kAcross) + i, &acc.strip[s][4 * i]);
   }
 }
 

@@ -15,27 +15,28 @@ namespace kukri::tile {
 template <int strips>
 using RowValues = Fragment<float, 2 * strips>;
 
-/// Calls `visit(sum, row, col)` with a reference to each of the thread's sums. `row` is an index into RowValues, and
-/// `col` counts from the thread's first column, layout::accumulator_coord(lane, 0). Both fold to constants.
+/// Calls `visit(sum, row, col)` with a reference to each of the thread's accumulators. `row` is an index into
+/// RowValues, and `col` counts from the thread's first column, layout::accumulator_coord(lane, 0). Both fold to
+/// constants.
 template <int strips, int cols, class Visit>
-KUKRI_DEVICE void for_each_sum(Accumulator<strips, cols>& sums, Visit visit) {
+KUKRI_DEVICE void for_each_sum(Accumulator<strips, cols>& acc, Visit visit) {
   KUKRI_UNROLL
   for (int s = 0; s < strips; ++s) {
     KUKRI_UNROLL
     for (int i = 0; i < cols / 2; ++i) {
       const MatrixCoord at = layout::accumulator_coord(0, i);
-      visit(sums.strip[s][i], (2 * s) + (at.row() / 8), at.column());
+      visit(acc.strip[s][i], (2 * s) + (at.row() / 8), at.column());
     }
   }
 }
 
 /// Combines this thread's own quarter of each row. `combine(x, y)` is associative and commutative.
 template <int strips, int cols, class Combine>
-KUKRI_DEVICE RowValues<strips> reduce_in_thread(const Accumulator<strips, cols>& sums, Combine combine) {
+KUKRI_DEVICE RowValues<strips> reduce_in_thread(const Accumulator<strips, cols>& acc, Combine combine) {
   RowValues<strips> rows;
   KUKRI_UNROLL
   for (int row = 0; row < 2 * strips; ++row) {
-    const auto& strip = sums.strip[row / 2];
+    const auto& strip = acc.strip[row / 2];
     const int first = 2 * (row % 2);
     // Two chains, so that an instruction need not wait for the one before it.
     float even = strip[first];
@@ -63,13 +64,13 @@ KUKRI_DEVICE Fragment<float, count> reduce_across_lanes(Fragment<float, count> r
 
 /// Combines each whole row. The whole warp calls it.
 template <int strips, int cols, class Combine>
-KUKRI_DEVICE RowValues<strips> reduce_rows(const Accumulator<strips, cols>& sums, Combine combine) {
-  return reduce_across_lanes(reduce_in_thread(sums, combine), combine);
+KUKRI_DEVICE RowValues<strips> reduce_rows(const Accumulator<strips, cols>& acc, Combine combine) {
+  return reduce_across_lanes(reduce_in_thread(acc, combine), combine);
 }
 
 template <int strips, int cols>
-KUKRI_DEVICE void scale_rows(Accumulator<strips, cols>& sums, const RowValues<strips>& factors) {
-  for_each_sum(sums, [&](float& sum, int row, int /*col*/) { sum *= factors[row]; });
+KUKRI_DEVICE void scale_rows(Accumulator<strips, cols>& acc, const RowValues<strips>& factors) {
+  for_each_sum(acc, [&](float& sum, int row, int /*col*/) { sum *= factors[row]; });
 }
 
 }  // namespace kukri::tile

@@ -61,7 +61,7 @@ inline Status make_packed_source(Device& device, const AnyConstView& view, const
   return {};
 }
 
-/// Whether a WordLoader can read the matrix in this order. Places in its tiles have 32 bits.
+/// Whether a UnalignedLoader can read the matrix in this order. Places in its tiles have 32 bits.
 inline bool words_reach(const AnyConstView& view, Order order) {
   const int64_t stride = order == Order::row_major ? view.row_stride : view.col_stride;
   return kukri::detail::has_order(view, order) && stride >= 0 && stride < 1 << 22;

@@ -78,7 +78,7 @@ class VoltaMma {
     return {(32 * (u / 2)) + (4 * (u % 2)) + (i & 2) + (lane & 17) + (2 * (lane & 4)),
             (32 * (w / 2)) + (4 * (w % 2)) + (4 * (i & 4)) + (i & 1) + (lane & 10)};
   }
-  static KUKRI_DEVICE Sum sum(const Sums& sums, int i) { return sums[i]; }
+  static KUKRI_DEVICE Sum sum(const Sums& acc, int i) { return acc[i]; }
 
   KUKRI_DEVICE explicit VoltaMma(MatrixCoord corner) : corner_(corner) {}
 
@@ -89,14 +89,14 @@ class VoltaMma {
     for (int j = 0; j < cols / 32; ++j) operands.of_b[j] = StorageB::load(b_tile, corner_.column() + (32 * j), k);
   }
 
-  static KUKRI_DEVICE void multiply(Sums& sums, const Operands& operands) {
+  static KUKRI_DEVICE void multiply(Sums& acc, const Operands& operands) {
     KUKRI_UNROLL
     for (int u = 0; u < rows / 16; ++u) {
       KUKRI_UNROLL
       for (int w = 0; w < cols / 16; ++w) {
         const uint32_t* const x = &operands.of_a[u / 2][2 * (u % 2)];
         const uint32_t* const y = &operands.of_b[w / 2][2 * (w % 2)];
-        arch::mma_m8n8k4<a.major, b.major>(&sums[8 * ((u * cols / 16) + w)], x[0], x[1], y[0], y[1]);
+        arch::mma_m8n8k4<a.major, b.major>(&acc[8 * ((u * cols / 16) + w)], x[0], x[1], y[0], y[1]);
       }
     }
   }

@@ -37,24 +37,24 @@ class WarpMma : public WarpOperands<a, b, rows, cols> {
     return {(16 * (i / (cols / 2))) + (kRowsInterleaved ? actual(in_strip.row()) : in_strip.row()),
             kColsInterleaved ? actual(in_strip.column()) : in_strip.column()};
   }
-  static KUKRI_DEVICE Sum sum(const Sums& sums, int i) { return sums[register_of(i)]; }
+  static KUKRI_DEVICE Sum sum(const Sums& acc, int i) { return acc[register_of(i)]; }
 
-  static KUKRI_DEVICE void multiply(Sums& sums, const Operands& operands) {
+  static KUKRI_DEVICE void multiply(Sums& acc, const Operands& operands) {
     if constexpr (precision == Precision::f32x3) {
-      if (may_overflow(operands)) return add_products<true>(sums, operands);
+      if (may_overflow(operands)) return add_products<true>(acc, operands);
     }
-    add_products<false>(sums, operands);
+    add_products<false>(acc, operands);
   }
 
  private:
   template <bool careful>
-  static KUKRI_DEVICE void add_products(Sums& sums, const Operands& operands) {
+  static KUKRI_DEVICE void add_products(Sums& acc, const Operands& operands) {
     KUKRI_UNROLL
     for (int i = 0; i < rows / 16; ++i) {
       KUKRI_UNROLL
       for (int turn = 0; turn < cols / 8; ++turn) {
         const int j = Base::column_at(i, turn);
-        add_product<careful>(&sums[(i * cols / 2) + (4 * j)], operands.of_a[i], &operands.of_b[j / 2][2 * (j % 2)]);
+        add_product<careful>(&acc[(i * cols / 2) + (4 * j)], operands.of_a[i], &operands.of_b[j / 2][2 * (j % 2)]);
       }
     }
   }
@@ -66,25 +66,25 @@ class WarpMma : public WarpOperands<a, b, rows, cols> {
 
   /// 16 x 8 sums. The compiler rounds or splits each word once, however many of these calls it is in.
   template <bool careful>
-  static KUKRI_DEVICE void add_product(Sum* sums, const Block& x, const typename Block::Element* y) {
+  static KUKRI_DEVICE void add_product(Sum* acc, const Block& x, const typename Block::Element* y) {
     if constexpr (is_int8(a.type)) {
-      arch::mma_m16n8k32<ElementOf<a.type>, ElementOf<b.type>>(sums, x, y[0], y[1]);
+      arch::mma_m16n8k32<ElementOf<a.type>, ElementOf<b.type>>(acc, x, y[0], y[1]);
     } else if constexpr (a.type == DataType::f64) {
-      arch::mma_m16n8k8(sums, x, y[0], y[1]);
+      arch::mma_m16n8k8(acc, x, y[0], y[1]);
     } else if constexpr (a.type != DataType::f32) {
-      arch::mma_m16n8k16<ElementOf<a.type>>(sums, x, y[0], y[1]);
+      arch::mma_m16n8k16<ElementOf<a.type>>(acc, x, y[0], y[1]);
     } else if constexpr (precision == Precision::f32x3) {
-      add_split_product<careful>(sums, x, y);
+      add_split_product<careful>(acc, x, y);
     } else {
       const auto near = [](uint32_t word) { return nearest_tf32(bit_cast<float>(word)); };
-      arch::mma_m16n8k8(sums, Block{{near(x[0]), near(x[1]), near(x[2]), near(x[3])}}, near(y[0]), near(y[1]));
+      arch::mma_m16n8k8(acc, Block{{near(x[0]), near(x[1]), near(x[2]), near(x[3])}}, near(y[0]), near(y[1]));
     }
   }
 
   /// The tensor core rounds toward zero, so it sums only these 8 of K, small terms first, and an ordinary addition
   /// takes it from there. If `careful`, the CUDA cores stand in where the result is not finite.
   template <bool careful>
-  static KUKRI_DEVICE void add_split_product(float* sums, const Block& x, const uint32_t* y) {
+  static KUKRI_DEVICE void add_split_product(float* acc, const Block& x, const uint32_t* y) {
     Block high;
     Block low;
     KUKRI_UNROLL
@@ -100,11 +100,11 @@ class WarpMma : public WarpOperands<a, b, rows, cols> {
     arch::mma_m16n8k8(part, high, y0.low, y1.low);
     if constexpr (swap) arch::mma_m16n8k8(part, low, y0.high, y1.high);
     arch::mma_m16n8k8(part, high, y0.high, y1.high);
-    float plain[4] = {sums[0], sums[1], sums[2], sums[3]};
+    float plain[4] = {acc[0], acc[1], acc[2], acc[3]};
     if constexpr (careful) add_by_fma(plain, x, y);
     KUKRI_UNROLL
     for (int i = 0; i < 4; ++i) {
-      sums[i] = careful && part[i] * 0 != 0 ? plain[i] : fmaf(kukri::detail::kSplitProductScale, part[i], sums[i]);
+      acc[i] = careful && part[i] * 0 != 0 ? plain[i] : fmaf(kukri::detail::kSplitProductScale, part[i], acc[i]);
     }
   }
 
@@ -120,7 +120,7 @@ class WarpMma : public WarpOperands<a, b, rows, cols> {
   }
 
   /// What one instruction adds, from the lanes that hold its fragments.
-  static KUKRI_DEVICE void add_by_fma(float (&sums)[4], const Block& x, const uint32_t* y) {
+  static KUKRI_DEVICE void add_by_fma(float (&acc)[4], const Block& x, const uint32_t* y) {
     const int lane = lane_index();
     KUKRI_NO_UNROLL
     for (int k = 0; k < 4; ++k) {
@@ -130,7 +130,7 @@ class WarpMma : public WarpOperands<a, b, rows, cols> {
         KUKRI_UNROLL
         for (int col = 0; col < 2; ++col) {
           const auto right = bit_cast<float>(arch::shfl_sync(y[j / 2], (8 * (lane & 3)) + (4 * col) + k));
-          sums[(2 * (j % 2)) + col] = fmaf(left, right, sums[(2 * (j % 2)) + col]);
+          acc[(2 * (j % 2)) + col] = fmaf(left, right, acc[(2 * (j % 2)) + col]);
         }
       }
     }

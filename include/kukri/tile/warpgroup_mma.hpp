@@ -1,4 +1,4 @@
-// A warpgroup's share of a product: its sums, and the wgmma instructions that add to them.
+// A warpgroup's share of a product: its accumulators, and the wgmma instructions that add to them.
 #pragma once
 
 #include <kukri/arch.hpp>
@@ -18,7 +18,7 @@ using WgmmaElement = kukri::detail::Conditional<type == DataType::f32, tfloat32_
 
 }  // namespace detail
 
-/// A warp's sums: `strips` strips of 16 rows by `cols`, each laid out as layout::accumulator_coord() says.
+/// A warp's accumulators: `strips` strips of 16 rows by `cols`, each laid out as layout::accumulator_coord() says.
 /// Under wgmma, strip s of warp w starts at row 64 * s + 16 * w of the warpgroup's tile.
 template <int strips, int cols, class T = float>
 struct Accumulator {
@@ -32,17 +32,17 @@ struct Accumulator {
     KUKRI_UNROLL
     for (int s = 0; s < strips; ++s) strip[s].clear();
   }
-  /// Call it after the wgmma wait that completes the sums, and before a fence if other instructions wrote them.
+  /// Call it after the wgmma wait that completes the accumulators, and before a fence if other instructions wrote them.
   KUKRI_DEVICE void pin() {
     KUKRI_UNROLL
     for (int s = 0; s < strips; ++s) arch::pin(strip[s]);
   }
 };
 
-/// Issues sums += A * B, or sums = A * B without `accumulate`, for the rows of A from `first_row` on.
+/// Issues acc += A * B, or acc = A * B without `accumulate`, for the rows of A from `first_row` on.
 /// The caller puts wgmma_fence() before it and wgmma_commit_group() after.
 template <OperandTile a, OperandTile b, int strips, class Sum>
-KUKRI_DEVICE void multiply(Accumulator<strips, b.extent, Sum>& sums, arch::SharedAddress a_tile, int first_row,
+KUKRI_DEVICE void multiply(Accumulator<strips, b.extent, Sum>& acc, arch::SharedAddress a_tile, int first_row,
                            arch::SharedAddress b_tile, bool accumulate) {
   static_assert(a.depth == b.depth, "A and B need the same depth");
   constexpr OperandTile kA = a;
@@ -54,7 +54,7 @@ KUKRI_DEVICE void multiply(Accumulator<strips, b.extent, Sum>& sums, arch::Share
     KUKRI_UNROLL
     for (int s = 0; s < strips; ++s) {
       arch::wgmma<detail::WgmmaElement<a.type>, a.major, b.major, detail::WgmmaElement<b.type>>(
-          sums.strip[s], arch::advance_descriptor(a_start, kA.plain_offset(kA.strip_row(s, strips), k)),
+          acc.strip[s], arch::advance_descriptor(a_start, kA.plain_offset(kA.strip_row(s, strips), k)),
           arch::advance_descriptor(b_start, kB.plain_offset(0, k)), accumulate || k > 0);
     }
   }
@@ -67,16 +67,16 @@ struct RegisterOperand {
 
   Fragment<uint32_t, 4> step[strips][depth / 16];
 
-  /// Rounds one product's sums to be the next one's A. No value changes lanes: 16 columns of sums, packed in pairs,
-  /// are exactly the four words that one instruction takes.
-  KUKRI_DEVICE void assign(const Accumulator<strips, depth>& sums) {
+  /// Rounds one product's accumulators to be the next one's A. No value changes lanes: 16 columns of accumulators,
+  /// packed in pairs, are exactly the four words that one instruction takes.
+  KUKRI_DEVICE void assign(const Accumulator<strips, depth>& acc) {
     KUKRI_UNROLL
     for (int s = 0; s < strips; ++s) {
       KUKRI_UNROLL
       for (int word = 0; word < depth / 4; ++word) {
         Array<float, 2> pair;
-        pair[0] = sums.strip[s][2 * word];
-        pair[1] = sums.strip[s][(2 * word) + 1];
+        pair[0] = acc.strip[s][2 * word];
+        pair[1] = acc.strip[s][(2 * word) + 1];
         step[s][word / 4][word % 4] =
             bit_cast<uint32_t>(NumericArrayConverter<ElementOf<type>, float, 2>::convert(pair));
       }
@@ -94,7 +94,7 @@ struct RegisterOperand {
 
 /// The same as multiply() above, with A in registers. They must not change before the wgmma wait.
 template <OperandTile b, int strips>
-KUKRI_DEVICE void multiply(Accumulator<strips, b.extent>& sums, const RegisterOperand<b.type, strips, b.depth>& a,
+KUKRI_DEVICE void multiply(Accumulator<strips, b.extent>& acc, const RegisterOperand<b.type, strips, b.depth>& a,
                            arch::SharedAddress b_tile, bool accumulate) {
   constexpr OperandTile kB = b;
   const uint64_t b_start = kB.descriptor(b_tile);
@@ -102,7 +102,7 @@ KUKRI_DEVICE void multiply(Accumulator<strips, b.extent>& sums, const RegisterOp
   for (int k = 0; k < b.depth; k += 16) {
     KUKRI_UNROLL
     for (int s = 0; s < strips; ++s) {
-      arch::wgmma<ElementOf<b.type>, b.major>(sums.strip[s], a.step[s][k / 16],
+      arch::wgmma<ElementOf<b.type>, b.major>(acc.strip[s], a.step[s][k / 16],
                                               arch::advance_descriptor(b_start, kB.plain_offset(0, k)),
                                               accumulate || k > 0);
     }

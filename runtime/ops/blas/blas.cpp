@@ -193,7 +193,7 @@ void multiply(RoutineContext& routine, const Scalar& alpha, const AnyConstView& 
       b,
       d,
       {.alpha = alpha, .beta = beta, .c = d, .max_sms = context.max_sms(), .stream = context.stream()},
-      {.lower = lower, .yields = context.is_trailing()}};
+      {.lower = lower, .non_persistent = context.is_trailing()}};
   // The tensor cores' way to f32's accuracy takes a launch more, to split an operand.
   const Precision precision = routine.options.precision;
   const double products =

@@ -35,14 +35,14 @@ Status enqueue_kernels(Context& context, const Convolve::Problem& problem, const
   }
   KUKRI_TRY(context.load(jit_kernel(kernel), kernels.gemm));
   if (slice_bytes > 0 && &of == &kImplicitGemm)
-    KUKRI_TRY(context.load(jit_kernel(kernel.slice_sum()), kernels.slice_sum));
+    KUKRI_TRY(context.load(jit_kernel(kernel.split_k_reduce()), kernels.split_k_reduce));
   char* workspace = nullptr;
   KUKRI_TRY(context.take_scratch(lowering.bytes() + slice_bytes, workspace));
   if (context.plans()) return {};
   const auto constants = gemm::detail::constants_of(options, DataType::f32, !problem.sums());
   const auto operands = gemm::detail::bind_operands(kernel.terms, options);
-  return gemm::detail::Queue::open(context.device(), options, kernels, &constants, workspace, operands.list.count,
-                                   [&](const auto& queue) { return launch(queue, operands); });
+  return gemm::detail::Launcher::open(context.device(), options, kernels, &constants, workspace, operands.list.count,
+                                      [&](const auto& launcher) { return launch(launcher, operands); });
 }
 
 Status enqueue_direct(Context& context, const Convolve::Problem& problem) {
@@ -54,20 +54,22 @@ Status enqueue_direct(Context& context, const Convolve::Problem& problem) {
   spec.operands = gemm::detail::list_operands(conv_terms(problem.options), problem.options);
   Lowering lowering(problem, config, true);
   KUKRI_TRY(lowering.check());
-  const conv::detail::DirectDivision division(problem, lowering, config, context.target());
-  return enqueue_kernels(
-      context, problem, lowering, kDirect, spec, division.workspace_bytes(),
-      [&](const auto& queue, const auto& operands) { return division.launch(queue, lowering, spec, operands); });
+  const conv::detail::DirectDivision decomposition(problem, lowering, config, context.target());
+  return enqueue_kernels(context, problem, lowering, kDirect, spec, decomposition.workspace_bytes(),
+                         [&](const auto& launcher, const auto& operands) {
+                           return decomposition.launch(launcher, lowering, spec, operands);
+                         });
 }
 
 Status enqueue_implicit(Context& context, const Convolve::Problem& problem, const gemm::Config& config) {
   return with_tiles(problem, config, context.target(),
                     [&](Lowering& lowering, const Spec& spec, const gemm::detail::Problem& product) {
-                      const gemm::detail::Division division(product, spec.config, context.target());
-                      return enqueue_kernels(context, problem, lowering, kImplicitGemm, spec.as_compiled(),
-                                             division.workspace_bytes, [&](const auto& queue, const auto& operands) {
-                                               return conv::detail::launch(queue, lowering, spec, division, operands);
-                                             });
+                      const gemm::detail::Decomposition decomposition(product, spec.config, context.target());
+                      return enqueue_kernels(
+                          context, problem, lowering, kImplicitGemm, as_compiled(spec), decomposition.workspace_bytes,
+                          [&](const auto& launcher, const auto& operands) {
+                            return conv::detail::launch(launcher, lowering, spec, decomposition, operands);
+                          });
                     });
 }
 

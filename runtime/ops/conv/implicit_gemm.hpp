@@ -15,21 +15,21 @@ inline epilogue::Terms conv_terms(const Options& options) {
 /// Calls `use(lowering, spec, product)` if a GEMM kernel of this configuration can run the problem.
 template <class Use>
 Status with_tiles(const conv::detail::Problem& problem, const gemm::Config& config, const DeviceInfo& target, Use use) {
-  const auto spec_with = [&](bool renumbers) {
-    gemm::detail::Spec spec = conv::detail::spec_for(problem.pass, config, problem.a.type, problem.d.type, renumbers);
+  const auto spec_with = [&](bool maps_rows) {
+    gemm::detail::Spec spec = conv::detail::spec_for(problem.pass, config, problem.a.type, problem.d.type, maps_rows);
     spec.operands = gemm::detail::list_operands(conv_terms(problem.options), problem.options);
     return spec;
   };
   gemm::detail::Spec spec = spec_with(false);
   KUKRI_TRY(gemm::detail::check(spec));
   conv::detail::Lowering lowering(problem, config);
-  if (lowering.renumbers()) {
+  if (lowering.maps_rows()) {
     spec = spec_with(true);
     KUKRI_TRY(gemm::detail::check(spec));
   }
-  spec.whole_lines = config.backend == gemm::Backend::hopper && !spec.renumbers &&
-                     !problem.options.pre_activation.present() &&
-                     epilogue::detail::tma_stores_all(lowering.d(), spec.d.order);
+  spec.tma_store_only = gemm::detail::capabilities_of(config.backend).tma && !spec.maps_rows &&
+                        !problem.options.pre_activation.present() &&
+                        epilogue::detail::tma_stores_all(lowering.d(), spec.d.order);
   KUKRI_TRY(check_fits(gemm::detail::launch_of(spec), target));
   const gemm::detail::Problem product = conv::detail::product_of(problem, lowering, spec);
   KUKRI_TRY(conv::detail::check_lowering(lowering, product, spec, target));

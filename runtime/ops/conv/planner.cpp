@@ -79,10 +79,11 @@ std::vector<Backend> backends_for(const conv::detail::Problem& problem, const De
 gemm::Config adapted_to_taps(gemm::Config config, const conv::detail::Problem& problem) {
   config.precision = problem.options.precision;
   const int size = size_of(problem.a.type);
-  if (config.backend == Backend::hopper) config.tile.k = config.tile.k * 2 / size;
-  const bool halves = config.backend == Backend::hopper || (config.backend == Backend::ampere && size == 2);
+  const bool tma = gemm::detail::capabilities_of(config.backend).tma;
+  if (tma) config.tile.k = config.tile.k * 2 / size;
+  const bool halves = tma || (config.backend == Backend::ampere && size == 2);
   if (!halves || problem.pass == Pass::weight_gradient || config.tile.k * size != 128) return config;
-  const int64_t channels = Lowering(problem, config).unfolding.channels;
+  const int64_t channels = Lowering(problem, config).im2col.channels;
   if (5 * round_up<int64_t>(channels, config.tile.k / 2) <= 4 * round_up<int64_t>(channels, config.tile.k)) {
     config.tile.k /= 2;
   }
@@ -90,10 +91,10 @@ gemm::Config adapted_to_taps(gemm::Config config, const conv::detail::Problem& p
 }
 
 /// Only slices give a few tiles of a deep K to all SMs, which each hold several of these blocks.
-int portable_slices(const gemm::detail::Problem& product, const gemm::Config& config, const DeviceInfo& device) {
-  const gemm::detail::Division division(product, config, device);
-  if (product.options.batch_invariant || division.tiles >= division.wave) return 1;
-  return std::clamp(std::min(2 * division.wave / division.tiles, division.steps / 8), 1, 256);
+int multistage_slices(const gemm::detail::Problem& product, const gemm::Config& config, const DeviceInfo& device) {
+  const gemm::detail::Decomposition decomposition(product, config, device);
+  if (product.options.batch_invariant || decomposition.tiles >= decomposition.wave) return 1;
+  return std::clamp(std::min(2 * decomposition.wave / decomposition.tiles, decomposition.steps / 8), 1, 256);
 }
 
 void rank_tiles(const conv::detail::Problem& problem, const DeviceInfo& device, Backend backend,
@@ -107,10 +108,10 @@ void rank_tiles(const conv::detail::Problem& problem, const DeviceInfo& device, 
     Status status =
         with_tiles(problem, config, device,
                    [&](Lowering& lowering, const gemm::detail::Spec&, const gemm::detail::Problem& product) {
-                     const bool whole = lowering.unfolding.has_phases();
+                     const bool whole = lowering.im2col.has_phases();
                      if (!hopper) {
-                       if (!whole) config.slices = portable_slices(product, config, device);
-                       ranked.push_back({portable_cost(product, config, device), {ConvAlgorithm::implicit, config}});
+                       if (!whole) config.slices = multistage_slices(product, config, device);
+                       ranked.push_back({multistage_cost(product, config, device), {ConvAlgorithm::implicit, config}});
                        return Status{};
                      }
                      const AnyConstTensor& images = problem.a;

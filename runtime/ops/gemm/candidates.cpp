@@ -92,6 +92,7 @@ constexpr Config kHopperGrouped[] = {
     {.tile = {64, 64, 64}},
     {.tile = {128, 32, 64}, .swap = true},
     {.tile = {64, 32, 128}, .swap = true},
+    {.tile = {64, 32, 128}, .cluster = {1, 1, 2}, .swap = true},
 };
 
 constexpr Config kHopperExtras[] = {

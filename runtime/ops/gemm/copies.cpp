@@ -46,15 +46,15 @@ Status aligned_copy_bytes(const AnyConstView& matrix, size_t& bytes) {
 
 Status make_aligned_copy(const AnyConstView& matrix, void* memory, cudaStream_t stream, int64_t& row_stride) {
   const gemm::detail::Problem problem = product_of(matrix);
-  gemm::detail::Factors factors(problem);
+  gemm::detail::GemmOperands inputs(problem);
   gemm::detail::Repacking::Jobs jobs;
-  repacking_of(problem).place(static_cast<char*>(memory), factors, jobs);
-  row_stride = factors.of[0].row_stride;
+  repacking_of(problem).place(static_cast<char*>(memory), inputs, jobs);
+  row_stride = inputs.of[0].row_stride;
   return launch_alone(repack_kernel(), jobs.repack, stream);
 }
 
-Status expand_weights(const gemm::detail::ExpandParams& params, cudaStream_t stream) {
-  return launch_alone(expand_kernel(), params, stream);
+Status dequantize_weights(const copies::detail::DequantizeParams& params, cudaStream_t stream) {
+  return launch_alone(dequantize_kernel(), params, stream);
 }
 
 }  // namespace kukri::runtime

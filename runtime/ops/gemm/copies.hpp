@@ -3,8 +3,8 @@
 
 #include <driver_types.h>
 
+#include <kukri/copies/dequantize_params.hpp>
 #include <kukri/core/view.hpp>
-#include <kukri/gemm/expand_params.hpp>
 #include <kukri/host/status.hpp>
 
 namespace kukri::runtime {
@@ -16,6 +16,6 @@ Status aligned_copy_bytes(const AnyConstView& matrix, size_t& bytes);
 Status make_aligned_copy(const AnyConstView& matrix, void* memory, cudaStream_t stream, int64_t& row_stride);
 
 /// Enqueues the expansion of packed weights.
-Status expand_weights(const gemm::detail::ExpandParams& params, cudaStream_t stream);
+Status dequantize_weights(const copies::detail::DequantizeParams& params, cudaStream_t stream);
 
 }  // namespace kukri::runtime

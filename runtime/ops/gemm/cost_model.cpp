@@ -42,35 +42,35 @@ class Estimator {
         device_(device),
         model_(model),
         spec_(gemm::detail::spec_of(problem, config)),
-        shape_(spec_),
-        division_(expected_division(problem, config, device)),
+        traits_(spec_),
+        decomposition_(expected_decomposition(problem, config, device)),
         blocks_(blocks_in(config.cluster)),
         size_(size_of(problem.a.type)),
         bytes_of_a_(distinct_bytes(problem.a) / std::max(repeats, 1.0)) {
-    const auto [m, n, k] = division_.extent;
+    const auto [m, n, k] = decomposition_.extent;
     rows_ = 1.0 * m / (ceil_div(m, config.tile.m * config.cluster.m) * config.cluster.m);
     cols_ = 1.0 * n / (ceil_div(n, config.tile.n * config.cluster.n) * config.cluster.n);
     straddles_[config.swap ? 1 : 0] = straddles_lines(problem.a);
     straddles_[config.swap ? 0 : 1] = straddles_lines(problem.b);
-    if (shape_.product.b.storage().width < 128) straddles_[1] = true;  // Half-lines take twice the requests too.
-    depth_ = problem.grouping() == Grouping::depth ? config.tile.k : 1.0 * k / std::max(division_.steps, 1);
+    if (traits_.main_loop.b.storage().width < 128) straddles_[1] = true;  // Half-lines take twice the requests too.
+    depth_ = problem.grouping() == Grouping::depth ? config.tile.k : 1.0 * k / std::max(decomposition_.steps, 1);
   }
 
   Estimate run() {
-    const gemm::detail::Tail& tail = division_.tail;
-    const int wave = clusters_at_once(division_, config_, device_);
-    const double steps = std::max(ceil_div(division_.steps, config_.cluster.k), 1);
-    const int full_waves = tail.first_tile() / wave;
+    const gemm::detail::StreamK& stream_k = decomposition_.stream_k;
+    const int wave = clusters_at_once(decomposition_, config_, device_);
+    const double steps = std::max(ceil_div(decomposition_.steps, config_.cluster.k), 1);
+    const int full_waves = stream_k.first_tile() / wave;
     add_waves(full_waves, wave, steps);
-    if (tail.first_tile() % wave != 0) add_waves(1, tail.first_tile() % wave, steps);
-    if (tail.tiles() > 0) add_tail(wave);
+    if (stream_k.first_tile() % wave != 0) add_waves(1, stream_k.first_tile() % wave, steps);
+    if (stream_k.tiles() > 0) add_stream_k(wave);
     if (config_.cluster.k > 1) {
-      // The exchange takes place in the stages, so each further tile starts with an empty ring.
-      const double each = model_.exchange + (shape_.exchange.bytes() / model_.exchange_rate);
-      result_.combine = (std::ceil(1.0 * division_.tiles / wave) * (each + model_.latency)) - model_.latency;
+      // The reduction takes place in the stages, so each further tile starts with an empty ring.
+      const double each = model_.exchange + (traits_.reduction.bytes() / model_.exchange_rate);
+      result_.combine = (std::ceil(1.0 * decomposition_.tiles / wave) * (each + model_.latency)) - model_.latency;
     }
     if (!tma_reaches(problem_.d, detail::order_of(problem_.d))) result_.store += model_.direct_launch;
-    result_.waves = 1.0 * division_.tiles / wave;
+    result_.waves = 1.0 * decomposition_.tiles / wave;
     result_.memory = memory_time();
     result_.repack = repack_time();
     result_.microseconds =
@@ -80,9 +80,9 @@ class Estimator {
 
  private:
   [[nodiscard]] double launch_time() const {
-    const double jobs = division_.tail.first_tile() + division_.tail.shares();
-    return model_.launch + (2 * jobs > division_.wave ? model_.wide_launch : 0) +
-           (model_.cold_code * shape_.product.sum_registers()) +
+    const double jobs = decomposition_.stream_k.first_tile() + decomposition_.stream_k.shares();
+    return model_.launch + (2 * jobs > decomposition_.wave ? model_.wide_launch : 0) +
+           (model_.cold_code * traits_.main_loop.accumulator_registers()) +
            (model_.cluster_launch * (std::bit_width(static_cast<unsigned>(blocks_)) - 1));
   }
 
@@ -92,15 +92,15 @@ class Estimator {
     const double sms = 1.0 * clusters * blocks_;
     const double crowd = std::ceil(sms / device_.sm_count);  // Blocks on one SM.
     const double multiply = steps * crowd * multiply_time();
-    const double load = (steps + (stores ? shape_.finisher.staging.stages() : 0)) * load_time(sms) *
+    const double load = (steps + (stores ? traits_.finisher.staging.stages() : 0)) * load_time(sms) *
                         (crowd > 1 ? model_.word_crowding : 1);
     const bool alternates = config_.schedule == gemm::Schedule::pingpong;
-    const bool paired = alternates && blocks_ > 1 && division_.tiles > division_.wave;
+    const bool paired = alternates && blocks_ > 1 && decomposition_.tiles > decomposition_.wave;
     const double throttle = model_.load_throttle * (paired ? model_.paired_throttle : 1);
     const double main_loop =
         overlapped(multiply, load) + (throttle * std::min(multiply, load) * sms / crowd / device_.sm_count) +
         (steps * (model_.step + (model_.multicast * ((config_.cluster.m * config_.cluster.n) - 1))));
-    const double store = stores ? store_time(sms, count > 1 ? shape_.consumers : shape_.readers) : 0;
+    const double store = stores ? store_time(sms, count > 1 ? traits_.consumers : traits_.readers) : 0;
     const double gap = stores ? gap_time(main_loop, store) : model_.tile * (alternates ? model_.hidden_tile : 1);
     // Each tile's store overlaps the next one's main loop.
     busy_ += (started_ ? overlapped(main_loop + gap, result_.store) : main_loop) +
@@ -123,50 +123,51 @@ class Estimator {
   /// Between one tile's last product and the next one's first.
   [[nodiscard]] double gap_time(double main_loop, double store) const {
     if (config_.schedule == gemm::Schedule::cooperative) {
-      const double unheld = 1 - (1.0 * shape_.finisher.d.held / shape_.finisher.d.chunks());
+      const double unheld = 1 - (1.0 * traits_.finisher.d.held / traits_.finisher.d.chunks());
       return model_.tile + (model_.unheld_store * unheld * store) + functor_time();
     }
     // One consumer finishes a tile alone. With matrix operands it holds up the ring, and so the other consumer.
-    if (shape_.finisher.staging.stages() > 0) return model_.tile + store + (2 * functor_time());
+    if (traits_.finisher.staging.stages() > 0) return model_.tile + store + (2 * functor_time());
     return (model_.tile * model_.hidden_tile) + std::max(functor_time() + model_.tile - main_loop, 0.0);
   }
 
-  void add_tail(int wave) {
-    const gemm::detail::Tail& tail = division_.tail;
-    const double steps = std::ceil(1.0 * tail.tiles() * division_.steps / tail.shares());
+  void add_stream_k(int wave) {
+    const gemm::detail::StreamK& stream_k = decomposition_.stream_k;
+    const double steps = std::ceil(1.0 * stream_k.tiles() * decomposition_.steps / stream_k.shares());
     const double before = busy_;
-    add_waves(ceil_div(tail.shares(), wave), std::min(tail.shares(), wave), steps, false);
+    add_waves(ceil_div(stream_k.shares(), wave), std::min(stream_k.shares(), wave), steps, false);
     busy_ = before + overlapped(busy_ - before, scattered_bytes() / memory_rate());
-    const int slices = tail.shares() % tail.tiles() == 0 ? tail.shares() : tail.slots();
-    const double each = 4.0 * std::min<double>(config_.tile.m, 16 * std::ceil(rows_ / 16)) * config_.tile.n;
+    const int slices = stream_k.shares() % stream_k.tiles() == 0 ? stream_k.shares() : stream_k.partials();
+    const double each =
+        4.0 * std::min<double>(config_.tile.m, 16 * std::ceil(rows_ / 16)) * config_.tile.n * spec_.halves();
     const double all = each * slices * blocks_;
-    result_.combine = model_.slice_sum + (model_.slice_batch * std::ceil(slices / 8.0 / tail.tiles())) +
-                      (ceil_div(slices, tail.shares()) * each / model_.store_rate) +
+    result_.combine = model_.split_k_reduce + (model_.slice_batch * std::ceil(slices / 8.0 / stream_k.tiles())) +
+                      (ceil_div(slices, stream_k.shares()) * each / model_.store_rate) +
                       (all / model_.slice_rate * (1 + (model_.slice_crowding * all / device_.l2_bytes)));
   }
 
   /// A wgmma takes 32 bytes of K in n / 2 clocks, unless reading its operands at 128 bytes a clock takes longer.
   [[nodiscard]] double multiply_time() const {
-    const tile::detail::ProductShape& product = shape_.product;
-    const int m = product.a.extent;
-    const int n = product.b.extent;
+    const tile::detail::MainLoopConfig& loop = traits_.main_loop;
+    const int m = loop.a.extent;
+    const int n = loop.b.extent;
     const double strips = m / 64.0;
-    if (product.packed.bits != 0) {
-      const double expansion = shape_.readers > 1 ? model_.expansion : model_.lone_expansion;
+    if (loop.dequantizes()) {
+      const double expansion = traits_.readers > 1 ? model_.expansion : model_.lone_expansion;
       return ((strips * std::hypot(n / 2.0, expansion) * config_.tile.k / 16) + model_.expansion_step) / model_.clock;
     }
-    const double passes = product.splits ? 3 : 1;
-    const double reads_of_a = product.a_in_registers ? 1 / passes : product.parts;
+    const double passes = loop.splits() ? 3 : 1;
+    const double reads_of_a = loop.a_in_registers() ? 1 / passes : loop.parts;
     const double shared_memory = ((strips * ((64 * reads_of_a) + n)) + (model_.fill_share * (m + n))) / 4;
     const double clocks =
         overlapped(std::max(strips * n / 2, shared_memory), model_.wgmma_clocks) * passes * config_.tile.k * size_ / 32;
-    if (!product.pauses()) return clocks / model_.clock;
+    if (!loop.synchronous()) return clocks / model_.clock;
 
     // A warpgroup's pauses come between its own products, and under those of the others.
-    const double batches = 1.0 * config_.tile.k / product.depth() * product.strips * product.parts;
+    const double batches = 1.0 * config_.tile.k / loop.depth() * loop.strips * loop.parts;
     const double each =
-        model_.pause + (product.scratch_registers() * (product.splits || product.column_scales() > 8 ? 2 : 1));
-    const double alone = (clocks / shape_.readers) + (batches * each);
+        model_.pause + (traits_.needs.consumer_registers * (loop.splits() || loop.column_scales() > 8 ? 2 : 1));
+    const double alone = (clocks / traits_.readers) + (batches * each);
     return (std::max(clocks, alone) + (model_.paused_loss * batches * each)) / model_.clock;
   }
 
@@ -179,22 +180,22 @@ class Estimator {
 
   [[nodiscard]] double load_time(double sms) const {
     const auto [m, n, k] = config_.tile;
-    const tile::detail::ProductShape& product = shape_.product;
+    const tile::detail::MainLoopConfig& loop = traits_.main_loop;
     const auto weigh = [&](double rows, double cols, double straddled) {
-      return ((rows * product.a.halves * weight_share() * (straddles_[0] ? straddled : 1)) +
-              (cols * product.b.halves * (product.splits ? 2 : 1) * (straddles_[1] ? straddled : 1))) *
+      return ((rows * loop.a.halves * weight_share() * (straddles_[0] ? straddled : 1)) +
+              (cols * loop.b.halves * (loop.splits() ? 2 : 1) * (straddles_[1] ? straddled : 1))) *
              size_;
     };
     const double into_sm =
-        weigh(std::min(m, division_.extent.m), std::min(n, division_.extent.n), model_.straddled_sm) *
+        weigh(std::min(m, decomposition_.extent.m), std::min(n, decomposition_.extent.n), model_.straddled_sm) *
         (depth_ + (model_.padding * (k - depth_))) / model_.sm_rate;
     const double from_l2 = sms * weigh(rows_ / config_.cluster.n, cols_ / config_.cluster.m, model_.straddled_l2) *
                            depth_ / model_.l2_rate;
     return overlapped(overlapped(config_.unaligned ? word_time() : into_sm, from_l2),
-                      model_.latency / (shape_.stages - 1));
+                      model_.latency / (traits_.stages - 1));
   }
 
-  /// The mean over the steps, of which a ragged last one goes through registers. See tile::WordLoader.
+  /// The mean over the steps, of which a ragged last one goes through registers. See tile::UnalignedLoader.
   [[nodiscard]] double word_time() const {
     constexpr double kPieceBytes = 2048;
     double copied = 0;
@@ -203,9 +204,9 @@ class Estimator {
       const AnyConstView& view = is_b == config_.swap ? problem_.a : problem_.b;
       if (tma_reaches(view, detail::order_of(view))) continue;
       const double bytes = (is_b ? cols_ : rows_) * config_.tile.k * size_;
-      const double whole = has_aligned_words(view)
-                               ? std::floor(division_.extent.k / (1.0 * config_.tile.k)) / std::max(division_.steps, 1)
-                               : 0;
+      const double whole = has_aligned_words(view) ? std::floor(decomposition_.extent.k / (1.0 * config_.tile.k)) /
+                                                         std::max(decomposition_.steps, 1)
+                                                   : 0;
       copied += whole * bytes;
       relayed += (1 - whole) * std::ceil(bytes / kPieceBytes) / 3;
     }
@@ -217,33 +218,34 @@ class Estimator {
     const double size = size_of(problem_.d.type);
     // A tile's last chunk may repeat some of the one before.
     const double repeats =
-        1.0 * shape_.finisher.d.chunks_per_strip() * shape_.finisher.d.chunk_cols() / shape_.finisher.d.cols;
+        1.0 * traits_.finisher.d.chunks_per_strip() * traits_.finisher.d.chunk_cols() / traits_.finisher.d.cols;
     const double bytes = rows_ * cols_ * size * (1 + (model_.repeated_store * (repeats - 1))) / config_.cluster.k;
     if (!tma_reaches(problem_.d, detail::order_of(problem_.d))) {
-      const double row = size * (shape_.finisher.d.order == Order::row_major ? cols_ : std::min(rows_, 16.0)) *
+      const double row = size * (traits_.finisher.d.order == Order::row_major ? cols_ : std::min(rows_, 16.0)) *
                          (blocks_ > 1 ? model_.direct_in_step : 1);
-      const bool by_sectors = shape_.finisher.d.by_sectors();
+      const bool by_sectors = traits_.finisher.d.by_sectors();
       const double idle_warps = std::clamp(config_.tile.m / rows_, 1.0, 4.0);  // They leave the others no faster.
       return overlapped(idle_warps * bytes / (writers * (by_sectors ? model_.sector_rate : model_.direct_rate)),
                         sms * bytes * (1 + (model_.direct_row / row)) /
                             (by_sectors ? model_.all_sector_rate : model_.all_direct_rate));
     }
-    const double slowdown = 1 + (model_.narrow_store * ((128.0 / shape_.finisher.d.buffer().width) - 1));
+    const double slowdown = 1 + (model_.narrow_store * ((128.0 / traits_.finisher.d.buffer().width) - 1));
     return slowdown * overlapped(bytes / model_.store_rate, sms * bytes / model_.all_store_rate);
   }
 
   /// What stream-K reads from memory, since its tiles cannot share what they load.
   [[nodiscard]] double scattered_bytes() const {
-    const gemm::detail::Tail& tail = division_.tail;
-    if (tail.tiles() == 0 || tail.shares() % tail.tiles() == 0) return 0;
-    const double each = ((rows_ * config_.cluster.m) + (cols_ * config_.cluster.n)) * division_.extent.k * size_;
+    const gemm::detail::StreamK& stream_k = decomposition_.stream_k;
+    if (stream_k.tiles() == 0 || stream_k.shares() % stream_k.tiles() == 0) return 0;
+    const double each = ((rows_ * config_.cluster.m) + (cols_ * config_.cluster.n)) * decomposition_.extent.k * size_;
     const double distinct = bytes_of_a_ + distinct_bytes(problem_.b);
-    return model_.scattered * tail.tiles() * each * -std::expm1(-model_.scatter_onset * distinct / device_.l2_bytes);
+    return model_.scattered * stream_k.tiles() * each *
+           -std::expm1(-model_.scatter_onset * distinct / device_.l2_bytes);
   }
 
   /// The last wave's results are still in L2 when the kernel ends.
   [[nodiscard]] double memory_time() const {
-    const auto [m, n, k] = division_.extent;
+    const auto [m, n, k] = decomposition_.extent;
     const bool drifts = problem_.groups_rows() && !config_.swap && config_.schedule == gemm::Schedule::cooperative;
     const double again = model_.read_again * (drifts ? model_.drift : 1);
     const auto reads = [&](double bytes, double readers) {
@@ -256,13 +258,14 @@ class Estimator {
     if (problem_.groups_rows()) {  // Empty groups read nothing.
       const double used = expected_tiles(problem_, static_cast<int>(kMaxExtent));
       of_b *= used / static_cast<double>(problem_.results().batch_count);
-      readers_of_b = std::max(division_.tiles / used / (config_.swap ? down : across), 1.0);
+      readers_of_b = std::max(decomposition_.tiles / used / (config_.swap ? down : across), 1.0);
     }
     const double read = reads(bytes_of_a_, config_.swap ? down : across) + reads(of_b, readers_of_b);
-    const double written = distinct_bytes(problem_.d) * std::max(1 - (1.0 * division_.wave / division_.tiles), 0.0);
-    const bool narrow = config_.tile.k * size_ <= 128 && division_.steps > 1;
-    const double jobs = division_.tail.first_tile() + division_.tail.shares();
-    const double idle = 1 - (jobs / division_.wave / std::ceil(jobs / division_.wave));
+    const double written =
+        distinct_bytes(problem_.d) * std::max(1 - (1.0 * decomposition_.wave / decomposition_.tiles), 0.0);
+    const bool narrow = config_.tile.k * size_ <= 128 && decomposition_.steps > 1;
+    const double jobs = decomposition_.stream_k.first_tile() + decomposition_.stream_k.shares();
+    const double idle = 1 - (jobs / decomposition_.wave / std::ceil(jobs / decomposition_.wave));
     return ((read * (narrow ? 1 + model_.narrow_rows : 1)) + written) * (1 + (model_.idle_sms * idle)) *
            (config_.unaligned ? model_.word_memory : 1) / memory_rate();
   }
@@ -279,8 +282,8 @@ class Estimator {
   const DeviceInfo& device_;
   const CostModel& model_;
   gemm::detail::Spec spec_;
-  gemm::detail::HopperShape shape_;
-  gemm::detail::Division division_;
+  gemm::detail::HopperTraits traits_;
+  gemm::detail::Decomposition decomposition_;
   int blocks_;
   int size_;
   double bytes_of_a_;
@@ -307,22 +310,23 @@ bool has_aligned_words(const AnyConstView& view) {
   return steps * size_of(view.type) % 4 == 0;
 }
 
-int clusters_at_once(const gemm::detail::Division& division, const gemm::Config& config, const DeviceInfo& device) {
+int clusters_at_once(const gemm::detail::Decomposition& decomposition, const gemm::Config& config,
+                     const DeviceInfo& device) {
   const int blocks = blocks_in(config.cluster);
-  return blocks <= 2 ? division.wave : std::clamp(device.sm_count * 10 / 11 / blocks, 1, division.wave);
+  return blocks <= 2 ? decomposition.wave : std::clamp(device.sm_count * 10 / 11 / blocks, 1, decomposition.wave);
 }
 
-gemm::detail::Division expected_division(const gemm::detail::Problem& problem, const gemm::Config& config,
-                                         const DeviceInfo& device) {
-  gemm::detail::Division division(problem, config, device);
-  if (problem.grouping() == Grouping::depth) division.steps = (division.steps / division.batches) + 1;
-  if (!problem.groups_rows()) return division;
+gemm::detail::Decomposition expected_decomposition(const gemm::detail::Problem& problem, const gemm::Config& config,
+                                                   const DeviceInfo& device) {
+  gemm::detail::Decomposition decomposition(problem, config, device);
+  if (problem.grouping() == Grouping::depth) decomposition.steps = (decomposition.steps / decomposition.batches) + 1;
+  if (!problem.groups_rows()) return decomposition;
   const int height = config.swap ? config.tile.n * config.cluster.n : config.tile.m * config.cluster.m;
   const int width = config.swap ? config.tile.m * config.cluster.m : config.tile.n * config.cluster.n;
   const double tiles = expected_tiles(problem, height) * static_cast<double>(ceil_div<int64_t>(problem.d.cols, width));
-  division.tiles = static_cast<int>(std::min<double>(std::round(tiles), kMaxExtent));
-  division.tail = gemm::detail::Tail(division.tiles, division.steps, division.wave, 1);
-  return division;
+  decomposition.tiles = static_cast<int>(std::min<double>(std::round(tiles), kMaxExtent));
+  decomposition.stream_k = gemm::detail::StreamK(decomposition.tiles, decomposition.steps, decomposition.wave, 1);
+  return decomposition;
 }
 
 Estimate estimate(const gemm::detail::Problem& problem, const gemm::Config& config, const DeviceInfo& device,

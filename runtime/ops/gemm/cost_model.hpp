@@ -2,7 +2,7 @@
 #pragma once
 
 #include <kukri/gemm/config.hpp>
-#include <kukri/gemm/division.hpp>
+#include <kukri/gemm/decomposition.hpp>
 #include <kukri/gemm/problem.hpp>
 #include <kukri/host/device.hpp>
 
@@ -47,7 +47,7 @@ struct CostModel {
   double unheld_store = 0.351;    ///< The share of a store that shows if its results cannot wait in registers.
   double exchange = 0.35;         ///< Adding up slices in a cluster,
   double exchange_rate = 2.8e4;   ///< and sending them to one SM.
-  double slice_sum = 1.02;        ///< Adding up slices in the workspace.
+  double split_k_reduce = 1.02;   ///< Adding up slices in the workspace.
   double slice_batch = 0.301;     ///< For each eight slices of a tile.
   double slice_rate = 1.89e6;
   double slice_crowding = 3.23;  ///< The extra time if the slices were as large as L2.
@@ -90,13 +90,14 @@ bool straddles_lines(const AnyConstView& view);
 bool has_aligned_words(const AnyConstView& view);
 
 /// A cluster stays inside one group of 16 or 18 SMs, and those above 2 leave about one SM in eleven unused.
-int clusters_at_once(const gemm::detail::Division& division, const gemm::Config& config, const DeviceInfo& device);
+int clusters_at_once(const gemm::detail::Decomposition& decomposition, const gemm::Config& config,
+                     const DeviceInfo& device);
 
 /// With groups, the tiles and steps are those to be expected of groups that are cut at random places.
-gemm::detail::Division expected_division(const gemm::detail::Problem& problem, const gemm::Config& config,
-                                         const DeviceInfo& device);
+gemm::detail::Decomposition expected_decomposition(const gemm::detail::Problem& problem, const gemm::Config& config,
+                                                   const DeviceInfo& device);
 
-/// The problem has been checked and is not empty, and check_division() passes. Each element of A that is in memory
+/// The problem has been checked and is not empty, and check_decomposition() passes. Each element of A that is in memory
 /// stands for `repeats` of the matrix, as when that is unfolded images.
 Estimate estimate(const gemm::detail::Problem& problem, const gemm::Config& config, const DeviceInfo& device,
                   const CostModel& model = {}, double repeats = 1);

@@ -36,28 +36,28 @@ std::string ProductKernel::description() const {
   epilogue::Terms others = terms;
   const epilogue::Declared c = std::exchange(others.c, {});
   const std::string outputs = fmt::format("{}D {}{}{}", c.present() ? fmt::format("C {}, ", text(c)) : "",
-                                          of != &kSliceSumKernel ? text(spec.d) : name_of(spec.d.type),
+                                          of != &kSplitKReduceKernel ? text(spec.d) : name_of(spec.d.type),
                                           others == epilogue::Terms{} ? "" : " with " + initializer(others),
                                           expression.empty() ? "" : " and options.epilogue");
-  if (of == &kSliceSumKernel) return "the kernel that adds up slices for " + outputs;
+  if (of == &kSplitKReduceKernel) return "the kernel that adds up slices for " + outputs;
   return fmt::format("the kernel {} for A {}, B {}, {}{}{}{}", initializer(spec.config), text(spec.a),
                      spec.packed.bits != 0 ? fmt::format("int{}", spec.packed.bits) : text(spec.b), outputs, of->role,
                      spec.grouping != Grouping::none ? " in groups" : "", spec.lower ? " in a triangle" : "");
 }
 
 const JitKernel& repack_kernel() {
-  static constexpr KernelTemplate kRepack{"gemm", "repack", "Repack", "RepackParams"};
-  return jit_kernel(kRepack, gemm::detail::RepackParams::kLaunch);
+  static constexpr KernelTemplate kRepack{"copies", "repack", "Repack", "RepackParams"};
+  return jit_kernel(kRepack, copies::detail::RepackParams::kLaunch);
 }
 
 const JitKernel& relayout_kernel() {
-  static constexpr KernelTemplate kRelayout{"gemm", "relayout", "Relayout", "RelayoutParams"};
-  return jit_kernel(kRelayout, gemm::detail::RelayoutParams::kLaunch);
+  static constexpr KernelTemplate kRelayout{"copies", "relayout", "Relayout", "RelayoutParams"};
+  return jit_kernel(kRelayout, copies::detail::RelayoutParams::kLaunch);
 }
 
-const JitKernel& expand_kernel() {
-  static constexpr KernelTemplate kExpand{"gemm", "expand", "Expand", "ExpandParams"};
-  return jit_kernel(kExpand, gemm::detail::ExpandParams::kLaunch);
+const JitKernel& dequantize_kernel() {
+  static constexpr KernelTemplate kDequantize{"copies", "dequantize", "Dequantize", "DequantizeParams"};
+  return jit_kernel(kDequantize, copies::detail::DequantizeParams::kLaunch);
 }
 
 const JitKernel& zero_rows_kernel() {

@@ -1,11 +1,11 @@
 // The descriptors of GEMM's kernels.
 #pragma once
 
+#include <kukri/copies/dequantize_params.hpp>
+#include <kukri/copies/relayout_params.hpp>
+#include <kukri/copies/repack_params.hpp>
 #include <kukri/epilogue/terms.hpp>
-#include <kukri/gemm/expand_params.hpp>
 #include <kukri/gemm/params.hpp>
-#include <kukri/gemm/relayout_params.hpp>
-#include <kukri/gemm/repack_params.hpp>
 #include <kukri/gemm/rules.hpp>
 #include <kukri/gemm/zero_rows_params.hpp>
 
@@ -21,9 +21,9 @@ struct ProductTemplate : KernelTemplate {
 };
 
 inline constexpr ProductTemplate kGemmKernel{{"gemm", "kernel", "KernelFor", "Params"}};
-inline constexpr ProductTemplate kSliceSumKernel{
-    {"gemm", "slices", "SliceSum", "SliceSumParams"},
-    [](const gemm::detail::Spec&) { return gemm::detail::SliceSumParams::kLaunch; }};
+inline constexpr ProductTemplate kSplitKReduceKernel{
+    {"gemm", "split_k", "SplitKReduce", "SplitKReduceParams"},
+    [](const gemm::detail::Spec&) { return gemm::detail::SplitKReduceParams::kLaunch; }};
 
 /// One of those, with the formula as its functor.
 struct ProductKernel {
@@ -39,15 +39,15 @@ struct ProductKernel {
   [[nodiscard]] Source source() const;
   [[nodiscard]] std::string description() const;
 
-  /// The kernel that adds up this one's slices of K.
-  [[nodiscard]] ProductKernel slice_sum() const {
-    return {&kSliceSumKernel, gemm::detail::slice_sum_spec(spec), terms, formula_type, expression};
+  /// The kernel that reduces this one's partials.
+  [[nodiscard]] ProductKernel split_k_reduce() const {
+    return {&kSplitKReduceKernel, gemm::detail::split_k_reduce_spec(spec), terms, formula_type, expression};
   }
 };
 
 const JitKernel& repack_kernel();
 const JitKernel& relayout_kernel();
-const JitKernel& expand_kernel();
+const JitKernel& dequantize_kernel();
 const JitKernel& zero_rows_kernel();
 
 }  // namespace kukri::runtime

@@ -47,7 +47,7 @@ Geometry lines_of(const AnyConstView& view) {
 bool may_share(const Problem& problem, const DeviceInfo& device) {
   constexpr int64_t kSide = 64;
   constexpr int64_t kMaxDepth = 4096;
-  const auto& [a, b, d, options, duty] = problem;
+  const auto& [a, b, d, options, mode] = problem;
   const auto plain = [](const AnyConstView& view) {
     const Geometry lines = lines_of(view);
     return view.pointers == nullptr && !(view.conjugate && is_complex(view.type)) &&
@@ -112,7 +112,7 @@ class ListPlan {
 
   [[nodiscard]] Problem at(size_t index) const { return problem_of(problems_[index], options_); }
 
-  /// The planner's choice for a single element on a GPU without wgmma is the portable kernel's smallest tile.
+  /// The planner's choice for a single element on a GPU without wgmma is the multistage kernel's smallest tile.
   Status choose_kernel(Kind& kind) {
     const Problem problem = at(kind.members.front());
     Problem least = problem;
@@ -122,7 +122,7 @@ class ListPlan {
     gemm::Config config;
     KUKRI_TRY(choose_config(least, older, config));
     config.swap = kind.types.d.order == Order::column_major;
-    kind.kernel = {&kListKernel, gemm::detail::spec_of(problem, config).as_compiled(),
+    kind.kernel = {&kListKernel, as_compiled(gemm::detail::spec_of(problem, config)),
                    gemm::detail::terms_of(problem.options), problem.formula_type()};
     // The longest tiles start first.
     std::ranges::stable_sort(kind.members, std::greater{}, [&](size_t index) { return problems_[index].a.cols; });
@@ -136,9 +136,9 @@ class ListPlan {
     params.tiles = context.plans() ? 1 : 0;  // Planning needs only the kernel.
     for (size_t i = 0; i < ListParams::kCapacity && first + i < kind.members.size() && !context.plans(); ++i) {
       const Problem problem = at(kind.members[first + i]);
-      const auto& [a, b, d, options, duty] = problem;
+      const auto& [a, b, d, options, mode] = problem;
       const auto constants = gemm::detail::constants_of(options, problem.formula_type(), problem.depth() == 0);
-      params.tiles += gemm::detail::Division(problem, config, target_).tiles;
+      params.tiles += gemm::detail::Decomposition(problem, config, target_).tiles;
       params.products[i] = {listed_matrix(a),
                             listed_matrix(b),
                             listed_matrix(options.c),

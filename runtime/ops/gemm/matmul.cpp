@@ -19,26 +19,27 @@ Status enqueue_product(Context& context, const Matmul::Problem& problem, const g
   if (context.plans()) {
     KUKRI_TRY(gemm::detail::check(spec));
     KUKRI_TRY(check_fits(gemm::detail::launch_of(spec), context.target()));
-    KUKRI_TRY(gemm::detail::check_division(problem, config, context.target()));
+    KUKRI_TRY(gemm::detail::check_decomposition(problem, config, context.target()));
   }
-  const gemm::detail::Recipe recipe(problem, spec, context.target(), true);
-  KUKRI_TRY(recipe.repacking.check());
+  const gemm::detail::LaunchPlan plan(problem, spec, context.target(), true);
+  KUKRI_TRY(plan.repacking.check());
 
-  ProductKernel kernel{&kGemmKernel, spec.as_compiled(), gemm::detail::terms_of(options), problem.formula_type()};
+  ProductKernel kernel{&kGemmKernel, as_compiled(spec), gemm::detail::terms_of(options), problem.formula_type()};
   KUKRI_TRY(expression_source(problem, kernel.expression));
   gemm::detail::Kernels kernels;
   KUKRI_TRY(context.load(jit_kernel(kernel), kernels.gemm));
-  if (recipe.division.workspace_bytes > 0) KUKRI_TRY(context.load(jit_kernel(kernel.slice_sum()), kernels.slice_sum));
-  if (recipe.repacking.needs_repack()) KUKRI_TRY(context.load(repack_kernel(), kernels.repack));
-  if (recipe.repacking.needs_relayout()) KUKRI_TRY(context.load(relayout_kernel(), kernels.relayout));
-  if (recipe.repacking.needs_expansion()) KUKRI_TRY(context.load(expand_kernel(), kernels.expand));
+  if (plan.decomposition.workspace_bytes > 0)
+    KUKRI_TRY(context.load(jit_kernel(kernel.split_k_reduce()), kernels.split_k_reduce));
+  if (plan.repacking.needs_repack()) KUKRI_TRY(context.load(repack_kernel(), kernels.repack));
+  if (plan.repacking.needs_relayout()) KUKRI_TRY(context.load(relayout_kernel(), kernels.relayout));
+  if (plan.repacking.needs_dequantization()) KUKRI_TRY(context.load(dequantize_kernel(), kernels.expand));
   char* workspace = nullptr;
-  KUKRI_TRY(context.take_scratch(recipe.workspace_bytes(), workspace));
+  KUKRI_TRY(context.take_scratch(plan.workspace_bytes(), workspace));
   if (context.plans()) return {};
   // The terms change what the functor does, and not its bytes.
   const auto constants = gemm::detail::constants_of(options, kernel.formula_type, problem.depth() == 0);
-  return recipe.launch(context.device(), kernels, &constants, workspace,
-                       gemm::detail::bind_operands(kernel.terms, options));
+  return plan.launch(context.device(), kernels, &constants, workspace,
+                     gemm::detail::bind_operands(kernel.terms, options));
 }
 
 /// See Groups::zero_unused.

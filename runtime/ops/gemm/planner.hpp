@@ -12,7 +12,7 @@
 namespace kukri::runtime {
 
 /// Products, loads and barriers for the busiest SM. It only ranks the tiles of one back end other than Hopper.
-double portable_cost(const gemm::detail::Problem& problem, const gemm::Config& config, const DeviceInfo& device);
+double multistage_cost(const gemm::detail::Problem& problem, const gemm::Config& config, const DeviceInfo& device);
 
 /// Ways to cut up the last wave, for Config::slices. Slices of under two steps never pay.
 std::vector<int> slice_counts(const gemm::detail::Problem& problem, const gemm::Config& config,

@@ -45,9 +45,9 @@ std::vector<gemm::Config> Matmul::candidates(const Problem& problem, const Devic
 }
 
 std::optional<MatmulKey> Matmul::tuning_key(const Problem& problem) {
-  const auto& [a, b, d, options, duty] = problem;
+  const auto& [a, b, d, options, mode] = problem;
   // Entries are measured on strided batches, and what is fastest for all of D says little about a triangle.
-  if (a.pointers != nullptr || b.pointers != nullptr || d.pointers != nullptr || duty.lower) return std::nullopt;
+  if (a.pointers != nullptr || b.pointers != nullptr || d.pointers != nullptr || mode.lower) return std::nullopt;
   return Key{.m = static_cast<int>(problem.results().rows),
              .n = static_cast<int>(b.cols),
              .k = static_cast<int>(problem.depth()),

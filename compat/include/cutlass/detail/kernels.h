@@ -7,8 +7,8 @@
 #include <cutlass/detail/by_runtime.h>
 #include <cutlass/detail/plain_product.h>
 
+#include <kukri/copies/repack.hpp>
 #include <kukri/gemm.hpp>
-#include <kukri/gemm/repack.hpp>
 #include <kukri/testing/for_each.hpp>
 
 namespace cutlass::detail {
@@ -177,7 +177,7 @@ class Kernels {
   }
 
   static bool by_runtime(const Call& call) {
-    const auto& [a, b, d, options, duty] = call.problem;
+    const auto& [a, b, d, options, mode] = call.problem;
     return run_by_runtime<C, traits.round>(
         a, b, d, call.product.scalars,
         {.c = erased(call.product.c), .precision = traits.precision, .stream = options.stream});
@@ -192,18 +192,18 @@ class Kernels {
     config.swap = traits.d == kukri::Order::column_major;  // The kernels store rows best.
     if (config.backend != Backend::cuda_cores) config.precision = traits.precision;
     const kukri::epilogue::Declared c{Role::per_element, kOutput, traits.d};
-    return Spec{.config = config,
-                .a = {kInput, traits.a},
-                .b = {kukri::kDataTypeOf<Stored<B>>, traits.b},
-                .d = {kOutput, traits.d},
-                .operands = adds ? kukri::epilogue::detail::OperandList::of(c) : kukri::epilogue::detail::OperandList{}}
-        .as_read();
+    return as_read(
+        Spec{.config = config,
+             .a = {kInput, traits.a},
+             .b = {kukri::kDataTypeOf<Stored<B>>, traits.b},
+             .d = {kOutput, traits.d},
+             .operands = adds ? kukri::epilogue::detail::OperandList::of(c) : kukri::epilogue::detail::OperandList{}});
   }
 
   /// The planner's choice for large problems, if the type leaves it enough registers and stages.
   static constexpr Spec wide_spec(bool adds) {
     const Spec widest = spec_of({.tile = {128, 256, 128 / kInputBytes}, .cluster = {2, 1}}, adds);
-    if (kukri::gemm::detail::first_broken_rule(widest) == kukri::gemm::detail::Rule::none) return widest;
+    if (is_possible(widest)) return widest;
     return spec_of({.tile = {128, 128, 128 / kInputBytes}, .cluster = {1, 2}}, adds);
   }
   static constexpr Spec narrow_spec(bool adds) {
@@ -218,8 +218,8 @@ class Kernels {
 
   /// The waves of tiles, times the sums in a tile.
   static double cost_of(const Call& call, const Config& config) {
-    const kukri::gemm::detail::Division division(call.problem, config, call.device);
-    return 1.0 * kukri::ceil_div(division.tiles, division.wave) * config.tile.m * config.tile.n;
+    const kukri::gemm::detail::Decomposition decomposition(call.problem, config, call.device);
+    return 1.0 * kukri::ceil_div(decomposition.tiles, decomposition.wave) * config.tile.m * config.tile.n;
   }
 
   static kukri::Status run_on_hopper(const Call& call, bool split) {
@@ -232,7 +232,7 @@ class Kernels {
     // The narrow tile loads so much more for each product that it waits for L2.
     constexpr double kNarrowRate = 0.55;
     const bool adds = call.product.reads_c();
-    KUKRI_TRY(kukri::gemm::detail::check_division(call.problem, kNarrow[adds].config, call.device));
+    KUKRI_TRY(kukri::gemm::detail::check_decomposition(call.problem, kNarrow[adds].config, call.device));
     if (cost_of(call, kNarrow[adds].config) < kNarrowRate * cost_of(call, kWide[adds].config)) {
       return adds ? launch<kNarrow[1]>(call, split) : launch<kNarrow[0]>(call, split);
     }
@@ -284,7 +284,7 @@ class Kernels {
 
   /// As many as fill the GPU's last wave, with a few steps of K each.
   static int count_slices(const Call& call, const Config& config) {
-    const kukri::gemm::detail::Division whole(call.problem, config, call.device);
+    const kukri::gemm::detail::Decomposition whole(call.problem, config, call.device);
     const int left = kukri::greater(whole.tiles % whole.wave, 1);
     return kukri::greater(kukri::lesser(kukri::lesser(whole.wave / left, whole.steps / 4), 256), 1);
   }
@@ -302,14 +302,15 @@ class Kernels {
     using Kernel = Prefaced<from::KernelFor<compiled, F>, kHasHopper && !kHopper>;
     from::Kernels kernels{&kukri::kernel_of<Kernel, from::Params, F, Bindings>()};
     if constexpr (kHopper) {
-      kernels.repack = &kukri::kernel_of<std::conditional_t<sizeof(F) != 0, from::Repack, F>, from::RepackParams>();
+      kernels.repack = &kukri::kernel_of<std::conditional_t<sizeof(F) != 0, kukri::copies::detail::Repack, F>,
+                                         kukri::copies::detail::RepackParams>();
       if constexpr (compiled.a.order != traits.a || compiled.b.order != traits.b) {
-        kernels.relayout =
-            &kukri::kernel_of<std::conditional_t<sizeof(F) != 0, from::Relayout, F>, from::RelayoutParams>();
+        kernels.relayout = &kukri::kernel_of<std::conditional_t<sizeof(F) != 0, kukri::copies::detail::Relayout, F>,
+                                             kukri::copies::detail::RelayoutParams>();
       }
       if constexpr (traits.splits) {
-        using Sum = Prefaced<from::SliceSum<from::slice_sum_spec(compiled), F>>;
-        kernels.slice_sum = &kukri::kernel_of<Sum, from::SliceSumParams, F, Bindings>();
+        using Sum = Prefaced<from::SplitKReduce<from::split_k_reduce_spec(compiled), F>>;
+        kernels.split_k_reduce = &kukri::kernel_of<Sum, from::SplitKReduceParams, F, Bindings>();
         if (split) spec.config.slices = count_slices(call, spec.config);
       }
     }
@@ -319,8 +320,8 @@ class Kernels {
       operands.add("C", spec.operands[0],
                    call.product.reads_c() ? erased(call.product.c) : from::unread(kOutput, call.problem.d));
     }
-    KUKRI_TRY(from::check_division(call.problem, spec.config, call.device));
-    return from::Recipe(call.problem, spec, call.device, true)
+    KUKRI_TRY(from::check_decomposition(call.problem, spec.config, call.device));
+    return from::LaunchPlan(call.problem, spec, call.device, true)
         .launch(kukri::default_device(), kernels, &functor, operands);
   }
 };

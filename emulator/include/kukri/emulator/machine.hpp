@@ -84,11 +84,11 @@ struct MbarrierUnit {
 struct TmaUnit {
   virtual void prefetch(const arch::TensorMap& map) = 0;
   /// `blocks` has a bit for each rank that receives the box.
-  virtual void load(arch::SharedAddress to, const arch::TensorMap& map, arch::TensorPosition at,
+  virtual void load(arch::SharedAddress to, const arch::TensorMap& map, int rank, arch::TensorPosition at,
                     arch::SharedAddress barrier, unsigned blocks) = 0;
   virtual void load_im2col(arch::SharedAddress to, const arch::TensorMap& map, int dimensions,
                            const arch::Im2colPosition& at, arch::SharedAddress barrier, unsigned blocks) = 0;
-  virtual void store(const arch::TensorMap& map, arch::TensorPosition at, arch::SharedAddress from) = 0;
+  virtual void store(const arch::TensorMap& map, int rank, arch::TensorPosition at, arch::SharedAddress from) = 0;
   virtual void commit() = 0;
   virtual void wait(int pending) = 0;
 };

@@ -93,14 +93,15 @@ inline void mbarrier_wait_cluster(SharedAddress barrier, int parity, Site site =
 inline void prefetch_tensormap(const TensorMap& map, Site site = Site::current()) {
   issue(__func__, site, 90).tma->prefetch(map);
 }
-inline void tma_load(SharedAddress to, const TensorMap& map, TensorPosition at, SharedAddress barrier,
-                     CachePolicy /*policy*/ = CachePolicy::normal, Site site = Site::current()) {
-  issue(__func__, site, 90).tma->load(to, map, at, barrier, 1U << emulator::machine->place->rank);
+template <int rank = 3>
+void tma_load(SharedAddress to, const TensorMap& map, TensorPosition at, SharedAddress barrier,
+              CachePolicy /*policy*/ = CachePolicy::normal, Site site = Site::current()) {
+  issue(__func__, site, 90).tma->load(to, map, rank, at, barrier, 1U << emulator::machine->place->rank);
 }
-inline void tma_load_multicast(SharedAddress to, const TensorMap& map, TensorPosition at, SharedAddress barrier,
-                               uint16_t blocks, CachePolicy /*policy*/ = CachePolicy::normal,
-                               Site site = Site::current()) {
-  issue(__func__, site, 90).tma->load(to, map, at, barrier, blocks);
+template <int rank = 3>
+void tma_load_multicast(SharedAddress to, const TensorMap& map, TensorPosition at, SharedAddress barrier,
+                        uint16_t blocks, CachePolicy /*policy*/ = CachePolicy::normal, Site site = Site::current()) {
+  issue(__func__, site, 90).tma->load(to, map, rank, at, barrier, blocks);
 }
 template <int dimensions>
 void tma_load_im2col(SharedAddress to, const TensorMap& map, Im2colPosition at, SharedAddress barrier,
@@ -113,13 +114,15 @@ void tma_load_im2col_multicast(SharedAddress to, const TensorMap& map, Im2colPos
                                Site site = Site::current()) {
   issue(__func__, site, 90).tma->load_im2col(to, map, dimensions, at, barrier, blocks);
 }
-inline void tma_prefetch(const TensorMap& map, TensorPosition /*at*/, CachePolicy /*policy*/ = CachePolicy::normal,
-                         Site site = Site::current()) {
+template <int rank = 3>
+void tma_prefetch(const TensorMap& map, TensorPosition /*at*/, CachePolicy /*policy*/ = CachePolicy::normal,
+                  Site site = Site::current()) {
   issue(__func__, site, 90).tma->prefetch(map);
 }
-inline void tma_store(const TensorMap& map, TensorPosition at, SharedAddress from,
-                      CachePolicy /*policy*/ = CachePolicy::normal, Site site = Site::current()) {
-  issue(__func__, site, 90).tma->store(map, at, from);
+template <int rank = 3>
+void tma_store(const TensorMap& map, TensorPosition at, SharedAddress from,
+               CachePolicy /*policy*/ = CachePolicy::normal, Site site = Site::current()) {
+  issue(__func__, site, 90).tma->store(map, rank, at, from);
 }
 inline void tma_commit_group(Site site = Site::current()) { issue(__func__, site, 90).tma->commit(); }
 template <int pending>

@@ -1,0 +1,79 @@
+// Only Hopper's kernel reads packed weights. For the others, this kernel writes them out as a column-major matrix.
+#pragma once
+
+#include <kukri/arch.hpp>
+#include <kukri/copies/dequantize_params.hpp>
+#include <kukri/core/bits.hpp>
+#include <kukri/numeric/convert.hpp>
+
+namespace kukri::copies::detail {
+
+struct Dequantize {
+  static constexpr arch::Launch kLaunch = DequantizeParams::kLaunch;
+
+  static KUKRI_DEVICE void run(const DequantizeParams& params) {
+    arch::griddepcontrol_wait();
+    if (params.enable_pdl) arch::griddepcontrol_launch_dependents();
+    for (int64_t piece = arch::block_index(); piece < params.pieces(); piece += arch::block_count()) {
+      if (params.to_type == DataType::f16) {
+        expand_piece<half_t>(params, static_cast<int>(piece));
+      } else {
+        expand_piece<bfloat16_t>(params, static_cast<int>(piece));
+      }
+    }
+  }
+
+ private:
+  static constexpr int kRun = 8;  ///< Weights in a store.
+  static constexpr int kLanes = WeightFormat::kBlockDepth / kRun;
+  using Vector = Fragment<uint32_t, kRun / 2>;
+
+  /// Consecutive threads go down a column. Their loads are scattered, but over a few kilobytes that L1 holds.
+  template <class T>
+  static KUKRI_DEVICE void expand_piece(const DequantizeParams& params, int piece) {
+    const char* const block = static_cast<const char*>(params.from) + (int64_t{piece} * params.format.block_bytes());
+    const int in_matrix = params.per_matrix.remainder(piece);
+    const int k = kRun * (arch::thread_index() % kLanes);
+    const int row = (WeightFormat::kBlockDepth * params.per_panel.remainder(in_matrix)) + k;
+    const int first_col = WeightFormat::kPanelCols * params.per_panel.quotient(in_matrix);
+    if (row >= params.rows) return;
+    const int64_t first_line = (int64_t{params.per_matrix.quotient(piece)} * params.cols) + first_col;
+    char* const to = static_cast<char*>(params.to) + (first_line * params.line_bytes) + (sizeof(T) * row);
+    const int width = lesser(params.cols - first_col, int{WeightFormat::kPanelCols});
+    for (int col = arch::thread_index() / kLanes; col < width; col += kLaunch.threads / kLanes) {
+      arch::st_global(to + (col * params.line_bytes), weights<T>(block, params.format, k, col, params.rows - row));
+    }
+  }
+
+  /// A run of weights from (k, col) of a block on, with zeros after the first `count`.
+  template <class T>
+  static KUKRI_DEVICE Vector weights(const char* block, const WeightFormat& format, int k, int col, int count) {
+    const auto stored = arch::ld_global<uint16_t>(block + format.scale_byte(k, col));
+    const float wide = format.scale_type == DataType::f16 ? convert<float>(from_bits<half_t>(stored))
+                                                          : convert<float>(from_bits<bfloat16_t>(stored));
+    const float scale = convert<float>(convert<T>(wide));
+    const int z =
+        format.zero_points ? arch::ld_global<uint16_t>(block + format.zero_point_byte(k, col)) : 1 << (format.bits - 1);
+    Vector vector{};
+    KUKRI_UNROLL
+    for (int i = 0; i < kRun; i += 2) {
+      const int bit = format.bit_of(k + i, col);
+      const uint32_t pair = arch::ld_global<uint32_t>(block + (4 * (bit / 32))) >> (bit % 32);
+      KUKRI_UNROLL
+      for (int half = 0; half < 2; ++half) {
+        const int q = static_cast<int>(pair >> (16 * half)) & ((1 << format.bits) - 1);
+        // The product is exact in f32, so it is rounded once.
+        const uint32_t weight = to_bits(convert<T>(static_cast<float>(q - z) * scale));
+        if (i + half < count) vector[i / 2] |= weight << (16 * half);
+      }
+    }
+    return vector;
+  }
+
+  template <class To, class From>
+  static KUKRI_DEVICE To convert(From value) {
+    return NumericConverter<To, From>::convert(value);
+  }
+};
+
+}  // namespace kukri::copies::detail

@@ -1,0 +1,166 @@
+// wgmma reads 8-bit and tf32 operands only along K. This kernel transposes them into a workspace at the speed of
+// memory, and on the way splits floats for f32x3.
+#pragma once
+
+#include <kukri/arch.hpp>
+#include <kukri/copies/relayout_params.hpp>
+#include <kukri/core/bits.hpp>
+#include <kukri/numeric/tf32_split.hpp>
+
+namespace kukri::copies::detail {
+
+/// A thread's share of a piece: 16 bytes of each of four neighbouring lines. Consecutive threads go along the lines.
+template <class Element>
+class PieceShare {
+ public:
+  static constexpr int kSize = sizeof(Element);
+  static constexpr int kSide = RelayoutCopy::side(kSize);
+  static constexpr int kLength = 16 / kSize;
+  static constexpr int kLines = 4;
+  static_assert(kLines * 16 * RelayoutParams::kLaunch.threads == kSide * kSide * kSize);
+
+  /// The lines are the rows of `matrix`, and the piece starts at (row, col). What lies outside reads as zero.
+  KUKRI_DEVICE void load(const void* data, const Geometry& matrix, int64_t row, int64_t col) {
+    row += line_;
+    col += along_;
+    const Element* const first = static_cast<const Element*>(data) + matrix.offset(row, col);
+    const bool aligned =
+        (reinterpret_cast<uint64_t>(first) | static_cast<uint64_t>(matrix.row_stride * kSize)) % 16 == 0;
+    if (aligned && matrix.col_stride == 1 && row + kLines <= matrix.rows && col + kLength <= matrix.cols) {
+      KUKRI_UNROLL
+      for (int i = 0; i < kLines; ++i) lines_[i] = arch::ld_global<Vector>(first + (i * matrix.row_stride));
+      return;
+    }
+    KUKRI_UNROLL
+    for (int i = 0; i < kLines; ++i) {
+      const auto count = static_cast<int>(row + i < matrix.rows ? lesser<int64_t>(matrix.cols - col, kLength) : 0);
+      lines_[i] = gather(first + (i * matrix.row_stride), matrix.col_stride, count);
+    }
+  }
+
+  /// The whole block transposes its piece.
+  KUKRI_DEVICE void transpose() {
+    arch::sync_block();  // The last piece has been read.
+    KUKRI_UNROLL
+    for (int word = 0; word < 4; ++word) {
+      const Vector across{{lines_[0][word], lines_[1][word], lines_[2][word], lines_[3][word]}};
+      if constexpr (kSize == 4) {
+        arch::st_shared(address(along_ + word, line_), across);
+      } else {
+        const Vector turned = transposed_bytes(across);
+        KUKRI_UNROLL
+        for (int byte = 0; byte < 4; ++byte) arch::st_shared(address(along_ + (4 * word) + byte, line_), turned[byte]);
+      }
+    }
+    arch::sync_block();
+    KUKRI_UNROLL
+    for (int i = 0; i < kLines; ++i) lines_[i] = arch::ld_shared<Vector>(address(line_ + i, along_));
+  }
+
+  KUKRI_DEVICE void store(const RelayoutCopy& copy, int batch, int64_t row, int64_t col) const {
+    constexpr int kGroup = RelayoutCopy::kSplitGroup;
+    row += line_;
+    col += along_;
+    const bool split = kSize == 4 && copy.split;
+    const int64_t start = split ? col & -kGroup : col;
+    if (start >= copy.from.cols) return;
+    char* const first = static_cast<char*>(copy.to) + (((batch * copy.from.rows) + row) * copy.line_bytes) +
+                        (kSize * (split ? start + col : col));
+    KUKRI_UNROLL
+    for (int i = 0; i < kLines; ++i) {
+      if (row + i >= copy.from.rows) break;
+      if (split) {
+        store_split(first + (i * copy.line_bytes), lines_[i]);
+      } else {
+        arch::st_global(first + (i * copy.line_bytes), lines_[i]);
+      }
+    }
+  }
+
+ private:
+  using Vector = Fragment<uint32_t, 4>;
+
+  static KUKRI_DEVICE Vector gather(const Element* from, int64_t stride, int count) {
+    Vector vector{};
+    KUKRI_UNROLL
+    for (int i = 0; i < kLength; ++i) {
+      if (i < count) vector[i * kSize / 4] |= uint32_t{arch::ld_global<Element>(from)} << (8 * (i * kSize % 4));
+      from += stride;
+    }
+    return vector;
+  }
+
+  /// Neighbouring threads write lines that lie kLength apart, so each such run of lines permutes its 16-byte chunks
+  /// differently. Then neither the writes nor the reads have bank conflicts.
+  static KUKRI_DEVICE arch::SharedAddress address(unsigned line, unsigned along) {
+    return arch::shared_memory() + (line * kSide * kSize) + ((along * kSize) ^ (16 * (line / kLength % 8)));
+  }
+
+  /// Byte j of word i becomes byte i of word j.
+  static KUKRI_DEVICE Vector transposed_bytes(Vector words) {
+    const auto trade = [&](int i, int j, int shift, uint32_t low) {
+      const uint32_t upper = ((words[i] >> shift) & low) | (words[j] & ~low);
+      words[i] = (words[i] & low) | ((words[j] << shift) & ~low);
+      words[j] = upper;
+    };
+    trade(0, 1, 8, 0x00ff00ff);
+    trade(2, 3, 8, 0x00ff00ff);
+    trade(0, 2, 16, 0x0000ffff);
+    trade(1, 3, 16, 0x0000ffff);
+    return words;
+  }
+
+  static KUKRI_DEVICE void store_split(char* to, const Vector& floats) {
+    Vector high;
+    Vector low;
+    KUKRI_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      const Tf32Split parts = kukri::detail::split_scaled(kukri::bit_cast<float>(floats[i]));
+      high[i] = parts.high;
+      low[i] = parts.low;
+    }
+    arch::st_global(to, high);
+    arch::st_global(to + (sizeof(float) * RelayoutCopy::kSplitGroup), low);
+  }
+
+  unsigned line_ = kLines * (static_cast<unsigned>(arch::thread_index()) / (kSide / kLength));
+  unsigned along_ = kLength * (static_cast<unsigned>(arch::thread_index()) % (kSide / kLength));
+  Vector lines_[kLines];
+};
+
+struct Relayout {
+  static constexpr arch::Launch kLaunch = RelayoutParams::kLaunch;
+
+  static KUKRI_DEVICE void run(const RelayoutParams& params) {
+    arch::griddepcontrol_wait();
+    if (params.enable_pdl) arch::griddepcontrol_launch_dependents();
+    for (int64_t piece = arch::block_index(); piece < params.pieces(); piece += arch::block_count()) {
+      const RelayoutCopy* copy = params.copies;
+      int64_t index = piece;
+      for (; index >= copy->pieces; ++copy) index -= copy->pieces;
+      if (size_of(copy->from.type) == 1) {
+        copy_piece<uint8_t>(*copy, static_cast<int>(index));
+      } else {
+        copy_piece<uint32_t>(*copy, static_cast<int>(index));
+      }
+    }
+  }
+
+ private:
+  template <class Element>
+  static KUKRI_DEVICE void copy_piece(const RelayoutCopy& copy, int piece) {
+    const int batch = copy.per_batch.quotient(piece);
+    const int in_batch = copy.per_batch.remainder(piece);
+    const int64_t row = int64_t{copy.per_line.quotient(in_batch)} * PieceShare<Element>::kSide;
+    const int64_t col = int64_t{copy.per_line.remainder(in_batch)} * PieceShare<Element>::kSide;
+    const Geometry& from = copy.from;
+    const bool turn = from.col_stride != 1;
+
+    PieceShare<Element> share;
+    share.load(copy.from.matrix(batch), turn ? from.transposed() : from, turn ? col : row, turn ? row : col);
+    if (turn) share.transpose();
+    share.store(copy, batch, row, col);
+  }
+};
+
+}  // namespace kukri::copies::detail

@@ -1,0 +1,109 @@
+// Calls a functor for one element, in the caller's coordinates, and collects what it writes besides its result.
+#pragma once
+
+#include <kukri/arch.hpp>
+#include <kukri/core/coord.hpp>
+#include <kukri/epilogue/functor.hpp>
+#include <kukri/epilogue/output.hpp>
+#include <kukri/tile/warpgroup.hpp>
+
+namespace kukri::epilogue::detail {
+
+/// The whole warp raises a float in global memory to the largest of its lanes' magnitudes, which are given by their
+/// bits. A maximum of integers is the same in any order.
+KUKRI_DEVICE void raise_maximum(void* maximum, uint32_t bits) {
+  KUKRI_UNROLL
+  for (int mask = 16; mask > 0; mask >>= 1) bits = greater(bits, arch::shfl_xor_sync(bits, mask));
+  if (tile::lane_index() == 0 && bits != 0) arch::red_global_max(static_cast<uint32_t*>(maximum), bits);
+}
+
+/// Each thread has one for all its tiles. Coordinates are the kernel's.
+template <Signature signature, class F>
+class Invoker {
+ public:
+  static constexpr int kHalves = signature.halves;
+  static constexpr int kSecond = signature.operands.find(Role::second_output);
+  using Second = Wide<kSecond >= 0 ? signature.operands[greater(kSecond, 0)].type : DataType::f32>;
+  static constexpr int kMaximum = signature.operands.find(Role::maximum);
+
+  using Where = typename AtFor<signature.declared(), signature.operands.count>::Type;
+  /// What the functor gets besides its accumulators.
+  struct Arguments {
+    Where half[kHalves];
+  };
+
+  KUKRI_DEVICE Invoker(const F& functor, const Output& d, const Output* operands)
+      : functor_(functor), d_(d), operands_(operands) {}
+
+  [[nodiscard]] KUKRI_DEVICE const Output& operand(int i, int half) const { return operands_[(i * kHalves) + half]; }
+
+  /// The caller's number for one of the kernel's rows.
+  [[nodiscard]] KUKRI_DEVICE int mapped_row(int row) const { return d_.mapped_row<signature.maps_rows>(row); }
+
+  /// All but the inputs' values, which are for the kernel to fill in.
+  KUKRI_DEVICE Arguments arguments_at(MatrixCoord place, int batch) {
+    const auto width = static_cast<unsigned>(signature.swap ? d_.view.rows : d_.view.cols);
+    if constexpr (signature.side_by_side) {
+      place[1] = static_cast<int>(place[1] + (batch * width));
+      batch = 0;
+    }
+    Arguments arguments{};
+    KUKRI_UNROLL
+    for (int half = 0; half < kHalves; ++half) {
+      static_cast<At&>(arguments.half[half]) = {
+          place[signature.swap ? 1 : 0], static_cast<int>(place[signature.swap ? 0 : 1] + (half * width)), batch};
+      if constexpr (kSecond >= 0) value<kSecond>(arguments, half) = {&second_[half]};
+      if constexpr (kMaximum >= 0) value<kMaximum>(arguments, half) = {&reported_};
+    }
+    return arguments;
+  }
+
+  template <int i>
+  static KUKRI_DEVICE auto& value(Arguments& arguments, int half) {
+    return arguments.half[half].operands.template place<i>();
+  }
+
+  // NOLINTNEXTLINE(misc-redundant-expression): both are -1 for a functor that has neither.
+  static KUKRI_DEVICE constexpr bool is_input(int i) { return i != kSecond && i != kMaximum; }
+
+  /// A call that is not `inside` D counts for nothing.
+  template <class Sum>
+  KUKRI_DEVICE auto call(Sum left, [[maybe_unused]] Sum right, const Arguments& arguments, bool inside = true) {
+    KUKRI_UNROLL
+    for (Second& second : second_) second = {0};
+    reported_ = 0;
+    const auto result = invoke(left, right, arguments.half[0], arguments.half[kHalves - 1]);
+    if (kMaximum >= 0 && inside) maximum_ = greater(maximum_, reported_);
+    return result;
+  }
+
+  /// What the last call put in the second output.
+  [[nodiscard]] KUKRI_DEVICE Second second(int half) const { return second_[half]; }
+
+  /// The whole warp calls it, after its last tile.
+  KUKRI_DEVICE void close() {
+    if constexpr (kMaximum >= 0) raise_maximum(operand(kMaximum, 0).view.data, maximum_);
+  }
+
+ private:
+  template <class Sum>
+  KUKRI_DEVICE auto invoke(Sum left, [[maybe_unused]] Sum right, const Where& at,
+                           [[maybe_unused]] const Where& at_right) const {
+    if constexpr (kHalves == 2) {
+      return functor_(left, right, at, at_right);
+    } else if constexpr (kTakesAt<F, Sum, Where>) {
+      return functor_(left, at);
+    } else {
+      return functor_(left, at.row, at.col);
+    }
+  }
+
+  const F& functor_;
+  const Output& d_;
+  const Output* operands_;
+  Second second_[kHalves] = {};
+  uint32_t reported_ = 0;
+  uint32_t maximum_ = 0;
+};
+
+}  // namespace kukri::epilogue::detail

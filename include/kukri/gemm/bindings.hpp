@@ -1,0 +1,81 @@
+// Fills in what every GEMM kernel is told: its groups, and its functor's operands.
+#pragma once
+
+#include <kukri/epilogue/make_output.hpp>
+#include <kukri/epilogue/staging.hpp>
+#include <kukri/gemm/params.hpp>
+#include <kukri/gemm/problem.hpp>
+#include <kukri/gemm/terms.hpp>
+#include <kukri/host/device.hpp>
+
+namespace kukri::gemm::detail {
+
+template <class View>
+View as_computed(const View& view, const Config& config) {
+  return config.swap ? view.transposed() : view;
+}
+
+inline GroupSizes group_sizes(const Problem& problem) {
+  const Geometry results = problem.results();
+  const Groups& groups = problem.options.groups;
+  return {groups.sizes,
+          static_cast<int>(results.batch_count),
+          static_cast<int>(groups.kind == Grouping::depth ? problem.depth() : results.rows),
+          static_cast<int>(results.cols),
+          groups.kind == Grouping::slots,
+          groups.gather};
+}
+
+/// With nothing to sum, the kernel loads only from outside its operands. Their maps still need a legal address.
+inline AnyConstView unread(DataType type, const AnyView& d) {
+  const char* const address =
+      d.pointers != nullptr ? reinterpret_cast<const char*>(d.pointers) : static_cast<const char*>(d.data);
+  return {address - (reinterpret_cast<uintptr_t>(address) % 16), type, {.rows = 1, .cols = 1}};
+}
+
+/// One half of an operand, with D's extents and a stride of 0 along an axis that it lacks.
+inline AnyView stretched(AnyConstView view, const Geometry& d, int half) {
+  if (half == 1 && view.cols == 2 * d.cols) view = view.block(0, d.cols, view.rows, d.cols);
+  if (view.rows == 1 && d.rows > 1) view.row_stride = 0;
+  if (view.cols == 1 && d.cols > 1) view.col_stride = 0;
+  AnyView result(const_cast<void*>(view.data), view.type, view.resized(d.rows, d.cols), view.conjugate);
+  result.pointers = const_cast<void* const*>(view.pointers);
+  result.start = view.start;
+  if (kukri::detail::shares_matrix(view)) result.batch_count = 1;
+  return result;
+}
+
+/// `finisher` is null for a kernel that reaches the operands directly. `numbers` is for Signature::maps_rows.
+inline Status bind(Device& device, const Spec& spec, const epilogue::FinisherShape* finisher, const Geometry& d,
+                   const BoundOperands& operands, epilogue::Output* bindings, const int32_t* numbers = nullptr) {
+  const epilogue::detail::OperandList list = spec.signature().operands;
+  // A group may start at any line of a matrix, but TMA cannot start inside one.
+  const auto suits_groups = [&](int i) {
+    return spec.grouping != Grouping::rows || spec.operands[i].order == Order::row_major;
+  };
+  bool by_tma = numbers == nullptr;
+  for (int n = 0; n < spec.binding_count(); ++n) {
+    bindings[n].scatter = numbers;
+    const Declared operand = list[n / spec.halves()];
+    const AnyView& view = bindings[n].view =
+        as_computed(stretched(operands.views[n / spec.halves()], d, n % spec.halves()), spec.config);
+    // A box must start at a multiple of 16 bytes.
+    const bool tiles_align = operand.order == Order::column_major || spec.config.tile.n * size_of(view.type) % 16 == 0;
+    if (operand.role == Role::per_element)
+      by_tma = by_tma && tma_reaches(view, operand.order) && tiles_align && suits_groups(n / spec.halves());
+  }
+  for (int n = 0; n < spec.binding_count() && finisher != nullptr; ++n) {
+    const int i = n / spec.halves();
+    epilogue::Output& binding = bindings[n];
+    if (list[i].role == Role::second_output) {
+      KUKRI_TRY(epilogue::make_output(device, binding.view, finisher->second, binding));
+    } else if (list[i].role == Role::per_element && by_tma) {
+      binding.last_tma_start = 0;
+      KUKRI_TRY(make_tensor_map(device, operands.names[i], binding.view, list[i].order, finisher->staging.piece(i),
+                                binding.map));
+    }
+  }
+  return {};
+}
+
+}  // namespace kukri::gemm::detail

@@ -1,0 +1,87 @@
+// How a Config divides a problem among the SMs of a GPU. It depends on no kernel, so a planner can ask too.
+#pragma once
+
+#include <kukri/gemm/backends.hpp>
+#include <kukri/gemm/problem.hpp>
+#include <kukri/gemm/scheduler/scheduler.hpp>
+#include <kukri/host/device.hpp>
+
+namespace kukri::gemm::detail {
+
+/// M, N and K as the kernel sees them.
+inline Extent extent_of(const Problem& problem, const Config& config) {
+  const auto rows = static_cast<int>(problem.results().rows);
+  const auto cols = static_cast<int>(problem.d.cols);
+  return {config.swap ? cols : rows, config.swap ? rows : cols, static_cast<int>(problem.depth())};
+}
+
+inline int blocks_in(const Extent& cluster) { return cluster.m * cluster.n * cluster.k; }
+
+inline int64_t count_tiles(const Problem& problem, const Config& config) {
+  const Extent extent = extent_of(problem, config);
+  const auto batches = static_cast<int>(problem.d.batch_count);
+  const int64_t all = Rasterizer::count_tiles(extent, batches, config);
+  return problem.mode.lower && all <= kMaxExtent ? TriangularRasterizer(extent, config, 1).count() * batches : all;
+}
+
+/// Whether a possible Config can divide this checked problem as its options ask.
+inline Status check_decomposition(const Problem& problem, const Config& config, const DeviceInfo& device) {
+  const Options& options = problem.options;
+  if (problem.mode.lower && !TriangularRasterizer::suits(config)) {
+    return Status::error(StatusCode::unsupported, "for a triangle, one side of a cluster's tile must divide the other");
+  }
+  if (count_tiles(problem, config) > kMaxExtent) {
+    return Status::error(StatusCode::unsupported, "D has more than %ld tiles: split the call", kMaxExtent);
+  }
+  if (options.max_sms > 0 && kukri::detail::usable_sms(device, options.max_sms) < blocks_in(config.cluster)) {
+    return Status::error(StatusCode::unsupported, "options.max_sms is %d: Config::cluster needs at least %d",
+                         options.max_sms, blocks_in(config.cluster));
+  }
+  const bool ragged = problem.grouping() == Grouping::depth && capabilities_of(config.backend).tma;
+  if (ragged && problem.depth() > 0 && problem.depth() < 2 * config.tile.k) {
+    return Status::error(StatusCode::unsupported,
+                         "K is %ld: Grouping::depth on Backend::hopper needs twice Config::tile.k", problem.depth());
+  }
+  if (options.batch_invariant && config.slices != 1) {
+    return Status::error(
+        StatusCode::unsupported,
+        "Config::slices is %d: options.batch_invariant needs 1, since which tiles are cut depends on M", config.slices);
+  }
+  return {};
+}
+
+/// See PartialLayout.
+inline size_t partial_bytes(const Problem& problem, const Config& config) {
+  const size_t each = problem.needs_wide_sums() ? sizeof(int64_t) : size_of(sum_type(problem.a.type));
+  return each * config.tile.m * config.tile.n * (problem.gated() ? 2 : 1);
+}
+
+struct Decomposition {
+  Extent extent;
+  int batches;
+  int wave;  ///< Clusters that run at once, which is mostly a block to an SM.
+  int tiles;
+  int steps;
+  StreamK stream_k;
+  size_t workspace_bytes;
+  bool non_persistent;
+  bool partition;  ///< Fewer clusters run at once than the whole GPU would hold.
+
+  /// Under Grouping::rows these describe one group with all the rows. check_decomposition() has passed, and D is not
+  /// empty.
+  Decomposition(const Problem& problem, const Config& config, const DeviceInfo& device)
+      : extent(extent_of(problem, config)),
+        batches(static_cast<int>(problem.d.batch_count)),
+        wave(greater(kukri::detail::usable_sms(device, problem.options.max_sms) *
+                         with_backend(config.backend, [&](auto backend) { return backend.blocks_per_sm(config); }) /
+                         blocks_in(config.cluster),
+                     1)),
+        tiles(static_cast<int>(count_tiles(problem, config))),
+        steps(ceil_div(extent.k, config.tile.k)),
+        stream_k(tiles, steps, wave, config.slices),
+        workspace_bytes(partial_bytes(problem, config) * blocks_in(config.cluster) * stream_k.partials()),
+        non_persistent(problem.mode.non_persistent),
+        partition(device.partition) {}
+};
+
+}  // namespace kukri::gemm::detail

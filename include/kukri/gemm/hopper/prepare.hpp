@@ -1,0 +1,75 @@
+// Fills in what the Hopper kernel is told about its matrices: tensor maps, scales and the functor's operands.
+#pragma once
+
+#include <kukri/gemm/bindings.hpp>
+#include <kukri/gemm/launcher.hpp>
+#include <kukri/gemm/repacking.hpp>
+#include <kukri/tile/sources.hpp>
+
+namespace kukri::gemm::detail {
+
+/// `values` has K along its rows, and one for every `across` of the `extent` lines in each half of its operand.
+inline tile::detail::ScaleSource scale_source(const AnyConstView& values, int across, int64_t extent, bool has_steps) {
+  return {static_cast<const float*>(values.data),
+          values.row_stride,
+          values.col_stride,
+          values.batch_count == 1 ? 0 : values.batch_stride,
+          across == 1 ? 0 : 7,
+          static_cast<int>(extent),
+          has_steps ? static_cast<int>(values.cols) : 0};
+}
+
+inline Status prepare(HopperBackend /*backend*/, const Launcher& launcher, const Spec& spec, const Problem& problem,
+                      const GemmOperands& inputs, const BoundOperands& operands, Params& params) {
+  Device& device = launcher.device;
+  const HopperTraits traits(spec);
+  const Config& config = spec.config;
+  const Geometry d = as_computed(problem.results(), config);
+  for (int i = 0; i < inputs.count; ++i) {
+    const bool is_b = GemmOperands::is_b(spec, i);
+    const tile::OperandTile tile = (is_b ? traits.main_loop.b : traits.main_loop.a).half();
+    const AnyConstView view = problem.depth() > 0 ? inputs.of[i] : unread(spec.a.type, problem.d);
+    const Order order = GemmOperands::order(spec, i);
+    tile::TmaSource& source = i == 2 ? params.second_half : (is_b ? params.b : params.a);
+    const int peers = is_b ? config.cluster.m : config.cluster.n;
+    const bool to_tf32 = config.precision == Precision::tf32;
+    // For F32x3Redo, which reads B as it was before the split.
+    if (splits_b(spec)) params.strided(i == 2, is_b).lines = is_b ? GemmOperands(problem).of[i] : view;
+    if ((spec.gathers && i == 0) ||
+        (config.unaligned && !tma_reaches(view, order) && tile::detail::words_reach(view, order))) {
+      params.strided(false, is_b) = tile::strided_source(view, tile.major);
+      continue;
+    }
+    if (spec.packed.bits != 0 && i > 0) {
+      KUKRI_TRY(tile::detail::make_packed_source(device, problem.depth() > 0 ? problem.b : view, spec.packed,
+                                                 tile.depth, i == 2 && problem.depth() > 0 ? problem.d.cols : 0,
+                                                 source));
+    } else if (spec.grouping == Grouping::depth && problem.depth() > 0) {
+      KUKRI_TRY(tile::detail::make_ragged_source(device, view, tile, peers, source));
+    } else {
+      // B is mapped as the caller has it, which matters only to a refusal's message.
+      KUKRI_TRY(tile::make_source(device, i == 0 ? "A" : "B", i == 0 ? view : view.transposed(),
+                                  i == 0 ? order : transposed(order), tile.share(peers), source, to_tf32));
+      KUKRI_TRY(tile::trim_edge(device, view, order, tile, static_cast<int>(is_b ? d.cols : d.rows), source, to_tf32));
+    }
+    // Few groups have twice the mean.
+    const int64_t groups = i > 0 && problem.grouping() == Grouping::rows ? greater<int64_t>(d.batch_count / 2, 1) : 1;
+    const int64_t uses = (is_b ? d.rows : d.cols) / groups;
+    const bool read_once = uses <= (is_b ? config.tile.m * config.cluster.m : config.tile.n * config.cluster.n) &&
+                           (!source.shared || d.batch_count == 1);
+    // What nobody will read again should not push out of L2 what others will. But with a short K that would leave
+    // L2 to the results, and memory is then up to 15% slower.
+    if (read_once && 6 * uses <= problem.depth()) source.policy = arch::CachePolicy::evict_first;
+  }
+  const Options& options = problem.options;
+  (config.swap ? params.scale_b : params.scale_a) = scale_source(
+      inputs.of[GemmOperands::kScales], options.scale_a.block_rows, problem.results().rows, problem.depth() > 0);
+  (config.swap ? params.scale_a : params.scale_b) = scale_source(
+      options.scale_b.values.transposed(), options.scale_b.block_cols, problem.d.cols, problem.depth() > 0);
+  // TMA works in order, so more would hold up the first loads.
+  params.prefetch_steps = ceil_div(32 << 10, traits.needs.stage_bytes);
+  KUKRI_TRY(epilogue::make_output(device, params.d.view, traits.finisher.d, params.d));
+  return bind(device, spec, &traits.finisher, problem.results(), operands, launcher.bindings);
+}
+
+}  // namespace kukri::gemm::detail

@@ -1,0 +1,79 @@
+// How a warpgroup multiplies one stage.
+#pragma once
+
+#include <kukri/core/packing.hpp>
+#include <kukri/tile/block_scales.hpp>
+#include <kukri/tile/operand_tile.hpp>
+
+namespace kukri::tile::detail {
+
+/// What happens to A between shared memory and the wgmma.
+enum class ATransform : uint8_t {
+  none,          ///< The wgmma reads shared memory itself.
+  to_registers,  ///< 32-bit elements, which the wgmma cannot transpose.
+  tf32_split,    ///< Into high and low parts, so that three tf32 products stand for one of f32.
+  dequantize,    ///< From packed integers.
+};
+
+enum class Accumulation : uint8_t {
+  direct,    ///< The tensor cores accumulate all of K.
+  promoted,  ///< They truncate, so they accumulate one batch, which an FMA then scales and adds to the totals.
+  widened,   ///< 32-bit integer accumulators are added to 64-bit totals before they can overflow.
+};
+
+struct MainLoopConfig {
+  OperandTile a;
+  OperandTile b;   ///< Under ATransform::tf32_split it has twice A's depth: 32 high parts, their low parts, and so on.
+  int strips = 1;  ///< Of 64 rows, in one warpgroup.
+  ATransform a_transform = ATransform::none;
+  Accumulation accumulation = Accumulation::direct;
+  int parts = 1;      ///< The columns are promoted in this many pieces, to save registers.
+  bool swap = false;  ///< A is the caller's B.
+  ScaleTile scale_a{};
+  ScaleTile scale_b{};
+  WeightFormat packed{};  ///< A's, under ATransform::dequantize.
+
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr bool dequantizes() const { return a_transform == ATransform::dequantize; }
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr bool splits() const { return a_transform == ATransform::tf32_split; }
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr bool a_in_registers() const {
+    return splits() || a_transform == ATransform::to_registers;
+  }
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr bool promotes() const { return accumulation == Accumulation::promoted; }
+  /// Whether the warpgroup waits for each batch of wgmmas before it issues the next.
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr bool synchronous() const { return a_in_registers() || promotes(); }
+  /// The K of such a batch.
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr int depth() const { return lesser(a.depth, 128 / size_of(a.type)); }
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr int part_cols() const { return b.extent / parts; }
+
+  /// Where A's rows from `row` on start in a stage. `row` is a multiple of 64, or the start of a gated half.
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr int offset_in_a(int row) const {
+    return dequantizes() ? static_cast<int>(packed.matrix_bytes(a.depth, row)) : a.plain_offset(row, 0);
+  }
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr int offset_of_b() const {
+    return dequantizes() ? round_up(offset_in_a(a.extent), 1024) : a.footprint();
+  }
+
+  /// A stage has A's scales and then B's for each batch.
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr int batch_scale_bytes() const { return scale_a.bytes() + scale_b.bytes(); }
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr int scale_bytes() const { return a.depth / depth() * batch_scale_bytes(); }
+  /// The scales of B that a lane needs for one part.
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr int column_scales() const {
+    if (scale_b.extent == 0) return 0;
+    return scale_b.granule == 1 ? part_cols() / 4 : ceil_div(part_cols(), scale_b.granule);
+  }
+
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr int accumulator_registers() const { return strips * b.extent / 2; }
+};
+
+/// See ClusterReduction.
+struct ClusterReductionShape {
+  int blocks = 1;
+  int warps = 0;       ///< That have accumulators, in each block.
+  int warp_bytes = 0;  ///< Of one warp's accumulators.
+
+  /// The warps that a block finishes. The last blocks may have fewer, or none.
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr int share() const { return ceil_div(warps, blocks); }
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr int bytes() const { return (blocks - 1) * share() * warp_bytes; }
+};
+
+}  // namespace kukri::tile::detail
