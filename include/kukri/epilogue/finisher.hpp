@@ -28,6 +28,12 @@ class Finisher {
   using Invoker = detail::Invoker<shape.staging.signature, Functor>;
   using Element = ElementOf<shape.d.type>;
   static constexpr int kSeconds = Invoker::kSecond >= 0 ? kHalves : 0;
+  /// A functor that must not be called outside D needs a guarded path for the tiles at its edges. One rolled loop is
+  /// far quicker to compile than a copy for each chunk. It borrows the registers of the held chunks, and staged
+  /// operands rule it out, as they are in registers too.
+  static constexpr bool kRolledEdges = !detail::kHarmless<F> && kSignature.operands.count == 0 && kHalves == 1 &&
+                                       !kSignature.maps_rows && kCols % kChunkCols == 0 &&
+                                       shape.d.held * shape.d.chunk_registers() >= kChunkCols;
 
  public:
   /// `buffers` is this warp's FinisherShape::bytes_per_warp() of shared memory.
@@ -42,7 +48,15 @@ class Finisher {
   /// With `hold`, results wait in registers for send_one(). Some may without it, until the next tile or close().
   template <class Accumulators>
   KUKRI_DEVICE void finish(const Accumulators& acc, const Patch& patch, bool hold = true) {
-    if constexpr (kSeconds == 0) {
+    if constexpr (kRolledEdges) {
+      const bool interior = MatrixCoord((64 * (kStrips - 1)) + 16, kCols) <= patch.extent && store_.all_by_tma(patch);
+      store_.begin(patch, hold && interior);
+      if (interior) {
+        finish_from<0>(acc, patch, static_cast<detail::TileStore<shape.d>*>(nullptr));
+      } else {
+        store_.send_rolled([&](int strip, int first_col) { compute_edge(acc, patch, strip, first_col); });
+      }
+    } else if constexpr (kSeconds == 0) {
       finish_with(acc, patch, hold, static_cast<detail::TileStore<shape.d>*>(nullptr));
     } else {
       constexpr int kOffsets[] = {shape.second_offset(0), shape.second_offset(1)};
@@ -79,7 +93,7 @@ class Finisher {
   KUKRI_DEVICE void finish_from(const Accumulators& acc, const Patch& patch, Second* seconds) {
     constexpr int kStrip = chunk / shape.d.chunks_per_strip();
     constexpr int kFirst = chunk % shape.d.chunks_per_strip() * kChunkCols;
-    if constexpr (detail::kHarmless<F>) {
+    if constexpr (detail::kHarmless<F> || kRolledEdges) {
       if (!pass_through<kStrip, kFirst>(acc)) compute<false, kStrip, kFirst>(acc, patch, seconds);
     } else if (!kSignature.maps_rows &&
                MatrixCoord((64 * kStrip) + 16, lesser(kFirst + kChunkCols, kCols)) <= patch.extent) {
@@ -94,10 +108,26 @@ class Finisher {
     if constexpr (chunk + 1 < shape.d.chunks()) finish_from<chunk + 1>(acc, patch, seconds);
   }
 
+  /// One chunk, which only the running kernel knows.
+  template <class Accumulators>
+  KUKRI_DEVICE void compute_edge(const Accumulators& acc, const Patch& patch, int strip, int first_col) {
+    struct {
+      Fragment<typename Accumulators::Sum, kChunkCols / 2> strip[1];
+    } chunk{};
+    // Registers can only be indexed by constants, and the compiler would turn a test for equality into an index.
+    KUKRI_UNROLL
+    for (int i = 0; i < kStrips * kCols / 2; ++i) {
+      const auto sum = acc.strip[2 * i / kCols][i % (kCols / 2)];
+      auto& chosen = chunk.strip[0][i % (kChunkCols / 2)];
+      chosen = i < kChunkCols / 2 || 2 * i / kChunkCols * kChunkCols <= (strip * kCols) + first_col ? sum : chosen;
+    }
+    compute<true, 0, 0>(chunk, patch.from({64 * strip, first_col}), static_cast<detail::TileStore<shape.d>*>(nullptr));
+  }
+
   /// Takes a chunk's accumulators for its results, if the functor can tell that they are.
   template <int strip, int first_col, class Accumulators>
   KUKRI_DEVICE bool pass_through([[maybe_unused]] const Accumulators& acc) {
-    if constexpr (requires { functor_.is_identity(); }) {
+    if constexpr (detail::kHarmless<F> && requires { functor_.is_identity(); }) {
       if (!functor_.is_identity()) return false;
       KUKRI_UNROLL
       for (int pair = first_col / 4; pair < lesser(first_col + kChunkCols, kCols) / 4; ++pair) {
@@ -175,7 +205,7 @@ class Finisher {
 
   kukri::detail::Conditional<kDirect, Functor, const F&> functor_;
   Invoker invoker_;
-  detail::TileStore<shape.d> store_;
+  detail::TileStore<shape.d, kRolledEdges> store_;
   arch::SharedAddress buffers_;
 };
 

@@ -4,6 +4,7 @@
 #include <kukri/arch.hpp>
 #include <kukri/core/array.hpp>
 #include <kukri/core/bits.hpp>
+#include <kukri/epilogue/lane_stores.hpp>
 #include <kukri/epilogue/output.hpp>
 #include <kukri/epilogue/sector_store.hpp>
 #include <kukri/layout/fragment_maps.hpp>
@@ -14,7 +15,9 @@ namespace kukri::epilogue::detail {
 
 /// Rounds a tile's results and sends them a chunk at a time. The last OutputTile::held chunks wait in
 /// registers, so that a kernel can send them during its next main loop. Each warp has its own, and waits for no other.
-template <OutputTile shape>
+///
+/// With `rolled_edges`, begin() is only for tiles that TMA stores whole, and any other goes through send_rolled().
+template <OutputTile shape, bool rolled_edges = false>
 class TileStore {
  public:
   /// `buffers` is this warp's OutputTile::bytes_per_warp() of shared memory.
@@ -24,7 +27,26 @@ class TileStore {
   KUKRI_DEVICE void begin(const Patch& patch, bool hold) {
     flush();
     patch_ = patch;
-    next_ = hold || !by_tma(patch, (kStripStep * (shape.strips - 1)) + 16, shape.cols) ? kFirstHeld : kChunks;
+    next_ = hold || !(rolled_edges || all_by_tma(patch)) ? kFirstHeld : kChunks;
+  }
+
+  [[nodiscard]] KUKRI_DEVICE bool all_by_tma(const Patch& patch) const {
+    return by_tma(patch, (kStripStep * (shape.strips - 1)) + 16, shape.cols);
+  }
+
+  /// Sends a tile in a loop that is not unrolled, after a begin() without `hold`. `compute(strip, first_col)` puts that
+  /// chunk's results, as if they were the first chunk's.
+  template <class Compute>
+  KUKRI_DEVICE void send_rolled(Compute compute) {
+    KUKRI_NO_UNROLL
+    for (int chunk = 0; chunk < kChunks; ++chunk) {
+      if (!(corner_of(chunk) < patch_.extent)) continue;
+      compute(chunk / kChunksPerStrip, corner_of(chunk).column());
+      send_from<false>(chunk, [&](arch::SharedAddress buffer) { write_chunk(buffer, 0, 0); });
+    }
+    // No chunk is held. Overwriting them shows the compiler that their registers were free.
+    KUKRI_UNROLL
+    for (int i = 0; i < shape.strips * shape.cols / 4; ++i) pairs_[i / (shape.cols / 4)][i % (shape.cols / 4)].clear();
   }
 
   /// Results 2 * `pair` and the next of a strip, as layout::accumulator_coord() counts them.
@@ -38,14 +60,15 @@ class TileStore {
   KUKRI_DEVICE void send_ready() {
     if constexpr (n < kChunksPerStrip && shape.first_col(n) + kChunkCols <= first + width) {
       constexpr int kChunk = (strip * kChunksPerStrip) + n;
-      if (kChunk < kFirstHeld || next_ == kChunks) send<kChunk, kChunk + 1, (kChunk >= kFirstHeld)>(kChunk);
+      if (kChunk < kFirstHeld || next_ == kChunks)
+        send<kChunk, kChunk + 1, (rolled_edges || kChunk >= kFirstHeld)>(kChunk);
       send_ready<strip, first, width, n + 1>();
     }
   }
 
   /// Sends the next chunk that waits, if there is one.
   KUKRI_DEVICE void send_one() {
-    if (shape.held > 0 && next_ < kChunks) send<kFirstHeld, kChunks, false>(next_++);
+    if (shape.held > 0 && next_ < kChunks) send<kFirstHeld, kChunks, rolled_edges>(next_++);
   }
 
   /// Sends all that waits. A block's shared memory must outlive the stores that read it.
@@ -60,6 +83,8 @@ class TileStore {
   static constexpr int kFirstHeld = kChunks - shape.held;
   static constexpr int kChunksPerStrip = shape.chunks_per_strip();
   static constexpr int kChunkCols = shape.chunk_cols();
+  static constexpr int kBufferBytes = shape.buffer().bytes();
+  static constexpr int kBufferInner = shape.buffer().inner;
   static constexpr int kStripStep = 64;
   static constexpr bool kRowMajor = shape.order == Order::row_major;
 
@@ -75,29 +100,43 @@ class TileStore {
     if (shape.grouped && patch.extent[1 - kAxis] < size[1 - kAxis]) return false;
     if (!copy_of<shape.mask>().keeps_all(patch.origin, rows, cols)) return false;
     return (shape.tma_only && !shape.grouped) ||
-           patch.origin[kAxis] <= output_.last_tma_start - (size[kAxis] - copy_of<shape>().buffer().inner);
+           patch.origin[kAxis] <= output_.last_tma_start - (size[kAxis] - kBufferInner);
+  }
+
+  static KUKRI_DEVICE MatrixCoord corner_of(int chunk) {
+    return {kStripStep * (chunk / kChunksPerStrip),
+            lesser(chunk % kChunksPerStrip * kChunkCols, shape.cols - kChunkCols)};
   }
 
   /// `chunk` is from `lowest` to before `end`, which tells the compiler that the registers of the others are free.
-  /// If it is `known` to go by TMA, the other ways are not compiled.
   template <int lowest, int end, bool known>
   KUKRI_DEVICE void send(int chunk) {
-    const MatrixCoord corner(kStripStep * (chunk / kChunksPerStrip),
-                             copy_of<shape>().first_col(chunk % kChunksPerStrip));
-    if (!(corner < patch_.extent)) return;
+    if (!(corner_of(chunk) < patch_.extent)) return;
+    send_from<known>(chunk, [&](arch::SharedAddress buffer) { write_one_of<lowest, end>(buffer, chunk); });
+  }
 
+  /// Registers can only be indexed by constants. In a loop, the compiler may put `chunk` in place of the counter.
+  template <int i, int end>
+  KUKRI_DEVICE void write_one_of(arch::SharedAddress buffer, int chunk) const {
+    if constexpr (i < end) {
+      constexpr int kFirstCol = shape.first_col(i % kChunksPerStrip);
+      if (i == chunk) write_chunk(buffer, i / kChunksPerStrip, kFirstCol);
+      write_one_of<i + 1, end>(buffer, chunk);
+    }
+  }
+
+  /// `write(buffer)` stages the chunk. If it is `known` to go by TMA, the other ways are not compiled.
+  template <bool known, class Write>
+  KUKRI_DEVICE void send_from(int chunk, Write write) {
+    const MatrixCoord corner = corner_of(chunk);
     const Patch part = patch_.from(corner);
-    const arch::SharedAddress previous = buffers_ + (turn_ * copy_of<shape>().buffer().bytes());
+    [[maybe_unused]] const arch::SharedAddress previous = buffers_ + (turn_ * kBufferBytes);
     turn_ = turn_ + 1 == shape.buffers ? 0 : turn_ + 1;
-    const arch::SharedAddress buffer = buffers_ + (turn_ * copy_of<shape>().buffer().bytes());
+    const arch::SharedAddress buffer = buffers_ + (turn_ * kBufferBytes);
     const auto fill = [&] {
       arch::tma_wait_group_read<shape.buffers - 1>();
       arch::sync_warp();
-      // Registers can only be indexed by constants.
-      KUKRI_UNROLL
-      for (int i = lowest; i < end; ++i) {
-        if (i == chunk) write_chunk(buffer, i / kChunksPerStrip, copy_of<shape>().first_col(i % kChunksPerStrip));
-      }
+      write(buffer);
     };
 
     const MatrixCoord start = part.origin;
@@ -108,7 +147,7 @@ class TileStore {
       arch::fence_proxy_async();
       arch::sync_warp();
       if (arch::elect_sync()) arch::tma_store(output_.map, at, buffer);
-    } else if constexpr (shape.by_sectors()) {
+    } else if constexpr (!known && shape.by_sectors()) {
       // A strip's last chunk may overlap the one before.
       const bool joins = output_.last_tma_start < 0;
       const int col = corner.column();
@@ -117,16 +156,21 @@ class TileStore {
       fill();
       arch::sync_warp();
       sectors.store(buffer);
-    } else {
+    } else if constexpr (!known) {
       fill();
       arch::sync_warp();
-      if (shape.grouped && output_.aligned && part.extent[kRowMajor ? 1 : 0] >= copy_of<shape>().buffer().inner) {
-        store_vectors(buffer, start, part.extent);
+      if (shape.grouped && output_.aligned && part.extent[kRowMajor ? 1 : 0] >= kBufferInner) {
+        scatter_store<shape>(output_, part, buffer);
       } else {
-        store_elements(buffer, start, part.extent);
+        element_store<shape>(output_, part, buffer);
       }
     }
     arch::tma_commit_group();  // One group for each use of a buffer, even if it is empty.
+  }
+
+  static KUKRI_DEVICE int offset(int row, int col) {
+    constexpr layout::SwizzledTile staged = shape.buffer();
+    return kRowMajor ? staged.offset(col, row) : staged.offset(row, col);
   }
 
   KUKRI_DEVICE void write_chunk(arch::SharedAddress buffer, int strip, int first_col) const {
@@ -140,91 +184,17 @@ class TileStore {
         Fragment<uint32_t, kMatrices> words;
         KUKRI_UNROLL
         for (int i = 0; i < kMatrices; ++i) words[i] = bit_cast<uint32_t>(pairs[(col / 4) + i]);
-        arch::stmatrix<kMatrices, !kRowMajor>(buffer + copy_of<shape>().offset(mine.row(), mine.column() + col), words);
+        arch::stmatrix<kMatrices, !kRowMajor>(buffer + offset(mine.row(), mine.column() + col), words);
       }
     } else {
       KUKRI_UNROLL
       for (int i = 0; i < kChunkCols / 4; ++i) {
         const MatrixCoord mine = layout::accumulator_coord(lane, 2 * i);
         if constexpr (kRowMajor) {
-          arch::st_shared(buffer + copy_of<shape>().offset(mine.row(), mine.column()), pairs[i]);
+          arch::st_shared(buffer + offset(mine.row(), mine.column()), pairs[i]);
         } else {
-          arch::st_shared<Element>(buffer + copy_of<shape>().offset(mine.row(), mine.column()), pairs[i][0]);
-          arch::st_shared<Element>(buffer + copy_of<shape>().offset(mine.row(), mine.column() + 1), pairs[i][1]);
-        }
-      }
-    }
-  }
-
-  /// For whole, aligned lines that are scattered.
-  KUKRI_DEVICE void store_vectors(arch::SharedAddress buffer, MatrixCoord start, MatrixCoord extent) const {
-    using Vector = Fragment<uint32_t, 4>;
-    constexpr layout::SwizzledTile staged = shape.buffer();
-    constexpr unsigned kLanes = staged.width / 16;  // That share a line.
-    constexpr int kLines = arch::kWarpThreads / kLanes;
-    const AnyView d = kRowMajor ? output_.view : output_.view.transposed();
-    const auto along = static_cast<int>(tile::lane_index() % kLanes * (16 / sizeof(Element)));
-    const auto first_line = static_cast<int>(tile::lane_index() / kLanes);
-    const int lines = lesser(extent[kRowMajor ? 0 : 1], staged.outer);
-    Element* const column = static_cast<Element*>(d.matrix(patch_.batch)) + start[kRowMajor ? 1 : 0] + along;
-    // No load can pass a store, so the rows of a few lines are looked up together.
-    constexpr int kBatch = lesser(4, ceil_div(staged.outer, kLines));
-    KUKRI_NO_UNROLL
-    for (int line = first_line; line < lines; line += kBatch * kLines) {
-      int rows[kBatch];
-      KUKRI_UNROLL
-      for (int i = 0; i < kBatch; ++i) {
-        const int next = line + (i * kLines);
-        rows[i] = next < lines ? output_.scattered(start[kRowMajor ? 0 : 1] + next, d.rows) : -1;
-      }
-      KUKRI_UNROLL
-      for (int i = 0; i < kBatch; ++i) {
-        if (rows[i] < 0) continue;
-        arch::st_global(column + (rows[i] * d.row_stride),
-                        arch::ld_shared<Vector>(buffer + staged.offset(along, line + (i * kLines))));
-      }
-    }
-  }
-
-  /// Neighbouring lanes store neighbouring elements, so the stores coalesce at any alignment.
-  KUKRI_DEVICE void store_elements(arch::SharedAddress buffer, MatrixCoord start, MatrixCoord extent) const {
-    constexpr layout::SwizzledTile staged = shape.buffer();
-    constexpr int kLanes = lesser(staged.inner, arch::kWarpThreads);  // That share a line.
-    constexpr int kLines = arch::kWarpThreads / kLanes;
-    const AnyView d = kRowMajor ? output_.view : output_.view.transposed();
-    const int along = tile::lane_index() & (kLanes - 1);
-    const auto first_line = static_cast<int>(static_cast<unsigned>(tile::lane_index()) / kLanes);
-    const int length = extent[kRowMajor ? 1 : 0];
-    const int lines = lesser(extent[kRowMajor ? 0 : 1], staged.outer);
-    Element* const column =
-        static_cast<Element*>(d.matrix(patch_.batch)) + d.offset(0, int64_t{start[kRowMajor ? 1 : 0]} + along);
-    Element* to = column + d.offset(int64_t{start[kRowMajor ? 0 : 1]} + first_line, 0);
-    // Four lines' loads go together, as a store has to wait for its load.
-    constexpr int kBatch = lesser(4, staged.outer / kLines);
-    KUKRI_NO_UNROLL
-    for (int line = first_line; line < lines; line += kBatch * kLines) {
-      Element held[kBatch][staged.inner / kLanes];
-      KUKRI_UNROLL
-      for (int i = 0; i < kBatch; ++i) {
-        KUKRI_UNROLL
-        for (int j = 0; j < staged.inner / kLanes; ++j) {
-          held[i][j] = arch::ld_shared<Element>(buffer + staged.offset(along + (j * kLanes), line + (i * kLines)));
-        }
-      }
-      KUKRI_UNROLL
-      for (int i = 0; i < kBatch; ++i, to += kLines * d.row_stride) {
-        if (shape.grouped && line + (i * kLines) < lines) {
-          const int row = output_.scattered(start[kRowMajor ? 0 : 1] + line + (i * kLines), d.rows);
-          if (row < 0) continue;
-          to = column + d.offset(row, 0);
-        }
-        KUKRI_UNROLL
-        for (int j = 0; j < staged.inner / kLanes; ++j) {
-          const int down = line + (i * kLines);
-          const int across = along + (j * kLanes);
-          if (down < lines && across < length &&
-              copy_of<shape.mask>().keeps(start + (kRowMajor ? MatrixCoord(down, across) : MatrixCoord(across, down))))
-            to[int64_t{j} * kLanes * d.col_stride] = held[i][j];
+          arch::st_shared<Element>(buffer + offset(mine.row(), mine.column()), pairs[i][0]);
+          arch::st_shared<Element>(buffer + offset(mine.row(), mine.column() + 1), pairs[i][1]);
         }
       }
     }
