@@ -100,7 +100,7 @@ std::string name_of_type(const std::type_info& type);
 template <class T>
 std::string initializer(const T& value, const T& usual = T{}) {
   if constexpr (kIsOptional<T>) {
-    return value ? initializer(*value) : "{}";
+    return value ? initializer(*value) : "std::nullopt";
   } else if constexpr (std::is_enum_v<T>) {
     return name_of_type(typeid(T)) + "::" + name_of(value);
   } else if constexpr (std::is_same_v<T, bool>) {
