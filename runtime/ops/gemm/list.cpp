@@ -95,6 +95,18 @@ class ListPlan {
     return {};
   }
 
+  /// Names the first problem for which the caller's workspace will not do.
+  Status check_workspace(Device& device) const {
+    if (options_.workspace.data == nullptr) return {};
+    for (const size_t index : alone_) {
+      std::shared_ptr<const Plan<Matmul>> plan;
+      KUKRI_TRY(find_plan<Matmul>(at(index), target_, plan));
+      detail::Scratch workspace(device, options_.workspace, options_.stream);
+      KUKRI_TRY(about_problem(index, workspace.take(plan->workspace.bytes())));
+    }
+    return {};
+  }
+
   Status enqueue(Context& context) const {
     for (const size_t index : alone_) KUKRI_TRY(about_problem(index, runtime::enqueue<Matmul>(context, at(index))));
     for (const Kind& kind : kinds_) {
@@ -181,6 +193,7 @@ Status run_list(const MatmulProblem* problems, size_t count, const Options& opti
   Requirements needed;
   Context planning(target, execution_of(options), needed);
   KUKRI_TRY(plan.enqueue(planning));
+  KUKRI_TRY(plan.check_workspace(platform->device()));
   return launch(*platform, target, execution_of(options), needed,
                 [&](Context& context) { return plan.enqueue(context); });
 }
