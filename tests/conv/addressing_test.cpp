@@ -103,7 +103,7 @@ TEST_P(ConvAddressing, PackedTensorsMayHaveMoreThan32BitsOfElements) {
   };
 
   Calls calls = in_every_pass({{.shape = kLast, .plan = kByTmaStreamed}, {.shape = kLast, .plan = kByThreads}});
-  calls.back().plan->config.slices = 64;
+  calls.back().plan->kernel.slices = 64;
   calls.push_back({.shape = kLast, .plan = kByTma, .a = Storage::first, .d = Storage::first});
   for (const ConvCall& call : calls) {
     ConvTrial trial(device(), call);

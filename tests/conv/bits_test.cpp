@@ -60,7 +60,8 @@ TEST_P(ConvBits, PartialSumsAreKeptInF32) {
 TEST_P(ConvBits, AreTheSameOnEveryRun) {
   const ConvShape shape{.images = on_gpu() ? 32 : 4, .size = {7, 9}, .channels = 32, .filters = 32};
   Calls calls = on_every_route({{.shape = shape}});
-  for (const runtime::ConvPlan& plan : {kByTmaSliced, kByTmaStreamed}) calls.push_back({.shape = shape, .plan = plan});
+  for (const runtime::ConvConfig& plan : {kByTmaSliced, kByTmaStreamed})
+    calls.push_back({.shape = shape, .plan = plan});
   for_each_trial(in_every_pass(calls), [&](ConvTrial& trial) {
     fill_to_cancel(trial);
     const std::vector<double> first = result_of(trial, trial.problem());

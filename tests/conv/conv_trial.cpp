@@ -82,7 +82,7 @@ std::ostream& operator<<(std::ostream& out, const ConvCall& call) {
   for (const Storage storage : {call.a, call.b, call.d}) out << ", " << kStorage[static_cast<int>(storage)];
   out << ", alpha " << call.terms.alpha << ", beta " << call.terms.beta << (call.terms.in_place ? " in place" : "");
   if (!call.plan) return out << ", planned";
-  return out << ", " << name_of(call.plan->route) << " " << runtime::initializer(call.plan->config);
+  return out << ", " << name_of(call.plan->algorithm) << " " << runtime::initializer(call.plan->kernel);
 }
 
 ConvTrial::ConvTrial(Device& device, const ConvCall& stated)
@@ -150,7 +150,7 @@ const Matrix* ConvTrial::find(const std::string& name) const {
 }
 
 Status ConvTrial::run(const conv::detail::Problem& other) const {
-  if (call.plan) return runtime::execute(other, *call.plan);
+  if (call.plan) return runtime::run<runtime::Convolve>(other, *call.plan);
   return convolve(other.pass, other.a, other.b, other.d, other.convolution, other.options);
 }
 

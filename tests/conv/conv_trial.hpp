@@ -60,10 +60,10 @@ struct ConvTerms {
 struct ConvCall {
   Pass pass = Pass::forward;
   ConvShape shape{};
-  std::optional<runtime::ConvPlan> plan{};  ///< Without one it goes through kukri::convolve.
+  std::optional<runtime::ConvConfig> plan{};  ///< Without one it goes through kukri::convolve.
   DataType input = DataType::bf16;
   DataType output = input;
-  Precision precision = plan ? plan->config.precision : Precision::full;
+  Precision precision = plan ? plan->kernel.precision : Precision::full;
   Storage a = Storage::packed;
   Storage b = Storage::packed;
   Storage d = Storage::packed;

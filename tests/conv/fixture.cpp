@@ -16,7 +16,7 @@ ConvTest::Calls ConvTest::in_every_pass(const Calls& calls) {
 ConvTest::Calls ConvTest::on_every_route(const Calls& calls) {
   Calls all;
   for (const ConvCall& call : calls) {
-    for (const runtime::ConvPlan& plan : {kByTma, kByThreads}) all.emplace_back(call).plan = plan;
+    for (const runtime::ConvConfig& plan : {kByTma, kByThreads}) all.emplace_back(call).plan = plan;
     if (call.outline().sums()) all.emplace_back(call).plan = kDirect;
     if (exhaustive()) all.emplace_back(call).plan.reset();
   }

@@ -9,14 +9,16 @@
 
 namespace kukri::test {
 
-constexpr runtime::ConvPlan implicit(const gemm::Config& config) { return {runtime::Route::implicit, config}; }
+constexpr runtime::ConvConfig implicit(const gemm::Config& config) {
+  return {runtime::ConvAlgorithm::implicit, config};
+}
 
 /// The three on Hopper are one kernel.
-inline constexpr runtime::ConvPlan kByTma = implicit({.tile = {64, 64, 64}});
-inline constexpr runtime::ConvPlan kByTmaSliced = implicit({.tile = {64, 64, 64}, .slices = 3});
-inline constexpr runtime::ConvPlan kByTmaStreamed = implicit({.tile = {64, 64, 64}, .slices = gemm::kStreamK});
-inline constexpr runtime::ConvPlan kByThreads = implicit({.tile = {64, 64, 64}, .backend = gemm::Backend::ampere});
-inline constexpr runtime::ConvPlan kDirect{runtime::Route::direct};
+inline constexpr runtime::ConvConfig kByTma = implicit({.tile = {64, 64, 64}});
+inline constexpr runtime::ConvConfig kByTmaSliced = implicit({.tile = {64, 64, 64}, .slices = 3});
+inline constexpr runtime::ConvConfig kByTmaStreamed = implicit({.tile = {64, 64, 64}, .slices = gemm::kStreamK});
+inline constexpr runtime::ConvConfig kByThreads = implicit({.tile = {64, 64, 64}, .backend = gemm::Backend::ampere});
+inline constexpr runtime::ConvConfig kDirect{runtime::ConvAlgorithm::direct};
 
 /// Few tiles and a deep sum in every pass, so that slices cut them on any device.
 inline constexpr ConvShape kDeepShape{.images = 3, .size = {7, 9}, .channels = 40, .filters = 40};

@@ -58,11 +58,13 @@ TEST_P(ConvWatched, TheSizeOfTheWorkspaceIsExact) {
   for (const ConvCall& call : calls_with_workspaces()) {
     SCOPED_TRACE(call);
     ConvTrial trial(device(), call);
-    runtime::Needs needs;
+    runtime::Requirements needs;
     const auto& [pass, a, b, d, convolution, options] = trial.problem();
-    ASSERT_OK(call.plan ? runtime::find_needs(trial.problem(), *call.plan, info, needs)
-                        : convolve_workspace(pass, a, b, d, convolution, options, needs.workspace_bytes));
-    const auto bytes = static_cast<int64_t>(needs.workspace_bytes);
+    size_t asked = 0;
+    ASSERT_OK(call.plan ? runtime::find_requirements<runtime::Convolve>(trial.problem(), *call.plan, info, needs)
+                        : convolve_workspace(pass, a, b, d, convolution, options, asked));
+    if (call.plan) asked = needs.workspace.bytes();
+    const auto bytes = static_cast<int64_t>(asked);
     spy.forget();
     ASSERT_OK(trial.verify());
     if (bytes == 0) {
@@ -77,11 +79,11 @@ TEST_P(ConvWatched, TheSizeOfTheWorkspaceIsExact) {
     auto* const data = static_cast<char*>(memory.view().data);
     trial.d.reset();
     spy.forget();
-    for (const Workspace bad : {Workspace{data, needs.workspace_bytes - 1}, {data + 8, needs.workspace_bytes}}) {
+    for (const Workspace bad : {Workspace{data, asked - 1}, {data + 8, asked}}) {
       trial.options.workspace = bad;
       expect_refused(trial, trial.run(), StatusCode::invalid_argument, "needs " + std::to_string(bytes));
     }
-    trial.options.workspace = {data, needs.workspace_bytes};
+    trial.options.workspace = {data, asked};
     EXPECT_OK(trial.verify());
     EXPECT_THAT(spy.borrowed, IsEmpty());
     EXPECT_OK(memory.check_guards());

@@ -68,8 +68,8 @@ class ConvRandom : public ConvTest {
   /// TMA has limits, and the phases of a strided data gradient cannot be sliced. Any other refusal is a failure.
   [[nodiscard]] bool beyond_its_plan(const ConvCall& call) const {
     if (!call.plan) return false;
-    runtime::Needs needs;
-    const Status status = runtime::find_needs(call.outline(), *call.plan, info, needs);
+    runtime::Requirements needs;
+    const Status status = runtime::find_requirements<runtime::Convolve>(call.outline(), *call.plan, info, needs);
     return refused(status, StatusCode::unsupported, "Backend::hopper takes up to") ||
            refused(status, StatusCode::unsupported, "a data gradient with a stride needs 1");
   }
@@ -104,7 +104,7 @@ TEST_P(ConvRandom, OnThePlannersPlan) { verify(vary(in_every_pass({{}}), thoroug
 TEST_P(ConvRandom, OnEveryRoute) {
   Calls kinds = in_every_pass(
       {{.plan = kByTma}, {.plan = kByTmaSliced}, {.plan = kByTmaStreamed}, {.plan = kDirect}, {.plan = kByThreads}});
-  kinds.emplace_back(kinds.back()).plan->config.slices = 3;
+  kinds.emplace_back(kinds.back()).plan->kernel.slices = 3;
   verify(vary(kinds, thorough() ? 45 : 6, 2));
 }
 
@@ -127,7 +127,7 @@ TEST_P(ConvRandom, OnOtherBackEndsClustersAndTypes) {
   Calls chosen;
   size_t turn = Dice(4).below(3);
   for (const ConvCall& kind : kinds) {
-    const bool special = kind.input == f32 && kind.plan->config.backend == Backend::hopper;
+    const bool special = kind.input == f32 && kind.plan->kernel.backend == Backend::hopper;
     for (const ConvCall& call : in_every_pass({kind})) {
       if (call.pass == kPasses[turn % 3] || exhaustive() || (special && thorough())) chosen.push_back(call);
     }
@@ -144,9 +144,9 @@ TEST_P(ConvCandidates, AllGiveTheResult) {
   Calls calls;
   for (const ConvCall& call :
        in_every_pass({{.shape = {3, {13, 11}, 136, 264, {2, 3}, {.stride = {1, 2}, .padding = 1}}}})) {
-    const std::vector<runtime::ConvPlan> plans = runtime::candidate_plans(call.outline(), info);
+    const std::vector<runtime::ConvConfig> plans = runtime::Convolve::candidates(call.outline(), info);
     EXPECT_GT(plans.size(), 1U) << call;
-    for (const runtime::ConvPlan& plan : plans) calls.emplace_back(call).plan = plan;
+    for (const runtime::ConvConfig& plan : plans) calls.emplace_back(call).plan = plan;
   }
   verify(calls);
 }

@@ -20,7 +20,7 @@ TEST_P(EdgeCases, Fp8TimesBf16IsRefusedByEveryConfiguration) {
     for (const DataType type : {e4m3, bf16}) {
       const Trial unmixed(device(), {.name = "unmixed", .size = mixed.size, .a = {type}});
       for (const gemm::Config& config : runtime::candidate_configs(unmixed.problem(), info)) {
-        EXPECT_EQ(runtime::execute(trial.problem(), config).code(), StatusCode::unsupported);
+        EXPECT_EQ(runtime::run<runtime::Matmul>(trial.problem(), config).code(), StatusCode::unsupported);
       }
     }
     EXPECT_OK(trial["D"].check_unchanged());

@@ -69,12 +69,12 @@ RUN_ON(Random, kGpu, kEmulator);
 TEST_P(Random, VariationsOnTheCoreCalls) {
   for_each_in_parallel(core_calls(), [&](const Call& core) {
     Dice dice(&core - core_calls().data());
-    runtime::Needs compiled;
+    runtime::Requirements compiled;
     ASSERT_OK(Trial(device(), core).needs(info, compiled)) << core;
     for (int rounds = thorough() ? 20 : 5; rounds > 0;) {
       const Call call = varied(core, dice);
       Trial trial(device(), call, dice.below(1 << 30));
-      runtime::Needs needs;
+      runtime::Requirements needs;
       ASSERT_OK(trial.needs(info, needs)) << call;
       if (needs.kernels.empty() || needs.kernels[0] != compiled.kernels[0]) continue;
       --rounds;

@@ -133,13 +133,14 @@ TEST_F(Refusals, OfAnExpressionsOperands) {
 TEST_F(Refusals, OfConfigurationsThatCannotRunTheCall) {
   constexpr gemm::Extent kTile{64, 64, 128};
   const Problem gated = fp8({.activation = Activation::swiglu});
-  EXPECT_TRUE(refused(runtime::execute(gated, gemm::Config{.tile = kTile, .slices = 2}), unsupported,
+  EXPECT_TRUE(refused(runtime::run<runtime::Matmul>(gated, gemm::Config{.tile = kTile, .slices = 2}), unsupported,
                       "must be 1 in a gated kernel"));
+  EXPECT_TRUE(refused(runtime::run<runtime::Matmul>(fp8({}), gemm::Config{.tile = {64, 64, 32}}), unsupported,
+                      "found tile {64, 64, 32}"));
   EXPECT_TRUE(
-      refused(runtime::execute(fp8({}), gemm::Config{.tile = {64, 64, 32}}), unsupported, "found tile {64, 64, 32}"));
-  EXPECT_TRUE(refused(runtime::execute(fp8({}), gemm::Config{.tile = kTile, .backend = gemm::Backend::ampere}),
-                      unsupported, "must be hopper for FP8"));
-  EXPECT_TRUE(refused(runtime::execute(integers({}), gemm::Config{.tile = {64, 40, 128}}), unsupported,
+      refused(runtime::run<runtime::Matmul>(fp8({}), gemm::Config{.tile = kTile, .backend = gemm::Backend::ampere}),
+              unsupported, "must be hopper for FP8"));
+  EXPECT_TRUE(refused(runtime::run<runtime::Matmul>(integers({}), gemm::Config{.tile = {64, 40, 128}}), unsupported,
                       "a multiple of 16 for int8"));
 }
 

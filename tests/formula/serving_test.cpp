@@ -16,13 +16,13 @@ TEST_P(Workspaces, TheBytesAskedForAreEnoughAndNoFewerAre) {
   for (const char* name : {"line scales", "expression", "saturating", "f32x3"}) {
     SCOPED_TRACE(name);
     Trial trial(device(), core_call(name));
-    runtime::Needs needs;
+    runtime::Requirements needs;
     ASSERT_OK(trial.needs(info, needs));
-    ASSERT_GT(needs.workspace_bytes, 0U);
-    testing::Matrix workspace(device(), {DataType::u8, 1, static_cast<int64_t>(needs.workspace_bytes)});
-    trial.options.workspace = {workspace.view().data, needs.workspace_bytes - 1};
+    ASSERT_GT(needs.workspace.bytes(), 0U);
+    testing::Matrix workspace(device(), {DataType::u8, 1, static_cast<int64_t>(needs.workspace.bytes())});
+    trial.options.workspace = {workspace.view().data, needs.workspace.bytes() - 1};
     EXPECT_TRUE(refused(trial.run(), StatusCode::invalid_argument, "options.workspace"));
-    trial.options.workspace.bytes = needs.workspace_bytes;
+    trial.options.workspace.bytes = needs.workspace.bytes();
     EXPECT_OK(trial.verify());
     EXPECT_OK(workspace.check_guards());
   }

@@ -130,12 +130,13 @@ void Trial::use_normal_data() {
   exact_sums_ = false;
 }
 
-Status Trial::needs(const DeviceInfo& info, runtime::Needs& found) const {
-  return runtime::find_needs(problem(), call.config.value(), info, found);
+Status Trial::needs(const DeviceInfo& info, runtime::Requirements& found) const {
+  return runtime::find_requirements<runtime::Matmul>(problem(), call.config.value(), info, found);
 }
 
 Status Trial::run() const {
-  return call.config ? runtime::execute(problem(), *call.config) : matmul(view("A"), view("B"), view("D"), options);
+  return call.config ? runtime::run<runtime::Matmul>(problem(), *call.config)
+                     : matmul(view("A"), view("B"), view("D"), options);
 }
 
 testing::Outputs Trial::expected() const {

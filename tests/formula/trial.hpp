@@ -87,7 +87,7 @@ class Trial {
   void use_normal_data();
 
   [[nodiscard]] gemm::detail::Problem problem() const { return {view("A"), view("B"), view("D"), options}; }
-  Status needs(const DeviceInfo& info, runtime::Needs& found) const;
+  Status needs(const DeviceInfo& info, runtime::Requirements& found) const;
   Status run() const;
 
   /// From the host's copies as they are now.

@@ -176,7 +176,8 @@ testing::Reference GroupedTrial::picked(const testing::Reference& all, bool scat
 
 Status GroupedTrial::run() const {
   const std::optional<gemm::Config>& config = stated_.call.config;
-  return config ? runtime::execute(problem, *config) : matmul(problem.a, problem.b, problem.d, problem.options);
+  return config ? runtime::run<runtime::Matmul>(problem, *config)
+                : matmul(problem.a, problem.b, problem.d, problem.options);
 }
 
 Status GroupedTrial::check() {

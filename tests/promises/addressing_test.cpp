@@ -80,7 +80,8 @@ TEST_P(Addressing, BatchesThatLieGigabytesApart) {
     }
     for (const gemm::Config& config : {kWhole, kPredicated}) {
       test.d.reset();
-      EXPECT_OK(test.verify([&] { return runtime::execute(problem, config); })) << runtime::initializer(config);
+      EXPECT_OK(test.verify([&] { return runtime::run<runtime::Matmul>(problem, config); }))
+          << runtime::initializer(config);
     }
   }
 }
@@ -102,7 +103,7 @@ TEST_P(Addressing, AnAOfMoreThanTwoToThe31Elements) {
     ASSERT_OK(matmul(a, period.b.view(), d.view()));
     EXPECT_OK(testing::check_exact(d, reference)) << "offset " << offset;
     d.reset();
-    ASSERT_OK(runtime::execute({a, period.b.view(), d.view(), {}}, kPredicated));
+    ASSERT_OK(runtime::run<runtime::Matmul>({a, period.b.view(), d.view(), {}}, kPredicated));
     EXPECT_OK(testing::check_exact(d, reference)) << "offset " << offset << " without TMA";
   }
 }

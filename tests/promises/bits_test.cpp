@@ -18,7 +18,7 @@ class Bits : public PromiseTest {
   static std::vector<double> result_of(GemmCase& test, const std::optional<Config>& config,
                                        const Options& options = {}) {
     test.d.reset();
-    EXPECT_OK(config ? runtime::execute(test.problem(options), *config)
+    EXPECT_OK(config ? runtime::run<runtime::Matmul>(test.problem(options), *config)
                      : matmul(test.a.view(), test.b.view(), test.d.view(), options));
     return elements_of(test.d);
   }
@@ -32,7 +32,8 @@ TEST_P(Bits, PartialSumsAreKeptInF32) {
   test.b.fill([](int64_t k, int64_t col, int64_t) { return k < col ? 9 : k < 1024 ? 8 : -8; });
   for (const Config& config : kRoutes) {
     test.d.reset();
-    EXPECT_OK(test.verify([&] { return runtime::execute(test.problem(), config); })) << runtime::initializer(config);
+    EXPECT_OK(test.verify([&] { return runtime::run<runtime::Matmul>(test.problem(), config); }))
+        << runtime::initializer(config);
   }
 }
 
@@ -66,7 +67,8 @@ TEST_P(Bits, OfABatchInvariantRowDependNeitherOnMNorOnOtherRows) {
   const auto expect_same = [&](int rows, const std::optional<Config>& config) {
     testing::Matrix d(device(), padded(kUsual.d, rows, n));
     const gemm::detail::Problem problem{test.a.view().block(m - rows, 0, rows, k), test.b.view(), d.view(), invariant};
-    ASSERT_OK(config ? runtime::execute(problem, *config) : matmul(problem.a, problem.b, problem.d, invariant));
+    ASSERT_OK(config ? runtime::run<runtime::Matmul>(problem, *config)
+                     : matmul(problem.a, problem.b, problem.d, invariant));
     EXPECT_TRUE(std::ranges::equal(elements_of(d), std::span(all).last(static_cast<size_t>(rows) * n)))
         << rows << " rows with " << (config ? runtime::initializer(*config) : "the planner's choice");
   };

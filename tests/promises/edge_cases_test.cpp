@@ -73,7 +73,7 @@ TEST_P(EdgeCases, AAndBAreNotReadWhenAlphaIsZeroOrKIs) {
   Scene scene(device(), {.size = kDeep, .alpha = 0, .beta = 2});
   gemm::detail::Problem problem = scene.problem();
   problem.a.data = problem.b.data = nullptr;
-  ASSERT_OK(runtime::execute(problem, kSliced));
+  ASSERT_OK(runtime::run<runtime::Matmul>(problem, kSliced));
   EXPECT_OK(scene.check());
 }
 

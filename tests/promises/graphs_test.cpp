@@ -34,7 +34,7 @@ TEST_P(Graphs, CallsThatShareAWorkspaceReplayWithTheSameBits) {
       KUKRI_TRY(grouped_matmul(stacked(tests[i].a.view()), tests[i].b.view(), stacked(tests[i].d.view()),
                                {Grouping::rows, ends.data() + (4 * i)}, options));
     }
-    return runtime::execute(tests[2].problem(options), kSliced);
+    return runtime::run<runtime::Matmul>(tests[2].problem(options), kSliced);
   };
 
   Graph graph;

@@ -114,9 +114,9 @@ TEST_P(Watched, TheSizeOfTheWorkspaceIsExact) {
     Scene scene(device(), call);
     for (const gemm::Config& config : {kSliced, kStreamed}) {
       SCOPED_TRACE(runtime::initializer(config));
-      runtime::Needs needs;
-      ASSERT_OK(runtime::find_needs(scene.problem(), config, info, needs));
-      expect_workspace(scene, config, needs.workspace_bytes);
+      runtime::Requirements needs;
+      ASSERT_OK(runtime::find_requirements<runtime::Matmul>(scene.problem(), config, info, needs));
+      expect_workspace(scene, config, needs.workspace.bytes());
     }
   }
 }
@@ -125,9 +125,9 @@ TEST_P(Watched, ARowOfCThatServesAllRowsIsReadWhereItLies) {
   const Scene scene(device(), PlainCall{kDeep});
   gemm::detail::Problem problem = scene.problem();
   problem.options = {.beta = 1, .c = AnyConstView(problem.b.data, DataType::bf16, {kDeep.m, kDeep.n, 0, 1})};
-  runtime::Needs needs;
-  ASSERT_OK(runtime::find_needs(problem, kWhole, info, needs));
-  EXPECT_EQ(needs.workspace_bytes, 0U);
+  runtime::Requirements needs;
+  ASSERT_OK(runtime::find_requirements<runtime::Matmul>(problem, kWhole, info, needs));
+  EXPECT_EQ(needs.workspace.bytes(), 0U);
 }
 
 TEST_P(Watched, AnOperandTooLargeToCopyNeedsNoCopy) {
@@ -144,7 +144,7 @@ TEST_P(Watched, AZeroAlphaFollowsNoArrayOfPointers) {
   problem.a.pointers = reinterpret_cast<const void* const*>(uintptr_t{8});
   for (const gemm::Config& config : {kWhole, kPredicated}) {
     ASSERT_OK(scene.d.upload());
-    ASSERT_OK(runtime::execute(problem, config));
+    ASSERT_OK(runtime::run<runtime::Matmul>(problem, config));
     EXPECT_OK(scene.check());
   }
 }

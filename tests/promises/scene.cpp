@@ -149,7 +149,7 @@ void Scene::multiply_on_host() {
 }
 
 Status Scene::run(const std::optional<gemm::Config>& config) const {
-  return config ? runtime::execute(problem(), *config) : matmul(a.view(), b.view(), d.view(), options);
+  return config ? runtime::run<runtime::Matmul>(problem(), *config) : matmul(a.view(), b.view(), d.view(), options);
 }
 
 Status Scene::check_d() const {

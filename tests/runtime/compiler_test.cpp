@@ -14,6 +14,7 @@
 #include "runtime/jit/kernel.hpp"
 #include "runtime/ops/conv/convolve.hpp"
 #include "runtime/ops/gemm/candidates.hpp"
+#include "runtime/ops/gemm/kernels.hpp"
 #include "runtime/ops/gemm/matmul.hpp"
 #include "support/device.hpp"
 #include "support/parallel.hpp"
@@ -71,15 +72,19 @@ TEST_F(Compiler, PassesOnTheCompilersMessage) {
 }
 
 struct Build {
-  runtime::Instance instance;
+  const runtime::JitKernel* kernel;
   int capability;
 
   bool operator==(const Build&) const = default;
 };
 
+const runtime::JitKernel* product_kernel(const gemm::detail::Spec& spec, const epilogue::Terms& terms = {}) {
+  return &runtime::jit_kernel(runtime::ProductKernel{.spec = spec, .terms = terms});
+}
+
 void expect_clean(const std::vector<Build>& builds) {
   for_each_in_parallel(builds, [](const Build& build) {
-    const runtime::Source source = runtime::source_of(build.instance);
+    const runtime::Source source = build.kernel->source();
     SCOPED_TRACE(source.declarations + "for sm_" + std::to_string(build.capability));
     runtime::Compiled compiled;
     ASSERT_OK(runtime::kGpuPlatform.compile(source, build.capability, compiled));
@@ -90,9 +95,9 @@ void expect_clean(const std::vector<Build>& builds) {
 }
 
 TEST_F(Compiler, NoHopperKernelOfThePlannerSpillsOrSerialisesWgmma) {
-  std::vector<Build> builds{{{.spec = gemm::detail::slice_sum_spec({}), .job = runtime::Job::slice_sum}, 90},
-                            {{.job = runtime::Job::relayout}, 90},
-                            {{.job = runtime::Job::repack}, 90}};
+  std::vector<Build> builds{{&runtime::jit_kernel(runtime::ProductKernel{}.slice_sum()), 90},
+                            {&runtime::relayout_kernel(), 90},
+                            {&runtime::repack_kernel(), 90}};
   for (const gemm::Config& config : runtime::candidate_kernels(gemm::Backend::hopper)) {
     // The kinds of epilogue take turns.
     const gemm::detail::Operand d{builds.size() % 3 == 0 ? DataType::f32 : DataType::bf16, Order::row_major};
@@ -102,7 +107,7 @@ TEST_F(Compiler, NoHopperKernelOfThePlannerSpillsOrSerialisesWgmma) {
                                   .b = {DataType::bf16, Order::column_major},
                                   .d = d,
                                   .operands = epilogue::detail::operands_of(terms)};
-    builds.push_back({{spec, terms}, 90});
+    builds.push_back({product_kernel(spec, terms), 90});
   }
   expect_clean(builds);
 }
@@ -117,8 +122,8 @@ TEST_F(Compiler, NorDoThoseForOtherTypesEpiloguesGroupsAndWeights) {
     const gemm::detail::Problem problem{matrix(in, 4096), b.batched(groups, 1 << 24),
                                         matrix(out, is_gated(options.activation) ? 2048 : 4096), options};
     for (const gemm::Config& config : configs) {
-      runtime::Needs needs;
-      ASSERT_OK(runtime::find_needs(problem, config, {}, needs));
+      runtime::Requirements needs;
+      ASSERT_OK(runtime::find_requirements<runtime::Matmul>(problem, config, {}, needs));
       builds.push_back({needs.kernels.front(), 90});
     }
   };
@@ -141,7 +146,7 @@ TEST_F(Compiler, NorDoThoseForUnalignedOperands) {
   std::vector<Build> builds;
   for (const gemm::Config& config : runtime::unaligned_candidates()) {
     const Order order = builds.size() % 2 == 0 ? Order::column_major : Order::row_major;
-    builds.push_back({{{.config = config, .b = {DataType::bf16, order}}}, 90});
+    builds.push_back({product_kernel({.config = config, .b = {DataType::bf16, order}}), 90});
   }
   expect_clean(builds);
 }
@@ -160,11 +165,11 @@ TEST_F(Compiler, NorDoThoseOfConvolutions) {
          {conv::detail::Problem{Pass::forward, x, w, y, convolution, {}},
           conv::detail::Problem{Pass::data_gradient, y, w, x, convolution, {}},
           conv::detail::Problem{Pass::weight_gradient, x, y, w, convolution, {}}}) {
-      runtime::ConvPlan plan;
-      ASSERT_OK(runtime::choose_plan(problem, target, plan));
-      runtime::Needs needs;
-      ASSERT_OK(runtime::find_needs(problem, plan, target, needs));
-      for (const runtime::Instance& kernel : needs.kernels) {
+      runtime::ConvConfig plan;
+      ASSERT_OK(runtime::Convolve::choose(problem, target, plan));
+      runtime::Requirements needs;
+      ASSERT_OK(runtime::find_requirements<runtime::Convolve>(problem, plan, target, needs));
+      for (const runtime::JitKernel* const kernel : needs.kernels) {
         const Build build{kernel, target.capability};
         // One that came from the cache would have no log.
         if (std::ranges::count(builds, build) == 0) builds.push_back(build);
@@ -192,7 +197,7 @@ TEST_F(Compiler, AGroupedKernelWithEveryTermCompilesInAFewTimesThePlainOnesTime)
                                   .grouping = Grouping::rows};
     runtime::Compiled compiled;
     const std::clock_t start = std::clock();
-    EXPECT_OK(runtime::kGpuPlatform.compile(runtime::source_of({spec, terms}), 90, compiled));
+    EXPECT_OK(runtime::kGpuPlatform.compile(product_kernel(spec, terms)->source(), 90, compiled));
     return std::clock() - start;
   };
   const epilogue::Declared scalar{per_tensor, DataType::f32};
@@ -216,7 +221,8 @@ TEST_F(Compiler, TheOtherBackEndsCompileForEveryGpuThatHasTheirInstructions) {
       if (backend == ampere && capability < 80) continue;
       const DataType type = backend == cuda_cores ? DataType::f32 : DataType::f16;
       const std::span<const gemm::Config> menu = runtime::candidate_kernels(backend);
-      builds.push_back({{{menu[capability % menu.size()], {type}, {type, Order::column_major}, {type}}}, capability});
+      builds.push_back(
+          {product_kernel({menu[capability % menu.size()], {type}, {type, Order::column_major}, {type}}), capability});
     }
   }
   expect_clean(builds);

@@ -25,7 +25,7 @@ class Configs : public RuntimeTest {
     for_each_in_parallel(specs, [&](const Spec& spec) {
       for (const Size size : sizes(spec.config)) {
         GemmCase test(device(), spec, size);
-        ASSERT_OK(test.verify([&] { return runtime::execute(test.problem(), spec.config); }))
+        ASSERT_OK(test.verify([&] { return runtime::run<runtime::Matmul>(test.problem(), spec.config); }))
             << size << " with " << runtime::initializer(spec);
       }
     });
@@ -165,7 +165,7 @@ TEST_P(PairwiseConfigs, UnalignedOperandsAndOutputs) {
         GemmCase test(device(), padded(spec.a, size.m, size.k, size.batches, of_a),
                       padded(spec.b, size.k, size.n, size.batches, of_b),
                       padded(spec.d, size.m, size.n, size.batches, of_d));
-        ASSERT_OK(test.verify([&] { return runtime::execute(test.problem(), spec.config); }))
+        ASSERT_OK(test.verify([&] { return runtime::run<runtime::Matmul>(test.problem(), spec.config); }))
             << size << " with gaps " << of_a << of_b << of_d << " and " << runtime::initializer(spec);
       }
     }

@@ -139,13 +139,14 @@ TEST(Planning, EveryValidCallIsLaunched) {
   static constexpr runtime::Platform kPlatform{[]() -> Device& { return fake; },
                                                [](const runtime::Source&, int, runtime::Compiled&) { return Status{}; },
                                                [](const std::string&, const void*&) { return Status{}; }};
+  const runtime::ThreadPlatform chosen(kPlatform);
   for (int seed = 0; seed < 4000; ++seed) {
     const RandomCall call(seed);
     fake.info = call.device;
     gemm::Config config;
     ASSERT_OK(gemm::detail::check(call.problem)) << seed;
     ASSERT_OK(runtime::choose_config(call.problem, call.device, config)) << seed;
-    ASSERT_OK(runtime::execute_on(kPlatform, call.device, call.problem, config)) << seed;
+    ASSERT_OK(runtime::run<runtime::Matmul>(call.problem, config)) << seed;
   }
 }
 

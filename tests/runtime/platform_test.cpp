@@ -10,6 +10,7 @@
 #include "empty_cache.hpp"
 #include "runtime/jit/cache.hpp"
 #include "runtime/jit/host_compiler.hpp"
+#include "runtime/support/process.hpp"
 #include "support/parallel.hpp"
 #include "support/runtime.hpp"
 
@@ -58,7 +59,8 @@ runtime::Source returning(int value) {
           {"int"}};
 }
 
-/// CXX is a script that notes each compile in a file and hands it to the real compiler.
+/// CXX is a script that hands each compile to the real compiler, and notes a letter in a file: `p` if it precompiles
+/// the headers, `u` if it uses those, and otherwise a dot.
 class HostCompiler : public EmptyCacheTest {
  protected:
   void SetUp() override {
@@ -69,9 +71,10 @@ class HostCompiler : public EmptyCacheTest {
   }
 
   void install(const std::string& version) const {
-    std::ofstream(folder / "cxx") << "#!/bin/sh\ncase $1 in --version | -dumpmachine) echo " << version
-                                  << "; exit; esac\nprintf . >>" << folder / "compiles" << "\nexec " << real
-                                  << "\"$@\"\n";
+    std::ofstream(folder / "cxx")
+        << "#!/bin/sh\ncase $1 in --version | -dumpmachine) echo " << version
+        << "; exit; esac\ncase $* in *c++-header*) printf p;; *-include*) printf u;; *) printf .;; esac >>"
+        << folder / "compiles" << "\nexec " << real << "\"$@\"\n";
     fs::permissions(folder / "cxx", fs::perms::owner_all);
   }
 
@@ -133,6 +136,82 @@ TEST_F(HostCompiler, SaysWhyItFailed) {
   compiler.set("true");
   EXPECT_TRUE(refused(compile(""), StatusCode::compile_failed, "wrote no kernel"));
   EXPECT_EQ(runtime::cache_usage().kernels, 0U);
+}
+
+class PrecompiledHeaders : public HostCompiler {
+ protected:
+  /// Its binary holds the place of a line in one of kukri's headers, and that of a line of its own.
+  static void expect_to_compile(int number) {
+    const std::string source = R"(#include <kukri/tile/ring.hpp>
+#include <kukri/layout/volta.hpp>
+[[gnu::visibility("default")]] void kernel(kukri::tile::Ring<2, 16>& ring) {
+  ring.wait();
+  kukri::arch::sync_block();
+} // )";
+    runtime::Compiled compiled;
+    ASSERT_OK(runtime::compile_for_emulator(source + std::to_string(number), compiled));
+    EXPECT_THAT(compiled.binary, ::testing::HasSubstr(std::string("\0kukri/tile/ring.hpp\0", 21)));
+    EXPECT_THAT(compiled.binary, ::testing::HasSubstr(std::string("\0kernel.cpp\0", 12)));
+  }
+
+  /// The letters since the last call.
+  [[nodiscard]] std::string steps() const {
+    std::string letters;
+    std::ifstream(folder / "compiles") >> letters;
+    fs::remove(folder / "compiles");
+    return letters;
+  }
+
+  [[nodiscard]] std::vector<fs::path> folders() const {
+    std::vector<fs::path> found;
+    for (const fs::path& entry : fs::directory_iterator(folder)) {
+      if (entry.extension() == ".precompiled") found.push_back(entry);
+    }
+    return found;
+  }
+};
+
+TEST_F(PrecompiledHeaders, AreMadeOnceAndMadeAgainIfDamaged) {
+  for_each_in_parallel(std::vector{1, 2, 3}, expect_to_compile);
+  EXPECT_EQ(std::ranges::count(steps(), 'p'), 1);
+  expect_to_compile(4);
+  EXPECT_TRUE(refused(compile("#include <kukri/arch.hpp>\nint x = missing;"), StatusCode::compile_failed, "missing"));
+  EXPECT_EQ(steps(), "uu.");
+
+  ASSERT_EQ(folders().size(), 1U);
+  fs::resize_file(folders()[0] / "prelude.hpp.gch", 100000);
+  expect_to_compile(5);
+  EXPECT_EQ(steps(), "u.");
+  std::ofstream(folders()[0] / "kukri/layout/volta.hpp") << "#error";
+  expect_to_compile(6);
+  EXPECT_EQ(steps(), "pu");
+}
+
+TEST_F(PrecompiledHeaders, OfOtherBuildsMakeRoomByAge) {
+  for (int age = 1; age <= 5; ++age) {
+    const fs::path other = folder / (std::to_string(age) + ".precompiled");
+    fs::create_directory(other);
+    fs::last_write_time(other, fs::file_time_type::clock::now() - std::chrono::hours(age));
+  }
+  expect_to_compile(1);
+  EXPECT_EQ(folders().size(), 4U);
+  EXPECT_TRUE(fs::exists(folder / "3.precompiled"));
+}
+
+TEST_F(PrecompiledHeaders, AreDoneWithoutIfTheCacheCannotBeWritten) {
+  cache.set((folder / "cxx" / "cache").c_str());
+  expect_to_compile(1);
+  EXPECT_EQ(steps(), ".");
+}
+
+TEST_F(PrecompiledHeaders, ServeClangToo) {
+  if (std::string version; !runtime::run_process({"clang++-22", "--version"}, version).ok())
+    GTEST_SKIP() << "no clang++-22";
+  real = "clang++-22 ";
+  install("clang");
+  expect_to_compile(1);
+  expect_to_compile(2);
+  EXPECT_EQ(steps(), "puu");
 }
 
 #endif

@@ -117,8 +117,8 @@ TEST_F(Serving, PreparingRefusesABadRangeAtOnce) {
 }
 
 TEST_F(Serving, ASweepOfMNeedsFewKernels) {
-  runtime::Needs needs;
-  ASSERT_OK(runtime::find_needs_of_range(linear(8192, 4096, 4096), 1, {}, needs));
+  runtime::Requirements needs;
+  ASSERT_OK(runtime::find_requirements_of_rows(linear(8192, 4096, 4096), 1, {}, needs));
   EXPECT_LE(needs.kernels.size(), 25U);
 }
 
@@ -191,10 +191,10 @@ TEST_F(Serving, ARememberedChoiceIsThePlanners) {
         DeviceInfo device;
         change(problem, device);
         gemm::Config planned;
-        gemm::Config found;
+        runtime::Plan<runtime::Matmul> found;
         ASSERT_OK(runtime::choose_config(problem, device, planned));
-        ASSERT_OK(runtime::find_config(problem, device, found));
-        EXPECT_EQ(found, planned) << "M = " << m << ", change " << &change - changes;
+        ASSERT_OK(runtime::find_plan<runtime::Matmul>(problem, device, found));
+        EXPECT_EQ(found.config, planned) << "M = " << m << ", change " << &change - changes;
       }
     }
   }
@@ -204,8 +204,8 @@ TEST_F(Serving, ThreadsThatRaceCompileEachKernelOnce) {
   std::vector<int> rows(600);
   std::iota(rows.begin(), rows.end(), 1);
   for_each_in_parallel(rows, [](int m) { EXPECT_OK(run(linear(m, 2048, 2048))); });
-  runtime::Needs needs;
-  ASSERT_OK(runtime::find_needs_of_range(linear(rows.back(), 2048, 2048), 1, {}, needs));
+  runtime::Requirements needs;
+  ASSERT_OK(runtime::find_requirements_of_rows(linear(rows.back(), 2048, 2048), 1, {}, needs));
   EXPECT_EQ(fake.compiles, static_cast<int>(needs.kernels.size()));
 }
 

@@ -22,7 +22,7 @@ TEST_F(StoredTuning, EachEntryDecidesItsCall) {
     gemm::Config planned;
     gemm::Config found;
     ASSERT_OK(runtime::choose_config(problem, fake.info, planned));
-    ASSERT_OK(runtime::find_config(problem, fake.info, found));
+    ASSERT_OK(runtime::choose<runtime::Matmul>(problem, fake.info, found));
     EXPECT_NE(planned, tuned);
     EXPECT_EQ(found, tuned);
     EXPECT_OK(run(problem));
@@ -43,7 +43,7 @@ TEST_P(StoredTuningProducts, AreRight) {
   ASSERT_OK(load_tuning(stored_file().c_str()));
   GemmCase test(device(), {.b = {.order = Order::column_major}}, {48, 256, 64});
   gemm::Config found;
-  ASSERT_OK(runtime::find_config(test.problem(), info, found));
+  ASSERT_OK(runtime::choose<runtime::Matmul>(test.problem(), info, found));
   EXPECT_EQ(found, tuned_calls().front().config);
   EXPECT_OK(test.verify([&] { return matmul(test.a.view(), test.b.view(), test.d.view()); }));
 }

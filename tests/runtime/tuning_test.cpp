@@ -1,4 +1,4 @@
-// Tuning files, and what kukri::matmul makes of them.
+// Tuning files, and what kukri::matmul makes of them. The other operations' folders test what they do.
 #include <gmock/gmock.h>
 
 #include <fstream>
@@ -6,8 +6,10 @@
 #include <thread>
 
 #include "fake_platform.hpp"
+#include "runtime/ops/conv/convolve.hpp"
 #include "runtime/ops/gemm/matmul.hpp"
 #include "runtime/ops/gemm/planner.hpp"
+#include "runtime/ops/solver/solver.hpp"
 
 namespace kukri::test {
 namespace {
@@ -17,14 +19,45 @@ using gemm::Config;
 using runtime::TuningTable;
 using ::testing::HasSubstr;
 
-// Every release must read this text. Add a sample for a new version, and leave this one as it is.
+// Every release must read these texts. Add a sample for a new version, and leave the others as they are.
 constexpr const char* kVersion1 = R"({"version":1,"entries":[
 {"gpu":{"capability":90,"sms":132},"problem":{"m":300,"n":400,"k":512,"batch":1,"a":"bf16:row","b":"bf16:column","d":"bf16:row"},"config":{"tile":[64,24,32],"cluster":[1,2,1],"stages":3,"schedule":"pingpong","swap":true,"backend":"hopper","slices":1},"microseconds":4.25},
 {"gpu":{"capability":90,"sms":132},"problem":{"m":5,"n":6,"k":7000,"batch":8,"a":"f16:column","b":"f16:row","c":"f32:column","d":"f32:row"},"config":{"tile":[128,8,64],"cluster":[1,1,1],"stages":0,"schedule":"cooperative","swap":false,"backend":"hopper","slices":0,"unaligned":true},"microseconds":12.0}
 ]}
 )";
 
+constexpr const char* kVersion2 = R"({"version":2,"entries":[
+{"operation":"blas","gpu":{"capability":90,"sms":132},"problem":{"routine":"syrk","rows":900,"cols":900,"depth":700,"batch":1,"a":"f16:row","d":"f32:column","triangle":"upper"},"config":{"kernel":{"tile":[128,64,64],"cluster":[1,1,1],"stages":4,"schedule":"cooperative","swap":false,"backend":"hopper","slices":1}},"microseconds":9.5},
+{"operation":"blas","gpu":{"capability":90,"sms":132},"problem":{"routine":"trsm","rows":30,"cols":800,"depth":800,"batch":2,"a":"f64:column","d":"f64:column","side":"right"},"config":{},"microseconds":80.0},
+{"operation":"convolve","gpu":{"capability":90,"sms":132},"problem":{"pass":"forward","images":8,"channels":64,"filters":128,"size":[0,56,48],"filter_size":[0,3,3],"stride":[0,2,2],"padding":[0,1,1],"padding_after":[0,1,0],"dilation":[0,1,1],"dtype":"bf16","output":"bf16","activation":"relu"},"config":{"algorithm":"implicit","kernel":{"tile":[64,64,64],"cluster":[1,1,1],"stages":0,"schedule":"cooperative","swap":false,"backend":"hopper","slices":3}},"microseconds":21.0},
+{"operation":"convolve","gpu":{"capability":90,"sms":132},"problem":{"pass":"weight_gradient","images":2,"channels":96,"filters":96,"size":[0,0,500],"filter_size":[0,0,7],"stride":[0,0,1],"padding":[0,0,3],"padding_after":[0,0,3],"dilation":[0,0,1],"dtype":"f16","output":"f32","groups":96,"channels_first":true},"config":{"algorithm":"direct"},"microseconds":6.0},
+{"operation":"matmul","gpu":{"capability":90,"sms":132},"problem":{"m":300,"n":400,"k":512,"batch":1,"a":"bf16:row","b":"bf16:column","d":"bf16:row"},"config":{"tile":[64,24,32],"cluster":[1,2,1],"stages":3,"schedule":"pingpong","swap":true,"backend":"hopper","slices":1},"microseconds":4.25},
+{"operation":"solver","gpu":{"capability":90,"sms":132},"problem":{"routine":"lu_factor","rows":3000,"cols":2000,"depth":0,"batch":1,"d":"f32:column","precision":"f32x3"},"config":{"panel":64,"look_ahead":false},"microseconds":2500.0}
+]}
+)";
+
 constexpr Config kTuned{{64, 24, 32}, {1, 2, 1}, 3, gemm::Schedule::pingpong, true};
+
+template <class Op = runtime::Matmul>
+TuningTable::value_type entry(const typename Op::Key& key, const typename Op::Config& config = {}, double time = 0) {
+  return runtime::tuning_entry<Op>(key, {}, config, time);
+}
+
+runtime::MatmulKey key_of(const gemm::detail::Problem& problem) { return runtime::Matmul::tuning_key(problem).value(); }
+
+/// All that a table holds, in a form that can be compared and printed.
+std::vector<std::string> lines_of(const TuningTable& table) {
+  std::vector<std::string> lines;
+  for (const auto& [name, tuned] : table) {
+    std::string& line = lines.emplace_back(name + ": " + std::to_string(tuned.microseconds) + " us with ");
+    const auto add = [&]<class T>(const T* config) { line += config != nullptr ? runtime::initializer(*config) : ""; };
+    add(std::any_cast<Config>(&tuned.config));
+    add(std::any_cast<runtime::ConvConfig>(&tuned.config));
+    add(std::any_cast<runtime::BlasConfig>(&tuned.config));
+    add(std::any_cast<runtime::SolverConfig>(&tuned.config));
+  }
+  return lines;
+}
 
 class Tuning : public FakePlatformTest {
  protected:
@@ -35,8 +68,7 @@ class Tuning : public FakePlatformTest {
     all << std::ifstream(file(), std::ios::binary).rdbuf();
     return all.str();
   }
-  static std::string sample_with(const std::string& from, const std::string& to) {
-    std::string sample = kVersion1;
+  static std::string sample_with(const std::string& from, const std::string& to, std::string sample = kVersion1) {
     return sample.replace(sample.find(from), from.size(), to);
   }
 
@@ -46,7 +78,7 @@ class Tuning : public FakePlatformTest {
     return table;
   }
   [[nodiscard]] static Status merge(const fs::path& path, const gemm::detail::Problem& problem, const Config& config) {
-    TuningTable table{{runtime::tuning_key(problem, {}), {config, 1}}};
+    TuningTable table{entry(key_of(problem), config, 1)};
     return runtime::merge_into_tuning_file(path, table);
   }
 
@@ -55,7 +87,7 @@ class Tuning : public FakePlatformTest {
     Config planned;
     Config found;
     EXPECT_OK(runtime::choose_config(problem, device, planned));
-    EXPECT_OK(runtime::find_config(problem, device, found));
+    EXPECT_OK(runtime::choose<runtime::Matmul>(problem, device, found));
     EXPECT_NE(planned, config);
     EXPECT_THAT(found, ::testing::AnyOf(planned, config));
     return found == config;
@@ -79,20 +111,73 @@ TEST_F(Tuning, Version1IsReadHoweverItIsSaved) {
   using enum DataType;
   constexpr Order kRow = Order::row_major;
   constexpr Order kColumn = Order::column_major;
-  const TuningTable expected{
-      {{90, 132, 300, 400, 512, 1, {bf16, kRow}, {bf16, kColumn}, {}, {bf16, kRow}}, {kTuned, 4.25}},
-      {{90, 132, 5, 6, 7000, 8, {f16, kColumn}, {f16, kRow}, {{f32, kColumn}}, {f32, kRow}},
-       {{.tile = {128, 8, 64}, .slices = gemm::kStreamK, .unaligned = true}, 12}}};
+  const TuningTable expected{entry({300, 400, 512, 1, {bf16, kRow}, {bf16, kColumn}, {}, {bf16, kRow}}, kTuned, 4.25),
+                             entry({5, 6, 7000, 8, {f16, kColumn}, {f16, kRow}, {{f32, kColumn}}, {f32, kRow}},
+                                   {.tile = {128, 8, 64}, .slices = gemm::kStreamK, .unaligned = true}, 12)};
   std::string windows = "\xef\xbb\xbf";
   for (const char letter : std::string(kVersion1)) windows += letter == '\n' ? "\r\n\t" : std::string(1, letter);
   for (const std::string& saved :
        {std::string(kVersion1), windows, sample_with(R"("m":300,"n":400)", R"("n" : 4e2, "m" : 300.0)")}) {
     write(saved);
-    EXPECT_EQ(read(), expected) << saved;
+    EXPECT_EQ(lines_of(read()), lines_of(expected)) << saved;
     TuningTable nothing;
     ASSERT_OK(runtime::merge_into_tuning_file(file(), nothing));
-    EXPECT_EQ(read(), expected) << text();
+    EXPECT_EQ(lines_of(read()), lines_of(expected)) << text();
   }
+}
+
+TEST_F(Tuning, Version2IsReadAndWrittenWithEntriesForEveryOperation) {
+  using enum DataType;
+  using runtime::ConvAlgorithm;
+  constexpr Order kColumn = Order::column_major;
+  const TuningTable expected{
+      entry<runtime::Blas>({Routine::syrk, 900, 900, 700, 1, {{f16}}, {f32, kColumn}, Side::left, Triangle::upper},
+                           {Config{.tile = {128, 64, 64}, .stages = 4}}, 9.5),
+      entry<runtime::Blas>({Routine::trsm, 30, 800, 800, 2, {{f64, kColumn}}, {f64, kColumn}, Side::right}, {}, 80),
+      entry<runtime::Convolve>({Pass::forward,
+                                8,
+                                64,
+                                128,
+                                {0, 56, 48},
+                                {0, 3, 3},
+                                {0, 2, 2},
+                                {0, 1, 1},
+                                {0, 1, 0},
+                                {0, 1, 1},
+                                bf16,
+                                bf16,
+                                1,
+                                false,
+                                Precision::full,
+                                Activation::relu},
+                               {ConvAlgorithm::implicit, {.tile = {64, 64, 64}, .slices = 3}}, 21),
+      entry<runtime::Convolve>({Pass::weight_gradient,
+                                2,
+                                96,
+                                96,
+                                {0, 0, 500},
+                                {0, 0, 7},
+                                {0, 0, 1},
+                                {0, 0, 3},
+                                {0, 0, 3},
+                                {0, 0, 1},
+                                f16,
+                                f32,
+                                96,
+                                true},
+                               {ConvAlgorithm::direct}, 6),
+      entry(key_of(linear(300, 400, 512)), kTuned, 4.25),
+      entry<runtime::Solver>({.routine = Routine::lu_factor,
+                              .rows = 3000,
+                              .cols = 2000,
+                              .d = {f32, kColumn},
+                              .precision = Precision::f32x3},
+                             {64, false}, 2500)};
+  TuningTable table = expected;
+  ASSERT_OK(runtime::merge_into_tuning_file(file(), table));
+  EXPECT_EQ(text(), kVersion2);
+  write(kVersion2);
+  EXPECT_EQ(lines_of(read()), lines_of(expected));
 }
 
 TEST_F(Tuning, MistakesNameTheFileTheEntryAndTheCauseAndAreNeverOverwritten) {
@@ -103,13 +188,14 @@ TEST_F(Tuning, MistakesNameTheFileTheEntryAndTheCauseAndAreNeverOverwritten) {
     for (int i = 0; i < count; ++i) all += piece;
     return all;
   };
+  const auto second_with = [](const char* from, const char* to) { return sample_with(from, to, kVersion2); };
   std::string many_fields = "{";
   for (int i = 0; i < 200000; ++i) many_fields += '"' + std::to_string(i) + "\":0,";
   const std::pair<std::string, const char*> table[] = {
       {sample.substr(0, 100), "not JSON in UTF-8: parse error at line 2"},
       {"[]", "the file is a list of 0: it must be an object"},
       {"{}", R"(the file lacks "version")"},
-      {R"({"version":2,"other":0})", "it has version 2"},
+      {R"({"version":3,"other":0})", "it has version 3"},
       {R"({"version":1,"entries":{}})", R"("entries" is an object: it must be a list)"},
       {sample_with("7000", "2147483648"), R"(entry 2: "k" is 2147483648: it must be a whole number)"},
       {sample_with("300", R"("300")"), R"(entry 1: "m" is "300")"},
@@ -131,6 +217,24 @@ TEST_F(Tuning, MistakesNameTheFileTheEntryAndTheCauseAndAreNeverOverwritten) {
       {R"({"version":1,"entries":[)" + repeated("{},", 100000) + "{}]}", "limit of 100000 entries"},
       {sample_with("4.25", "-1"), R"(entry 1: "microseconds" is -1)"},
       {sample.substr(0, sample.find('\n', first + 1)) + sample.substr(first), "entry 2: an earlier entry has the same"},
+      {second_with(R"("blas")", R"("fft")"),
+       R"(entry 1: "operation" is "fft": it must be one of matmul, convolve, blas, solver)"},
+      {second_with(R"("operation":"blas",)", ""), R"(entry 1: "problem" has the unknown field "routine")"},
+      {second_with("syrk", "cholesky"), "entry 1: cholesky is a solver"},
+      {second_with("[128,64,64]", "[128,60,64]"), "entry 1: Config::tile.n must be"},
+      {second_with("90", "80"), "entry 1: the kernel needs an sm_90a GPU"},
+      {second_with(R"("slices":1)", R"("slices":1,"precision":"f16_sums")"), R"(entry 1: the precision of "config")"},
+      {second_with(R"("depth":800,)", ""), R"(entry 2: "problem" lacks "depth")"},
+      {second_with("[0,56,48]", "[56,48]"), R"(entry 3: "size" is a list of 2)"},
+      {second_with("[64,64,64]", "[64,60,64]"), "entry 3: Config::tile.n must be"},
+      {second_with(R"("dtype":"bf16")", R"("dtype":"f64")"), "entry 3: "},
+      {second_with("direct", "winograd"), "one of implicit, plain, direct"},
+      {second_with(R"("algorithm":"direct")", ""), R"(entry 4: "config" lacks "algorithm")"},
+      {second_with("lu_factor", "trsm"), "entry 6: trsm is of BLAS"},
+      {second_with(R"("panel":64)", R"("panel":48)"), "entry 6: panel is 48: it must be a multiple of 32"},
+      {second_with(R"("panel":64)", R"("panel":0)"), "entry 6: panel is 0"},
+      {second_with(R"("panel":64)", R"("panel":4096)"), "entry 6: panel is 4096"},
+      {second_with(R"(,"look_ahead":false)", ""), R"(entry 6: "config" lacks "look_ahead")"},
   };
   for (const auto& [saved, cause] : table) {
     write(saved);
@@ -149,7 +253,7 @@ TEST_F(Tuning, MistakesNameTheFileTheEntryAndTheCauseAndAreNeverOverwritten) {
 TEST_F(Tuning, NoFileIsReadOrWrittenPastTheLimits) {
   write(kVersion1);
   TuningTable table;
-  for (runtime::TuningKey key = runtime::tuning_key(linear(1, 8, 8), {}); key.m < 100000; ++key.m) table[key] = {};
+  for (runtime::MatmulKey key = key_of(linear(1, 8, 8)); key.m < 100000; ++key.m) table.insert(entry(key));
   EXPECT_TRUE(refused(runtime::merge_into_tuning_file(file(), table), StatusCode::invalid_argument,
                       "it would have 100001 entries, and the limit is 100000"));
   EXPECT_EQ(text(), kVersion1);
@@ -206,7 +310,7 @@ TEST_F(Tuning, AnEntryServesOnlyItsGpuProblemAndOptions) {
   EXPECT_FALSE(uses(kSplit, linear(300, 400, 512)));
   EXPECT_FALSE(uses(kSplit, f16(300, {.beta = 1, .c = f16(300).d})));
   EXPECT_FALSE(uses(kSplit, f16(300), {.sm_count = 114}));
-  EXPECT_FALSE(runtime::find_tuned(read(), f16(300), {.shared_bytes = 64 << 10}));
+  EXPECT_FALSE(runtime::find_tuned<runtime::Matmul>(read(), f16(300), {.shared_bytes = 64 << 10}));
   EXPECT_FALSE(uses(kSplit, f16(300, {.max_sms = 131})));
   EXPECT_FALSE(uses(kSplit, f16(300, {.precision = Precision::f16_sums})));
   EXPECT_FALSE(uses(kSplit, f16(300, {.batch_invariant = true})));
@@ -219,7 +323,7 @@ TEST_F(Tuning, WhatChangesTheBestKernelHasAnEntryOfItsOwn) {
   const gemm::detail::Problem plain = linear(300, 400, 512);
   const Scale blocks{plain.a, 1, 128};
   const Scale rows{plain.a};
-  const auto key = [](const Options& options) { return runtime::tuning_key(linear(300, 400, 512, options), {}); };
+  const auto key = [](const Options& options) { return entry(key_of(linear(300, 400, 512, options))).first; };
   TuningTable table;
   for (const Options& options : {Options{}, Options{.scale_a = blocks}, Options{.pre_activation = plain.d},
                                  Options{.activation = Activation::relu}, Options{.precision = Precision::tf32},
@@ -233,15 +337,15 @@ TEST_F(Tuning, EntriesForOtherTypesAndEpiloguesAreReadBack) {
   using enum DataType;
   constexpr Order kColumn = Order::column_major;
   const TuningTable saved{
-      {{90, 132, 64, 256, 256, 1, {f32}, {f32}, {}, {f32}, Precision::tf32, false, Activation::gelu, true},
-       {{.tile = {128, 128, 32}, .precision = Precision::tf32}, 1}},
-      {{90, 132, 64, 256, 256, 1, {e4m3}, {e4m3, kColumn}, {}, {bf16}, Precision::full, true, Activation::swiglu},
-       {{.tile = {128, 64, 128}}, 2}},
-      {{90, 132, 64, 256, 256, 8, {bf16}, {u8}, {}, {bf16}, Precision::full, false, {}, false, 4, Grouping::rows},
-       {{.tile = {128, 16, 256}, .swap = true}, 3}}};
+      entry({64, 256, 256, 1, {f32}, {f32}, {}, {f32}, Precision::tf32, false, Activation::gelu, true},
+            {.tile = {128, 128, 32}, .precision = Precision::tf32}, 1),
+      entry({64, 256, 256, 1, {e4m3}, {e4m3, kColumn}, {}, {bf16}, Precision::full, true, Activation::swiglu},
+            {.tile = {128, 64, 128}}, 2),
+      entry({64, 256, 256, 8, {bf16}, {u8}, {}, {bf16}, Precision::full, false, {}, false, 4, Grouping::rows},
+            {.tile = {128, 16, 256}, .swap = true}, 3)};
   TuningTable table = saved;
   ASSERT_OK(runtime::merge_into_tuning_file(file(), table));
-  EXPECT_EQ(read(), saved);
+  EXPECT_EQ(lines_of(read()), lines_of(saved));
 }
 
 TEST_F(Tuning, MergingReplacesOneEntryAndKeepsTheRestWithTheLinkAndTheMode) {
@@ -249,9 +353,10 @@ TEST_F(Tuning, MergingReplacesOneEntryAndKeepsTheRestWithTheLinkAndTheMode) {
   fs::permissions(file(), fs::perms::owner_read | fs::perms::owner_write);
   fs::create_symlink(file(), folder / "link");
   TuningTable expected = read();
-  expected.at(runtime::tuning_key(linear(300, 400, 512), {})) = {{}, 1};
+  const auto [name, replaced] = entry(key_of(linear(300, 400, 512)), {}, 1);
+  expected.at(name) = replaced;
   ASSERT_OK(merge(folder / "link", linear(300, 400, 512), {}));
-  EXPECT_EQ(read(), expected);
+  EXPECT_EQ(lines_of(read()), lines_of(expected));
   EXPECT_TRUE(fs::is_symlink(folder / "link"));
   EXPECT_EQ(fs::status(file()).permissions(), fs::perms::owner_read | fs::perms::owner_write);
 }
