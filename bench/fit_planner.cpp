@@ -1,5 +1,4 @@
-// Fits the planner's cost model to times from `kukri profile --sweep --output=FILE.csv`, and prints its values.
-// It uses the plain bf16 cases with row-major A and column-major B, which is what bench/random_cases.py writes.
+// Fits the planner's cost model to times from bench/compact_sweep.py, and prints its values.
 #include <fmt/format.h>
 
 #include <CLI/CLI.hpp>
@@ -8,13 +7,9 @@
 #include <cmath>
 #include <cstddef>
 #include <cstring>
-#include <map>
 #include <random>
 
-#include "cli/config_text.hpp"
-#include "cli/csv.hpp"
-#include "cli/operands.hpp"
-#include "cli/text.hpp"
+#include "bench/sweep.hpp"
 #include "runtime/ops/gemm/cost_model.hpp"
 
 namespace {
@@ -41,30 +36,19 @@ struct Shape {
   std::vector<std::pair<kukri::gemm::Config, double>> microseconds;
 };
 
-std::vector<Shape> read_shapes(const std::string& path) {
-  using namespace kukri::cli;
-  const std::vector<CsvRow> rows = parse_csv(read_file(path));
-  const std::vector<std::string>& header = rows.at(0).fields;
-  std::map<std::array<int, 4>, Shape> shapes;
-  for (size_t index = 1; index < rows.size(); ++index) {
-    const auto field = [&](const char* name) {
-      return rows[index].fields.at(std::ranges::find(header, name) - header.begin());
-    };
-    if (field("check") != "ok" || field("A") != "bf16:row" || field("B") != "bf16:column") continue;
-    const auto has = [&](const char* name) {
-      return std::ranges::count(header, name) > 0 && field(name) != "none" && field(name) != "0";
-    };
-    if (has("epilogue") || has("scales") || has("weights") || has("groups")) continue;
-    const auto size = [&](const char* name) { return parse_integer(field(name)); };
-    const Case gemm{.m = size("m"), .n = size("n"), .k = size("k"), .batch_count = size("batch")};
-    Shape& shape = shapes[{gemm.m, gemm.n, gemm.k, gemm.batch_count}];
-    shape.problem = outline_of(gemm);
-    shape.microseconds.emplace_back(parse_config(field("config")), parse_real(field("kukri_us")));
+/// It leaves out the configurations that are candidates no more.
+std::vector<Shape> read_shapes(const std::string& path, const kukri::DeviceInfo& device) {
+  std::vector<Shape> shapes;
+  for (const auto& [problem, measured] : kukri::bench::read_sweep(path)) {
+    Shape shape{problem, {}};
+    for (const kukri::gemm::Config& config : kukri::runtime::Matmul::candidates(problem, device)) {
+      const auto time = measured.find(kukri::runtime::initializer(config));
+      if (time != measured.end()) shape.microseconds.emplace_back(config, time->second);
+    }
+    if (!shape.microseconds.empty()) shapes.push_back(shape);
   }
-  std::vector<Shape> list;
-  list.reserve(shapes.size());
-  for (const auto& entry : shapes) list.push_back(entry.second);
-  return list;
+  if (shapes.empty()) throw std::runtime_error(path + " has no time for any of the planner's candidates");
+  return shapes;
 }
 
 struct Score {
@@ -127,7 +111,7 @@ int main(int argc, char** argv) try {
   std::vector<std::string> paths;
   int trials = 4000;
   kukri::DeviceInfo device;
-  app.add_option("files", paths, "Outputs of kukri profile; name one twice to give it twice the weight")
+  app.add_option("files", paths, "Outputs of bench/compact_sweep.py; name one twice to give it twice the weight")
       ->required()
       ->check(CLI::ExistingFile);
   app.add_option("--trials", trials, "Steps of the search");
@@ -136,7 +120,7 @@ int main(int argc, char** argv) try {
   CLI11_PARSE(app, argc, argv);
 
   std::vector<Shape> shapes;
-  for (const std::string& path : paths) std::ranges::copy(read_shapes(path), std::back_inserter(shapes));
+  for (const std::string& path : paths) std::ranges::copy(read_shapes(path, device), std::back_inserter(shapes));
   const Values values = fit(shapes, device, trials);
   fmt::print("{} shapes: the choice was {:.2f}% slower than the best, and is now {:.2f}%\n", shapes.size(),
              100 * score(shapes, present_values(), device).regret, 100 * score(shapes, values, device).regret);

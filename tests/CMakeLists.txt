@@ -17,8 +17,8 @@ kukri_precompile(kukri_test_headers gmock/gmock.h cuda.h cuda_runtime_api.h rand
 
 # Starting CUDA costs a process a second, so a program is one CTest entry. But these compile many kernels one at a time,
 # and run as several if there are the cores. The count is odd, since a suite's tests take turns on two devices.
-set(sharded runtime_test linalg_test conv_test groups_test)
-set(long formula_test promises_test)  # Each shard of these would compile the same kernels as it sets up.
+set(sharded runtime_test gemm_matmul_test gemm_groups_test conv_test linalg_test linalg_blas_test linalg_solver_test)
+set(long gemm_formula_test gemm_promises_test)  # Each shard of these would compile the same kernels as it sets up.
 include(ProcessorCount)
 ProcessorCount(cores)
 math(EXPR shards "(${cores} / 8) * 2 + 1")
@@ -108,9 +108,10 @@ foreach(folder IN LISTS folders)
   if(folder MATCHES "^cli(/|$)")
     list(APPEND libraries kukri_cli_internal)
   endif()
-  string(REGEX REPLACE "/.*" "" top ${folder})
-  if(NOT top STREQUAL folder)
-    list(APPEND libraries $<TARGET_NAME_IF_EXISTS:${top}_helpers>)
+  cmake_path(GET folder PARENT_PATH parent)
+  if(parent)
+    string(REPLACE / _ parent ${parent})
+    list(APPEND libraries $<TARGET_NAME_IF_EXISTS:${parent}_helpers>)
   endif()
   set(helpers ${host_sources})
   list(FILTER helpers EXCLUDE REGEX "_test\\.cpp$")
@@ -133,7 +134,7 @@ endforeach()
 set_target_properties(cli_test PROPERTIES UNITY_BUILD OFF)
 # It defines a macro ahead of its includes.
 set_source_files_properties(c/per_thread_stream_test.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-target_link_libraries(groups_helpers PUBLIC formula_helpers)
+target_link_libraries(gemm_groups_helpers PUBLIC gemm_formula_helpers)
 target_link_libraries(c_test PRIVATE conv_helpers linalg_helpers CUDA::cublas)
 target_link_libraries(linalg_test PRIVATE $<TARGET_NAME_IF_EXISTS:kukri_emulator_core>)
 target_link_libraries(compat_test PRIVATE kukri::cutlass_compat)

@@ -6,7 +6,7 @@
 
 #include "c_status.hpp"
 #include "cuda_type.hpp"
-#include "runtime/fake_platform.hpp"
+#include "support/fake_platform.hpp"
 #include "support/gemm_case.hpp"
 #include "support/parallel.hpp"
 #include "support/runtime.hpp"

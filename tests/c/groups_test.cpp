@@ -5,9 +5,9 @@
 
 #include "c_status.hpp"
 #include "c_structs.hpp"
+#include "gemm/weights/quantized.hpp"
 #include "support/gemm_case.hpp"
 #include "support/runtime.hpp"
-#include "weights/quantized.hpp"
 
 namespace kukri::test {
 namespace {

@@ -8,7 +8,7 @@
 
 #include "c_status.hpp"
 #include "c_structs.hpp"
-#include "runtime/fake_platform.hpp"
+#include "support/fake_platform.hpp"
 #include "support/gemm_case.hpp"
 #include "support/runtime.hpp"
 #include "support/stream.hpp"

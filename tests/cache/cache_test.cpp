@@ -12,8 +12,8 @@
 #include <future>
 #include <thread>
 
-#include "runtime/empty_cache.hpp"
 #include "runtime/jit/compiler.hpp"
+#include "support/empty_cache.hpp"
 
 namespace kukri::test {
 namespace {

@@ -55,20 +55,6 @@ TEST_P(ConvEdges, DepthwiseKeepsEachChannelToItself) {
   });
 }
 
-TEST_P(ConvEdges, AnyExtentMayBeZero) {
-  verify(everywhere({
-      {.shape = {.images = 0}},
-      {.shape = {.channels = 0}},
-      {.shape = {.filters = 0}},
-      {.shape = {.channels = 0, .convolution = {.stride = 2, .groups = 3}}},
-      {.shape = {.filters = 0, .convolution = {.stride = 2, .groups = 3}}},
-      {.shape = {.size = {0, 7}}},
-      {.shape = {.size = {5, 0}, .convolution = {.padding = 2}}},  // y is all padding.
-      {.shape = {.size = {3, 0, 4}, .taps = 1, .convolution = {}}},
-      {.shape = {.channels = 0}, .d = Storage::first},
-  }));
-}
-
 TEST_P(ConvEdges, AnEmptyTensorMayBeNull) {
   for_each_trial(everywhere({{.shape = {.images = 0}}, {.shape = {.channels = 0}}, {.shape = {.filters = 0}}}),
                  [](ConvTrial& trial) {

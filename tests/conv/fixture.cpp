@@ -5,6 +5,21 @@
 
 namespace kukri::test {
 
+void fill_to_cancel(ConvTrial& trial) {
+  const Pass pass = trial.call.pass;
+  const auto mirror = [](testing::GuardedTensor& tensor, bool along_images, double sign, uint64_t seed) {
+    testing::fill_normal(tensor, seed);
+    const TensorGeometry& shape = tensor.geometry();
+    tensor.fill([&](int64_t image, int64_t pixel, int64_t channel) {
+      if (along_images && 2 * image >= shape.count) return sign * tensor.get(shape.count - 1 - image, pixel, channel);
+      if (along_images || 2 * channel < shape.channels) return tensor.get(image, pixel, channel);
+      return sign * tensor.get(image, pixel, shape.channels - 1 - channel);
+    });
+  };
+  mirror(trial.a, pass == Pass::weight_gradient, -1, 1);
+  mirror(trial.b, pass != Pass::forward, 1, 2);
+}
+
 ConvTest::Calls ConvTest::in_every_pass(const Calls& calls) {
   Calls all;
   for (const Pass pass : kPasses) {

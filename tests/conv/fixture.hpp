@@ -23,21 +23,27 @@ inline constexpr runtime::ConvConfig kDirect{runtime::ConvAlgorithm::direct};
 /// Few tiles and a deep sum in every pass, so that slices cut them on any device.
 inline constexpr ConvShape kDeepShape{.images = 3, .size = {7, 9}, .channels = 40, .filters = 40};
 
-class ConvTest : public RuntimeTest {
- protected:
-  using Calls = std::vector<ConvCall>;
+/// Normal data whose products cancel: the second half of the sum undoes the first. What reaches d is then the rounding
+/// errors, so even bf16 shows any change in their order. The channels, the filters and the images are even in number.
+void fill_to_cancel(ConvTrial& trial);
 
-  [[nodiscard]] bool on_gpu() const { return GetParam() == kGpu; }
-  /// Whether to compile every kernel that a test could use. KUKRI_TEST_EVERYTHING asks for it, on either device.
-  [[nodiscard]] static bool exhaustive() { return std::getenv("KUKRI_TEST_EVERYTHING") != nullptr; }
-  /// Whether to afford many calls, and most of those kernels.
-  [[nodiscard]] bool thorough() const { return on_gpu() || exhaustive(); }
+class ConvTest : public RuntimeTest {
+ public:
+  using Calls = std::vector<ConvCall>;
 
   /// Each call in each pass.
   static Calls in_every_pass(const Calls& calls);
   /// Each call with one plan for each way by which operands come in, and when exhaustive with the planner's too.
   static Calls on_every_route(const Calls& calls);
   static Calls everywhere(const Calls& calls) { return on_every_route(in_every_pass(calls)); }
+
+ protected:
+  [[nodiscard]] bool on_gpu() const { return GetParam() == kGpu; }
+  /// Whether to compile every kernel that a test could use. KUKRI_TEST_EVERYTHING asks for it, on either device.
+  [[nodiscard]] static bool exhaustive() { return tests_everything(); }
+  /// Whether to afford many calls, and most of those kernels.
+  [[nodiscard]] bool thorough() const { return on_gpu() || exhaustive(); }
+
   /// All when thorough, and otherwise a random one in `share`, which KUKRI_TEST_SEED changes.
   [[nodiscard]] Calls thinned(Calls calls, int share) const;
 

@@ -2,7 +2,7 @@
 #include <kukri/runtime.hpp>
 
 #include "conv_trial.hpp"
-#include "runtime/fake_platform.hpp"
+#include "support/fake_platform.hpp"
 
 namespace kukri::test {
 namespace {

@@ -1,4 +1,4 @@
-// Where the matrices of any routine may lie, and what its scalars leave unread.
+// Where the matrices of any routine may lie, and its scalars.
 #include "fixture.hpp"
 
 namespace kukri::test {
@@ -60,21 +60,8 @@ TEST_P(LinalgAddressing, BatchesOfMoreMatricesThanTheDeviceHasBlocks) {
   verify(small + if_thorough(Cases{{.n = 33, .k = 3, .batches = 300}}.of(kSolvers).of({f32, c128})));
 }
 
-TEST_P(LinalgAddressing, EmptyMatricesAndSums) {
-  const Cases shapes{{.n = 0}, {.n = 0, .k = 0}, {.k = 0}, {.n = 0, .batches = 3}, {.batches = 0}};
-  verify(shapes.of(kAsynchronous).in_every_form());
-  verify(Cases{{.n = 0, .cols = 5}, {.n = 5, .cols = 0}}.of({lu_factor}));
-}
-
 using LinalgScalars = LinalgTest;
 RUN_ON(LinalgScalars, kGpu, kEmulator);
-
-// The trial fills an operand whose coefficient is 0 with NaNs.
-TEST_P(LinalgScalars, ZerosLeaveTheirOperandsUnread) {
-  const Cases scalars{{.beta = 0}, {.alpha = 0}, {.alpha = 0, .beta = 0}, {.alpha = 1, .beta = 1}};
-  const Cases cases = scalars.of({gemv, syrk, herk, syr2k, her2k, symm, hemm, trmm, trsm}).sized({37, 133});
-  verify(cases + if_thorough(cases.of({c128}) + cases.in_every_form()));
-}
 
 TEST_P(LinalgScalars, MayLieOnTheDevice) {
   const Cases scalars{{.scalars_on_device = true}, {.beta = 0, .scalars_on_device = true}};

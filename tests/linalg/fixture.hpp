@@ -36,8 +36,8 @@ struct RoutineCases : std::vector<RoutineCase> {
   [[nodiscard]] RoutineCases operator+(const RoutineCases& more) const;
 };
 
-class LinalgTest : public RuntimeTest {
- protected:
+/// Short names for the classes that derive from it.
+struct LinalgNames {
   using Case = RoutineCase;
   using Cases = RoutineCases;
   using enum Routine;
@@ -51,10 +51,13 @@ class LinalgTest : public RuntimeTest {
   /// All but refined_solve.
   static inline const std::vector<Routine> kAsynchronous{gemv, syrk, herk,     syr2k,          her2k,     symm,    hemm,
                                                          trmm, trsm, cholesky, cholesky_solve, lu_factor, lu_solve};
+};
 
+class LinalgTest : public RuntimeTest, protected LinalgNames {
+ protected:
   [[nodiscard]] bool on_gpu() const { return GetParam() == kGpu; }
   /// Whether to afford many calls and more kernels. KUKRI_TEST_EVERYTHING asks for that on the emulator too.
-  [[nodiscard]] bool thorough() const { return on_gpu() || std::getenv("KUKRI_TEST_EVERYTHING") != nullptr; }
+  [[nodiscard]] bool thorough() const { return on_gpu() || tests_everything(); }
   /// The cases when thorough, and otherwise none.
   [[nodiscard]] Cases if_thorough(const Cases& cases) const { return thorough() ? cases : Cases{}; }
   /// A random one in `share`, which KUKRI_TEST_SEED changes. When thorough, up to five times as many.

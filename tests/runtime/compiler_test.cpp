@@ -9,7 +9,6 @@
 #include <kukri/gemm/params.hpp>
 #include <kukri/host/packed_weights.hpp>
 
-#include "empty_cache.hpp"
 #include "runtime/jit/cache.hpp"
 #include "runtime/jit/kernel.hpp"
 #include "runtime/ops/conv/convolve.hpp"
@@ -17,6 +16,7 @@
 #include "runtime/ops/gemm/kernels.hpp"
 #include "runtime/ops/gemm/matmul.hpp"
 #include "support/device.hpp"
+#include "support/empty_cache.hpp"
 #include "support/parallel.hpp"
 
 namespace kukri::test {

@@ -7,10 +7,10 @@
 
 #include <kukri/runtime.hpp>
 
-#include "empty_cache.hpp"
 #include "runtime/jit/cache.hpp"
 #include "runtime/jit/host_compiler.hpp"
 #include "runtime/support/process.hpp"
+#include "support/empty_cache.hpp"
 #include "support/parallel.hpp"
 #include "support/runtime.hpp"
 

@@ -1,10 +1,10 @@
 // The tuning file that the first release wrote.
 #include <filesystem>
 
-#include "fake_platform.hpp"
 #include "runtime/ops/gemm/matmul.hpp"
 #include "runtime/ops/gemm/planner.hpp"
 #include "stored/tuned_calls.hpp"
+#include "support/fake_platform.hpp"
 #include "support/gemm_case.hpp"
 #include "support/runtime.hpp"
 

@@ -5,11 +5,11 @@
 #include <sstream>
 #include <thread>
 
-#include "fake_platform.hpp"
 #include "runtime/ops/conv/convolve.hpp"
 #include "runtime/ops/gemm/matmul.hpp"
 #include "runtime/ops/gemm/planner.hpp"
 #include "runtime/ops/solver/solver.hpp"
+#include "support/fake_platform.hpp"
 
 namespace kukri::test {
 namespace {

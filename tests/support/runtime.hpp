@@ -19,6 +19,9 @@ namespace kukri::test {
 inline constexpr runtime::DeviceKind kGpu = runtime::DeviceKind::gpu;
 inline constexpr runtime::DeviceKind kEmulator = runtime::DeviceKind::emulator;
 
+/// KUKRI_TEST_EVERYTHING asks for every call of a test, where it would take a sample.
+inline bool tests_everything() { return std::getenv("KUKRI_TEST_EVERYTHING") != nullptr; }
+
 /// Points the runtime at the device that is the test's parameter, and skips if there is no such Hopper.
 class RuntimeTest : public ::testing::TestWithParam<runtime::DeviceKind> {
  protected:

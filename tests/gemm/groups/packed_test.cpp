@@ -1,0 +1,85 @@
+// Products with packed weights.
+#include "calls.hpp"
+#include "support/fake_platform.hpp"
+
+namespace kukri::test {
+namespace {
+
+using PackedProducts = GroupedTest;
+RUN_ON(PackedProducts, kGpu, kEmulator);
+
+TEST_P(PackedProducts, SplitGroupedGatedAndExpanded) { verify(packed_calls()); }
+
+TEST_P(PackedProducts, WithSlotsAndReorderedRows) {
+  std::vector<GroupedCall> calls;
+  for (GroupedCall call : packed_calls()) {
+    if (call.kind != Grouping::rows) continue;
+    call.permuted = true;
+    calls.push_back(call);
+    calls.back().kind = Grouping::slots;
+    call.gather = call.scatter = true;
+    calls.push_back(call);
+  }
+  verify(calls);
+}
+
+TEST_P(PackedProducts, OfSmallAndRaggedSizes) {
+  std::vector<GroupedCall> calls;
+  for (const Size size : {Size{1, 3, 2}, Size{3, 65, 31}, Size{17, 63, 129, 3}, Size{5, 9, 0}}) {
+    for (const int route : {1, 2}) {
+      calls.push_back(packed_calls()[route]);
+      calls.back().call.size = size;
+    }
+  }
+  verify(calls);
+}
+
+TEST_P(PackedProducts, OfEachFormat) {
+  if (!thorough()) GTEST_SKIP() << "set KUKRI_TEST_EVERYTHING";
+  verify(each_weight_format());
+}
+
+TEST_P(PackedProducts, PowersOfTwoAsScalesGiveExactResults) {
+  std::vector<GroupedCall> calls;
+  for (const int group : {32, 64, 128}) {
+    if (thorough() || group == 64) calls.push_back({.call = {.size = {16, 256, 512}}, .format = {4, group}});
+  }
+  verify(calls);
+}
+
+using PackedRefusals = FakePlatformTest;
+
+TEST_F(PackedRefusals, NameWhatWouldWorkAndLaunchNothing) {
+  constexpr auto kInvalid = StatusCode::invalid_argument;
+  constexpr auto kUnsupported = StatusCode::unsupported;
+  const auto attempt = [](const auto& change) {
+    gemm::detail::Problem problem = linear(16, 256, 512);
+    PackedWeights weights{nowhere(2), 512, 256, 1, {.format = {4, 64}}};
+    change(problem, weights);
+    return matmul(problem.a, weights, problem.d, problem.options);
+  };
+  using P = gemm::detail::Problem;
+  using W = PackedWeights;
+  EXPECT_TRUE(refused(attempt([](P& p, W&) { p.a.type = DataType::s8; }), kUnsupported, "group size of 64"));
+  EXPECT_TRUE(refused(attempt([](P&, W& w) { w.packing.version = 2; }), kUnsupported, "version 2"));
+  EXPECT_TRUE(refused(attempt([](P&, W& w) { w.packing.format.group = 0; }), kInvalid, "group size of 0"));
+  EXPECT_TRUE(refused(attempt([](P&, W& w) { w.packing.format.bits = 3; }), kInvalid, "3 bits"));
+  EXPECT_TRUE(refused(attempt([](P&, W& w) { w.rows = 500; }), kInvalid, "B is 500 x 256"));
+  EXPECT_TRUE(refused(attempt([](P&, W& w) { w.data = nowhere(2) + 4; }), kInvalid, "multiple of 16"));
+  EXPECT_TRUE(refused(attempt([](P&, W& w) { w.data = nullptr; }), kInvalid, "B is a null pointer"));
+  const auto tiny_scale = [](P& p, W& w) {
+    p.a.type = DataType::f16;
+    w.packing.scale_beyond_f16 = 1e-7F;
+  };
+  EXPECT_TRUE(refused(attempt(tiny_scale), kInvalid, "a scale of 1e-07"));
+  const auto narrow_gate = [](P& p, W& w) {
+    p.options.activation = Activation::swiglu;
+    p.d.cols = 96;
+    w.cols = 192;
+  };
+  EXPECT_TRUE(refused(attempt(narrow_gate), kUnsupported, "multiple of 64"));
+  EXPECT_EQ(fake.launches, 0);
+}
+
+}  // namespace
+}  // namespace kukri::test
