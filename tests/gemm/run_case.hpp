@@ -7,6 +7,9 @@
 
 namespace kukri::test {
 
+inline constexpr Order kRow = Order::row_major;
+inline constexpr Order kColumn = Order::column_major;
+
 /// Runs the kernel of `spec` on a case made for it.
 template <gemm::detail::Spec spec, epilogue::Terms terms = epilogue::Terms{}, class... Rest>
 Status run(const GemmCase& test, const Rest&... rest) {

@@ -9,8 +9,6 @@ namespace {
 using TemplateFront = DeviceTest<default_device>;
 using gemm::Config;
 
-constexpr Order kRow = Order::row_major;
-constexpr Order kColumn = Order::column_major;
 constexpr Size kSizes[] = {{1, 1, 1}, {5, 13, 7}, {64, 64, 0}, {300, 270, 130}, {70, 40, 200, 3}};
 
 struct BiasRelu {

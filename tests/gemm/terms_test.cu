@@ -9,9 +9,7 @@ using enum DataType;
 using epilogue::Role;
 using testing::Matrix;
 
-constexpr Order kRow = Order::row_major;
-constexpr Order kColumn = Order::column_major;
-constexpr Size kSizes[] = {{1, 1, 1}, {150, 139, 270, 2}};
+constexpr Size kTermSizes[] = {{1, 1, 1}, {150, 139, 270, 2}};
 
 Matrix integers(Device& device, const testing::MatrixLayout& layout, int low, int high, int seed) {
   Matrix matrix(device, layout);
@@ -36,7 +34,7 @@ struct EveryRole {
 constexpr gemm::detail::Spec kEveryRole{.config = {.tile = {128, 64, 64}}, .d = {f32}};
 
 TEST_F(TemplateTerms, AFunctorDeclaresOperandsOfEveryRole) {
-  for (const Size size : kSizes) {
+  for (const Size size : kTermSizes) {
     SCOPED_TRACE(size);
     GemmCase test(device, kEveryRole, size);
     const Matrix gain = integers(device, {f32, 1, 1}, 2, 3, 3);
@@ -79,7 +77,7 @@ struct Gate {
 constexpr gemm::detail::Spec kGated{.config = {.tile = {64, 40, 64}}, .b = {bf16, kColumn}, .d = {f32}};
 
 TEST_F(TemplateTerms, AGatedFunctorGetsBothHalves) {
-  for (const auto [m, n, k, batches] : kSizes) {
+  for (const auto [m, n, k, batches] : kTermSizes) {
     GemmCase test(device, padded(kGated.a, m, k, batches), padded(kGated.b, k, 2 * n, batches),
                   padded(kGated.d, m, n, batches));
     const Matrix bias = integers(device, {f32, 1, int64_t{2} * n}, -9, 9, 3);
@@ -135,7 +133,7 @@ struct BlockScaledCase : GemmCase {
 };
 
 TEST_F(TemplateTerms, TermsTakeFp8WithScalesInBlocks) {
-  for (const Size size : kSizes) {
+  for (const Size size : kTermSizes) {
     BlockScaledCase test(device, size);
     EXPECT_OK(test.verify([&] { return run<kFp8, kBlockScaled>(test, test.options()); },
                           {.scale_a = {&test.scale_a, 1, 128},
@@ -175,7 +173,7 @@ struct Odd {
 constexpr gemm::detail::Spec kIntegers{.config = {.tile = {64, 32, 128}}, .a = {u8}, .b = {s8, kColumn}, .d = {s32}};
 
 TEST_F(TemplateTerms, IntegerSumsReachAFunctorWithBitsThatAFloatLacks) {
-  for (const Size size : kSizes) {
+  for (const Size size : kTermSizes) {
     GemmCase test(device, kIntegers, size);
     testing::fill_integers(test.a, 0, 255, 1);
     testing::fill_integers(test.b, -128, 64, 2);

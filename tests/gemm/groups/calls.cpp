@@ -8,8 +8,6 @@ using enum Per;
 using gemm::Backend;
 using gemm::Config;
 
-constexpr Order kRows = Order::row_major;
-constexpr Order kColumns = Order::column_major;
 constexpr gemm::Schedule kPingpong = gemm::Schedule::pingpong;
 
 /// It brings the sums to where the smooth activations bend.

@@ -9,8 +9,6 @@ namespace kukri::test {
 namespace {
 
 using enum DataType;
-constexpr Order kRows = Order::row_major;
-constexpr Order kColumns = Order::column_major;
 
 struct List {
   /// `count` problems of each kind, with different sizes, alignments and coefficients.
