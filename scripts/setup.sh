@@ -27,24 +27,30 @@ has() { command -v "$1" >/dev/null; }
 # at_least MINIMUM VERSION
 at_least() { printf '%s\n' "$1" "$2" | sort --version-sort --check=quiet; }
 
+# one_at_a_time NAME COMMAND...: waits until no other script runs a command under that name. .ci/run runs two at once.
+one_at_a_time() {
+  mkdir -p "$build_dir"
+  flock --close "$build_dir/$1.lock" "${@:2}"
+}
+
 apt_install() {
   (($#)) || return 0
   has apt-get || die "please install the equivalents of these Debian packages: $*"
   local sudo=()
   ((EUID == 0)) || sudo=(sudo)
   say "installing $*"
-  "${sudo[@]}" apt-get update -qq
-  "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "$@"
+  one_at_a_time apt "${sudo[@]}" apt-get update -qq
+  one_at_a_time apt "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "$@"
 }
 
 # Installs into .deps/venv, and leaves the system's Python alone.
 pip_install() {
   if [[ ! -x $deps/venv/bin/pip ]]; then
     python3 -c 'import ensurepip' 2>/dev/null || apt_install python3-venv ca-certificates
-    python3 -m venv "$deps/venv"
+    one_at_a_time pip python3 -m venv "$deps/venv"
   fi
   say "installing $* into $deps"
-  "$deps/venv/bin/pip" install --quiet --disable-pip-version-check --only-binary=:all: "$@"
+  one_at_a_time pip "$deps/venv/bin/pip" install --quiet --disable-pip-version-check --only-binary=:all: "$@"
 }
 
 # pip_install_tool PACKAGE COMMAND...
@@ -135,7 +141,7 @@ install_frameworks() {
   local action=create
   [[ ! -d $1/conda-meta ]] || action=install
   say "installing Python, PyTorch and JAX into $1"
-  micromamba "$action" --yes --quiet --no-pyc --prefix "$1" --override-channels --channel conda-forge \
+  one_at_a_time conda micromamba "$action" --yes --quiet --no-pyc --prefix "$1" --override-channels --channel conda-forge \
     "python=$2" "pytorch=$3=cpu_generic*" pip "${@:5}" >&2
   "$1/bin/python" -m pip install --quiet --disable-pip-version-check --root-user-action=ignore --no-compile \
     --only-binary=:all: "$4" >&2
@@ -187,6 +193,10 @@ build() {
   local options=(-S "$root" -B "$build_dir" --log-level=WARNING "${cmake_options[@]}")
   [[ -f $build_dir/CMakeCache.txt ]] || options+=(--preset default)
   [[ -z ${KUKRI_WERROR:-} ]] || options+=("-DKUKRI_WERROR=$KUKRI_WERROR")
-  cmake "${options[@]}" >/dev/null
-  cmake --build "$build_dir" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" --target "${@:-all}" >&2
+  # With nothing to change it leaves the folder alone, as tests may be running there.
+  if ((${#cmake_options[@]})) || [[ ! -f $build_dir/build.ninja ]] ||
+    ! grep -qs "^KUKRI_WERROR:BOOL=${KUKRI_WERROR:-}" "$build_dir/CMakeCache.txt"; then
+    one_at_a_time build cmake "${options[@]}" >/dev/null
+  fi
+  one_at_a_time build cmake --build "$build_dir" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" --target "${@:-all}" >&2
 }

@@ -11,7 +11,7 @@ scratch=$(mktemp -d)
 trap 'rm -r "$scratch"' EXIT
 prefix=$scratch/prefix
 export KUKRI_CACHE_DIR=$scratch/cache
-cmake --install "$build_dir" --prefix "$prefix" >/dev/null
+one_at_a_time build cmake --install "$build_dir" --prefix "$prefix" >/dev/null
 "$prefix/bin/kukri" --help >/dev/null
 
 no_nvcc=-DCMAKE_CUDA_COMPILER=/no/nvcc
