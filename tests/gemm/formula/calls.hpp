@@ -10,9 +10,6 @@
 
 namespace kukri::test {
 
-inline constexpr Order kRows = Order::row_major;
-inline constexpr Order kColumns = Order::column_major;
-
 /// Few enough for the emulator. Every type, precision, term and route is among them, and most pairs of those.
 const std::vector<Call>& core_calls();
 /// One of those.

@@ -12,6 +12,9 @@
 
 namespace kukri::test {
 
+inline constexpr Order kRows = Order::row_major;
+inline constexpr Order kColumns = Order::column_major;
+
 /// How a matrix lies in memory. Without a gap or an offset, its lines are aligned to 16 bytes.
 struct Place {
   DataType type = DataType::f32;

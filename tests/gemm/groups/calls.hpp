@@ -7,9 +7,6 @@
 
 namespace kukri::test {
 
-inline constexpr Order kRows = Order::row_major;
-inline constexpr Order kColumns = Order::column_major;
-
 // Few enough for the emulator. The first of each is the plainest.
 std::vector<GroupedCall> calls_by_rows();
 std::vector<GroupedCall> calls_by_depth();
