@@ -1,10 +1,10 @@
 // The tuning file that the first release wrote.
 #include <filesystem>
 
-#include "fake_platform.hpp"
 #include "runtime/ops/gemm/matmul.hpp"
 #include "runtime/ops/gemm/planner.hpp"
 #include "stored/tuned_calls.hpp"
+#include "support/fake_platform.hpp"
 #include "support/gemm_case.hpp"
 #include "support/runtime.hpp"
 
@@ -22,7 +22,7 @@ TEST_F(StoredTuning, EachEntryDecidesItsCall) {
     gemm::Config planned;
     gemm::Config found;
     ASSERT_OK(runtime::choose_config(problem, fake.info, planned));
-    ASSERT_OK(runtime::find_config(problem, fake.info, found));
+    ASSERT_OK(runtime::choose<runtime::Matmul>(problem, fake.info, found));
     EXPECT_NE(planned, tuned);
     EXPECT_EQ(found, tuned);
     EXPECT_OK(run(problem));
@@ -43,7 +43,7 @@ TEST_P(StoredTuningProducts, AreRight) {
   ASSERT_OK(load_tuning(stored_file().c_str()));
   GemmCase test(device(), {.b = {.order = Order::column_major}}, {48, 256, 64});
   gemm::Config found;
-  ASSERT_OK(runtime::find_config(test.problem(), info, found));
+  ASSERT_OK(runtime::choose<runtime::Matmul>(test.problem(), info, found));
   EXPECT_EQ(found, tuned_calls().front().config);
   EXPECT_OK(test.verify([&] { return matmul(test.a.view(), test.b.view(), test.d.view()); }));
 }
