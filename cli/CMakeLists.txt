@@ -1,25 +1,30 @@
-# The tool times CUDA graphs, so the speed of its own code does not count.
-kukri_optimise_less(-O0)
+# The tool times CUDA graphs, so the speed of its own code does not count. The references, which loop on the host for
+# the emulator, are the exception: those are the .cu files and one more.
+kukri_optimise_less(-O1)
 
-add_library(kukri_cli_internal STATIC
-  autotune.cpp bench.cpp blas_peer.cpp case.cpp case_file.cpp case_flags.cpp case_text.cpp check.cpp compile.cpp
-  config_text.cpp conv_peer.cpp conv_plan.cpp conv_shape.cpp conv_text.cpp csv.cpp cublas_library.cpp cudnn_library.cpp
-  explain.cpp flags.cpp host_check.cpp info.cpp inputs.cpp kernels.cu layout.cpp layout_catalog.cpp layout_picture.cpp
-  operands.cpp peer.cpp plan.cpp profile.cpp report.cpp request_flags.cpp routine_bench.cpp routine_check.cpp
-  routine_inputs.cpp routine_operands.cpp routine_peer.cpp routine_plan.cpp routine_shape.cpp routine_text.cpp
-  shared_library.cpp sheet.cpp site.cpp solver_peer.cpp target.cpp text.cpp timing.cpp tolerance.cpp tune.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp *.cu)
+list(FILTER sources EXCLUDE REGEX "/commands/main\\.cpp$")
+add_library(kukri_cli_internal STATIC ${sources})
 target_link_libraries(kukri_cli_internal
   PUBLIC kukri_runtime_internal fmt::fmt
   PRIVATE kukri_warnings CLI11::CLI11 ${CMAKE_DL_LIBS})
 kukri_precompile(kukri_cli_internal fmt/format.h cuda_runtime_api.h)
-# The references on the host are the exception.
-set_source_files_properties(host_check.cpp routine_check.cpp PROPERTIES
+target_compile_options(kukri_cli_internal PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O0>)
+set_source_files_properties(ops/linalg/check.cpp PROPERTIES
   COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O1>
   SKIP_PRECOMPILE_HEADERS ON)
+# A folder's C++ files read the same headers, so each folder is one unit.
+set_target_properties(kukri_cli_internal PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+list(FILTER sources INCLUDE REGEX "\\.cpp$")
+foreach(source IN LISTS sources)
+  cmake_path(GET source PARENT_PATH folder)
+  cmake_path(GET folder FILENAME group)
+  set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+endforeach()
 # The runtime compiles for whichever GPU it finds, so the tool's own kernels carry PTX that any GPU can run.
 set_target_properties(kukri_cli_internal PROPERTIES CUDA_ARCHITECTURES "75-virtual;90-real")
 
-# The peers are loaded at run time, so the build needs only their headers. cuDNN's come from CUDNN_ROOT, the toolkit, or
+# The baselines are loaded at run time, so the build needs only their headers. cuDNN's come from CUDNN_ROOT, the toolkit, or
 # NVIDIA's wheel.
 find_path(KUKRI_CUDNN_INCLUDE_DIR cudnn_graph.h
   HINTS ${CUDNN_ROOT} $ENV{CUDNN_ROOT} ${CUDAToolkit_INCLUDE_DIRS} PATH_SUFFIXES include)
@@ -39,6 +44,8 @@ else()
   message(STATUS "No cuDNN 9 headers: kukri profile will time convolutions without a peer")
 endif()
 
-add_executable(kukri_cli main.cpp)
+# The runtime's objects come first, so that the linker keeps its optimised copies of the templates that both instantiate.
+# A solver's time includes the host's work between its launches.
+add_executable(kukri_cli commands/main.cpp $<TARGET_OBJECTS:kukri_runtime_internal>)
 set_target_properties(kukri_cli PROPERTIES OUTPUT_NAME kukri)
 target_link_libraries(kukri_cli PRIVATE kukri_cli_internal kukri_warnings)

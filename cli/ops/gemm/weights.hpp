@@ -1,0 +1,80 @@
+// Packed weights one at a time, on the host and the GPU alike: random ones, and their values. It shares only
+// WeightFormat with the kernels that it checks.
+#pragma once
+
+#include <kukri/core/packing.hpp>
+
+#include "cli/harness/elements.hpp"
+
+namespace kukri::cli {
+
+/// `count` matrices of `depth` by `cols`.
+struct WeightArray {
+  WeightFormat format{};
+  int64_t depth = 0;
+  int64_t cols = 0;
+  int64_t count = 1;
+
+  /// Where the block that has this weight starts.
+  [[nodiscard]] KUKRI_HOST_DEVICE int64_t block_of(int64_t k, int64_t col, int64_t matrix) const {
+    return (count == 1 ? 0 : matrix * format.matrix_bytes(depth, cols)) +
+           (col / WeightFormat::kPanelCols * format.panel_bytes(depth)) +
+           (k / WeightFormat::kBlockDepth * format.block_bytes());
+  }
+
+  /// A has the type of the scales.
+  [[nodiscard]] KUKRI_HOST_DEVICE Number at(const void* data, int64_t k, int64_t col, int64_t matrix) const {
+    const uint8_t* const block = static_cast<const uint8_t*>(data) + block_of(k, col, matrix);
+    const auto down = static_cast<int>(k % WeightFormat::kBlockDepth);
+    const auto across = static_cast<int>(col % WeightFormat::kPanelCols);
+    const int bit = format.bit_of(down, across);
+    const int q = (block[bit / 8] >> (bit % 8)) & ((1 << format.bits) - 1);
+    const int z = format.zero_points ? *reinterpret_cast<const uint16_t*>(block + format.zero_point_byte(down, across))
+                                     : 1 << (format.bits - 1);
+    const Number scale = read_element(format.scale_type, block + format.scale_byte(down, across));
+    return rounded(format.scale_type, (q - z) * scale.re);
+  }
+};
+
+/// Gives an array of random bytes its scales and zero points, each of which has a place.
+struct RandomScales {
+  WeightArray weights;
+  bool whole_columns;  ///< Otherwise each of the format's groups has its own.
+  double deviation;    ///< Of the weights, roughly.
+
+  /// With those past the matrix's edges.
+  [[nodiscard]] KUKRI_HOST_DEVICE int64_t places() const { return weights.count * groups() * width(); }
+
+  KUKRI_HOST_DEVICE void fill(const AnyView& bytes, int64_t place) const {
+    constexpr uint64_t kScaleSeed = 101;
+    constexpr uint64_t kZeroPointSeed = 102;
+    const WeightFormat& format = weights.format;
+    const int64_t col = place % width();
+    const int64_t k = place / width() % groups() * format.group;
+    const int64_t matrix = place / width() / groups();
+    const int64_t draw = whole_columns ? (matrix * width()) + col : place;
+    uint8_t* const block = static_cast<uint8_t*>(bytes.data) + weights.block_of(k, col, matrix);
+    const auto down = static_cast<int>(k % WeightFormat::kBlockDepth);
+    const auto across = static_cast<int>(col % WeightFormat::kPanelCols);
+
+    const double levels = 1 << format.bits;
+    const Distribution scales{false, deviation * sqrt(12.0) / levels, deviation / levels};
+    const bool inside = k < weights.depth && col < weights.cols;
+    write_element(format.scale_type, block + format.scale_byte(down, across),
+                  inside ? scales.draw(kScaleSeed, draw) : 0);
+    if (!format.zero_points) return;
+    const Distribution zero_points{false, levels / 2, levels / 12};
+    *reinterpret_cast<uint16_t*>(block + format.zero_point_byte(down, across)) =
+        static_cast<uint16_t>(rint(zero_points.draw(kZeroPointSeed, draw).re));
+  }
+
+ private:
+  [[nodiscard]] KUKRI_HOST_DEVICE int64_t width() const {
+    return round_up<int64_t>(weights.cols, WeightFormat::kPanelCols);
+  }
+  [[nodiscard]] KUKRI_HOST_DEVICE int64_t groups() const {
+    return round_up<int64_t>(weights.depth, WeightFormat::kBlockDepth) / weights.format.group;
+  }
+};
+
+}  // namespace kukri::cli
