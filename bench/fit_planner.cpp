@@ -11,9 +11,10 @@
 #include <map>
 #include <random>
 
-#include "cli/args/kernel_flags.hpp"
-#include "cli/ops/gemm/operands.hpp"
-#include "cli/support/csv.hpp"
+#include "cli/config_text.hpp"
+#include "cli/csv.hpp"
+#include "cli/operands.hpp"
+#include "cli/text.hpp"
 #include "runtime/ops/gemm/cost_model.hpp"
 
 namespace {
@@ -55,10 +56,10 @@ std::vector<Shape> read_shapes(const std::string& path) {
     };
     if (has("epilogue") || has("scales") || has("weights") || has("groups")) continue;
     const auto size = [&](const char* name) { return parse_integer(field(name)); };
-    const GemmShape sizes{.m = size("m"), .n = size("n"), .k = size("k"), .batch_count = size("batch")};
-    Shape& shape = shapes[{sizes.m, sizes.n, sizes.k, sizes.batch_count}];
-    shape.problem = problem_of(sizes);
-    shape.microseconds.emplace_back(parse_configs(field("config")).at(0), parse_real(field("kukri_us")));
+    const Case gemm{.m = size("m"), .n = size("n"), .k = size("k"), .batch_count = size("batch")};
+    Shape& shape = shapes[{gemm.m, gemm.n, gemm.k, gemm.batch_count}];
+    shape.problem = outline_of(gemm);
+    shape.microseconds.emplace_back(parse_config(field("config")), parse_real(field("kukri_us")));
   }
   std::vector<Shape> list;
   list.reserve(shapes.size());

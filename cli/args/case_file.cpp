@@ -1,7 +1,7 @@
 #include <tuple>
 
 #include "cli/args/cases.hpp"
-#include "cli/support/sheet.hpp"
+#include "cli/support/csv.hpp"
 
 namespace kukri::cli {
 namespace {

@@ -70,6 +70,7 @@ std::string planner_summary(const std::vector<Job>& jobs, const std::string& nam
                      sum / cases, most, worst->subject->label());
 }
 
+/// Empty where the last column is for notes, unless the configuration was forced.
 std::string config_text(const Job& job, const Measurement& measurement) {
   return measurement.forced || !job.subject->benchmark->style.ends_in_notes ? measurement.config.text : "";
 }

@@ -64,13 +64,6 @@ std::optional<CsvRow> CsvReader::next() {
   return row;
 }
 
-std::vector<CsvRow> parse_csv(std::string_view text) {
-  std::vector<CsvRow> rows;
-  CsvReader reader(text);
-  while (std::optional<CsvRow> row = reader.next()) rows.push_back(std::move(*row));
-  return rows;
-}
-
 std::string format_csv(const std::vector<std::string>& fields) {
   std::string row;
   std::string_view separator;

@@ -30,8 +30,8 @@ std::string folder_of(const void* function) {
   return dladdr(function, &where) == 0 ? "" : std::filesystem::path(where.dli_fname).remove_filename().string();
 }
 
-std::string version_or_none(const std::function<std::string()>& version) try {
-  return version();
+std::string version_or_none(const std::function<size_t()>& number) try {
+  return fmt::format("{}.{}.{}", number() / 10000, number() / 100 % 100, number() % 100);
 } catch (const std::runtime_error& error) {
   return fmt::format("none: {}", error.what());
 }

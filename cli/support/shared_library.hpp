@@ -32,7 +32,7 @@ class SharedLibrary {
 /// The folder of the loaded library that holds this function, with a slash at its end.
 std::string folder_of(const void* function);
 
-/// What `version` returns, or "none: " and why it threw.
-std::string version_or_none(const std::function<std::string()>& version);
+/// Such as "13.1.0" if `number()` gives 130100, or "none: " and why it threw.
+std::string version_or_none(const std::function<size_t()>& number);
 
 }  // namespace kukri::cli

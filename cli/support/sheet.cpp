@@ -1,8 +1,7 @@
-#include "cli/support/sheet.hpp"
-
-#include <algorithm>
+// Finds the table in what a spreadsheet has saved.
 #include <cmath>
 
+#include "cli/support/csv.hpp"
 #include "cli/support/text.hpp"
 
 namespace kukri::cli {

@@ -1,32 +1,28 @@
 // The inputs, the reference and the bounds by which the tool judges a kernel.
-#include <gtest/gtest.h>
-
-#include <algorithm>
 #include <array>
 #include <cmath>
 
-#include "cli/case_text.hpp"
-#include "cli/inputs.hpp"
-#include "cli/tolerance.hpp"
+#include "cli/ops/gemm/check.hpp"
+#include "command.hpp"
 
 namespace kukri::cli {
 namespace {
 
 using enum DataType;
 
-Case case_of(DataType type, int k = 4096, Precision precision = Precision::full) {
-  return Draft{{.k = k, .a = {type}, .precision = precision}}.completed();
+GemmShape product_of_type(DataType type, int k = 4096, Precision precision = Precision::full) {
+  return shape_of<GemmShape>({"--A=" + text_of(type), "--k=" + text_of(k), "--precision=" + text_of(precision)});
 }
 
 /// The root mean square of some of the case's sums, with their scales.
-double typical_sum(const Case& gemm) {
+double typical_sum(const GemmShape& shape) {
   constexpr int kSums = 200;
-  const Values values = values_of(gemm);
+  const Values values = values_of(shape);
   double squares = 0;
   for (int64_t line = 0; line < kSums; ++line) {
     Number sum = 0;
-    for (int64_t index = line * gemm.k; index < (line + 1) * gemm.k; ++index) {
-      sum = sum + (rounded(gemm.a.type, values.a.draw(1, index)) * rounded(gemm.b.type, values.b.draw(2, index)));
+    for (int64_t index = line * shape.k; index < (line + 1) * shape.k; ++index) {
+      sum = sum + (rounded(shape.a.type, values.a.draw(1, index)) * rounded(shape.b.type, values.b.draw(2, index)));
     }
     squares += std::pow(sum.re * values.scale_a.draw(3, line).re * values.scale_b.draw(4, line).re, 2);
   }
@@ -35,16 +31,15 @@ double typical_sum(const Case& gemm) {
 
 TEST(Inputs, ActivationsSeeValuesOfOrderOne) {
   for (const DataType type : {bf16, e4m3, s8, u8}) {
-    const Case gemm = Draft{.gemm = {.k = 200, .a = {type}, .epilogue = {.activation = Activation::silu}},
-                            .scales = is_int8(type) ? Scales::row : Scales::none}
-                          .completed();
-    EXPECT_NEAR(typical_sum(gemm), 1, 0.3) << label(gemm);
+    const auto shape = shape_of<GemmShape>(
+        {"--k=200", "--A=" + text_of(type), "--epilogue=silu", is_int8(type) ? "--scales=row" : "--scales=none"});
+    EXPECT_NEAR(typical_sum(shape), 1, 0.3) << label(shape);
   }
 }
 
 TEST(Inputs, IntegersCoverTheirRange) {
   for (const auto& [type, least] : {std::pair(s8, -128), std::pair(u8, 0)}) {
-    const Distribution values = values_of(case_of(type)).a;
+    const Distribution values = values_of(product_of_type(type)).a;
     std::array<int, 256> counts{};
     for (int index = 0; index < 25600; ++index)
       ++counts.at(static_cast<int>(rounded(type, values.draw(1, index)).re) - least);
@@ -63,33 +58,34 @@ TEST(Inputs, GroupsAreUnevenAndCoverTheRows) {
 
 TEST(Inputs, PackedWeightsAreAsLargeAsPlainOnesAndZeroPastTheEdges) {
   for (const Weights weights : {Weights{4, 32, true}, Weights{8, 0, false}}) {
-    const Case gemm{.n = 70, .k = 160, .weights = weights, .groups = 2};
-    const Input b = inputs_of(gemm).at(1);
+    const GemmShape shape{.n = 70, .k = 160, .weights = weights, .groups = 2};
+    const Input b = arrays_of(shape).inputs.at(1);
     std::vector<uint8_t> bytes(static_cast<size_t>(bytes_of(b.layout)));
-    for (int64_t index = 0; index < std::ssize(bytes); ++index) b.values.fill(per_tensor(bytes.data()), 1, index);
-    const RandomScales scales = random_scales(gemm);
-    for (int64_t place = 0; place < scales.places(); ++place) scales.fill(bytes.data(), place);
+    const RotatingBuffer buffer{{bytes.data(), u8, b.layout.geometry()}};
+    const RandomScales scales = random_scales(shape);
+    fill(buffer, b.values, 1, {});
+    fill(buffer, scales, {});
     double squares = 0;
-    for (int k = 0; k < gemm.k; ++k) {
-      for (int col = 0; col < gemm.n; ++col) squares += std::pow(scales.weights.at(bytes.data(), k, col, 1).re, 2);
-      EXPECT_EQ(scales.weights.at(bytes.data(), k, gemm.n, 1), 0);
+    for (int k = 0; k < shape.k; ++k) {
+      for (int col = 0; col < shape.n; ++col) squares += std::pow(scales.weights.at(bytes.data(), k, col, 1).re, 2);
+      EXPECT_EQ(scales.weights.at(bytes.data(), k, shape.n, 1), 0);
     }
-    EXPECT_NEAR(std::sqrt(squares / gemm.k / gemm.n), 1, 0.2);
+    EXPECT_NEAR(std::sqrt(squares / shape.k / shape.n), 1, 0.2);
   }
 }
 
 TEST(Tolerance, IsLessThanALostStepOfTheMainLoop) {
-  const auto slack = [](const Case& gemm) { return tolerance_of(gemm, gemm.precision).slack; };
+  const auto slack = [](const GemmShape& shape) { return tolerance_of(shape, shape.precision).slack; };
   // A step of 64 products has a standard deviation of 8, and all 4096 have one of 64.
-  EXPECT_LT(slack(case_of(bf16)), 0.15);
-  EXPECT_LT(slack(case_of(bf16, 50257)), 8);
-  EXPECT_LT(slack(case_of(f32, 4096, Precision::f32x3)), 0.15);
-  EXPECT_LT(slack(case_of(f32, 4096, Precision::tf32)), 1);
-  EXPECT_LT(slack(case_of(e4m3)), 4.0 / 64);
-  EXPECT_LT(slack(case_of(c128)), 1e-8);
-  EXPECT_EQ(slack(case_of(s8)), 0);
+  EXPECT_LT(slack(product_of_type(bf16)), 0.15);
+  EXPECT_LT(slack(product_of_type(bf16, 50257)), 8);
+  EXPECT_LT(slack(product_of_type(f32, 4096, Precision::f32x3)), 0.15);
+  EXPECT_LT(slack(product_of_type(f32, 4096, Precision::tf32)), 1);
+  EXPECT_LT(slack(product_of_type(e4m3)), 4.0 / 64);
+  EXPECT_LT(slack(product_of_type(c128)), 1e-8);
+  EXPECT_EQ(slack(product_of_type(s8)), 0);
   EXPECT_EQ(slack({.alpha = -2}), 2 * slack({}));
-  EXPECT_LT(tolerance_of_peer({}).slack, 64 / 2);
+  EXPECT_LT(tolerance_of_baseline({}).slack, 64 / 2);
 }
 
 TEST(Reference, BlockScalesCoverTheirBlocks) {

@@ -1,54 +1,37 @@
 // The command line and the case file.
-#include <gmock/gmock.h>
-#include <gtest/gtest.h>
-
-#include "cli/case_file.hpp"
-#include "cli/case_text.hpp"
-#include "cli/config_text.hpp"
-#include "cli/flags.hpp"
+#include "cli/args/kernel_flags.hpp"
+#include "cli/ops/gemm/operands.hpp"
 #include "command.hpp"
-#include "runtime/ops/gemm/matmul.hpp"
-#include "support/runtime.hpp"
 
 namespace kukri::cli {
 namespace {
 
-using command::labels;
 using gemm::Config;
-using ::testing::ElementsAre;
-using ::testing::HasSubstr;
-using Words = std::vector<const char*>;
 
-/// With KUKRI_DEVICE set to `device`.
-ProfileRequest parse_under(const char* device, Words words) {
-  const test::ScopedVariable variable("KUKRI_DEVICE", device);
-  words.insert(words.begin(), {"kukri", "profile"});
-  return std::get<ProfileRequest>(parse_command_line(static_cast<int>(words.size()), words.data()));
-}
-
-ProfileRequest parse(const Words& words) { return parse_under(nullptr, words); }
+std::vector<Config> forced_by(const Words& flags) { return read_config_flags(profile_flags(flags)).configs; }
 
 TEST(Flags, DefaultToOneLinearLayerByMatmul) {
-  const ProfileRequest request = parse({});
-  EXPECT_THAT(labels(request.cases), ElementsAre("4096x4096x4096 bf16 rc"));
-  EXPECT_TRUE(request.selection.empty());
-  EXPECT_EQ(request.rounds, 15);
+  EXPECT_THAT(labels(cases_of({})), ElementsAre("4096x4096x4096 bf16 rc"));
+  EXPECT_FALSE(planned({}).measurements.at(0).forced);
+  EXPECT_EQ(read_rounds(profile_flags({})), 15);
 }
 
 TEST(Flags, TheEmulatorIsChosenByFlagOrVariableAndGetsSmallSizes) {
-  for (const ProfileRequest& request : {parse({"--device=emu", "--n=8"}), parse_under("emu", {"--n=8"})}) {
-    EXPECT_EQ(request.device, runtime::DeviceKind::emulator);
-    EXPECT_THAT(labels(request.cases), ElementsAre("256x8x256 bf16 rc"));
-  }
-  EXPECT_EQ(parse_under("emu", {"--device=gpu"}).device, runtime::DeviceKind::gpu);
-  EXPECT_THAT(refusal(parse_under, "cpu", Words{}), HasSubstr("KUKRI_DEVICE: 'cpu' is not a device"));
+  EXPECT_THAT(labels(read_cases(profile_flags({"--n=8"}), all_benchmarks(), true)), ElementsAre("256x8x256 bf16 rc"));
+  const test::ScopedVariable variable("KUKRI_DEVICE", nullptr);
+  EXPECT_EQ(read_device(profile_flags({"--device=emu"})), runtime::DeviceKind::emulator);
+  variable.set("emu");
+  EXPECT_EQ(read_device(profile_flags({})), runtime::DeviceKind::emulator);
+  EXPECT_EQ(read_device(profile_flags({"--device=gpu"})), runtime::DeviceKind::gpu);
+  variable.set("cpu");
+  EXPECT_THAT(run_tool({"profile"}), HasSubstr("KUKRI_DEVICE: 'cpu' is not a device"));
 }
 
 TEST(Flags, ListsAndRangesGiveTheCrossProduct) {
-  EXPECT_THAT(labels(parse({"--operation=Gemm", "--m=1,8:20:8", "--n", "3:4", "--k=5"}).cases),
+  EXPECT_THAT(labels(cases_of({"--operation=Gemm", "--m=1,8:20:8", "--n", "3:4", "--k=5"})),
               ElementsAre("1x3x5 bf16 rc", "1x4x5 bf16 rc", "8x3x5 bf16 rc", "8x4x5 bf16 rc", "16x3x5 bf16 rc",
                           "16x4x5 bf16 rc"));
-  EXPECT_EQ(parse({"--m=2147483646:2147483647:2147483647"}).cases.size(), 1U);
+  EXPECT_EQ(cases_of({"--m=2147483646:2147483647:2147483647"}).size(), 1U);
 }
 
 TEST(Flags, OperandsFollowEachOtherUnlessGiven) {
@@ -68,39 +51,36 @@ TEST(Flags, OperandsFollowEachOtherUnlessGiven) {
       {{"--epilogue=gelu_tanh_bias", "--peer=plain"}, "bf16 rc bias_gelu_tanh vs plain"},
       {{"--epilogue=residual_geglu_erf", "--beta=2"}, "bf16 rc beta=2 residual_geglu"},
   };
-  for (const auto& [words, text] : table)
-    EXPECT_THAT(labels(parse(words).cases), ElementsAre("4096x4096x4096 " + text));
+  for (const auto& [words, text] : table) EXPECT_THAT(labels(cases_of(words)), ElementsAre("4096x4096x4096 " + text));
 }
 
 TEST(Flags, TypesScalesAndEpiloguesCrossAndSetTheDefaults) {
-  using enum DataType;
-  std::vector<std::tuple<DataType, Scales, DataType>> found;
+  Words found;
   for (const Words& words : {Words{"--A=e4m3,u8,c64"}, Words{"--A=s8", "--scales=none,row"}}) {
-    for (const Case& gemm : parse(words).cases) found.emplace_back(gemm.b.type, gemm.scales, gemm.d.type);
+    for (const auto& each : cases_of(words))
+      found.push_back(each->cell("B") + " " + each->cell("scales") + " " + each->cell("D"));
   }
-  EXPECT_THAT(found, ElementsAre(std::tuple(e4m3, Scales::tensor, bf16), std::tuple(u8, Scales::none, s32),
-                                 std::tuple(c64, Scales::none, c64), std::tuple(s8, Scales::none, s32),
-                                 std::tuple(s8, Scales::row, f32)));
+  EXPECT_THAT(found, ElementsAre("e4m3:column tensor bf16:row", "u8:column none s32:row", "c64:column none c64:row",
+                                 "s8:column none s32:row", "s8:column row f32:row"));
 
-  const std::vector<Case> cases = parse({"--epilogue=bias_gelu_tanh,gelu,bias_residual"}).cases;
-  EXPECT_EQ(cases.at(0).epilogue, (Epilogue{.bias = true, .activation = Activation::gelu_tanh}));
-  EXPECT_EQ(cases.at(1).epilogue, Epilogue{.activation = Activation::gelu});
-  EXPECT_EQ(cases.at(2).beta, 1);
+  EXPECT_EQ(parse_epilogue("bias_gelu_tanh"), (Epilogue{.bias = true, .activation = Activation::gelu_tanh}));
+  EXPECT_EQ(parse_epilogue("gelu"), Epilogue{.activation = Activation::gelu});
+  EXPECT_EQ(shape_of<GemmShape>({"--epilogue=bias_residual"}).beta, 1);
 }
 
 TEST(Flags, ForceAndSweepConfigurations) {
-  EXPECT_THAT(parse({"--cta_n=64,256", "--cluster_m=2", "--swap"}).selection.forced,
+  EXPECT_THAT(forced_by({"--cta_n=64,256", "--cluster_m=2", "--swap"}),
               ElementsAre(Config{.tile = {128, 64, 64}, .cluster = {2, 1}, .swap = true},
                           Config{.tile = {128, 256, 64}, .cluster = {2, 1}, .swap = true}));
-  EXPECT_EQ(parse({"--swap=0,1", "--schedule=cooperative,pingpong", "--stages=0:2"}).selection.forced.size(), 12U);
-  EXPECT_THAT(parse({"--config={}", "--config", "{.tile = {64, 8, 64}, .stages = 3}"}).selection.forced,
+  EXPECT_EQ(forced_by({"--swap=0,1", "--schedule=cooperative,pingpong", "--stages=0:2"}).size(), 12U);
+  EXPECT_THAT(forced_by({"--config={}", "--config", "{.tile = {64, 8, 64}, .stages = 3}"}),
               ElementsAre(Config{}, Config{.tile = {64, 8, 64}, .stages = 3}));
-  EXPECT_THAT(parse({"--config={.stages = 2},{.stages = 3}\n{.precision = tf32}"}).selection.forced,
+  EXPECT_THAT(forced_by({"--config={.stages = 2},{.stages = 3}\n{.precision = tf32}"}),
               ElementsAre(Config{.stages = 2}, Config{.stages = 3}, Config{.precision = Precision::tf32}));
-  EXPECT_THAT(parse({"--unaligned=0,1", "--config={.stages = 3, .unaligned = true}"}).selection.forced,
+  EXPECT_THAT(forced_by({"--unaligned=0,1", "--config={.stages = 3, .unaligned = true}"}),
               ElementsAre(Config{}, Config{.unaligned = true}, Config{.stages = 3, .unaligned = true}));
-  EXPECT_EQ(parse({"--sweep=5"}).selection.sweep, 5);
-  EXPECT_GT(parse({"--sweep", "--m=8"}).selection.sweep, 1000);
+  EXPECT_EQ(read_sweep(profile_flags({"--sweep=5"})), 5);
+  EXPECT_GT(read_sweep(profile_flags({"--sweep", "--m=8"})), 1000);
 }
 
 TEST(Flags, MistakesNameTheFlagAndTheCause) {
@@ -115,7 +95,7 @@ TEST(Flags, MistakesNameTheFlagAndTheCause) {
       {{"--m=1", "--m=2"}, "--m"},
       {{"--A=bf17:row"}, "--A: 'bf17' is not one of the types f16, bf16"},
       {{"--B=f16:diagonal"}, "--B: 'diagonal' is not an order"},
-      {{"--precision=f64"}, "--precision: 'f64' is not one of full, f32, tf32"},
+      {{"--precision=f64"}, "--precision: 'f64' is not one of full, f16_sums, tf32"},
       {{"--scales=column"}, "--scales: 'column' is not one of none, tensor, row, block"},
       {{"--epilogue=bias_relu_silu"}, "at most one activation joined by _: 'relu_silu' is not one of"},
       {{"--epilogue=bias_"}, "'' is not one of the activations"},
@@ -132,29 +112,41 @@ TEST(Flags, MistakesNameTheFlagAndTheCause) {
       {{"--suite=large"}, "--cases"},
       {{"--cases=missing.csv"}, "cannot read missing.csv"},
       {{"--cases=missing.csv", "--m=1"}, "excludes"},
-      {{"--output=a.csv", "--append", "--overwrite"}, "excludes"},
+      {{"--output=a.csv"}, "excludes"},
+      {{"--append", "--overwrite"}, "--output"},
       {{"--config={.tiles = {1}}"}, "not .tiles"},
-      {{"--config={.tile = {1, 2, 3, 4}}"}, "only the fields m, n and k"},
+      {{"--config={.tile = {1, 2, 3, 4}}"}, "expected .m, .n or .k"},
       {{"--config={.stages = 2"}, "expected '}' at the end"},
+      {{"--config={2}"}, "expected .tile, .cluster"},
+      {{"--cta_m=0"}, "--cta_m: '0' is not a whole number from 1"},
       {{"--config={} x"}, "unexpected 'x'"},
   };
-  for (const auto& [words, message] : table) EXPECT_THAT(refusal(parse, words), HasSubstr(message));
+  for (const auto& [words, message] : table) EXPECT_THAT(dry_run(words), HasSubstr(message));
+}
+
+TEST(ConfigText, EveryFieldHasAFlag) {
+  const Config wanted{{64, 8, 32},    {2, 3, 4},       5,   gemm::Schedule::pingpong, true, gemm::Backend::volta,
+                      gemm::kStreamK, Precision::full, true};
+  EXPECT_THAT(
+      forced_by({"--cta_m=64", "--cta_n=8", "--cta_k=32", "--cluster_m=2", "--cluster_n=3", "--cluster_k=4",
+                 "--stages=5", "--schedule=pingpong", "--swap", "--backend=volta", "--slices=0", "--unaligned"}),
+      ElementsAre(wanted));
+  EXPECT_THAT(parse_configs(runtime::initializer(wanted) + "{.precision = f32}"), ElementsAre(wanted, Config{}));
 }
 
 TEST(ConfigText, ReadsWhatTheToolPrints) {
   for (const Config& config :
        {Config{}, Config{.precision = Precision::f32x3}, Config{.tile = {64, 8, 256}, .cluster = {1, 2}},
         Config{{256, 96, 32}, {2, 1, 4}, 5, gemm::Schedule::pingpong, true}}) {
-    EXPECT_EQ(parse_config(runtime::initializer(config)), config) << runtime::initializer(config);
+    EXPECT_EQ(parse_configs(runtime::initializer(config)).at(0), config) << runtime::initializer(config);
   }
-  EXPECT_EQ(parse_config(" {.cluster={.n=2},} "), Config{.cluster = {.n = 2}});
+  EXPECT_EQ(parse_configs(" {.cluster={.n=2},} ").at(0), Config{.cluster = {.n = 2}});
 }
 
 TEST(CaseFile, ReadsTheSameCaseHoweverItIsSaved) {
   const Operand column{DataType::f16, Order::column_major};
   const Operand row{DataType::f16, Order::row_major};
-  const Case expected{
-      .suite = "big", .m = 1, .n = 2, .k = 3, .batch_count = 4, .a = column, .b = row, .c = row, .d = row};
+  const GemmShape expected{.m = 1, .n = 2, .k = 3, .batch_count = 4, .a = column, .b = row, .c = row, .d = row};
   for (const char* text : {
            "suite,m,n,k,batch,layout,dtype,epilogue\nbig,1,2,3,4,cr,f16,none\n",
            "\xef\xbb\xbfSuite,M,N,K,Batch,Layout,DType\r\nBig,1,2,3,4,CR,F16",
@@ -163,7 +155,8 @@ TEST(CaseFile, ReadsTheSameCaseHoweverItIsSaved) {
            "\n\t\t\nsuite\tscales\tm\tn\tk\tbatch\tlayout\tdtype\nbig\t\t1.0\t2\t3\t4\t\"cr\"\tf16\n",
            "sep=;\n\"A; B\";\n\nsuite;m;n;k;batch;layout;dtype;Group Size;Notes\nbig;1;2;3;4;cr;f16;128.0;a, b",
        }) {
-    EXPECT_THAT(parse_cases(text), ElementsAre(expected)) << text;
+    EXPECT_THAT(parse_shapes<GemmShape>(text), ElementsAre(expected)) << text;
+    EXPECT_EQ(parse_cases(text).at(0)->cell("suite"), "big");
   }
 }
 
@@ -196,19 +189,24 @@ TEST(CaseFile, MistakesNameTheLineAndTheCause) {
 }
 
 TEST(CaseFile, ConvolutionsAndRoutinesTakeASpreadsheetsNumbersToo) {
-  EXPECT_EQ(parse_cases("images;channels;size;filters;filter size\n2.0;64;56.0;8;3x1"),
-            parse_cases("images,channels,size,filters,filter_size\n2,64,56,8,3x1"));
-  EXPECT_EQ(parse_cases("operation;n;alpha\ntrsm;4096,0;-0,125"), parse_cases("operation,n,alpha\ntrsm,4096,-0.125"));
+  EXPECT_EQ(contents(parse_cases("images;channels;size;filters;filter size\n2.0;64;56.0;8;3x1")),
+            contents(parse_cases("images,channels,size,filters,filter_size\n2,64,56,8,3x1")));
+  EXPECT_EQ(contents(parse_cases("operation;n;alpha\ntrsm;4096,0;-0,125")),
+            contents(parse_cases("operation,n,alpha\ntrsm,4096,-0.125")));
 }
 
 TEST(CaseFile, OneWithoutAnEndIsRefusedAtTheLimit) {
-  EXPECT_EQ(refusal(parse, Words{"--cases=/dev/zero"}), "cannot read /dev/zero: it is larger than the limit of 16 MiB");
+  EXPECT_EQ(refusal(cases_of, Words{"--cases=/dev/zero"}),
+            "cannot read /dev/zero: it is larger than the limit of 16 MiB");
 }
 
 TEST(CaseFile, SelectsSuitesThatExist) {
-  const std::vector<Case> cases = parse_cases("suite,m,n,k\na,1,1,1\nb,2,2,2\nc,3,3,3");
-  EXPECT_THAT(select_suites(cases, {"c", "a"}), ElementsAre(cases[0], cases[2]));
-  EXPECT_EQ(refusal(select_suites, cases, std::vector<std::string>{"a", "d"}), "'d' is not one of a, b, c");
+  std::set<std::string> found;
+  for (const auto& subject : cases_of({bench_cases("gemm.csv"), "--suite=medium,large"}))
+    found.insert(subject->cell("suite"));
+  EXPECT_THAT(found, ElementsAre("large", "medium"));
+  EXPECT_THAT(refusal(cases_of, Words{bench_cases("gemm.csv"), "--suite=large,d"}),
+              ContainsRegex("^--suite: 'd' is not one of .*large"));
 }
 
 TEST(CaseFile, SaysWhatTheFlagsSay) {
@@ -220,12 +218,13 @@ TEST(CaseFile, SaysWhatTheFlagsSay) {
        {"--A=e5m2", "--B=e4m3", "--scales=row", "--precision=fast_sums", "--D=f32"}},
   };
   for (const auto& [row, words] : table) {
-    EXPECT_EQ(parse_cases(std::string("m,n,k,dtype,epilogue,scales,precision,output,peer\n4096,4096,4096,") + row),
-              parse(words).cases)
+    EXPECT_EQ(
+        contents(parse_cases(std::string("m,n,k,dtype,epilogue,scales,precision,output,peer\n4096,4096,4096,") + row)),
+        contents(cases_of(words)))
         << row;
   }
-  EXPECT_EQ(parse_cases("m,n,k,groups,weights,group_size,zero_points\n4096,4096,4096,3,int8,32,true"),
-            parse({"--groups=3", "--weights=int8", "--group_size=32", "--zero_points"}).cases);
+  EXPECT_EQ(contents(parse_cases("m,n,k,groups,weights,group_size,zero_points\n4096,4096,4096,3,int8,32,true")),
+            contents(cases_of({"--groups=3", "--weights=int8", "--group_size=32", "--zero_points"})));
 }
 
 }  // namespace

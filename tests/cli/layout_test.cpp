@@ -1,36 +1,27 @@
 // `kukri layout`.
-#include "cli/layout.hpp"
-
-#include <gmock/gmock.h>
-#include <gtest/gtest.h>
 #include <unistd.h>
-
 #include <sstream>
 
-#include "cli/csv.hpp"
-#include "cli/flags.hpp"
-#include "cli/layout_picture.hpp"
-#include "refusal.hpp"
+#include "cli/commands/layout/picture.hpp"
+#include "command.hpp"
 
 namespace kukri::cli {
 namespace {
 
 using ::testing::AllOf;
-using ::testing::HasSubstr;
-using ::testing::Not;
 using ::testing::StartsWith;
 
-std::string run(const std::string& arguments) {
-  std::vector<std::string> words{"kukri", "layout"};
+std::string drawing(const std::string& arguments) {
+  std::vector<std::string> words{"layout"};
   std::istringstream stream(arguments);
   for (std::string word; stream >> word;) words.push_back(word);
-  std::vector<const char*> argv(words.size());
-  for (size_t i = 0; i < words.size(); ++i) argv[i] = words[i].c_str();
-  return draw_layout(std::get<LayoutRequest>(parse_command_line(static_cast<int>(argv.size()), argv.data())), false);
+  const std::string text = run_tool(words);
+  if (text.starts_with("stopped: ")) fail("{}", text.substr(sizeof "stopped:"));
+  return text.substr(0, text.rfind("succeeded"));
 }
 
 TEST(Layout, PrintsOffsetsAndConflicts) {
-  EXPECT_EQ(run("row_major --rows=2 --cols=3 --leading=32"), R"(row_major: the elements of a row are adjacent
+  EXPECT_EQ(drawing("row_major --rows=2 --cols=3 --leading=32"), R"(row_major: the elements of a row are adjacent
 2 x 3 elements of 32 bits. A cell gives the offset of an element, and its colour the bank.
 
        0  1  2
@@ -41,20 +32,20 @@ A warp along row 0: no bank conflicts
 A warp down column 0: bank conflicts cost 1 extra pass
 ldmatrix.x4: not possible, for want of aligned runs of 16 bytes
 )");
-  EXPECT_THAT(run("swizzle_128"),
+  EXPECT_THAT(drawing("swizzle_128"),
               AllOf(HasSubstr("  1 |   72   64   88"), HasSubstr("ldmatrix.x4: no bank conflicts")));
-  EXPECT_THAT(run("m16n8k16_b"), HasSubstr(" 10 |  1:2  5:2  9:2 13:2"));
-  EXPECT_THAT(run("ldmatrix"), HasSubstr("cost 4 extra passes"));
-  EXPECT_THAT(run("ldmatrix --leading=24"), HasSubstr("no bank conflicts"));
-  EXPECT_THAT(run("crosswise --rows=16"), HasSubstr("Loading A for mma.m8n8k4: needs a larger tile"));
-  EXPECT_EQ(run("ColumnMajorVoltaTensorOpMultiplicandBCongruous"), run("b_congruous_column"));
+  EXPECT_THAT(drawing("m16n8k16_b"), HasSubstr(" 10 |  1:2  5:2  9:2 13:2"));
+  EXPECT_THAT(drawing("ldmatrix"), HasSubstr("cost 4 extra passes"));
+  EXPECT_THAT(drawing("ldmatrix --leading=24"), HasSubstr("no bank conflicts"));
+  EXPECT_THAT(drawing("crosswise --rows=16"), HasSubstr("Loading A for mma.m8n8k4: needs a larger tile"));
+  EXPECT_EQ(drawing("ColumnMajorVoltaTensorOpMultiplicandBCongruous"), drawing("b_congruous_column"));
 }
 
 TEST(Layout, DrawsEveryListedName) {
-  std::istringstream list(run("--list"));
+  std::istringstream list(drawing("--list"));
   int volta = 0;
   for (std::string name, summary; list >> name && std::getline(list, summary);) {
-    const std::string text = run(name);
+    const std::string text = drawing(name);
     EXPECT_THAT(text, AllOf(StartsWith(name + ": "), Not(HasSubstr("\x1b")), Not(HasSubstr("not possible"))));
     if (summary.find("Volta") == std::string::npos) continue;
     ++volta;
@@ -78,17 +69,17 @@ TEST(Layout, RefusesWithTheFlagAndTheCause) {
       {"crosswise --leading=40", "--leading: 40 is not a multiple of 16"},
       {"m8n8k4_c --rows=4", "--rows does not apply"},
   };
-  for (const auto& [arguments, message] : cases) EXPECT_THAT(refusal(run, arguments), HasSubstr(message));
+  for (const auto& [arguments, message] : cases) EXPECT_THAT(refusal(drawing, arguments), HasSubstr(message));
 }
 
 TEST(Layout, ReplacesAFileOnlyWhenAsked) {
   const std::string path = ::testing::TempDir() + "kukri-layout-" + std::to_string(getpid()) + ".svg";
-  run("swizzle_32 --output=" + path);
-  EXPECT_THAT(refusal(run, "accumulator --output=" + path), HasSubstr("exists: add --overwrite"));
+  drawing("swizzle_32 --output=" + path);
+  EXPECT_THAT(refusal(drawing, "accumulator --output=" + path), HasSubstr("exists: add --overwrite"));
   EXPECT_THAT(read_file(path), AllOf(StartsWith("<svg "), HasSubstr("swizzle_32")));
-  run("accumulator --overwrite --output=" + path);
+  drawing("accumulator --overwrite --output=" + path);
   EXPECT_THAT(read_file(path), HasSubstr("accumulator"));
-  EXPECT_THAT(refusal(run, "accumulator --output=" + path + "/inside.svg"), StartsWith("cannot write"));
+  EXPECT_THAT(refusal(drawing, "accumulator --output=" + path + "/inside.svg"), StartsWith("cannot write"));
   std::filesystem::remove(path);
 }
 

@@ -1,28 +1,34 @@
 // The table, the summary and the CSV file.
-#include <gmock/gmock.h>
-#include <gtest/gtest.h>
 #include <unistd.h>
-
 #include <fstream>
 
-#include "cli/csv.hpp"
-#include "cli/info.hpp"
-#include "cli/report.hpp"
-#include "refusal.hpp"
+#include "cli/harness/report.hpp"
+#include "cli/ops/gemm/selection.hpp"
+#include "command.hpp"
 
 namespace kukri::cli {
 namespace {
 
-using ::testing::HasSubstr;
+Measurement timed(double seconds, Outcome outcome = Outcome::right) { return {any_config({}), outcome, "", seconds}; }
 
-Trial timed(double seconds, Outcome outcome = Outcome::right) { return {gemm::Config{}, outcome, "", seconds}; }
+std::shared_ptr<Case> in_suite(const std::string& suite, int m = 4096) {
+  return parse_cases("suite,m,n,k\n" + format_csv({suite, text_of(m), "4096", "4096"})).at(0);
+}
 
-TEST(Report, TheSummaryCountsTheFastestRightTrialOfEachCase) {
+Words values_in_csv(const Job& job) {
+  Words row;
+  for (const auto& [name, value] : csv_cells(job, job.measurements.at(0), "H100")) row.push_back(value);
+  return row;
+}
+
+TEST(Report, TheSummaryCountsTheFastestRightMeasurementOfEachCase) {
   const std::vector<Job> jobs = {
-      {.gemm = {.suite = "a"}, .trials = {timed(4), timed(1), timed(0.1, Outcome::wrong)}, .peer_seconds = 8},
-      {.gemm = {.suite = "b"}, .trials = {timed(1)}},
-      {.gemm = {.suite = "a", .m = 7}, .trials = {timed(2)}, .peer_seconds = 1},
-      {.gemm = {.suite = "a"}, .trials = {{.outcome = Outcome::not_run}}},
+      {.subject = in_suite("a"),
+       .measurements = {timed(4), timed(1), timed(0.1, Outcome::wrong)},
+       .baseline_seconds = 8},
+      {.subject = in_suite("b"), .measurements = {timed(1)}},
+      {.subject = in_suite("a", 7), .measurements = {timed(2)}, .baseline_seconds = 1},
+      {.subject = in_suite("a"), .measurements = {{.outcome = Outcome::not_run}}},
   };
   EXPECT_EQ(summary(jobs),
             "a: geometric mean 2.000, minimum 0.500 (7x4096x4096 bf16 rc), 2 of 3 cases compared\n"
@@ -30,18 +36,20 @@ TEST(Report, TheSummaryCountsTheFastestRightTrialOfEachCase) {
 }
 
 TEST(Report, ASweepsSummarySaysHowFarThePlannerIsFromTheBest) {
-  const gemm::Config first{.swap = true};
+  const AnyConfig first = any_config({.swap = true});
   const auto swept = [&](int m, double first_seconds, Outcome outcome) {
-    return Job{.gemm = {.m = m}, .trials = {{first, outcome, "", first_seconds}, timed(2)}, .first_choice = first};
+    return Job{.subject = in_suite("a", m),
+               .measurements = {{first, outcome, "", first_seconds}, timed(2)},
+               .first_choice = first};
   };
   EXPECT_THAT(summary({swept(1, 1, Outcome::right), swept(2, 3, Outcome::right), swept(3, 9, Outcome::wrong)}),
               HasSubstr("first choice over the best: mean 1.250, maximum 1.500 (2x4096x4096 bf16 rc)\n"));
 }
 
 TEST(Report, TheTableLinesUpAndStarsTheBest) {
-  const Job job{.gemm = {.m = 1000, .n = 1000, .k = 1000},
-                .trials = {timed(8e-6), timed(4e-6), {.outcome = Outcome::not_run, .note = "why"}},
-                .peer_seconds = 5e-6};
+  const Job job{.subject = cases_of({"--m=1000", "--n=1000", "--k=1000"}).at(0),
+                .measurements = {timed(8e-6), timed(4e-6), {.outcome = Outcome::not_run, .note = "why"}},
+                .baseline_seconds = 5e-6};
   const Table table({job}, Results::times);
   EXPECT_EQ(table.header() + table.rows(job),
             R"(case                      kukri us  TFLOP/s    peer us  speed-up  check   Config
@@ -52,29 +60,50 @@ TEST(Report, TheTableLinesUpAndStarsTheBest) {
 }
 
 TEST(Report, F32RowsHaveErrorsAndARowWithoutAPeerSaysWhy) {
-  const Operand f32{DataType::f32};
-  const Job job{.gemm = {.a = f32, .b = f32, .d = f32, .precision = Precision::f32x3},
-                .trials = {{gemm::Config{}, Outcome::right, "", 1e-3, 3e-7}},
-                .peer_seconds = 2e-3,
-                .peer_error = 1e-6};
-  const Job alone{.gemm = {}, .trials = {timed(1e-3)}, .peer_note = "it cannot"};
+  const Job job{.subject = cases_of({"--A=f32", "--precision=f32x3"}).at(0),
+                .measurements = {{any_config({}), Outcome::right, "", 1e-3, 3e-7}},
+                .baseline_seconds = 2e-3,
+                .baseline_error = 1e-6};
+  const Job alone{.subject = cases_of({}).at(0), .measurements = {timed(1e-3)}, .baseline_note = "it cannot"};
   const Table table({job, alone}, Results::times);
   EXPECT_THAT(table.header(), HasSubstr("speed-up  RMS error  peer error  check"));
   EXPECT_THAT(table.rows(job), HasSubstr("2.000   3.00e-07    1.00e-06  ok"));
   EXPECT_THAT(table.rows(alone), ::testing::ContainsRegex(" no peer +- +- +- +ok .*: no peer: it cannot"));
-  EXPECT_THAT(csv_row(job, job.trials[0], ""), ::testing::IsSupersetOf({"f32x3", "3.00e-07", "1.00e-06"}));
+  EXPECT_THAT(values_in_csv(job), ::testing::IsSupersetOf({"f32x3", "3.00e-07", "1.00e-06"}));
 }
 
 TEST(Report, ACsvRowSurvivesBeingReadBack) {
-  const Job job{.gemm = {.suite = "a \"b\""}, .trials = {timed(1e-3)}, .peer_note = "two\nlines, one comma"};
-  const std::vector<std::string> row = csv_row(job, job.trials[0], "H100");
-  EXPECT_EQ(row.size(), csv_header().size());
+  const Job job{
+      .subject = in_suite("a \"b\""), .measurements = {timed(1e-3)}, .baseline_note = "two\nlines, one comma"};
+  const std::vector<std::string> row = values_in_csv(job);
   EXPECT_THAT(row, ::testing::IsSupersetOf({"1000.00", "137.44", "ok", "{.tile = {128, 128, 64}}"}));
-  EXPECT_EQ(parse_csv(format_csv(row)).at(0).fields, row);
+  EXPECT_EQ(CsvReader(format_csv(row)).next().value().fields, row);
+}
+
+TEST(Report, EachOperationHasItsColumns) {
+  const auto header = [](const char* operation) {
+    std::string names;
+    for (const auto& [name, value] : csv_cells({cases_of({operation}).at(0)}, {}, ""))
+      names = joined(names, ",", std::string(name));
+    return names;
+  };
+  const std::string results = "peer,kukri_us,tflops,peer_us,speed_up,rms_error,peer_rms_error,check,config,note,gpu";
+  EXPECT_EQ(header("--operation=gemm"),
+            "suite,m,n,k,batch,A,B,C,D,alpha,beta,precision,scales,epilogue,groups,weights,group_size,zero_points," +
+                results);
+  EXPECT_EQ(header("--operation=conv2d"),
+            "suite,operation,pass,images,channels,size,filters,filter_size,stride,padding,padding_after,"
+            "dilation,groups,layout,dtype,precision,output,epilogue,route,peer_engine," +
+                results);
+  EXPECT_EQ(
+      header("--operation=lu"),
+      "suite,operation,m,n,k,rhs,batch,dtype,precision,output,order,side,triangle,diagonal,alpha,beta,peer_engine," +
+          results);
 }
 
 TEST(Report, InfoNeedsNoGpu) {
-  EXPECT_THAT(info(), ::testing::ContainsRegex("GPU.*Emulator.*NVRTC +1[0-9]\\..*cuBLASLt +1[0-9]\\..*Kernel cache"));
+  EXPECT_THAT(run_tool({"info"}),
+              ::testing::ContainsRegex("GPU.*Emulator.*NVRTC +1[0-9]\\..*cuBLASLt +1[0-9]\\..*Kernel cache"));
 }
 
 class CsvFile : public ::testing::Test {

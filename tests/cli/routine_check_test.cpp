@@ -1,32 +1,31 @@
 // The check of a routine's result, shown results that plain loops have made, and those with one flaw.
-#include "cli/routine_check.hpp"
-
-#include <gmock/gmock.h>
-
 #include <complex>
 
-#include "cli/case_file.hpp"
-#include "cli/routine_inputs.hpp"
+#include "cli/ops/linalg/operands.hpp"
+#include "command.hpp"
 
 namespace kukri::cli {
 namespace {
 
 using Value = std::complex<double>;
-using ::testing::HasSubstr;
 
 /// A case on the host, just before its call.
 struct Staged {
-  Case gemm;
+  RoutineShape shape;
   std::vector<Number> memory;
   RoutineOperands operands;
 
   explicit Staged(const std::string& row)
-      : gemm(parse_cases("operation,n,dtype,order,batch,m,k,triangle\n" + row).at(0)),
-        memory(static_cast<size_t>(outline_routine(gemm, User::emulator).bytes) / sizeof(Number)),
-        operands(place_routine(gemm, User::emulator, memory.data())) {
-    prepare_inputs(gemm, operands, {});
+      : shape(parse_shapes<RoutineShape>("operation,n,dtype,order,batch,m,k,triangle\n" + row).at(0)) {
+    const auto place_in = [&](Arena arena) {
+      operands = place(shape, arena, {.device = {.emulated = true}});
+      return static_cast<size_t>(arena.bytes());
+    };
+    memory.resize(place_in(Arena()) / sizeof(Number));
+    place_in(Arena(memory.data()));
+    prepare_inputs(shape, operands, {});
     restore(operands, {});
-    poison_results(gemm, operands, {});
+    poison_results(shape, operands, {});
   }
 
   static Value get(const AnyView& view, int row, int col, int batch) {
@@ -35,17 +34,17 @@ struct Staged {
   }
   [[nodiscard]] Value d(int row, int col, int batch) const { return get(operands.d, row, col, batch); }
   void set(int row, int col, int batch, Value value) const {
-    write_element(gemm.d.type, operands.d.address(row, col, batch), {value.real(), value.imag()});
+    write_element(shape.d.type, operands.d.address(row, col, batch), {value.real(), value.imag()});
   }
   [[nodiscard]] std::string mistakes(Author author = {}) const {
-    return examine_routine(gemm, operands, {}, author).mistakes;
+    return examine_routine(shape, operands, {}, author).mistakes;
   }
 
   void lower_herk(int batch) const {
-    for (int row = 0; row < gemm.routine->n; ++row) {
+    for (int row = 0; row < shape.n; ++row) {
       for (int col = 0; col <= row; ++col) {
         Value sum = 0;
-        for (int k = 0; k < gemm.routine->k; ++k) {
+        for (int k = 0; k < shape.k; ++k) {
           sum += get(operands.a.first, row, k, batch) * std::conj(get(operands.a.first, col, k, batch));
         }
         set(row, col, batch, sum);
@@ -54,8 +53,8 @@ struct Staged {
   }
 
   void lower_cholesky(int batch) const {
-    for (int col = 0; col < gemm.routine->n; ++col) {
-      for (int row = col; row < gemm.routine->n; ++row) {
+    for (int col = 0; col < shape.n; ++col) {
+      for (int row = col; row < shape.n; ++row) {
         Value rest = d(row, col, batch);
         for (int k = 0; k < col; ++k) rest -= d(row, k, batch) * std::conj(d(col, k, batch));
         set(row, col, batch, row == col ? std::sqrt(rest.real()) : rest / d(col, col, batch));
@@ -65,7 +64,6 @@ struct Staged {
   }
 
   void lu(int batch, bool pivoting) const {
-    const RoutineShape& shape = gemm.routine.value();
     for (int step = 0; step < shape.pivots(); ++step) {
       int best = step;
       for (int row = step; pivoting && row < shape.m; ++row) {
@@ -99,8 +97,8 @@ TEST(RoutineCheck, FindsOneWrongElementOfARankUpdate) {
 
     staged.set(3, 20, 1, 7);
     EXPECT_EQ(staged.mistakes(), "row 3 of batch 1 has changed in the other triangle");
-    EXPECT_EQ(staged.mistakes({.is_peer = true}), "");
-    const double slip = staged.gemm.d.type == DataType::f64 ? 1e-9 : staged.gemm.d.type == DataType::c64 ? 0.01 : 8;
+    EXPECT_EQ(staged.mistakes({.is_baseline = true}), "");
+    const double slip = staged.shape.d.type == DataType::f64 ? 1e-9 : staged.shape.d.type == DataType::c64 ? 0.01 : 8;
     staged.set(30, 5, 0, staged.d(30, 5, 0) + slip);
     EXPECT_THAT(staged.mistakes(), ::testing::ContainsRegex("row 5 of batch 0 .* 2 of 74 rows"));
     for (const double special : {NAN, INFINITY}) {
@@ -116,7 +114,7 @@ TEST(RoutineCheck, CholeskysInputsArePositiveDefinite) {
     SCOPED_TRACE(row);
     const Staged staged(row);
     EXPECT_EQ(staged.mistakes(), "info of batch 0 is -1, not 0");
-    for (int batch = 0; batch < staged.gemm.batch_count; ++batch) staged.lower_cholesky(batch);
+    for (int batch = 0; batch < staged.shape.batch_count; ++batch) staged.lower_cholesky(batch);
     EXPECT_EQ(staged.mistakes(), "");
     staged.set(0, 0, 1, staged.d(0, 0, 1) * 1.001);
     EXPECT_THAT(staged.mistakes(), HasSubstr("row 0 of batch 1"));
@@ -135,7 +133,7 @@ TEST(RoutineCheck, JudgesLusPivots) {
 
     int32_t* const pivots = staged.operands.pivots;
     EXPECT_THAT(staged.mistakes({.wide_pivots = true}), HasSubstr("pivot 0 of batch 0 is -1"));
-    std::copy_n(pivots, staged.gemm.routine->pivots(), staged.operands.wide_pivots);
+    std::copy_n(pivots, staged.shape.pivots(), staged.operands.wide_pivots);
     pivots[4] = pivots[4] == 5 ? 6 : 5;
     EXPECT_THAT(staged.mistakes(), HasSubstr("scaled residual"));
     pivots[4] = 34;

@@ -1,30 +1,12 @@
 // BLAS routines and solvers as flags and case files give them.
-#include <fmt/format.h>
-#include <gmock/gmock.h>
-
-#include <filesystem>
-
-#include "cli/case_file.hpp"
-#include "cli/case_text.hpp"
-#include "cli/report.hpp"
-#include "cli/routine_text.hpp"
+#include "cli/harness/report.hpp"
+#include "cli/ops/linalg/shape.hpp"
 #include "command.hpp"
 
 namespace kukri::cli {
 namespace {
 
-using command::Words;
-using ::testing::ElementsAre;
-using ::testing::HasSubstr;
-
-const std::string kBench = "--cases=" + (std::filesystem::path(__FILE__).parent_path() / "../../bench/").string();
-
-std::vector<Case> cases_of(Words words) {
-  words.insert(words.begin(), {"profile", "--device=gpu"});
-  return std::get<ProfileRequest>(command::parse(words)).cases;
-}
-
-Words labels_of(const Words& words) { return command::labels(cases_of(words)); }
+Words labels_of(const Words& words) { return labels(cases_of(words)); }
 
 TEST(RoutineFlags, ListsGiveTheirCrossProduct) {
   EXPECT_THAT(labels_of({"--operation=Cholesky, lu", "--n=8:16:8"}),
@@ -36,15 +18,15 @@ TEST(RoutineFlags, ListsGiveTheirCrossProduct) {
               ElementsAre("syrk n=5 k=9 bf16 row beta=1 D=f32"));
   EXPECT_THAT(labels_of({"--operation=refined_solve", "--precision=tf32"}),
               ElementsAre("refined_solve n=4096 f64 tf32"));
-  EXPECT_EQ(cases_of({"--operation=gemv", "--peer=none"}).at(0).peer, PeerKind::none);
+  EXPECT_EQ(cases_of({"--operation=gemv", "--peer=none"}).at(0)->baseline, "none");
 }
 
 TEST(RoutineFlags, SizesGiveTheShapesAndTheRate) {
   const auto describe = [](const Words& words) {
-    const Case gemm = cases_of(words).at(0);
-    const RoutineShape& shape = gemm.routine.value();
-    return fmt::format("{}x{} {}x{} {}x{} {:.0f}", shape.a().rows, shape.a().cols, shape.b().rows, shape.b().cols,
-                       shape.d().rows, shape.d().cols, operations_of(gemm));
+    const auto shape = shape_of<RoutineShape>(words);
+    return fmt::format("{}x{} {}x{} {}x{} {:.0f}", shape.size_of_a().rows, shape.size_of_a().cols,
+                       shape.size_of_b().rows, shape.size_of_b().cols, shape.size_of_d().rows, shape.size_of_d().cols,
+                       shape.operations());
   };
   EXPECT_EQ(describe({"--operation=gemv", "--m=5", "--n=3"}), "5x3 3x1 5x1 30");
   EXPECT_EQ(describe({"--operation=her2k", "--n=3", "--k=5", "--dtype=c64"}), "3x5 3x5 3x3 360");
@@ -70,35 +52,32 @@ TEST(RoutineFlags, BadOnesAreNamed) {
       {{"--operation=lu", "--dtype=f32*f64"}, "must be one type"},
       {{"--operation=lu", "--dtype=tf32", "--precision=f32x3"}, "disagree"},
       {{"--operation=lu", "--A=f32"}, "--A is for GEMMs, not BLAS routines and solvers"},
-      {{"--operation=lu", "--sweep"}, "--sweep is for GEMMs"},
+      {{"--operation=lu", "--swap"}, "--swap is for GEMMs"},
       {{"--operation=lu", "--images=2"}, "--images is for convolutions"},
       {{"--operation=lu", "--peer=best"}, "'best' is not one of vendor, none"},
       {{"--side=left"}, "--side is for BLAS routines and solvers: add --operation"},
-      {{kBench + "gemm.csv", "--operation=lu"}, "holds GEMMs"},
-      {{kBench + "solver.csv", "--operation=gemm"}, "holds BLAS routines and solvers"},
-      {{kBench + "solver.csv", "--suite=solver", "--operation=gemv"}, "has no such case"}};
+      {{bench_cases("gemm.csv"), "--operation=lu"}, "holds GEMMs"},
+      {{bench_cases("solver.csv"), "--operation=gemm"}, "holds BLAS routines and solvers"},
+      {{bench_cases("solver.csv"), "--suite=solver", "--operation=gemv"}, "has no such case"}};
   for (const auto& [words, message] : table) EXPECT_THAT(refusal(cases_of, words), HasSubstr(message));
-  EXPECT_THAT(command::run({"tune", "--operation=lu", "--output=unused.json"}), HasSubstr("hold only GEMMs"));
 }
 
 TEST(RoutineFile, TheOperationSelectsAmongItsCases) {
-  EXPECT_THAT(labels_of({kBench + "solver.csv", "--suite=solver,solver_f32x3", "--operation=lu"}),
+  EXPECT_THAT(labels_of({bench_cases("solver.csv"), "--suite=solver,solver_f32x3", "--operation=lu"}),
               ElementsAre("lu_factor n=4096 f32", "lu_factor n=4096 f64", "lu_factor n=16384 f32",
                           "lu_factor n=16384 f64", "lu_factor n=4096 f32x3", "lu_factor n=16384 f32x3"));
 }
 
 TEST(RoutineFile, TheOutputsDescriptionOfACaseIsThatCase) {
-  std::vector<Case> cases = cases_of({kBench + "solver.csv"});
+  Cases cases = cases_of({bench_cases("solver.csv")});
   for (const Words& words : {Words{"--operation=trmm", "--rhs=3", "--order=cr", "--side=right", "--triangle=upper",
                                    "--diagonal=unit", "--alpha=0.5"},
                              Words{"--operation=syrk", "--k=3", "--dtype=f16", "--D=f32", "--beta=-1"},
                              Words{"--operation=gemv", "--m=3"}}) {
     cases.push_back(cases_of(words).at(0));
-    cases.back().suite = "own";
+    cases.back()->cells.front().second = "own";
   }
-  std::string text = format_csv(routine_columns());
-  for (const Case& gemm : cases) text += format_csv(routine_fields(gemm));
-  EXPECT_EQ(parse_cases(text), cases);
+  EXPECT_EQ(contents(parse_cases(as_case_file(cases))), contents(cases));
 }
 
 TEST(RoutineFile, BadOnesGiveTheLineAndTheCause) {
@@ -114,21 +93,19 @@ TEST(RoutineFile, BadOnesGiveTheLineAndTheCause) {
 
 TEST(RoutineReport, EachRoutineOfASuiteHasItsMean) {
   std::vector<Job> jobs;
-  for (const Case& gemm : parse_cases("suite,operation,n\ns,lu,3000\ns,trsm,1000\ns,lu,6000")) {
-    jobs.push_back({.gemm = gemm,
-                    .trials = {{.outcome = Outcome::right, .seconds = 1e-3, .error = 2e-7}},
-                    .peer_seconds = gemm.routine->n == 6000 ? 8e-3 : 2e-3,
-                    .peer_engine = "getrf"});
+  for (const auto& subject : parse_cases("suite,operation,n\ns,lu,3000\ns,trsm,1000\ns,lu,6000")) {
+    jobs.push_back({.subject = subject,
+                    .measurements = {{.outcome = Outcome::right, .seconds = 1e-3, .error = 2e-7}},
+                    .baseline_seconds = subject->cell("n") == "6000" ? 8e-3 : 2e-3,
+                    .baseline_name = "getrf"});
   }
   EXPECT_EQ(summary(jobs),
             "s lu_factor: geometric mean 4.000, minimum 2.000 (lu_factor n=3000 f32), 2 of 2 cases compared\n"
             "s trsm: geometric mean 2.000, minimum 2.000 (trsm n=1000 f32), 1 of 1 cases compared\n");
   EXPECT_THAT(Table(jobs, Results::times).rows(jobs[0]),
               ::testing::ContainsRegex("1000.00 +18.00 +2000.00 +2.000 +2.00e-07 .* ok +vs getrf"));
-  const Words header = csv_header(jobs[0].gemm);
-  const Words row = csv_row(jobs[0], jobs[0].trials[0], "GPU");
-  ASSERT_EQ(row.size(), header.size());
-  EXPECT_EQ(row[std::ranges::find(header, "peer_engine") - header.begin()], "getrf");
+  EXPECT_THAT(csv_cells(jobs[0], jobs[0].measurements[0], "GPU"),
+              ::testing::Contains(::testing::Pair("peer_engine", "getrf")));
 }
 
 }  // namespace

@@ -1,47 +1,38 @@
 // BLAS routines and solvers from the command line to the report.
-#include <gmock/gmock.h>
-
-#include <filesystem>
-
-#include "cli/case_file.hpp"
-#include "cli/case_text.hpp"
-#include "cli/operands.hpp"
-#include "cli/plan.hpp"
-#include "cli/routine_peer.hpp"
+#include "cli/harness/bench.hpp"
+#include "cli/ops/linalg/vendor.hpp"
 #include "command.hpp"
-#include "support/runtime.hpp"
 
 namespace kukri::cli {
 namespace {
 
-using command::Words;
-using ::testing::ContainsRegex;
-using ::testing::HasSubstr;
-using ::testing::Not;
-
 TEST(RoutinePlan, TheBenchmarksNeedNoGpuToPlan) {
-  const std::filesystem::path file = std::filesystem::path(__FILE__).parent_path() / "../../bench/solver.csv";
-  for (const Job& job : plan_all(parse_cases(read_file(file)), {}, {})) {
-    EXPECT_TRUE(job.runnable()) << label(job.gemm) << ": " << job.trials.at(0).note;
-    EXPECT_LT(bytes_needed(job.gemm), 16e9) << label(job.gemm);
+  for (Job& job : jobs_of(cases_of({bench_cases("solver.csv")}))) {
+    plan(job, 0, {});
+    EXPECT_TRUE(job.runnable()) << job.subject->label() << ": " << job.measurements.at(0).note;
+    EXPECT_LT(bytes_needed(job), 16e9) << job.subject->label();
   }
 }
 
 TEST(RoutinePlan, GivesTheReasonWhenACaseCannotRun) {
-  const auto dry_run = [](Words words) {
-    words.insert(words.begin(), {"profile", "--device=gpu", "--dry-run"});
-    return command::run(words);
-  };
   EXPECT_THAT(dry_run({"--operation=lu", "--dtype=s8"}), ContainsRegex("cannot run: lu_factor: A is s8.*failed$"));
   EXPECT_THAT(dry_run({"--operation=refined_solve", "--dtype=f32"}), HasSubstr("must be f64 or c128"));
   EXPECT_THAT(dry_run({"--operation=trsm", "--n=2147483647", "--batch_count=2147483647"}),
               HasSubstr("more than any GPU has"));
 }
 
+TEST(RoutinePlan, ASweepListsConfigurations) {
+  EXPECT_THAT(dry_run({"--operation=lu", "--n=1024", "--sweep=2"}),
+              ContainsRegex("f32  ..panel = 128, .look_ahead = true..*f32  ..panel = 64, .look_ahead = true"));
+  EXPECT_THAT(dry_run({"--operation=syrk", "--n=1024", "--sweep=2"}),
+              ContainsRegex("f32  \\{\\}.*f32  ..tile = .*succeeded$"));
+  EXPECT_THAT(dry_run({"--operation=lu", "--n=1024"}), Not(HasSubstr("panel")));
+}
+
 TEST(RoutineCompile, ASecondRunFindsEveryKernelInTheCache) {
   const Words words{"compile", "--device=gpu", "--operation=cholesky", "--n=5,9", "--arch=90", "--sms=132"};
-  EXPECT_THAT(command::run(words), ContainsRegex("2 of 2 cases are covered. Distinct kernels: 1,.*succeeded$"));
-  EXPECT_THAT(command::run(words), HasSubstr("1 already cached and 0 compiled"));
+  EXPECT_THAT(run_tool(words), ContainsRegex("2 of 2 cases are covered. Distinct kernels: 1,.*succeeded$"));
+  EXPECT_THAT(run_tool(words), HasSubstr("1 already cached and 0 compiled"));
 }
 
 using RoutineProfile = test::RuntimeTest;
@@ -53,7 +44,7 @@ void expect_right(runtime::DeviceKind device, const std::vector<Words>& commands
   for (Words words : commands) {
     words.insert(words.begin(), {"profile", "--quick", emulated ? "--device=emu" : "--device=gpu"});
     if (!emulated) words.emplace_back("--rounds=1");
-    const std::string text = command::run(words);
+    const std::string text = run_tool(words);
     EXPECT_THAT(text, ContainsRegex(" ok .*succeeded$")) << text;
     if (!cusolver_version().starts_with("none")) {
       EXPECT_THAT(text, Not(HasSubstr("no peer"))) << text;
@@ -73,11 +64,15 @@ TEST_P(RoutineProfile, ChecksEveryRoutine) {
                 {"--operation=lu_solve", "--n=21", "--rhs=3", "--side=left,right", type}});
 }
 
-using RoutinePeers = test::RuntimeTest;
-RUN_ON(RoutinePeers, test::kGpu);
+TEST_P(RoutineProfile, ChecksEachConfigurationOfASweep) {
+  expect_right(GetParam(), {{"--operation=cholesky,syrk", "--n=70", "--dtype=c128", "--sweep=2"}});
+}
+
+using RoutineBaselines = test::RuntimeTest;
+RUN_ON(RoutineBaselines, test::kGpu);
 
 // A batch of 65 leaves the peers only their batched forms.
-TEST_P(RoutinePeers, AreRightForEveryOrderAndInBatches) {
+TEST_P(RoutineBaselines, AreRightForEveryOrderAndInBatches) {
   const std::string type = "--dtype=c128";
   const std::string orders = "--order=column,row,rc,cr";
   expect_right(GetParam(),

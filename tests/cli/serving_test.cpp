@@ -1,24 +1,21 @@
 // What `kukri compile` puts in the cache is what a call that uses the same words needs.
-#include <gmock/gmock.h>
-
-#include "../runtime/fake_platform.hpp"
-#include "cli/plan.hpp"
 #include "command.hpp"
+#include "support/fake_platform.hpp"
 
 namespace kukri::cli {
 namespace {
 
 using enum DataType;
 
-class Compiled : public test::FakePlatformTest {
+class CompiledAhead : public test::FakePlatformTest {
  protected:
   /// Compiles only what the flags name, and then forbids compiling.
-  void compile_ahead(command::Words flags) {
+  void compile_ahead(Words flags) {
     std::filesystem::remove_all(folder);
-    flags.insert(flags.begin(), {"compile", "--m=300", "--n=256", "--k=512"});
-    const auto request = std::get<CompileRequest>(command::parse(flags));
+    flags.insert(flags.begin(), {"--m=300", "--n=256", "--k=512"});
     forbid_compiling(false);
-    std::vector<Job> jobs = plan_all(request.cases, request.selection, fake.info);
+    std::vector<Job> jobs = jobs_of(cases_of(flags));
+    plan_all(jobs, 0, fake.info);
     compile_all(jobs, fake.info);
     restart();
     forbid_compiling(true);
@@ -31,11 +28,9 @@ class Compiled : public test::FakePlatformTest {
     return matmul(matrix(1, in, 300, 512), matrix(2, in, 256, 512).transposed(),
                   matrix(3, out, 300, is_gated(options.activation) ? 128 : 256), options);
   }
-
-  test::ScopedVariable device_variable{"KUKRI_DEVICE", nullptr};
 };
 
-TEST_F(Compiled, EachActivationServesItsNamesakeAndNoOther) {
+TEST_F(CompiledAhead, EachActivationServesItsNamesakeAndNoOther) {
   using enum Activation;
   const Activation activations[] = {relu, gelu, gelu_tanh, silu, swiglu, geglu, geglu_tanh};
   for (const Activation named : activations) {
@@ -48,11 +43,11 @@ TEST_F(Compiled, EachActivationServesItsNamesakeAndNoOther) {
   }
 }
 
-TEST_F(Compiled, TypesPrecisionsAndScalesServeTheirNamesakes) {
+TEST_F(CompiledAhead, TypesPrecisionsAndScalesServeTheirNamesakes) {
   const Options tensor{.scale_a = {matrix(4, f32, 1, 1)}, .scale_b = {matrix(5, f32, 1, 1)}};
   Options fast = tensor;
   fast.precision = Precision::fast_sums;
-  const std::tuple<command::Words, DataType, DataType, Options> table[] = {
+  const std::tuple<Words, DataType, DataType, Options> table[] = {
       {{"--A=f16", "--precision=f16_sums"}, f16, f16, {.precision = Precision::f16_sums}},
       {{"--A=f32", "--precision=f32"}, f32, f32, {.precision = Precision::f32}},
       {{"--A=f32", "--precision=tf32"}, f32, f32, {.precision = Precision::tf32}},

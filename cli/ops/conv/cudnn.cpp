@@ -186,12 +186,7 @@ Engine build_engine(const ConvShape& shape, const Operands& operands, const cudn
 
 }  // namespace
 
-std::string cudnn_version() {
-  return version_or_none([] {
-    const size_t number = cudnn::version();
-    return fmt::format("{}.{}.{}", number / 10000, number / 100 % 100, number % 100);
-  });
-}
+std::string cudnn_version() { return version_or_none(cudnn::version); }
 
 std::vector<Engine> cudnn_engines(const ConvShape& shape, const Operands& operands, cudaStream_t stream) {
   const cudnn::Handle handle = cudnn::open(stream);

@@ -280,10 +280,7 @@ cudaDataType cuda_type(DataType type) {
 }
 
 std::string cublaslt_version() {
-  return version_or_none([] {
-    const size_t version = KUKRI_CUBLASLT(cublasLtGetVersion)();
-    return fmt::format("{}.{}.{}", version / 10000, version / 100 % 100, version % 100);
-  });
+  return version_or_none([] { return KUKRI_CUBLASLT(cublasLtGetVersion)(); });
 }
 
 std::vector<Call> cublaslt_calls(const GemmShape& shape, const Operands& operands, int most_choices,

@@ -173,13 +173,7 @@ Baseline gemm_for_syrk(cublasHandle_t handle, const RoutineShape& shape, const R
 }  // namespace
 
 std::string cublas_version() {
-  const auto part = [](libraryPropertyType which) {
-    int number = 0;
-    require(status_of(KUKRI_CUBLAS(cublasGetProperty)(which, &number)));
-    return number;
-  };
-  return version_or_none(
-      [&] { return fmt::format("{}.{}.{}", part(MAJOR_VERSION), part(MINOR_VERSION), part(PATCH_LEVEL)); });
+  return version_by_parts([](auto... asked) { require(status_of(KUKRI_CUBLAS(cublasGetProperty)(asked...))); });
 }
 
 void add_cublas(const RoutineShape& shape, const RoutineOperands& operands, const DeviceContext& device,

@@ -4,6 +4,8 @@
 #include <cusolverDn.h>
 
 #define KUKRI_CUSOLVER(name) KUKRI_FUNCTION_IN(cusolver_library(), name)
+/// The Status of a call.
+#define KUKRI_SOLVE(name, ...) status_of(KUKRI_CUSOLVER(name)(__VA_ARGS__), #name)
 #define KUKRI_SOLVER(name)                                                                                             \
   for_type<T>(KUKRI_CUSOLVER(cusolverDnS##name), KUKRI_CUSOLVER(cusolverDnD##name), KUKRI_CUSOLVER(cusolverDnC##name), \
               KUKRI_CUSOLVER(cusolverDnZ##name))
@@ -20,7 +22,7 @@ const SharedLibrary& cusolver_library() {
 
 Status status_of(cusolverStatus_t result, const char* call) {
   if (result == CUSOLVER_STATUS_SUCCESS) return {};
-  return Status::error(StatusCode::device_error, "cuSOLVER's %s returned status %d", call, static_cast<int>(result));
+  return Status::error(StatusCode::device_error, "%s returned status %d", call, static_cast<int>(result));
 }
 
 /// One matrix at a time, by the 64-bit interface with its default algorithms, and the workspaces that it asks for.
@@ -34,19 +36,16 @@ class Solver : BlasArguments {
         type_(cuda_type(shape.a.type)),
         factored_(shape_.routine == Routine::refined_solve ? operands.scratch : operands.d) {
     cusolverDnParams_t created = nullptr;
-    require(status_of(KUKRI_CUSOLVER(cusolverDnCreateParams)(&created), "CreateParams"));
+    require(KUKRI_SOLVE(cusolverDnCreateParams, &created));
     params_.reset(created, KUKRI_CUSOLVER(cusolverDnDestroyParams));
     size_t on_device = 0;
     size_t on_host = 0;
     if (shape_.routine == Routine::cholesky) {
-      require(status_of(KUKRI_CUSOLVER(cusolverDnXpotrf_bufferSize)(handle, created, uplo, n, type_, factored_.data, n,
-                                                                    type_, &on_device, &on_host),
-                        "Xpotrf_bufferSize"));
+      require(KUKRI_SOLVE(cusolverDnXpotrf_bufferSize, handle, created, uplo, n, type_, factored_.data, n, type_,
+                          &on_device, &on_host));
     } else if (shape_.routine == Routine::lu_factor || shape_.routine == Routine::refined_solve) {
-      require(status_of(
-          KUKRI_CUSOLVER(cusolverDnXgetrf_bufferSize)(handle, created, factored_.rows, factored_.cols, type_,
-                                                      factored_.data, factored_.rows, type_, &on_device, &on_host),
-          "Xgetrf_bufferSize"));
+      require(KUKRI_SOLVE(cusolverDnXgetrf_bufferSize, handle, created, factored_.rows, factored_.cols, type_,
+                          factored_.data, factored_.rows, type_, &on_device, &on_host));
     }
     device_space_.emplace(cuda_device(), on_device);
     host_space_.resize(on_host);
@@ -72,29 +71,22 @@ class Solver : BlasArguments {
   [[nodiscard]] int64_t* pivots(int64_t batch) const { return operands_.wide_pivots + (batch * shape_.pivots()); }
 
   Status potrf(int batch) {
-    return status_of(KUKRI_CUSOLVER(cusolverDnXpotrf)(handle_, params_.get(), uplo, n, type_, factored_.matrix(batch),
-                                                      n, type_, device_space_->data(), device_space_->bytes(),
-                                                      host_space_.data(), host_space_.size(), operands_.info + batch),
-                     "Xpotrf");
+    return KUKRI_SOLVE(cusolverDnXpotrf, handle_, params_.get(), uplo, n, type_, factored_.matrix(batch), n, type_,
+                       device_space_->data(), device_space_->bytes(), host_space_.data(), host_space_.size(),
+                       operands_.info + batch);
   }
   Status potrs(int batch) const {
-    return status_of(
-        KUKRI_CUSOLVER(cusolverDnXpotrs)(handle_, params_.get(), uplo, m, n, type_, operands_.a.first.matrix(batch), m,
-                                         type_, operands_.d.matrix(batch), m, operands_.info + batch),
-        "Xpotrs");
+    return KUKRI_SOLVE(cusolverDnXpotrs, handle_, params_.get(), uplo, m, n, type_, operands_.a.first.matrix(batch), m,
+                       type_, operands_.d.matrix(batch), m, operands_.info + batch);
   }
   Status getrf(int batch) {
-    return status_of(KUKRI_CUSOLVER(cusolverDnXgetrf)(handle_, params_.get(), factored_.rows, factored_.cols, type_,
-                                                      factored_.matrix(batch), factored_.rows, pivots(batch), type_,
-                                                      device_space_->data(), device_space_->bytes(), host_space_.data(),
-                                                      host_space_.size(), operands_.info + batch),
-                     "Xgetrf");
+    return KUKRI_SOLVE(cusolverDnXgetrf, handle_, params_.get(), factored_.rows, factored_.cols, type_,
+                       factored_.matrix(batch), factored_.rows, pivots(batch), type_, device_space_->data(),
+                       device_space_->bytes(), host_space_.data(), host_space_.size(), operands_.info + batch);
   }
   Status getrs(const AnyView& factors, int batch) const {
-    return status_of(
-        KUKRI_CUSOLVER(cusolverDnXgetrs)(handle_, params_.get(), trans, m, n, type_, factors.matrix(batch), m,
-                                         pivots(batch), type_, operands_.d.matrix(batch), m, operands_.info + batch),
-        "Xgetrs");
+    return KUKRI_SOLVE(cusolverDnXgetrs, handle_, params_.get(), trans, m, n, type_, factors.matrix(batch), m,
+                       pivots(batch), type_, operands_.d.matrix(batch), m, operands_.info + batch);
   }
 
   cusolverDnHandle_t handle_;
@@ -117,36 +109,30 @@ Baseline batched_cholesky(cusolverDnHandle_t handle, const RoutineShape& shape, 
   if (shape.routine == Routine::cholesky) {
     return {"cusolverDn potrfBatched", [=](int) {
               return status_of(KUKRI_SOLVER(potrfBatched)(handle, uplo, n, d.of<T>(), n, info, batches),
-                               "potrfBatched");
+                               "cusolverDn potrfBatched");
             }};
   }
   return {"cusolverDn potrsBatched", [=](int) {
             return status_of(KUKRI_SOLVER(potrsBatched)(handle, uplo, n, 1, a.of<T>(), n, d.of<T>(), n, info, batches),
-                             "potrsBatched");
+                             "cusolverDn potrsBatched");
           }};
 }
 
 }  // namespace
 
 std::string cusolver_version() {
-  const auto part = [](libraryPropertyType which) {
-    int number = 0;
-    require(status_of(KUKRI_CUSOLVER(cusolverGetProperty)(which, &number), "GetProperty"));
-    return number;
-  };
-  return version_or_none(
-      [&] { return fmt::format("{}.{}.{}", part(MAJOR_VERSION), part(MINOR_VERSION), part(PATCH_LEVEL)); });
+  return version_by_parts([](auto... asked) { require(KUKRI_SOLVE(cusolverGetProperty, asked...)); });
 }
 
 void add_cusolver(const RoutineShape& shape, const RoutineOperands& operands, const DeviceContext& device,
                   VendorHandles& handles, std::vector<Baseline>& baselines) {
   if (!handles.cusolver) {
     cusolverDnHandle_t created = nullptr;
-    require(status_of(KUKRI_CUSOLVER(cusolverDnCreate)(&created), "Create"));
+    require(KUKRI_SOLVE(cusolverDnCreate, &created));
     handles.cusolver.reset(created, KUKRI_CUSOLVER(cusolverDnDestroy));
   }
   cusolverDnHandle_t handle = handles.cusolver.get();
-  require(status_of(KUKRI_CUSOLVER(cusolverDnSetStream)(handle, device.stream), "SetStream"));
+  require(KUKRI_SOLVE(cusolverDnSetStream, handle, device.stream));
 
   if (shape.batch_count <= kLongestLoop) {
     const auto solver = std::make_shared<Solver>(handle, shape, operands);

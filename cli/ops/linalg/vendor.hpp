@@ -69,6 +69,15 @@ struct BlasArguments {
   }
 };
 
+/// As version_or_none(), for a library whose `get(property, &number)` throws if it fails.
+std::string version_by_parts(auto get) {
+  return version_or_none([&] {
+    int parts[3] = {};
+    for (const libraryPropertyType part : {MAJOR_VERSION, MINOR_VERSION, PATCH_LEVEL}) get(part, &parts[part]);
+    return (parts[0] * 10000) + (parts[1] * 100) + parts[2];
+  });
+}
+
 /// Of four things, the one for T.
 template <class T>
 auto for_type(auto... s_d_c_z) {
