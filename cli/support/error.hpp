@@ -38,7 +38,7 @@ auto within(std::string_view where, Function function) {
 
 /// Calls `function()`. If that fails, and `why` is still empty, it gets the message.
 template <class Function>
-void attempt(std::string& why, Function function) {
+void attempt(std::string& why, const Function& function) {
   try {
     function();
   } catch (const std::runtime_error& error) {
