@@ -11,7 +11,7 @@ if(NOT TARGET Python::SABIModule)
   target_link_libraries(Python::SABIModule INTERFACE Python::Module)
 endif()
 
-file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
 nanobind_add_module(kukri_python STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN kukri ${sources})
 target_link_libraries(kukri_python PRIVATE kukri_runtime_internal kukri_warnings)
 # Another copy of the runtime in the process, such as libkukri.so, must not stand in for parts of this one.
@@ -30,7 +30,8 @@ if(NOT SKBUILD)
 
   # Links make build/python a folder for PYTHONPATH, in which an edit needs no new build.
   file(MAKE_DIRECTORY ${package})
-  file(GLOB modules CONFIGURE_DEPENDS kukri/*.py kukri/*.pyi kukri/py.typed)
+  file(GLOB modules CONFIGURE_DEPENDS kukri/*)
+  list(FILTER modules EXCLUDE REGEX __pycache__)
   foreach(path IN LISTS modules ITEMS ${PROJECT_SOURCE_DIR}/include ${PROJECT_BINARY_DIR}/bin)
     cmake_path(GET path FILENAME name)
     file(CREATE_LINK ${path} ${package}/${name} SYMBOLIC)

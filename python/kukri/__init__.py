@@ -4,16 +4,13 @@ import importlib
 from typing import TYPE_CHECKING
 
 from kukri import _libraries  # noqa: F401  The extension needs what this loads.
-from kukri._blas import gemv, hemm, her2k, herk, symm, syr2k, syrk, trmm
-from kukri._conv import conv1d, conv2d, conv3d
+from kukri._base.failure import LinAlgError
 from kukri._core import __version__
-from kukri._failure import LinAlgError
-from kukri._grouped import grouped_matmul
-from kukri._matmul import matmul
-from kukri._packed import PackedWeights, pack_weights
-from kukri._planning import convolve_workspace, matmul_workspace, prepare_convolve, prepare_matmul
-from kukri._runtime import emulate, forbid_compiling, include_dir, load_tuning
-from kukri._solvers import (
+from kukri._ops.blas import gemv, hemm, her2k, herk, symm, syr2k, syrk, trmm
+from kukri._ops.conv import conv1d, conv2d, conv3d, convolve_workspace, prepare_convolve
+from kukri._ops.grouped import grouped_matmul, matmul_workspace, prepare_matmul
+from kukri._ops.matmul import matmul
+from kukri._ops.solvers import (
     cholesky,
     cholesky_ex,
     cholesky_solve,
@@ -25,6 +22,9 @@ from kukri._solvers import (
     solve_ex,
     solve_triangular,
 )
+from kukri._ops.weights import pack_weights
+from kukri._packed import PackedWeights
+from kukri._runtime import emulate, forbid_compiling, include_dir, load_tuning
 
 __all__ = [
     "LinAlgError",

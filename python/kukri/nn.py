@@ -6,14 +6,15 @@ from typing import Any, TypeVar
 
 import torch
 
-# Registers the operator, so that an exported program loads after `import kukri.nn`.
-from kukri import _supported_torch, _torch  # noqa: F401
-from kukri._conv import conv1d, conv2d, conv3d
-from kukri._grouped import grouped_matmul
-from kukri._matmul import Activation, Precision, matmul
-from kukri._options import SWITCHES
+# The version check comes first. The backend registers the operators, so an exported program loads after this import.
+from kukri._backends import supported_torch  # noqa: F401
+from kukri._backends.torch import backend  # noqa: F401
+from kukri._backends.torch.precision import autocast_dtype, precision_for
+from kukri._base.op import SWITCHES, Activation, Precision
+from kukri._ops.conv import conv1d, conv2d, conv3d
+from kukri._ops.grouped import grouped_matmul
+from kukri._ops.matmul import matmul
 from kukri._packed import PackedWeights
-from kukri._torch_precision import autocast_dtype, precision_for
 
 __all__ = ["Conv1d", "Conv2d", "Conv3d", "Linear", "PackedLinear", "TransposedLinear", "replace_conv", "replace_linear"]
 
@@ -27,7 +28,7 @@ class _Layer(torch.nn.Module):
     batch_invariant: bool = False
 
     def _precision_for(self, x: torch.Tensor) -> Any:
-        """The layer's own counts while it has the dtype that this is for. Without one, PyTorch's switches decide."""
+        """The layer's own precision applies while x has the dtype that it is for."""
         return SWITCHES if self.precision is None else precision_for(autocast_dtype(x) or x.dtype, self.precision)
 
     def _settings(self) -> str:

@@ -1,53 +1,41 @@
 // The module kukri._core. kukri/_core.pyi describes it.
+#include <sstream>
+
 #include <kukri/runtime.hpp>
 
-#include "python/src/conv.hpp"
-#include "python/src/keywords.hpp"
-#include "python/src/matmul.hpp"
-#include "python/src/routine.hpp"
-#include "python/src/site.hpp"
-#include "python/src/torch.hpp"
-#include "python/src/weights.hpp"
-#include "runtime/aligned_copy.hpp"
+#include "python/src/common/keywords.hpp"
+#include "python/src/common/operation.hpp"
+#include "python/src/common/torch.hpp"
 
 namespace kukri::python {
 namespace {
 
-/// None if the call has to go through PyTorch.
-template <auto operation>
-nb::object try_eagerly(const Torch& torch, nb::handle a, nb::handle b, const nb::tuple& keywords,
-                       bool heeds_autocast) try {
-  if ((heeds_autocast && torch.autocasts()) || !torch.is_unobserved(a, b, keywords)) return nb::none();
-  return operation(torch, a, b, keywords);
-} catch (const Lazy&) {
-  return nb::none();
+/// Finds a registered operation, and the place of each of its fields among those of its record.
+Operation bind_operation(const char* name, const nb::tuple& fields) {
+  if (!operations.contains(name)) fail(PyExc_LookupError, "the extension has no operation %s", name);
+  Operation operation = operations[name];
+  std::istringstream names(operation.names);
+  for (std::string field; std::getline(names >> std::ws, field, ',');) {
+    if (!nb::cast<bool>(fields.attr("__contains__")(field.c_str()))) {
+      fail(PyExc_LookupError, "the extension's %s reads the field %s, which its record lacks", name, field.c_str());
+    }
+    operation.places.push_back(nb::cast<size_t>(fields.attr("index")(field.c_str())));
+  }
+  return operation;
 }
 
-/// The same for a routine, on which autocast has no effect.
-nb::object try_routine(const Torch& torch, const nb::tuple& keywords) try {
-  return torch.is_unobserved(keywords) ? routine(torch, keywords) : nb::none();
-} catch (const Lazy&) {
-  return nb::none();
+nb::object run_operation(const Framework& framework, const Operation& operation, const nb::tuple& call) {
+  return operation.invoke(operation, {framework}, call);
 }
 
-/// A copy of a matrix with aligned rows, or None if products would not make one either.
-nb::object try_aligned_copy(const Torch& torch, nb::handle object) try {
-  if (!torch.is_unobserved(object)) return nb::none();
-  const Array array = torch.read("the matrix", object);
-  if (array.rank() != 2 || array.strides[1] != 1 || array.shape.product() == 0 || array.conjugate) return nb::none();
-  const AnyConstView matrix(array.data, array.type, {array.shape[0], array.shape[1], array.strides[0], 1});
-  Site site(torch, object, array);
-  size_t bytes = 0;
-  check(runtime::aligned_copy_bytes(matrix, bytes));
-  if (bytes == 0) return nb::none();
-  Axes size;
-  size.push_back(static_cast<int64_t>(bytes) / size_of(array.type));
-  const nb::object copy = site.empty(size, array.type);
-  void* const memory = site.read("the copy", copy).data;
-  cudaStream_t stream = site.stream();
-  int64_t row_stride = 0;
-  check(site.run([&] { return runtime::make_aligned_copy(matrix, memory, stream, row_stride); }));
-  return copy.attr("as_strided")(to_tuple(array.shape), nb::make_tuple(row_stride, 1));
+nb::object plan_operation(const Framework& framework, const Operation& operation, const nb::tuple& call,
+                          bool prepares) {
+  return operation.invoke(operation, {framework, prepares ? Mode::prepare : Mode::plan}, call);
+}
+
+nb::object try_run(const Torch& torch, const Operation& operation, const nb::tuple& call, bool heeds_autocast) try {
+  if ((heeds_autocast && torch.autocasts()) || !torch.is_unobserved(call)) return nb::none();
+  return run_operation(torch, operation, call);
 } catch (const Lazy&) {
   return nb::none();
 }
@@ -56,32 +44,18 @@ void define(nb::module_& module) {
   using namespace nb::literals;
   nb::set_leak_warnings(false);  // The package's frameworks last as long as the process.
   module.attr("__version__") = KUKRI_VERSION;
-  module.attr("packing_version") = Packing::kVersion;
   const runtime::Platform* emulator = nullptr;
   module.attr("has_emulator") = runtime::find_platform(runtime::DeviceKind::emulator, emulator).ok();
 
+  nb::class_<Operation>(module, "Operation").def(nb::new_(&bind_operation));
   nb::class_<Framework>(module, "Framework")
       .def(nb::init<nb::object, bool>(), "adapter"_a, "emulates"_a = false)
-      .def("matmul", matmul, "a"_a.none(), "b"_a.none(), "options"_a)
-      .def("plan_matmul", plan_matmul, "a"_a.none(), "b"_a.none(), "options"_a, "prepares"_a = false,
-           "min_rows"_a = nb::none())
-      .def("convolve", convolve, "a"_a.none(), "b"_a.none(), "options"_a)
-      .def("plan_convolve", plan_convolve, "a"_a.none(), "b"_a.none(), "options"_a, "prepares"_a = false)
-      .def("routine", routine, "options"_a)
-      .def("plan_routine", plan_routine, "options"_a)
-      .def("expand", expand, "data"_a, "packing"_a, "out"_a)
-      .def("check_stored", check_stored, "data"_a, "permutation"_a.none(), "packing"_a)
-      .def("pack", pack, "source"_a, "values"_a.none(), "scales"_a.none(), "zero_points"_a.none(), "g_idx"_a.none(),
-           "bits"_a, "group"_a, "as_bf16"_a)
-      .def("default_result_dtype", [](const Framework& framework, nb::handle dtype, bool scaled) {
-        return dtype_name(default_result_type(framework.read_type("a", dtype), scaled));
-      });
+      .def("run", run_operation)
+      .def("plan", plan_operation);
   nb::class_<Torch, Framework>(module, "Torch")
       .def(nb::init<nb::object, bool>(), "adapter"_a, "shortcuts"_a = true)
-      .def("try_matmul", try_eagerly<matmul>, nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg())
-      .def("try_convolve", try_eagerly<convolve>, nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg())
-      .def("try_routine", try_routine)
-      .def("try_aligned_copy", try_aligned_copy);
+      .def("try_run", try_run);
+  for (const Registration* each = Registration::first; each != nullptr; each = each->next) each->define(module);
 
   module.def("enter_emulation", enter_emulation);
   module.def("leave_emulation", leave_emulation);

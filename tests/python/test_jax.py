@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 import kukri
+from conv.test_conv import W, X
 from convolutions import reference
 from frameworks import check, refused, values
+from matmul.test_grouped import ENDS, SHORT, by_rows
+from matmul.test_grouped import operands as grouped_operands
+from matmul.test_packed import Quantized
 from matrices import COMPLEX, REAL, K, N, close, definite, general, normal
-from test_conv import W, X
-from test_grouped import ENDS, SHORT, by_rows
-from test_grouped import operands as grouped_operands
-from test_packed import Quantized
 
 jax = pytest.importorskip("jax")
 jnp, P = jax.numpy, jax.sharding.PartitionSpec

@@ -12,7 +12,7 @@ import pytest
 
 import kukri
 from kukri import _core
-from kukri._options import Options
+from kukri._specs.matmul import MATMUL, MatmulCall
 
 torch = pytest.importorskip("torch")
 assert_close = torch.testing.assert_close
@@ -91,10 +91,10 @@ def test_inference_mode(device):
 
 
 def test_versions_of_pytorch_without_the_shortcuts(device):
-    from kukri._torch_adapter import ADAPTER
+    from kukri._backends.torch.adapter import ADAPTER
 
     a, b = whole(device, 2, M, K + 1)[..., 1:], whole(device, K, N)
-    assert_close(_core.Torch(ADAPTER, shortcuts=False).matmul(a, b, Options()), a @ b)
+    assert_close(_core.Torch(ADAPTER, shortcuts=False).run(MATMUL.native, MatmulCall(a, b))[0], a @ b)
 
 
 def test_foreign_arguments(device):
@@ -108,7 +108,7 @@ def test_foreign_arguments(device):
 
 
 def test_other_kinds_of_array_cause_no_new_compile(device, monkeypatch):
-    monkeypatch.setattr("kukri._fronts._FRONTS", {})
+    monkeypatch.setattr("kukri._dispatch._BACKENDS", {})
     graphs = []
     compiled = torch.compile(kukri.matmul, fullgraph=True, backend=lambda graph, _: graphs.append(graph) or graph)
     a, b = whole(device, M, K), whole(device, K, N)
@@ -138,11 +138,11 @@ def test_compiled_epilogue_and_amax(device):
     assert amax == expected.abs().max()
 
 
-def test_the_operator_agrees_with_its_outline(device):
-    from kukri._torch_op import arguments_of
+def test_the_operator_agrees_with_its_fake_kernel(device):
+    from kukri._backends.torch.backend import BACKEND
 
     for a_shape, b_shape in (((2, 1, M, K), (3, K, N)), ((K,), (2, K, N)), ((M, K), (K,)), ((K,), (K,))):
-        call = arguments_of(whole(device, *a_shape), whole(device, *b_shape), Options())
+        call = BACKEND.bindings["matmul"].arguments_of(MatmulCall(whole(device, *a_shape), whole(device, *b_shape)))
         torch.library.opcheck(torch.ops.kukri.matmul, tuple(call), test_utils=("test_schema", "test_faketensor"))
 
 

@@ -1,0 +1,1 @@
+"""JAX. A module that is named after an operation adjusts its binding."""

@@ -1,0 +1,321 @@
+"""Binds any Op to PyTorch.
+
+A call that nothing observes goes straight to the extension. An eager one that needs gradients goes through an
+autograd.Function, and all others through the custom operator torch.ops.kukri.NAME, which changes no argument.
+"""
+
+import numbers
+from collections.abc import Container, Iterable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+from torch.compiler import is_compiling, is_dynamo_compiling
+
+from kukri._backends.torch.adapter import ADAPTER, TORCH, as_dispatched, is_lazy
+from kukri._backends.torch.precision import AUTOCAST, autocast_dtype, autocasts, precision_for
+from kukri._base.checks import check_kind, check_shape
+from kukri._base.op import Backend, Input, Meta, Op, OptionalInput, Out, Scalar, Written
+
+Tensors = dict[str, Tensor]  # By the names of their fields.
+
+_try_run = TORCH.try_run
+
+
+class TorchBackend(Backend):
+    def __init__(self) -> None:
+        super().__init__(ADAPTER)
+        self.bindings: dict[str, Binding] = self.bind_all("kukri._backends.torch", Binding)
+
+    def run(self, op: Op, call: tuple[Any, ...], autocast: bool = True) -> list[Tensor]:
+        autocast = autocast and op.autocast != ()
+        results = None if is_dynamo_compiling() else _try_run(op.native, call, autocast)
+        return self.bindings[op.name].run(call, autocast) if results is None else results
+
+    def plan(self, op: Op, call: Any, prepares: bool) -> int:
+        return self.bindings[op.name].plan(call, prepares)
+
+
+def _schema_of(op: Op) -> str:
+    """The fields that the call only reads, and then an optional tensor to replace the number of each Scalar."""
+    read = {name: kind for name, kind in op.kinds.items() if name not in op.fields(Out, Written)}
+    if None in read.values():
+        raise TypeError(f"a field of {op.name} has a type that no schema has: {read}")
+    arguments = [f"{'Scalar' if kind == 'scalar' else kind} {name}" for name, kind in read.items()]
+    return ", ".join(arguments + [f"Tensor? {name}_tensor" for name in op.fields(Scalar)])
+
+
+def _split_scalar(name: str, scalar: Any) -> tuple[Tensor | None, complex]:
+    if isinstance(scalar, Tensor):
+        return scalar, 1.0
+    if isinstance(scalar, (float, int, complex, torch.SymFloat, torch.SymInt)):
+        return None, scalar
+    if isinstance(scalar, numbers.Complex):
+        return None, float(scalar) if isinstance(scalar, numbers.Real) else complex(scalar)
+    raise TypeError(f"{name} has the type {type(scalar).__name__}: it must be a number, or a tensor with one element")
+
+
+def _refuse_tangents(values: Iterable[Any]) -> None:
+    """An operator would drop them silently. Under torch.func, those of an outer transform cannot be seen."""
+    if torch._C._are_functorch_transforms_active() or any(
+        isinstance(value, Tensor) and forward_ad.unpack_dual(value).tangent is not None for value in values
+    ):
+        raise NotImplementedError("kukri has no forward-mode derivative (jvp): use backward() or torch.autograd.grad()")
+
+
+def _any_requires_grad(values: Iterable[Any]) -> bool:
+    """Whether autograd records a call with these arguments."""
+    if torch.is_grad_enabled():
+        for value in values:
+            if getattr(value, "requires_grad", False):
+                return True
+    return False
+
+
+class _Recorded(torch.autograd.Function):
+    """An eager call with gradients, at a fraction of the operator's cost to the host."""
+
+    @staticmethod
+    def forward(ctx: Any, state: tuple["Binding", Any, Tensors], *_: Tensor) -> Any:
+        binding, call, tensors = state
+        results = _try_run(binding.op.native, call, False) or binding.through_operator(call)
+        binding.save(ctx, call, tensors, results)
+        return tuple(results)
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor | None) -> tuple[Any, ...]:
+        binding, _, names, _ = ctx.state
+        wanted = {name for name, needed in zip(names, ctx.needs_input_grad[1:], strict=True) if needed}
+        return (None, *map(binding.backward(ctx, list(grads), wanted).get, names))
+
+
+class Binding:
+    """It serves any Op as it is. A subclass overrides what is special to one."""
+
+    schema: str | None = None  # The operator's arguments, if they are not those that the record implies.
+    records_eagerly = True  # If not, eager calls with gradients use the operator too.
+
+    def __init__(self, op: Op, backend: TorchBackend) -> None:
+        self.op, self.backend = op, backend
+        self._places = {name: place for place, name in enumerate(op.kinds)}
+        self._arrays = tuple((name, self._places[name]) for name in op.fields(Input, OptionalInput, Scalar, Out))
+        self._required, self._scalars = op.fields(Input)[1:], op.fields(Scalar)
+        self._outs, self._written = op.fields(Out), op.fields(Written)
+        schema = " ".join((self.schema or _schema_of(op)).split())
+        self.argument_names = tuple(argument.split()[1] for argument in schema.split(", "))
+        self._definition = torch.library.custom_op(
+            f"kukri::{op.name}", self._compute, mutates_args=(), schema=f"({schema}) -> Tensor[]"
+        )
+        self._definition.register_fake(lambda *arguments: self.fake(self._call_of(arguments)))
+        self._definition.register_autograd(self._operator_backward, setup_context=self.operator_save)
+        self._operator = getattr(torch.ops.kukri, op.name)
+
+    def _checked(self, values: tuple[Any, ...]) -> Any:
+        call = self.op.call(*values) if type(values) is tuple else values
+        for name in self._required:
+            check_kind(ADAPTER, name, getattr(call, name), "the first argument")
+        return call
+
+    def _tensors(self, call: Any) -> Tensors:
+        found = {}
+        for name, place in self._arrays:
+            value = call[place]
+            # isinstance() is slow to say that something is not a tensor.
+            if value is not None and type(value) is not float and isinstance(value, Tensor):
+                found[name] = value
+        return found
+
+    def watched(self, call: Any, tensors: Tensors) -> Iterable[Any]:
+        """The arguments that may require a gradient or carry a tangent."""
+        return tensors.values()
+
+    def run(self, values: tuple[Any, ...], autocast: bool) -> list[Tensor]:
+        """For a call that the fast path has declined."""
+        call = self._checked(values)
+        if autocast and autocasts(call[0]):
+            return self.backend.run(self.op, self.autocast(call, self.op.autocast), False)
+        tensors = self._tensors(call)
+        watched = self.watched(call, tensors)
+        if forward_ad._current_level >= 0:
+            _refuse_tangents(watched)
+        return self.record(call, tensors) if _any_requires_grad(watched) else self.through_operator(call)
+
+    def autocast(self, call: Any, names: tuple[str, ...]) -> Any:
+        """Casts these fields. As in PyTorch, `out` turns it off."""
+        dtype = autocast_dtype(call[0])
+        given = {name: getattr(call, name) for name in names if getattr(call, name) is not None}
+        uncastable = [name for name, tensor in given.items() if tensor.dtype not in AUTOCAST]
+        if dtype is None or uncastable or getattr(call, "out", None) is not None:
+            return call
+        cast = {name: tensor.to(dtype) for name, tensor in given.items()}
+        if "precision" in self._places:
+            cast["precision"] = precision_for(dtype, call.precision)
+        return call._replace(**cast)
+
+    # Autograd.
+
+    def record(self, call: Any, tensors: Tensors) -> list[Tensor]:
+        """Runs a call in which something requires a gradient."""
+        if "out" in tensors:
+            raise ValueError(
+                "an argument requires a gradient, and out is given: detach it, or call under torch.no_grad()"
+            )
+        if is_compiling() or not self.records_eagerly:
+            return self.through_operator(call)
+        return list(_Recorded.apply((self, call, tensors), *tensors.values()))
+
+    def saved(self, call: Any) -> Container[str | int]:
+        return self.op.saved
+
+    def save(self, ctx: Any, call: Any, tensors: Tensors, results: list[Tensor]) -> None:
+        """Any other tensor becomes a Meta, and any other result None. So they may change, or be freed."""
+        saved, values, places, kept = self.saved(call), list(call), [], []
+        for name in self._written:
+            values[self._places[name]] = None
+        for name, tensor in tensors.items():
+            place = self._places[name]
+            if name in saved:
+                values[place] = None
+                places.append(place)
+                kept.append(tensor)
+            else:
+                values[place] = Meta(tensor.shape, tensor.dtype)
+        for index, result in enumerate(results):
+            kept.append(result if index in saved else None)
+        ctx.state = self, values, tuple(tensors), places
+        ctx.set_materialize_grads(False)
+        ctx.save_for_backward(*kept)
+
+    def backward(self, ctx: Any, grads: list[Tensor | None], wanted: set[str]) -> Tensors:
+        _, values, _, places = ctx.state
+        values, kept = values.copy(), ctx.saved_tensors
+        for place, tensor in zip(places, kept, strict=False):
+            values[place] = tensor
+        return self.gradients(self.op.call._make(values), list(kept[len(places) :]), grads, wanted)
+
+    def gradients(self, call: Any, results: list[Any], grads: list[Any], wanted: set[str]) -> Tensors:
+        if self.op.backward is None:
+            raise NotImplementedError(f"kukri.{self.op.name} has no derivative: detach its arguments")
+        return self.op.backward(lambda op, call: self.backend.run(op, call, False), call, results, grads, wanted)
+
+    def operator_save(self, ctx: Any, inputs: tuple[Any, ...], output: list[Tensor]) -> None:
+        call = self._call_of(inputs)
+        self.save(ctx, call, self._tensors(call), output)
+
+    def _operator_backward(self, ctx: Any, grads: list[Tensor | None]) -> tuple[Any, ...]:
+        """A list of tensors has a list in needs_input_grad, and gets one back."""
+        needs = [
+            (name.removesuffix("_tensor"), need)
+            for name, need in zip(self.argument_names, ctx.needs_input_grad, strict=False)
+        ]
+        found = self.backward(ctx, grads, {name for name, need in needs if need is True})
+        return tuple(
+            [None] * len(need) if isinstance(need, list) else found.get(name) if need else None for name, need in needs
+        )
+
+    # The operator.
+
+    def for_operator(self, call: Any) -> Any:
+        """The call with new results in place of the caller's arrays, and no workspace."""
+        changes = {name: None for name in (*self._outs, "workspace") if name in self._places}
+        for name, out in self.destinations(call, len(self._outs)):
+            if out is not None:
+                check_kind(ADAPTER, name, out, "the first argument")
+        if "out_dtype" in self._places and getattr(call, "out", None) is not None:
+            if call.out_dtype not in (None, call.out.dtype):
+                raise TypeError(f"out has the dtype {call.out.dtype}, and out_dtype is {call.out_dtype}")
+            changes["out_dtype"] = call.out.dtype
+        return call._replace(**changes)
+
+    def destinations(self, call: Any, count: int) -> list[tuple[str, Any]]:
+        """For the first of `count` results: what the caller calls its array for each, and that array or None."""
+        return [(name, getattr(call, name)) for name in self._outs]
+
+    def to_arguments(self, fields: dict[str, Any]) -> None:
+        """Adds the operator's arguments that are no fields. from_arguments() undoes it."""
+        for name in self._scalars:
+            fields[f"{name}_tensor"], fields[name] = _split_scalar(name, fields[name])
+
+    def from_arguments(self, arguments: dict[str, Any]) -> None:
+        for name in self._scalars:
+            if (tensor := arguments.pop(f"{name}_tensor")) is not None:
+                arguments[name] = tensor
+
+    def arguments_of(self, call: Any) -> list[Any]:
+        fields = dict(zip(self._places, self.for_operator(call), strict=True))
+        self.to_arguments(fields)
+        return [fields[name] for name in self.argument_names]
+
+    def _call_of(self, values: tuple[Any, ...]) -> Any:
+        arguments = dict(zip(self.argument_names, values, strict=True))
+        self.from_arguments(arguments)
+        return self.op.call(**arguments)
+
+    def _compute(self, *arguments: Any) -> list[Tensor]:
+        call = self._call_of(arguments)
+        for name in self.op.contiguous:
+            if (tensor := getattr(call, name)) is not None:
+                call = call._replace(**{name: tensor.contiguous()})
+        return TORCH.run(self.op.native, call)
+
+    def fake(self, call: Any) -> list[Tensor]:
+        """Results without values."""
+        like = next(iter(self._tensors(call).values()))
+        return [
+            like.new_empty(shape, dtype=dtype)
+            if axis is None
+            else ADAPTER.empty_moved(like, shape, ADAPTER.dtype_name(dtype), axis)
+            for shape, dtype, axis in self.op.results(torch, call)
+        ]
+
+    def through_operator(self, call: Any) -> list[Tensor]:
+        return self.deliver(call, list(self._operator(*self.arguments_of(call))))
+
+    def deliver(self, call: Any, results: list[Tensor]) -> list[Tensor]:
+        """Copies the operator's results to the caller's arrays. It checks first, as copy_() converts and broadcasts."""
+        outs = self.destinations(call, len(results))
+        for (name, out), result in zip(outs, results, strict=False):
+            if out is not None and out.dtype != result.dtype:
+                raise TypeError(f"{name} has the dtype {out.dtype}: it must be {ADAPTER.dtype_name(result.dtype)}")
+            check_shape(name, out, result.shape)
+        copies = [result if out is None else out.copy_(result) for (_, out), result in zip(outs, results, strict=False)]
+        return copies + results[len(copies) :]
+
+    # Plans.
+
+    def plan(self, values: tuple[Any, ...], prepares: bool) -> int:
+        call = self._checked(values)
+        if self.op.autocast:
+            call = self.autocast(call, self.op.autocast)
+        tensors = self._tensors(call)
+        if _any_requires_grad(tensors.values()):
+            return self.plan_recorded(call, tensors, prepares)
+        return self.plan_launch(call, prepares)
+
+    def plan_launch(self, call: Any, prepares: bool) -> int:
+        """With a lazy tensor a call is the operator's, which reads copies and writes new tensors."""
+        tensors = self._tensors(call)
+        conjugates = any(tensors[name].is_conj() for name in self._scalars if name in tensors)
+        if not conjugates and not any(map(is_lazy, (*call, *self.watched(call, tensors)))):
+            return TORCH.plan(self.op.native, call, prepares)[1]
+        results, workspace = TORCH.plan(self.op.native, tuple(map(as_dispatched, self.for_operator(call))), prepares)
+        for (name, out), (shape, _) in zip(self.destinations(call, len(results)), results, strict=False):
+            check_shape(name, out, shape)
+        return workspace
+
+    def plan_recorded(self, call: Any, tensors: Tensors, prepares: bool) -> int:
+        """It prepares the backward pass too, for gradients of the first result and of all."""
+
+        def prepare(op: Op, values: Any) -> list[Tensor]:
+            binding = self.backend.bindings[op.name]
+            binding.plan_launch(binding._checked(values), True)
+            return binding.fake(binding._checked(values))
+
+        workspace = self.plan_launch(call, prepares)
+        if prepares and self.op.backward is not None:
+            results, wanted = self.fake(call), {name for name, tensor in tensors.items() if tensor.requires_grad}
+            with torch.no_grad():
+                for grads in (results, results[:1] + [None] * (len(results) - 1)):
+                    self.op.backward(prepare, call, results, grads, wanted)
+        return workspace

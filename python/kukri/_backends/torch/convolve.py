@@ -1,0 +1,99 @@
+"""The gradients of a convolution under PyTorch."""
+
+from collections.abc import Container
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from kukri._backends.torch.binding import Binding, Tensors
+from kukri._backends.torch.epilogue import summed_to, through_activation
+from kukri._backends.torch.precision import HALVES, matched, stays_narrow, times, widened
+from kukri._specs.conv import DATA_GRADIENT, FORWARD, WEIGHT_GRADIENT, ConvCall, channel_axis, is_channels_last
+
+# Each pass makes one of y, x and w from the other two, and is linear in both. So the gradient of an operand is the
+# pass that makes that operand, with the result's gradient in the result's place, and that holds to any order.
+# Here a pass stands for the tensor that it makes, and gives those of its a and b.
+_OPERANDS = {
+    FORWARD: (DATA_GRADIENT, WEIGHT_GRADIENT),
+    DATA_GRADIENT: (FORWARD, WEIGHT_GRADIENT),
+    WEIGHT_GRADIENT: (DATA_GRADIENT, FORWARD),
+}
+
+
+def _gradient_call(which: int, call: ConvCall, grad: Tensor) -> ConvCall:
+    """The pass `which`, that gives the gradient of a or of b."""
+    left, right = _OPERANDS[call.which]
+    tensors = {left: call.a, right: call.b, call.which: grad if grad.dtype == call.a.dtype else widened(grad)}
+    like = tensors[which]
+    shape = like.shape
+    channels_last = is_channels_last(shape, like.stride(), len(call.stride))
+    invariant = call.batch_invariant and which != WEIGHT_GRADIENT
+    left, right = _OPERANDS[which]
+    first, second, precision = matched(tensors[left], tensors[right], call.precision)
+    # fmt: off
+    return ConvCall(first, second, which, shape, channels_last, call.stride, call.padding, call.padding_after,
+                    call.dilation, call.groups, precision, invariant, call.max_sms)
+    # fmt: on
+
+
+def _needs_x(call: ConvCall) -> bool:
+    """Whether the gradients need the value before the activation. For ReLU the result serves."""
+    return call.activation not in (None, "none", "relu")
+
+
+def _rounds_late(call: ConvCall) -> bool:
+    """Whether a 16-bit result is made in float32 and then cast, so that its activation is differentiated in float32."""
+    a, dtype = call.a, call.out_dtype or call.a.dtype
+    if call.activation in (None, "none") or dtype not in HALVES:
+        return False
+    if call.activation == "relu":  # It only keeps or drops each element of the gradient.
+        return bool(dtype != a.dtype)
+    return not stays_narrow(a, dtype, (call.beta or 1,), (call.bias, call.c))
+
+
+class _Convolve(Binding):
+    def record(self, call: ConvCall, tensors: Tensors) -> list[Tensor]:
+        if _rounds_late(call):
+            return [self.record(call._replace(out_dtype=torch.float32), tensors)[0].to(call.out_dtype or call.a.dtype)]
+        return Binding.record(self, call._replace(keeps_x=True) if _needs_x(call) else call, tensors)
+
+    def saved(self, call: ConvCall) -> Container[str | int]:
+        return ("a", "b", 1) if call.keeps_x or call.activation != "relu" else ("a", "b", 0)
+
+    def gradients(self, call: ConvCall, results: list[Any], grads: list[Any], wanted: set[str]) -> Tensors:
+        """x has a gradient of its own only in a second derivative."""
+        axis, kept = channel_axis(call), results[-1]
+        grad, of_x = grads if call.keeps_x else (grads[0], None)
+        if call.keeps_x:
+            kept = kept.movedim(-1, axis)
+        elif _needs_x(call):
+            raise RuntimeError("this convolution was traced without gradients, and lacks what its activation needs")
+        if grad is not None and kept is not None:
+            grad = through_activation(call.activation, kept, grad)
+        if of_x is not None:
+            grad = of_x.movedim(-1, axis) if grad is None else grad + of_x.movedim(-1, axis)
+        found: Tensors = {}
+        if grad is None:
+            return found
+        if "bias" in wanted:
+            found["bias"] = summed_to(grad, (grad.shape[axis], *[1] * len(call.stride)), call.bias.dtype).flatten()
+        if "c" in wanted:
+            found["c"] = times(grad, call.beta, is_final=grad.dtype == call.c.dtype).movedim(axis, -1)
+        for name, which in zip("ab", _OPERANDS[call.which], strict=True):
+            if name in wanted:
+                found[name] = self.backend.run(self.op, _gradient_call(which, call, grad), False)[0]
+        return found
+
+    def plan_recorded(self, call: ConvCall, tensors: Tensors, prepares: bool) -> int:
+        """It prepares the gradients for a result's gradient that has the result's strides."""
+        if call.out is None and _rounds_late(call):
+            call = call._replace(out_dtype=torch.float32)
+        workspace = self.plan_launch(call._replace(keeps_x=_needs_x(call)), prepares)
+        for which, tensor in zip(_OPERANDS[FORWARD], (call.a, call.b), strict=True):
+            if prepares and tensor.requires_grad:
+                self.plan_launch(_gradient_call(which, call, self.fake(call)[0]), True)
+        return workspace
+
+
+BINDING = _Convolve

@@ -1,0 +1,1 @@
+"""What every operation and every framework backend builds on."""

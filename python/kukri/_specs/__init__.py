@@ -1,0 +1,1 @@
+"""The records of the operations for which a backend has code of its own."""

@@ -1,0 +1,162 @@
+#include "python/src/ops/matmul/weights.hpp"
+
+#include <bit>
+#include <string_view>
+
+#include <kukri/gemm/expand_params.hpp>
+#include <kukri/weights.hpp>
+
+#include "python/src/common/keywords.hpp"
+#include "python/src/common/operation.hpp"
+#include "runtime/kernels.hpp"
+#include "runtime/packed_blocks.hpp"
+
+namespace kukri::python {
+namespace {
+
+constexpr int kStoredFields = 8;
+
+nb::tuple packing_of(const PackedWeights& weights) {
+  const auto& [version, format, permutation, scale_beyond_f16] = weights.packing;
+  nb::list fields(nb::make_tuple(version, weights.rows, weights.cols, format.bits, format.group,
+                                 format.zero_points ? 1 : 0, format.scale_type == DataType::bf16 ? 1 : 0,
+                                 permutation != nullptr ? 1 : 0));
+  if (scale_beyond_f16 != 0) fields.append(std::bit_cast<int32_t>(scale_beyond_f16));
+  return nb::tuple(fields);
+}
+
+/// A vector is one row. None is an absent view.
+AnyConstView host_matrices(const Framework& framework, const char* name, nb::handle object) {
+  if (object.is_none()) return {};
+  const Array array = framework.read(name, object);
+  if (array.device != kHost || array.rank() < 1 || array.rank() > 3) {
+    fail(PyExc_ValueError, "%s has the shape %s: it must be a matrix, or a stack of them, on the CPU", name,
+         array.shape.text().c_str());
+  }
+  const Axes& shape = array.shape;
+  const Axes& strides = array.strides;
+  return {array.data,
+          array.type,
+          {shape.from_end(1), shape.from_end(0), strides.from_end(1, 0), strides.from_end(0), shape.from_end(2),
+           strides.from_end(2, 0)}};
+}
+
+Status enqueue(gemm::detail::ExpandParams params, cudaStream_t stream) {
+  const runtime::Platform* platform = nullptr;
+  DeviceInfo info;
+  KUKRI_TRY(runtime::open_device(platform, info));
+  const Kernel* kernel = nullptr;
+  KUKRI_TRY(runtime::find_kernel(*platform, {.job = runtime::Job::expand}, info.capability, kernel));
+  void* arguments[] = {&params};
+  return platform->device().launch(*kernel, static_cast<int>(std::min(params.pieces(), kMaxExtent)), arguments, stream);
+}
+
+/// Refuses arrays on the host that no packing gives. It returns the packing as pack() would have.
+nb::tuple check_stored(const Framework& framework, nb::handle data, nb::handle permutation, nb::handle packing) {
+  const Array bytes = framework.read("data", data);
+  PackedWeights weights = read_packed(bytes, packing);
+  if (bytes.device != kHost) fail(PyExc_ValueError, "the packed weights' data must be on the CPU to be checked");
+  const AnyConstView order = host_matrices(framework, "permutation", permutation);
+  if (!permutation.is_none() && (order.type != DataType::s32 || order.batch_count * order.rows != 1 ||
+                                 order.cols != weights.rows || (order.cols > 1 && order.col_stride != 1))) {
+    fail(PyExc_ValueError, "permutation is %s with the shape %R: it must be a contiguous vector of %ld int32",
+         dtype_name(order.type), nb::tuple(permutation.attr("shape")).ptr(), weights.rows);
+  }
+  weights.packing.permutation = static_cast<const int32_t*>(order.data);
+  check([&] {
+    const nb::gil_scoped_release released;
+    return runtime::packed::inspect(weights, weights.packing.scale_beyond_f16);
+  }());
+  return packing_of(weights);
+}
+
+/// Dequantises the weights' columns, in their packed order along K, into the rows of `out`. That is contiguous, of f16
+/// or bf16, and as wide as K rounded up to 8.
+void expand(const Framework& framework, nb::handle data, nb::handle packing, nb::handle out) {
+  Request request{framework};
+  DeviceContext context(request, "b", data);
+  const PackedWeights weights = read_packed(context.first(), packing);
+  const Array to = context.read_output("out", out);
+  const auto line = round_up<int64_t>(weights.rows, 8);
+  if (size_of(to.type) != 2 || to.shape.product() != weights.count * weights.cols * line) {
+    fail(PyExc_ValueError, "out is %s with the shape %s, which does not fit the weights", dtype_name(to.type),
+         to.shape.text().c_str());
+  }
+  check(detail::check_range(weights.packing, to.type));
+  if (to.shape.product() == 0) return;
+  const auto params =
+      gemm::detail::describe_expansion(weights.view(), weights.packing.format, to.type, to.data, 2 * line);
+  cudaStream_t stream = context.stream();
+  check(context.run([&] { return enqueue(params, stream); }));
+}
+
+/// Packs arrays on the host, of the `source` "integers", "gptq", "gptq_v2" or "awq". It gives a bytearray of data, one
+/// of any permutation, and the packing.
+nb::tuple pack(const Framework& framework, nb::handle source, nb::handle values, nb::handle scales,
+               nb::handle zero_points, nb::handle g_idx, int bits, int64_t group, bool as_bf16) {
+  const std::string_view kind = read_text("source", source);
+  const bool is_plain = kind == "integers";
+  const AnyConstView q = host_matrices(framework, is_plain ? "values" : "qweight", values);
+  const AnyConstView s = host_matrices(framework, "scales", scales);
+  const AnyConstView z = host_matrices(framework, is_plain ? "zero_points" : "qzeros", zero_points);
+  const AnyConstView order = host_matrices(framework, "g_idx", g_idx);
+  const Quantization how{bits, group, as_bf16 ? DataType::bf16 : DataType::f16};
+  HostWeights packed;
+  check([&] {
+    const nb::gil_scoped_release released;
+    if (is_plain) return pack_weights({q, s, z}, how, packed);
+    if (kind == "awq") return pack_awq_weights({q, z, s}, how, packed);
+    return pack_gptq_weights({q, z, s, order, kind == "gptq_v2"}, how, packed);
+  }());
+  const uint8_t* const bytes = packed.bytes.data();
+  const PackedWeights weights = packed.at(bytes);
+  const auto size = static_cast<size_t>(weights.bytes());
+  return nb::make_tuple(nb::bytearray(bytes, size), nb::bytearray(bytes + size, packed.bytes.size() - size),
+                        packing_of(weights));
+}
+
+const Registration kWeights([](nb::module_& module) {
+  const auto optional = nb::arg().none();
+  module.attr("packing_version") = Packing::kVersion;
+  module.def("expand", expand);
+  module.def("check_stored", check_stored, nb::arg(), nb::arg(), optional, nb::arg());
+  module.def("pack", pack, nb::arg(), nb::arg(), optional, optional, optional, optional, nb::arg(), nb::arg(),
+             nb::arg());
+});
+
+}  // namespace
+
+PackedWeights read_packed(const Array& data, nb::handle packing) {
+  const auto field = [&](int index) { return read_count("a field of the packed weights", packing[index]); };
+  const int version = field(0);
+  WeightFormat format;
+  // Another version may have other fields.
+  if (version == Packing::kVersion) {
+    format = {field(3), field(4), field(5) != 0, field(6) != 0 ? DataType::bf16 : DataType::f16};
+  }
+  check(detail::check_format({version, format}));
+  PackedWeights weights{data.data, field(1), field(2), data.shape.from_end(1), {version, format}};
+  if (nb::len(packing) > kStoredFields) weights.packing.scale_beyond_f16 = std::bit_cast<float>(field(kStoredFields));
+  const int64_t bytes = format.matrix_bytes(weights.rows, weights.cols);
+  const bool contiguous = data.shape.product() == 0 ||
+                          (data.strides.from_end(0) == 1 && (weights.count == 1 || data.strides.from_end(1) == bytes));
+  const bool fits = weights.count == 0 || data.shape.from_end(0) == bytes;
+  if (data.type != DataType::u8 || data.rank() < 1 || data.rank() > 2 || !fits || !contiguous) {
+    fail(PyExc_ValueError,
+         "the packed weights' data is %s with the shape %s: it must be contiguous uint8, with %ld for each matrix",
+         dtype_name(data.type), data.shape.text().c_str(), bytes);
+  }
+  return weights;
+}
+
+Array logical_matrices(const Array& data, const PackedWeights& weights) {
+  Array outline = data;
+  const int last = data.rank() - 1;
+  outline.shape[last] = weights.rows;
+  outline.shape.push_back(weights.cols);
+  outline.strides[last] = 0;
+  outline.strides.push_back(0);
+  return outline;
+}
+
+}  // namespace kukri::python

@@ -1,0 +1,1 @@
+"""BLAS routines and solvers."""

@@ -1,0 +1,1 @@
+"""Plain, grouped and packed products."""
