@@ -93,9 +93,14 @@ if(KUKRI_BUILD_PYTHON)
       ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python;KUKRI_CACHE_DIR=${PROJECT_BINARY_DIR}/test-cache")
   endfunction()
 
-  file(GLOB scripts CONFIGURE_DEPENDS python/test_*.py)
+  # python/matmul/test_shapes.py is python_matmul_shapes, and python/conv/test_conv_torch.py is python_conv_torch.
+  file(GLOB_RECURSE scripts CONFIGURE_DEPENDS python/test_*.py)
   foreach(script IN LISTS scripts)
-    string(REGEX REPLACE ".*/test_(.*)\\.py$" "python_\\1" test ${script})
+    cmake_path(RELATIVE_PATH script OUTPUT_VARIABLE test)
+    string(REGEX MATCH "[^/]+/test_" folder ${test})
+    string(REPLACE "/test_" "" folder ${folder})
+    string(REGEX REPLACE "/test_(${folder}_?)?|/" "_" test ${test})
+    string(REGEX REPLACE "_?\\.py$" "" test ${test})
     add_python_test(${test} ${Python_EXECUTABLE} ${script})
     set_tests_properties(${test} PROPERTIES SKIP_RETURN_CODE 5)  # The whole file skipped, for want of a framework.
     list(APPEND python_tests ${test})

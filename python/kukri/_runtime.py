@@ -7,6 +7,8 @@ from pathlib import Path
 
 from kukri import _core
 
+__all__ = ["emulate", "forbid_compiling", "include_dir", "load_tuning"]
+
 
 @contextlib.contextmanager
 def emulate() -> Iterator[None]:

@@ -77,7 +77,7 @@ def _kind(hint: Any) -> str | None:
 
 
 class Backend:
-    """A framework's way to run any Op. This one neither traces nor differentiates, so it calls the extension at once."""
+    """A framework's way to run any Op. This one neither traces nor differentiates, and just calls the extension."""
 
     def __init__(self, adapter: Adapter) -> None:
         self.adapter = adapter

@@ -20,6 +20,8 @@ from kukri._specs.routine import (
     shape_beside,
 )
 
+__all__ = ["gemv", "hemm", "her2k", "herk", "symm", "syr2k", "syrk", "trmm"]
+
 
 def _accumulate(a: Array, call: RoutineCall, vectors: bool = False) -> Array:
     """Runs a routine that adds to c, which is its `start`."""

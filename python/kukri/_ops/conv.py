@@ -10,6 +10,8 @@ from kukri._base.op import Activation, Array, Precision
 from kukri._dispatch import backend_of
 from kukri._specs.conv import CONVOLVE, FORWARD, ConvCall, channel_axis, fit
 
+__all__ = ["conv1d", "conv2d", "conv3d", "convolve_workspace", "prepare_convolve"]
+
 Steps = int | Sequence[int]
 Padding = str | int | Sequence[int | Sequence[int]]
 

@@ -9,6 +9,8 @@ from kukri._dispatch import backend_of
 from kukri._packed import PackedWeights
 from kukri._specs.matmul import MATMUL, MatmulCall
 
+__all__ = ["grouped_matmul", "matmul_workspace", "prepare_matmul"]
+
 _KEYWORDS = frozenset(MatmulCall._fields[2 : MatmulCall._fields.index("packing")])
 _INDICES = ("offsets", "counts", "gather", "scatter")
 _GROUPED = (*_INDICES, "out_rows", "zero_unused")

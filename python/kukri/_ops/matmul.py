@@ -7,6 +7,8 @@ from kukri._dispatch import run
 from kukri._packed import PackedWeights
 from kukri._specs.matmul import MATMUL, MatmulCall
 
+__all__ = ["matmul"]
+
 
 def matmul(
     a: Array,

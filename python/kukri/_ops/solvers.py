@@ -12,6 +12,9 @@ from kukri._base.op import Array, Precision
 from kukri._dispatch import backend_of
 from kukri._specs.routine import ROUTINE, RoutineCall, check_matrix, is_vector, run_beside, run_routine, shape_beside
 
+__all__ = ["cholesky", "cholesky_ex", "cholesky_solve", "lu_factor", "lu_factor_ex", "lu_solve"]
+__all__ += ["refined_solve", "solve", "solve_ex", "solve_triangular"]
+
 
 class CholeskyInfo(NamedTuple):
     L: Any

@@ -7,6 +7,8 @@ from kukri import _core
 from kukri._dispatch import backend_of
 from kukri._packed import PackedWeights, on_host
 
+__all__ = ["pack_weights"]
+
 Source = Literal["integers", "gptq", "gptq_v2", "awq"]
 
 

@@ -1,4 +1,4 @@
-// The values of keywords that are not matrices. Each function raises TypeError or ValueError, and names the keyword.
+// Reads and checks the fields of a call. Each function raises TypeError or ValueError, and names the keyword.
 #pragma once
 
 #include <climits>
@@ -77,6 +77,22 @@ inline Scalar read_number(nb::handle value) {
   return {PyComplex_RealAsDouble(number.ptr()), PyComplex_ImagAsDouble(number.ptr())};
 }
 
+inline void check_type(const Array& array, std::initializer_list<DataType> types) {
+  if (std::ranges::find(types, array.type) != types.end()) return;
+  std::string names;
+  for (const DataType& type : types) {
+    if (!names.empty()) names += &type + 1 == types.end() ? " or " : ", ";
+    names += dtype_name(type);
+  }
+  fail(PyExc_TypeError, "%s has the dtype %s: it must be %s", array.name, dtype_name(array.type), names.c_str());
+}
+
+inline void check_same_type(const Array& array, const Array& like) {
+  if (array.type == like.type) return;
+  fail(PyExc_TypeError, "%s has the dtype %s and %s %s: they must have the same", array.name, dtype_name(array.type),
+       like.name, dtype_name(like.type));
+}
+
 inline void check_single(const Array& array) {
   if (array.shape.product() == 1) return;
   fail(PyExc_ValueError, "%s has the shape %s: it must have one element", array.name, array.shape.text().c_str());
@@ -95,6 +111,20 @@ inline Scalar read_scalar(const DeviceContext& context, const char* name, nb::ha
   check_single(array);
   if (array.conjugate) throw Lazy(name);
   return {array.data, array.type};
+}
+
+/// Refuses all but a contiguous vector of int32, with `length` elements unless that is negative.
+inline Array read_indices(const DeviceContext& context, const char* name, nb::handle object, int64_t length = -1,
+                          const char* each = "") {
+  const Array array = context.read(name, object);
+  if (array.type != DataType::s32 || array.rank() != 1 || (array.shape[0] > 1 && array.strides[0] != 1)) {
+    fail(PyExc_ValueError, "%s is %s with the shape %s: it must be 1-D, contiguous and int32", name,
+         dtype_name(array.type), array.shape.text().c_str());
+  }
+  if (length >= 0 && array.shape[0] != length) {
+    fail(PyExc_ValueError, "%s has %ld elements: it needs %ld, one for each %s", name, array.shape[0], length, each);
+  }
+  return array;
 }
 
 inline Clamp read_clamp(nb::handle value) {

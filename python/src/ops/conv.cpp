@@ -124,10 +124,7 @@ class ConvCall {
   void add_results() {
     const int innermost = read_flag("channels_last", given_.channels_last) ? channel_axis_ : -1;
     d_ = context_.add_result(shape_, a_.type, {given_.out, given_.out_dtype, innermost});
-    if (!is_convolvable(d_.type)) {
-      fail(PyExc_TypeError, "%s has the dtype %s: it must be float16, bfloat16 or float32", d_.name,
-           dtype_name(d_.type));
-    }
+    check_type(d_, {DataType::f16, DataType::bf16, DataType::f32});
     if (!read_flag("keeps_x", given_.keeps_x)) return;
     Axes shape = shape_;
     shape.move(channel_axis_, shape.size() - 1);

@@ -117,18 +117,16 @@ class RoutineRun {
   }
 
   void read_inputs() {
-    const bool takes_16_bits = routine_ == Routine::syrk;
-    const bool is_wide = first_.type == DataType::f32 || first_.type == DataType::f64 || is_complex(first_.type);
-    if (routine_ == Routine::refined_solve && first_.type != DataType::f64 && first_.type != DataType::c128) {
-      fail(PyExc_TypeError, "a has the dtype %s: it must be float64 or complex128", dtype_name(first_.type));
-    }
-    if (!is_wide && (!takes_16_bits || size_of(first_.type) != 2)) {
-      fail(PyExc_TypeError, "%s has the dtype %s: it must be %sfloat32, float64, complex64 or complex128", first_.name,
-           dtype_name(first_.type), takes_16_bits ? "float16, bfloat16, " : "");
+    using enum DataType;
+    if (routine_ == Routine::refined_solve) check_type(first_, {f64, c128});
+    if (routine_ == Routine::syrk) {
+      check_type(first_, {f16, bf16, f32, f64, c64, c128});
+    } else {
+      check_type(first_, {f32, f64, c64, c128});
     }
     if (!factorises(routine_)) a_ = first_;
     if (!given_.b.is_none())
-      check_type(b_.emplace(context_.read(routine_ == Routine::gemv ? "x" : "b", given_.b)), first_);
+      check_same_type(b_.emplace(context_.read(routine_ == Routine::gemv ? "x" : "b", given_.b)), first_);
     if (!given_.start.is_none() || overwrites_b(routine_)) start_ = context_.read(name_of_start(), given_.start);
     if (routine_ == Routine::lu_solve) {
       check_integers(pivots_.emplace(context_.read("pivots", given_.pivots)), without_last(first_.shape, 1));
@@ -139,16 +137,8 @@ class RoutineRun {
     options_.precision = read_choice<Precision>("precision", given_.precision, "f32");
   }
 
-  static void check_type(const Array& array, const Array& like) {
-    if (array.type == like.type) return;
-    fail(PyExc_TypeError, "%s has the dtype %s and %s %s: they must have the same", array.name, dtype_name(array.type),
-         like.name, dtype_name(like.type));
-  }
-
   static void check_integers(const Array& array, const Axes& shape) {
-    if (array.type != DataType::s32) {
-      fail(PyExc_TypeError, "%s has the dtype %s: it must be int32", array.name, dtype_name(array.type));
-    }
+    check_type(array, {DataType::s32});
     check_shape(array, shape);
     if (is_contiguous(array)) return;
     fail(PyExc_ValueError, "%s has the strides %s: it must be contiguous", array.name, array.strides.text().c_str());
@@ -174,8 +164,8 @@ class RoutineRun {
   void read_results() {
     d_ = context_.add_result(shape_, first_.type, {given_.out, given_.out_dtype});
     if (d_.conjugate) throw Lazy("out");
-    if (size_of(first_.type) != 2 || d_.type != DataType::f32) check_type(d_, first_);
-    if (start_) check_type(*start_, factorises(routine_) || overwrites_b(routine_) ? first_ : d_);
+    if (size_of(first_.type) != 2 || d_.type != DataType::f32) check_same_type(d_, first_);
+    if (start_) check_same_type(*start_, factorises(routine_) || overwrites_b(routine_) ? first_ : d_);
 
     const bool refines = routine_ == Routine::refined_solve;
     if (refines && batch_.size() != 0) fail(PyExc_ValueError, "refined_solve takes one matrix, and no batch");

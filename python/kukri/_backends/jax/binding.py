@@ -109,9 +109,8 @@ def is_weak(value: Any) -> bool:
 def _step(arrays: dict[str, Any], *, binding: "Binding", settings: Any, plan: Any, emulates: bool) -> list[Any]:
     op, (metas, workspace_bytes) = binding.op, plan
     call, inputs = op.call(**dict(settings), **arrays), whole(arrays)
-    outputs = [
-        jax.ShapeDtypeStruct(shape, dtype_named(dtype)) for shape, dtype in (*metas, ((workspace_bytes,), "uint8"))
-    ]
+    outputs = [jax.ShapeDtypeStruct(shape, dtype_named(dtype)) for shape, dtype in metas]
+    outputs.append(jax.ShapeDtypeStruct((workspace_bytes,), "uint8"))
     starts = binding.starts(call, inputs, outputs[0])
 
     def launch(context: Any, outputs: Any, starts: dict[str, Any], inputs: dict[str, Any]) -> None:
@@ -120,10 +119,8 @@ def _step(arrays: dict[str, Any], *, binding: "Binding", settings: Any, plan: An
 
     step = buffer_callback(launch, outputs, vmap_method="sequential", input_output_aliases={0: 0} if starts else None)
     results = step(starts, inputs)[:-1]
-    return [
-        like_operands(each, arrays, sources)
-        for each, sources in zip(results, binding.sources(call, results), strict=True)
-    ]
+    sources = binding.sources(call, results)
+    return [like_operands(each, arrays, source) for each, source in zip(results, sources, strict=True)]
 
 
 class Binding:
@@ -157,26 +154,24 @@ class Binding:
         for name in self._written:
             if getattr(call, name) is not None:
                 raise TypeError(f"{name} is an array that kukri would write, and a jax.Array cannot be written")
-        plan = self.plan(
-            call, False
-        )  # It raises mistakes as they are. The callback's would come later, wrapped by XLA.
+        # A plan raises mistakes as they are. From the callback they would come later, wrapped by XLA.
+        plan = self.plan(call, False)
         dtype = plan[0][0][1]
         if jax.dtypes.canonicalize_dtype(dtype_named(dtype)).name != dtype:
             raise TypeError(f"out_dtype is {dtype}, which JAX has only with jax_enable_x64")
         arrays, settings = {}, {}  # jax.jit hashes the settings.
         for name, value in call._asdict().items():
-            if isinstance(value, jax.Array | dict) and name not in self._dtypes:
-                arrays[name] = value
-            elif name in self._dtypes and value is not None:
+            if name in self._dtypes and value is not None:
                 settings[name] = np.dtype(value)
+            elif isinstance(value, jax.Array | dict):
+                arrays[name] = value
             else:
                 settings[name] = tuple(value) if isinstance(value, list) else value
-        step = functools.partial(
-            _step, binding=self, settings=tuple(settings.items()), plan=plan, emulates=_core.is_emulating()
-        )
-        return list(
-            step(arrays) if self.op.backward is None else self._with_gradients(step, settings, self.op.backward)(arrays)
-        )
+        static = {"binding": self, "settings": tuple(settings.items()), "plan": plan, "emulates": _core.is_emulating()}
+        step = functools.partial(_step, **static)
+        if self.op.backward is not None:
+            step = self._with_gradients(step, settings, self.op.backward)
+        return list(step(arrays))
 
     def _with_gradients(self, step: Any, settings: dict[str, Any], gradients: Any) -> Any:
         def forward(primals: dict[str, Any]) -> Any:

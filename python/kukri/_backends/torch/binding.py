@@ -73,6 +73,10 @@ def _any_requires_grad(values: Iterable[Any]) -> bool:
     return False
 
 
+def no_gradient(reason: str) -> ValueError:
+    return ValueError(f"an argument requires a gradient, and {reason}: detach it, or call under torch.no_grad()")
+
+
 class _Recorded(torch.autograd.Function):
     """An eager call with gradients, at a fraction of the operator's cost to the host."""
 
@@ -158,9 +162,7 @@ class Binding:
     def record(self, call: Any, tensors: Tensors) -> list[Tensor]:
         """Runs a call in which something requires a gradient."""
         if "out" in tensors:
-            raise ValueError(
-                "an argument requires a gradient, and out is given: detach it, or call under torch.no_grad()"
-            )
+            raise no_gradient("out is given")
         if is_compiling() or not self.records_eagerly:
             return self.through_operator(call)
         return list(_Recorded.apply((self, call, tensors), *tensors.values()))
@@ -205,14 +207,11 @@ class Binding:
 
     def _operator_backward(self, ctx: Any, grads: list[Tensor | None]) -> tuple[Any, ...]:
         """A list of tensors has a list in needs_input_grad, and gets one back."""
-        needs = [
-            (name.removesuffix("_tensor"), need)
-            for name, need in zip(self.argument_names, ctx.needs_input_grad, strict=False)
-        ]
-        found = self.backward(ctx, grads, {name for name, need in needs if need is True})
-        return tuple(
-            [None] * len(need) if isinstance(need, list) else found.get(name) if need else None for name, need in needs
-        )
+        needs = dict(zip(self.argument_names, ctx.needs_input_grad, strict=False))
+        wanted = {name: name.removesuffix("_tensor") for name, need in needs.items() if need is True}
+        found = self.backward(ctx, grads, set(wanted.values()))
+        lists = {name: [None] * len(need) for name, need in needs.items() if isinstance(need, list)}
+        return tuple(found.get(wanted[name]) if name in wanted else lists.get(name) for name in needs)
 
     # The operator.
 

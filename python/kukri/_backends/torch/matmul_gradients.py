@@ -12,7 +12,7 @@ from torch import Tensor
 
 from kukri import _core
 from kukri._backends.torch.adapter import TORCH
-from kukri._backends.torch.binding import Tensors, TorchBackend
+from kukri._backends.torch.binding import Tensors, TorchBackend, no_gradient
 from kukri._backends.torch.epilogue import activate, summed_to, through_activation
 from kukri._backends.torch.matmul_weights import expanded
 from kukri._backends.torch.precision import matched, stays_narrow, times, wide_dtype, widened
@@ -33,9 +33,7 @@ def _is_in_blocks(scale: Tensor, shape: tuple[int, ...], k_axis: int) -> bool:
 def check_differentiable(call: MatmulCall, terms: Tensors) -> None:
     """For a call in which something requires a gradient."""
     a, b, reason = call.a, call.b, None
-    if call.out is not None:
-        reason = "out is given"
-    elif call.epilogue is not None or call.operands:
+    if call.epilogue is not None or call.operands:
         reason = "an epilogue has no derivative"
     elif a.dtype not in _DIFFERENTIABLE and (a.requires_grad or b.requires_grad):
         reason = f"a has the dtype {a.dtype}"
@@ -45,7 +43,7 @@ def check_differentiable(call: MatmulCall, terms: Tensors) -> None:
         if name in terms and terms[name].requires_grad and _is_in_blocks(terms[name], shape, k_axis):
             reason = "scales in blocks have no derivative"
     if reason is not None:
-        raise ValueError(f"an argument requires a gradient, and {reason}: detach it, or call under torch.no_grad()")
+        raise no_gradient(reason)
 
 
 def dtype_to_keep(call: MatmulCall, terms: Tensors) -> Any:

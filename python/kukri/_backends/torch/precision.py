@@ -76,8 +76,8 @@ def stays_narrow(a: Tensor, out_dtype: Any, scalars: Iterable[Any], addends: Ite
 def matched(left: Tensor, right: Tensor, precision: Any) -> tuple[Tensor, Tensor, Any]:
     """The operands and precision for a product in which a float32 gradient may meet a 16-bit operand.
 
-    bfloat16 has the range of float32, so the gradient is rounded to it, as PyTorch's is. In float16 it could overflow or
-    underflow, so the operand is widened.
+    bfloat16 has the range of float32, so the gradient is rounded to it, as PyTorch's is. In float16 it could overflow
+    or underflow, so the operand is widened.
     """
     if left.dtype == right.dtype or torch.float32 not in (left.dtype, right.dtype):
         return left, right, precision

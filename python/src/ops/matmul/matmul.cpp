@@ -10,7 +10,6 @@
 #include "python/src/common/operation.hpp"
 #include "python/src/common/overlap.hpp"
 #include "python/src/common/torch.hpp"
-#include "python/src/ops/matmul/groups.hpp"
 #include "python/src/ops/matmul/shapes.hpp"
 #include "python/src/ops/matmul/weights.hpp"
 #include "runtime/aligned_copy.hpp"
@@ -300,9 +299,7 @@ class MatmulCall {
     if (!given_.amax.is_none()) {
       const Array amax = context_.read_output("amax", given_.amax);
       check_single(amax);
-      if (amax.type != DataType::f32) {
-        fail(PyExc_TypeError, "amax has the dtype %s: it must be float32", dtype_name(amax.type));
-      }
+      check_type(amax, {DataType::f32});
       add_single(amax).written = true;
       options_.amax = static_cast<float*>(amax.data);
     }

@@ -6,9 +6,27 @@
 #include "python/src/common/batches.hpp"
 #include "python/src/common/errors.hpp"
 #include "python/src/common/keywords.hpp"
-#include "python/src/ops/matmul/groups.hpp"
 
 namespace kukri::python {
+
+/// What the grouped forms change in the shapes of a product.
+struct GroupShape {
+  Grouping kind = Grouping::none;
+  int64_t groups = 0;
+  int64_t rows = -1;         ///< The grouped rows, if a gather makes them differ from a's.
+  int64_t result_rows = -1;  ///< Likewise for a scatter.
+};
+
+/// Which form two operands and their `offsets` or `counts` ask for.
+inline Grouping grouping_of(const Array& a, const Array& b, bool has_counts) {
+  if (has_counts && a.rank() == 3 && b.rank() == 3) return Grouping::slots;
+  if (!has_counts && a.rank() == 2 && b.rank() == 3) return Grouping::rows;
+  if (!has_counts && a.rank() == 2 && b.rank() == 2) return Grouping::depth;
+  fail(PyExc_ValueError,
+       "a has the shape %s and b %s: offsets need (rows, K) by (groups, K, N) or (M, K) by (K, N), and counts need "
+       "(groups, rows, K) by (groups, K, N)",
+       a.shape.text().c_str(), b.shape.text().c_str());
+}
 
 /// Its functions raise ValueError with the shapes that they found.
 class Shapes {
@@ -127,9 +145,7 @@ class Shapes {
 
   /// `values` has K along its columns, and belongs to an operand with `lines` rows (for A) or columns (for B).
   void fit_scale(const Array& array, const Geometry& values, int64_t lines, bool left, int& across, int& along) const {
-    if (array.type != DataType::f32) {
-      fail(PyExc_TypeError, "%s has the dtype %s: it must be float32", array.name, dtype_name(array.type));
-    }
+    check_type(array, {DataType::f32});
     const auto line_blocks = ceil_div<int64_t>(lines, kBlock);
     const auto k_blocks = ceil_div<int64_t>(k_, kBlock);
     if (broadcasts(array.shape, 2, batch_)) {
