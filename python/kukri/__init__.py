@@ -1,7 +1,5 @@
 """Matrix products, convolutions and dense solvers on tensor cores, for PyTorch, CuPy and JAX arrays."""
 
-# ruff: noqa: F403  Each of those modules has its public names in its own __all__.
-
 import importlib
 from typing import TYPE_CHECKING
 
@@ -20,7 +18,7 @@ from kukri._runtime import *
 if TYPE_CHECKING:
     from kukri import nn as nn
 else:
-    __all__ = sorted(["__version__", *(name for name, value in globals().items() if callable(value))])
+    __all__ = ["__version__", *(name for name, value in globals().items() if callable(value))]  # noqa: PLE0604
 
     def __getattr__(name: str) -> object:
         """Imports kukri.nn, and so PyTorch, only for those who use it."""

@@ -140,15 +140,16 @@ Array DeviceContext::add_result(const Axes& shape, DataType type, const ResultOp
     request_.results.append(result);
     return read("the result", result);
   }
-  // NOLINTNEXTLINE(performance-no-int-to-ptr): nothing reads a placeholder
-  void* const placeholder = reinterpret_cast<void*>(request_.results.size() << 57);
-  Array array{"the result", placeholder, type, shape, packed_strides(shape, innermost), first_.device};
-  if (!given.out.is_none()) {
-    array = read_output(given.name, given.out);
-    check_shape(array, shape);
-    if (!given.dtype.is_none() && array.type != type) {
-      fail(PyExc_TypeError, "out has the dtype %s, and out_dtype is %s", dtype_name(array.type), dtype_name(type));
-    }
+  if (given.out.is_none()) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): nothing reads a placeholder
+    void* const placeholder = reinterpret_cast<void*>(request_.results.size() << 57);
+    request_.results.append(nb::make_tuple(to_tuple(shape), dtype_name(type)));
+    return {"the result", placeholder, type, shape, packed_strides(shape, innermost), first_.device};
+  }
+  Array array = read_output(given.name, given.out);
+  check_shape(array, shape);
+  if (!given.dtype.is_none() && array.type != type) {
+    fail(PyExc_TypeError, "out has the dtype %s, and out_dtype is %s", dtype_name(array.type), dtype_name(type));
   }
   request_.results.append(runs ? nb::borrow(given.out) : nb::make_tuple(to_tuple(shape), dtype_name(array.type)));
   return array;

@@ -73,6 +73,7 @@ inline bool is_number(nb::handle value) {
 }
 
 inline Scalar read_number(nb::handle value) {
+  if (PyFloat_CheckExact(value.ptr())) return PyFloat_AsDouble(value.ptr());
   const nb::object number = nb::handle(&PyComplex_Type)(value);
   return {PyComplex_RealAsDouble(number.ptr()), PyComplex_ImagAsDouble(number.ptr())};
 }

@@ -93,6 +93,7 @@ class Torch final : public Framework {
   template <int depth>
   [[nodiscard]] bool is_plain(nb::handle value, bool records) const {
     if (value.is_none() || PyFloat_CheckExact(value.ptr()) || PyLong_Check(value.ptr())) return true;
+    if (PyUnicode_CheckExact(value.ptr())) return true;
     if (is_ordinary(value)) return !records || !is_true(value.attr(requires_grad_));
     if constexpr (depth > 0) {
       if (PyDict_Check(value.ptr())) return is_plain<depth>(nb::tuple(value.attr("values")()), records);

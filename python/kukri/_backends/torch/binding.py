@@ -20,6 +20,7 @@ from kukri._base.op import Backend, Input, Meta, Op, OptionalInput, Out, Scalar,
 
 Tensors = dict[str, Tensor]  # By the names of their fields.
 
+_NO_JVP = "kukri has no forward-mode derivative (jvp): use backward() or torch.autograd.grad()"
 _try_run = TORCH.try_run
 
 
@@ -61,7 +62,7 @@ def _refuse_tangents(values: Iterable[Any]) -> None:
     if torch._C._are_functorch_transforms_active() or any(
         isinstance(value, Tensor) and forward_ad.unpack_dual(value).tangent is not None for value in values
     ):
-        raise NotImplementedError("kukri has no forward-mode derivative (jvp): use backward() or torch.autograd.grad()")
+        raise NotImplementedError(_NO_JVP)
 
 
 def _any_requires_grad(values: Iterable[Any]) -> bool:
@@ -252,6 +253,9 @@ class Binding:
         return self.op.call(**arguments)
 
     def _compute(self, *arguments: Any) -> list[Tensor]:
+        # A kernel cannot see tangents, and a compiled or exported program calls it with no other check.
+        if forward_ad._current_level >= 0 and forward_ad._is_fwd_grad_enabled():
+            raise NotImplementedError(_NO_JVP)
         call = self._call_of(arguments)
         for name in self.op.contiguous:
             if (tensor := getattr(call, name)) is not None:
@@ -269,7 +273,11 @@ class Binding:
         ]
 
     def through_operator(self, call: Any) -> list[Tensor]:
-        return self.deliver(call, list(self._operator(*self.arguments_of(call))))
+        if forward_ad._current_level < 0 or is_compiling():
+            return self.deliver(call, list(self._operator(*self.arguments_of(call))))
+        with forward_ad._set_fwd_grad_enabled(False):  # It tells _compute() that run() has found no tangent.
+            results = list(self._operator(*self.arguments_of(call)))
+        return self.deliver(call, results)
 
     def deliver(self, call: Any, results: list[Tensor]) -> list[Tensor]:
         """Copies the operator's results to the caller's arrays. It checks first, as copy_() converts and broadcasts."""

@@ -33,6 +33,8 @@ def through_activation(name: str | None, x: Tensor, grad: Tensor) -> Tensor:
         inner = _UNGATED[name]
         # A slope is about 1 at most, so the right half times it stays in range, where times the gradient it may not.
         return torch.cat([grad * through_activation(inner, left, right), grad * activate(inner, left)], -1)
+    if x.dtype == torch.float16:  # Where x has overflowed the slope is 0 or 1, and not NaN.
+        x = x.clamp(-65504, 65504)
     if name != "silu":
         return _aten.gelu_backward(grad, x, approximate="none" if name == "gelu" else "tanh")
     if not torch.is_grad_enabled():

@@ -16,7 +16,7 @@ from kukri._backends.torch.binding import Tensors, TorchBackend, no_gradient
 from kukri._backends.torch.epilogue import activate, summed_to, through_activation
 from kukri._backends.torch.matmul_weights import expanded
 from kukri._backends.torch.precision import matched, stays_narrow, times, wide_dtype, widened
-from kukri._specs.matmul import MATMUL, MatmulCall, matrix_shape
+from kukri._specs.matmul import GATED, MATMUL, MatmulCall, matrix_shape
 
 _DIFFERENTIABLE = (torch.bfloat16, torch.float16, torch.float32, torch.float64, torch.complex64, torch.complex128)
 LARGE_GRADIENT = 1 << 22  # In elements. A smaller one may be read where it lies.
@@ -53,6 +53,8 @@ def dtype_to_keep(call: MatmulCall, terms: Tensors) -> Any:
     if call.activation is None and call.clamp is None and not learns_scale:
         return None
     if call.clamp is not None or call.scale_a is not None or call.scale_b is not None:
+        return wide_dtype(a.dtype)
+    if call.activation in GATED and a.dtype == torch.float16:  # Either half may overflow, where d does not.
         return wide_dtype(a.dtype)
     scalars = (call.alpha, call.scale_d, call.beta if "beta" in terms else call.beta or 1)
     is_narrow = stays_narrow(a, call.out_dtype, scalars, (call.bias, call.c))

@@ -34,7 +34,7 @@ class _Routine(Binding):
         return run_beside(self.backend, routine, a, b, precision=call.precision, out=None, **fields)
 
     def _of_cholesky(self, call: RoutineCall, factor: Tensor, grad: Tensor) -> Tensor:
-        """The Hermitian gradient L^-H S L^-1, where S is half of the Hermitian matrix with the lower triangle of L^H G."""
+        """The Hermitian L^-H S L^-1, where S is half of the Hermitian matrix with the lower triangle of L^H G."""
         low, grad = (factor.mH, grad.mH) if call.upper else (factor, grad)
         half = 0.5 * self._product(low.mH, grad, call.precision).tril()
         inner = self._solve("trsm", low.mH, half + half.tril(-1).mH, call, upper=True)
