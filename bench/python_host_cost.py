@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Times the host's part of a small eager call, beside PyTorch's own. The two take turns, and the medians count.
 
-Without a GPU it times calls with no rows or images: those go through all of the Python front, and launch nothing.
+Without a GPU it times calls with no rows or images: those go through all of the Python package, and launch nothing.
 """
 
 import contextlib

@@ -40,9 +40,9 @@ def _torch_backend() -> Backend:
 def backend_of(array: object, name: str = "a") -> Backend:
     # torch.compile must see neither sys.modules, which grows while it traces, nor the table, which grows later.
     if hasattr(array, "__torch_function__"):
-        import kukri._backends.supported_torch  # On every call, `from ... import` would take longer.
+        from kukri._backends.supported_torch import is_dynamo_compiling
 
-        if kukri._backends.supported_torch.is_dynamo_compiling():
+        if is_dynamo_compiling():
             return _torch_backend()
     backend = _BACKENDS.get(type(array))
     if backend is None:

@@ -72,8 +72,8 @@ class Op:
 def _kind(hint: Any) -> str | None:
     if get_origin(hint) is Annotated:
         return str(hint.__metadata__[0])
-    plain = {kind: kind.__name__ for kind in (bool, int, float, str)}
-    return (plain | {kind | None: f"{name}?" for kind, name in plain.items()}).get(hint)  # type: ignore[operator]
+    plain: dict[Any, str] = {kind: kind.__name__ for kind in (bool, int, float, str)}
+    return (plain | {kind | None: f"{name}?" for kind, name in plain.items()}).get(hint)
 
 
 class Backend:

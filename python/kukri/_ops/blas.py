@@ -23,32 +23,32 @@ from kukri._specs.routine import (
 __all__ = ["gemv", "hemm", "her2k", "herk", "symm", "syr2k", "syrk", "trmm"]
 
 
-def _accumulate(a: Array, call: RoutineCall, vectors: bool = False) -> Array:
-    """Runs a routine that adds to c, which is its `start`."""
-    backend, c = backend_of(a), call.start
-    call = call._replace(beta=beta_for(c, call.beta))
+def _accumulate(c: Array | None, call: RoutineCall, vectors: bool = False) -> Array:
+    """Runs a routine that adds to c."""
+    backend = backend_of(call.a)
+    call = call._replace(start=c, beta=beta_for(c, call.beta))
     check_out(backend.adapter, call.out, call.shape)
     if c is not None:
         check_kind(backend.adapter, "c", c)
-        if broadcast(c.shape, call.shape) != call.shape:
-            raise ValueError(f"c has the shape {tuple(c.shape)}, which does not broadcast to {call.shape}")
-        if c.ndim == 0:
-            call = call._replace(start=c[None])
+        if broadcast(call.start.shape, call.shape) != call.shape:
+            raise ValueError(f"c has the shape {tuple(call.start.shape)}, which does not broadcast to {call.shape}")
+        if call.start.ndim == 0:
+            call = call._replace(start=call.start[None])
     d: Array = run_routine(backend, call, vectors)[0]
     return d
 
 
-def _gemv(a: Array, x: Any, c: Any, **fields: Any) -> Array:
+def _gemv(a: Any, x: Any, c: Array | None, **fields: Any) -> Array:
     backend = backend_of(a)
     check_matrix("a", a, square=False)
     check_like(backend.adapter, "x", x, a)
     if x.ndim == 0 or x.shape[-1] != a.shape[-1]:
         raise misfit(a, x, f"x needs {a.shape[-1]} elements", ("a", "x"))
     shape = (*batch_of(a, x, 1, ("a", "x")), a.shape[-2])
-    return _accumulate(a, RoutineCall("gemv", shape, a, x, c, **fields), vectors=True)
+    return _accumulate(c, RoutineCall("gemv", shape, a, x, **fields), vectors=True)
 
 
-def _update(routine: str, a: Array, b: Any, c: Any, **fields: Any) -> Array:
+def _update(routine: str, a: Any, b: Any, c: Array | None, **fields: Any) -> Array:
     backend = backend_of(a)
     check_matrix("a", a, square=False)
     batch = tuple(a.shape[:-2])
@@ -57,12 +57,12 @@ def _update(routine: str, a: Array, b: Any, c: Any, **fields: Any) -> Array:
         if tuple(b.shape[-2:]) != tuple(a.shape[-2:]):
             raise misfit(a, b, "their matrices need the same shape")
         batch = batch_of(a, b, 2)
-    return _accumulate(a, RoutineCall(routine, (*batch, a.shape[-2], a.shape[-2]), a, b, c, **fields))
+    return _accumulate(c, RoutineCall(routine, (*batch, a.shape[-2], a.shape[-2]), a, b, **fields))
 
 
-def _symmetric_product(routine: str, a: Array, b: Any, c: Any, **fields: Any) -> Array:
+def _symmetric_product(routine: str, a: Any, b: Any, c: Array | None, **fields: Any) -> Array:
     shape = shape_beside(backend_of(a).adapter, a, b, fields["left"], is_vector(b))
-    return _accumulate(a, RoutineCall(routine, shape, a, b, c, **fields), is_vector(b))
+    return _accumulate(c, RoutineCall(routine, shape, a, b, **fields), is_vector(b))
 
 
 # Each spells out its keywords, for editors.

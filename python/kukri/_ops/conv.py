@@ -8,7 +8,7 @@ from kukri._base.adapter import Adapter
 from kukri._base.checks import beta_for, check_kind, check_shape
 from kukri._base.op import Activation, Array, Precision
 from kukri._dispatch import backend_of
-from kukri._specs.conv import CONVOLVE, FORWARD, ConvCall, channel_axis, fit
+from kukri._specs.conv import CONVOLVE, FORWARD, ConvCall, Geometry, channel_axis, fit
 
 __all__ = ["conv1d", "conv2d", "conv3d", "convolve_workspace", "prepare_convolve"]
 
@@ -19,17 +19,19 @@ Padding = str | int | Sequence[int | Sequence[int]]
 _fit_again = functools.lru_cache(maxsize=1024, typed=True)(fit)
 
 
-def conv_call(adapter: Adapter, dimensions: int, x: Any, w: Any, window: Any, *fields: Any, **named: Any) -> ConvCall:
-    """`window` is the stride, padding, dilation and groups. The fields are those of ConvCall from `precision` on."""
+def geometry_of(adapter: Adapter, dimensions: int, x: Any, w: Any, window: tuple[Any, ...]) -> Geometry:
+    """`window` is the stride, padding, dilation and groups."""
     check_kind(adapter, "weight", w, "the input")
-    key = (dimensions, x.shape, adapter.strides(x), w.shape, adapter.strides(w), *window)
-    geometry = None
+    key: tuple[Any, ...] = (dimensions, x.shape, adapter.strides(x), w.shape, adapter.strides(w), *window)
     if not adapter.is_tracing():
-        try:  # noqa: SIM105  contextlib.suppress is slow.
-            geometry = _fit_again(*key)
+        try:
+            return _fit_again(*key)
         except TypeError:  # A list or a symbolic extent has no hash. A mistake is raised again below.
             pass
-    call = ConvCall(x, w, FORWARD, *(fit(*key) if geometry is None else geometry), *fields, **named)
+    return fit(*key)
+
+
+def _with_addends(adapter: Adapter, call: ConvCall) -> ConvCall:
     if call.bias is not None:
         check_kind(adapter, "bias", call.bias, "the input")
     if call.c is None:
@@ -39,12 +41,16 @@ def conv_call(adapter: Adapter, dimensions: int, x: Any, w: Any, window: Any, *f
     return call._replace(c=adapter.moved_last(call.c, channel_axis(call)))
 
 
-def _convolve(dimensions: int, x: Array, w: Any, stream: Any, *arguments: Any) -> Array:
+def _convolve(
+    dimensions: int, x: Array, w: Any, stream: Any, window: tuple[Any, ...], fields: tuple[Any, ...]
+) -> Array:
+    """The fields are those of ConvCall from `precision` on."""
     backend = backend_of(x, "input")
     if stream is not None:
         with backend.adapter.on_stream(stream):
-            return _convolve(dimensions, x, w, None, *arguments)
-    d: Array = backend.run(CONVOLVE, conv_call(backend.adapter, dimensions, x, w, *arguments))[0]
+            return _convolve(dimensions, x, w, None, window, fields)
+    call = ConvCall(x, w, FORWARD, *geometry_of(backend.adapter, dimensions, x, w, window), *fields)
+    d: Array = backend.run(CONVOLVE, _with_addends(backend.adapter, call))[0]
     return d
 
 
@@ -54,9 +60,9 @@ def _plan(
     backend = backend_of(x, "input")
     dimensions = min(max(getattr(w, "ndim", 0) - 2, 1), 3)
     with backend.adapter.on_stream(stream):
-        beta = beta_for(named.get("c"), beta)
-        call = conv_call(backend.adapter, dimensions, x, w, window, bias=bias, beta=beta, keeps_x=False, **named)
-        return backend.plan(CONVOLVE, call, prepares)
+        geometry, beta = geometry_of(backend.adapter, dimensions, x, w, window), beta_for(named.get("c"), beta)
+        call = ConvCall(x, w, FORWARD, *geometry, bias=bias, beta=beta, keeps_x=False, **named)
+        return backend.plan(CONVOLVE, _with_addends(backend.adapter, call), prepares)
 
 
 # Each spells out its keywords, for editors and because passing them on by name is slow.
@@ -68,8 +74,8 @@ def conv1d(
     batch_invariant: bool = False, max_sms: int | None = None, workspace: Array | None = None, stream: Any = None,
 ) -> Array:
     """As conv2d(), for an input of (N, C, L) or (C, L) and a weight of (K, C / groups, S)."""
-    return _convolve(1, input, weight, stream, (stride, padding, dilation, groups), precision, batch_invariant, max_sms,
-                     bias, c, beta_for(c, beta), activation, out_dtype, out, workspace)
+    fields = (precision, batch_invariant, max_sms, bias, c, beta_for(c, beta), activation, out_dtype, out, workspace)
+    return _convolve(1, input, weight, stream, (stride, padding, dilation, groups), fields)
 
 
 def conv2d(
@@ -101,8 +107,8 @@ def conv2d(
     Raises:
         TypeError, ValueError: An argument is wrong. Nothing was launched.
     """
-    return _convolve(2, input, weight, stream, (stride, padding, dilation, groups), precision, batch_invariant, max_sms,
-                     bias, c, beta_for(c, beta), activation, out_dtype, out, workspace)
+    fields = (precision, batch_invariant, max_sms, bias, c, beta_for(c, beta), activation, out_dtype, out, workspace)
+    return _convolve(2, input, weight, stream, (stride, padding, dilation, groups), fields)
 
 
 def conv3d(
@@ -112,8 +118,8 @@ def conv3d(
     batch_invariant: bool = False, max_sms: int | None = None, workspace: Array | None = None, stream: Any = None,
 ) -> Array:
     """As conv2d(), for an input of (N, C, D, H, W) or (C, D, H, W) and a weight of (K, C / groups, T, R, S)."""
-    return _convolve(3, input, weight, stream, (stride, padding, dilation, groups), precision, batch_invariant, max_sms,
-                     bias, c, beta_for(c, beta), activation, out_dtype, out, workspace)
+    fields = (precision, batch_invariant, max_sms, bias, c, beta_for(c, beta), activation, out_dtype, out, workspace)
+    return _convolve(3, input, weight, stream, (stride, padding, dilation, groups), fields)
 
 
 def convolve_workspace(

@@ -3,7 +3,7 @@
 from typing import Any
 
 from kukri._base.op import Activation, Array, Precision
-from kukri._dispatch import run
+from kukri._dispatch import backend_of, run
 from kukri._packed import PackedWeights
 from kukri._specs.matmul import MATMUL, MatmulCall
 
@@ -72,6 +72,6 @@ def matmul(
                              workspace)
     # fmt: on
     if type(b) is PackedWeights:
-        call = MatmulCall(a, b.data, *call[2:], packing=b.packing, permutation=b.permutation)  # type: ignore[misc]
-    d: Array = run(MATMUL, call, stream)[0]
+        call = MatmulCall(*call)._replace(b=b.data, packing=b.packing, permutation=b.permutation)
+    d: Array = (backend_of(a).run(MATMUL, call) if stream is None else run(MATMUL, call, stream))[0]
     return d

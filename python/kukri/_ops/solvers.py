@@ -162,8 +162,8 @@ def _solve(a: Any, b: Any, left: bool, checks: bool, precision: Any, out: Any, o
     factors, pivots, info = _factor(
         "lu_factor", backend.adapter.detached(a), checks=checks, precision=precision, out_info=out_info
     )
-    fields = {"vectors": vectors, "pivots": pivots, "original": a, "left": left, "precision": precision, "out": out}
-    return SolutionInfo(run_beside(backend, "lu_solve", factors, b, **fields), info)
+    fields: dict[str, Any] = {"pivots": pivots, "original": a, "left": left, "precision": precision, "out": out}
+    return SolutionInfo(run_beside(backend, "lu_solve", factors, b, vectors=vectors, **fields), info)
 
 
 def solve(

@@ -48,7 +48,7 @@ class Framework {
   void assign(nb::handle object, nb::handle source) const { adapter_.attr("assign")(object, source); }
   void keep_triangle(nb::handle object, bool upper) const { adapter_.attr("keep_triangle")(object, upper); }
   /// Says that an array of the caller's has changed.
-  void wrote(nb::handle object) const { adapter_.attr("wrote")(object); }
+  void wrote(nb::handle object) const { wrote_(object); }
 
  protected:
   [[nodiscard]] nb::handle array_type() const { return array_type_; }
@@ -56,6 +56,7 @@ class Framework {
  private:
   nb::object adapter_;
   nb::object array_type_;
+  nb::object wrote_ = adapter_.attr("wrote");
   bool emulates_;
 };
 

@@ -92,14 +92,16 @@ class Torch final : public Framework {
   /// `depth` levels of tuples and dictionaries are searched. Reading the arguments refuses any deeper ones.
   template <int depth>
   [[nodiscard]] bool is_plain(nb::handle value, bool records) const {
-    if (value.is_none() || PyFloat_CheckExact(value.ptr()) || PyLong_Check(value.ptr())) return true;
-    if (PyUnicode_CheckExact(value.ptr())) return true;
+    const PyTypeObject* const type = Py_TYPE(value.ptr());
+    if (value.is_none() || type == &PyFloat_Type || type == &PyLong_Type || type == &PyBool_Type ||
+        type == &PyUnicode_Type)
+      return true;
     if (is_ordinary(value)) return !records || !is_true(value.attr(requires_grad_));
     if constexpr (depth > 0) {
       if (PyDict_Check(value.ptr())) return is_plain<depth>(nb::tuple(value.attr("values")()), records);
       if (PyTuple_Check(value.ptr())) {
-        for (const nb::handle item : nb::borrow<nb::tuple>(value)) {
-          if (!is_plain<depth - 1>(item, records)) return false;
+        for (Py_ssize_t index = 0; index < Py_SIZE(value.ptr()); ++index) {  // An iterator would be slower.
+          if (!is_plain<depth - 1>(PyTuple_GetItem(value.ptr(), index), records)) return false;
         }
         return true;
       }

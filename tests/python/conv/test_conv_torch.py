@@ -10,8 +10,8 @@ import kukri
 from convolutions import is_packed
 from frameworks import refused
 from kukri import _core
-from kukri._ops.conv import conv_call
-from kukri._specs.conv import CONVOLVE, is_channels_last
+from kukri._ops.conv import geometry_of
+from kukri._specs.conv import CONVOLVE, FORWARD, ConvCall, is_channels_last
 
 torch = pytest.importorskip("torch")
 F = torch.nn.functional
@@ -220,12 +220,18 @@ def test_a_compiled_call_may_write_out(device):
     assert_close(total, expected)
 
 
+def call_of(x, w, **fields):
+    from kukri._backends.torch.adapter import ADAPTER
+
+    return ConvCall(x, w, FORWARD, *geometry_of(ADAPTER, 2, x, w, (1, 0, 1, 1)), **fields)
+
+
 def test_the_operator_agrees_with_its_fake_kernel(device):
     from kukri._backends.torch.backend import BACKEND
 
     w, bias = whole(device, *W), whole(device, 24)
     for x in (whole(device, *X), last(whole(device, *X)), last(whole(device, *X))[0]):
-        call = conv_call(BACKEND.adapter, 2, x, w, (1, 0, 1, 1), bias=bias, activation="gelu", keeps_x=True)
+        call = call_of(x, w, bias=bias, activation="gelu", keeps_x=True)
         arguments = BACKEND.bindings["convolve"].arguments_of(call)
         torch.library.opcheck(torch.ops.kukri.convolve, arguments, test_utils=("test_schema", "test_faketensor"))
     assert kukri.conv2d(x.to("meta"), w.to("meta")).shape == Y[1:]
@@ -235,7 +241,7 @@ def test_versions_of_pytorch_without_the_shortcuts(device):
     from kukri._backends.torch.adapter import ADAPTER
 
     x, w = last(whole(device, *X)), whole(device, *W)
-    (found,) = _core.Torch(ADAPTER, shortcuts=False).run(CONVOLVE.native, conv_call(ADAPTER, 2, x, w, (1, 0, 1, 1)))
+    (found,) = _core.Torch(ADAPTER, shortcuts=False).run(CONVOLVE.native, call_of(x, w))
     assert_close(found, exact(x, w), check_stride=False)
     assert is_packed(found, True)
 

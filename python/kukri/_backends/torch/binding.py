@@ -5,6 +5,7 @@ autograd.Function, and all others through the custom operator torch.ops.kukri.NA
 """
 
 import numbers
+import operator
 from collections.abc import Container, Iterable
 from typing import Any
 
@@ -82,17 +83,25 @@ class _Recorded(torch.autograd.Function):
     """An eager call with gradients, at a fraction of the operator's cost to the host."""
 
     @staticmethod
-    def forward(ctx: Any, state: tuple["Binding", Any, Tensors], *_: Tensor) -> Any:
+    def forward(ctx: Any, state: tuple["Binding", Any, Tensors], *inputs: Tensor) -> Any:
         binding, call, tensors = state
+        if any(map(operator.is_not, inputs, tensors.values())):  # Some have outlived a transform of torch.func.
+            tensors = dict(zip(tensors, inputs, strict=True))
+            call = call._replace(**tensors)
         results = _try_run(binding.op.native, call, False) or binding.through_operator(call)
         binding.save(ctx, call, tensors, results)
         return tuple(results)
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor | None) -> tuple[Any, ...]:
-        binding, _, names, _ = ctx.state
+        binding, _, names = ctx.state
         wanted = {name for name, needed in zip(names, ctx.needs_input_grad[1:], strict=True) if needed}
         return (None, *map(binding.backward(ctx, list(grads), wanted).get, names))
+
+
+# Function.apply() spends about a microsecond in Python. Outside torch.func it ends up calling this.
+_apply = super(torch.autograd.Function, _Recorded).apply
+_unwrap_if_dead = torch._C._functorch.unwrap_if_dead
 
 
 class Binding:
@@ -102,11 +111,11 @@ class Binding:
     records_eagerly = True  # If not, eager calls with gradients use the operator too.
 
     def __init__(self, op: Op, backend: TorchBackend) -> None:
-        self.op, self.backend = op, backend
+        self.op, self.backend, self._fields = op, backend, tuple(op.kinds)
         self._places = {name: place for place, name in enumerate(op.kinds)}
         self._arrays = tuple((name, self._places[name]) for name in op.fields(Input, OptionalInput, Scalar, Out))
         self._required, self._scalars = op.fields(Input)[1:], op.fields(Scalar)
-        self._outs, self._written = op.fields(Out), op.fields(Written)
+        self._outs, self._written = op.fields(Out), [self._places[name] for name in op.fields(Written)]
         schema = " ".join((self.schema or _schema_of(op)).split())
         self.argument_names = tuple(argument.split()[1] for argument in schema.split(", "))
         self._definition = torch.library.custom_op(
@@ -166,36 +175,36 @@ class Binding:
             raise no_gradient("out is given")
         if is_compiling() or not self.records_eagerly:
             return self.through_operator(call)
-        return list(_Recorded.apply((self, call, tensors), *tensors.values()))
+        apply = _Recorded.apply if torch._C._are_functorch_transforms_active() else _apply
+        return list(apply((self, call, tensors), *map(_unwrap_if_dead, tensors.values())))
 
     def saved(self, call: Any) -> Container[str | int]:
         return self.op.saved
 
     def save(self, ctx: Any, call: Any, tensors: Tensors, results: list[Tensor]) -> None:
         """Any other tensor becomes a Meta, and any other result None. So they may change, or be freed."""
-        saved, values, places, kept = self.saved(call), list(call), [], []
-        for name in self._written:
-            values[self._places[name]] = None
+        saved, values, kept = self.saved(call), list(call), []
+        for place in self._written:
+            values[place] = None
         for name, tensor in tensors.items():
-            place = self._places[name]
             if name in saved:
-                values[place] = None
-                places.append(place)
                 kept.append(tensor)
+                values[self._places[name]] = None
             else:
-                values[place] = Meta(tensor.shape, tensor.dtype)
+                values[self._places[name]] = Meta(tensor.shape, tensor.dtype)
         for index, result in enumerate(results):
             kept.append(result if index in saved else None)
-        ctx.state = self, values, tuple(tensors), places
+        ctx.state = self, values, tuple(tensors)
         ctx.set_materialize_grads(False)
         ctx.save_for_backward(*kept)
 
     def backward(self, ctx: Any, grads: list[Tensor | None], wanted: set[str]) -> Tensors:
-        _, values, _, places = ctx.state
-        values, kept = values.copy(), ctx.saved_tensors
-        for place, tensor in zip(places, kept, strict=False):
-            values[place] = tensor
-        return self.gradients(self.op.call._make(values), list(kept[len(places) :]), grads, wanted)
+        _, values, names = ctx.state
+        values, kept = values.copy(), iter(ctx.saved_tensors)
+        for name in names:
+            if values[self._places[name]] is None:
+                values[self._places[name]] = next(kept)
+        return self.gradients(self.op.call._make(values), list(kept), grads, wanted)
 
     def gradients(self, call: Any, results: list[Any], grads: list[Any], wanted: set[str]) -> Tensors:
         if self.op.backward is None:
@@ -243,7 +252,7 @@ class Binding:
                 arguments[name] = tensor
 
     def arguments_of(self, call: Any) -> list[Any]:
-        fields = dict(zip(self._places, self.for_operator(call), strict=True))
+        fields = dict(zip(self._fields, self.for_operator(call), strict=True))
         self.to_arguments(fields)
         return [fields[name] for name in self.argument_names]
 

@@ -54,6 +54,8 @@ def _rounds_late(call: ConvCall) -> bool:
 
 class _Convolve(Binding):
     def record(self, call: ConvCall, tensors: Tensors) -> list[Tensor]:
+        if call.activation is None:
+            return Binding.record(self, call, tensors)
         if _rounds_late(call):
             return [self.record(call._replace(out_dtype=torch.float32), tensors)[0].to(call.out_dtype or call.a.dtype)]
         return Binding.record(self, call._replace(keeps_x=True) if _needs_x(call) else call, tensors)

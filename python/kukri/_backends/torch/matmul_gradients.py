@@ -39,8 +39,9 @@ def check_differentiable(call: MatmulCall, terms: Tensors) -> None:
         reason = f"a has the dtype {a.dtype}"
     elif call.out_dtype is not None and call.out_dtype not in _DIFFERENTIABLE:
         reason = f"out_dtype is {call.out_dtype}"
-    for name, shape, k_axis in (("scale_a", a.shape, -1), ("scale_b", matrix_shape(b, call.packing), -2)):
-        if name in terms and terms[name].requires_grad and _is_in_blocks(terms[name], shape, k_axis):
+    for name, operand, packing, k_axis in (("scale_a", a, None, -1), ("scale_b", b, call.packing, -2)):
+        scale = terms.get(name)
+        if scale is not None and scale.requires_grad and _is_in_blocks(scale, matrix_shape(operand, packing), k_axis):
             reason = "scales in blocks have no derivative"
     if reason is not None:
         raise no_gradient(reason)

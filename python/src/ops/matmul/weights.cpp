@@ -150,13 +150,13 @@ PackedWeights read_packed(const Array& data, nb::handle packing) {
 }
 
 Array logical_matrices(const Array& data, const PackedWeights& weights) {
-  Array outline = data;
+  Array matrices = data;
   const int last = data.rank() - 1;
-  outline.shape[last] = weights.rows;
-  outline.shape.push_back(weights.cols);
-  outline.strides[last] = 0;
-  outline.strides.push_back(0);
-  return outline;
+  matrices.shape[last] = weights.rows;
+  matrices.shape.push_back(weights.cols);
+  matrices.strides[last] = 0;
+  matrices.strides.push_back(0);
+  return matrices;
 }
 
 }  // namespace kukri::python
