@@ -44,7 +44,7 @@ def compare(device, a, b, grad, function=kukri.matmul, product=torch.matmul, **t
 
 
 @pytest.mark.parametrize("activation", ["gelu", "gelu_tanh", "silu"])
-def test_a_pre_activation_beyond_float16(device, activation):
+def test_the_slope_where_x_overflows_float16(device, activation):
     found = compare(device, full(16, 1, K), full([-300, 1], K, 2), 1, activation=activation)
     assert torch.equal(found, full(1, 1, K))
 
