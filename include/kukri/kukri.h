@@ -272,6 +272,15 @@ typedef struct kukri_options {
   const kukri_packed_weights* packed_b;  ///< It stands for B, which must then be NULL.
 } kukri_options;
 
+/// How to run, for a function that takes no kukri_options. The fields mean what they do there, and NULL is all zeros.
+typedef struct kukri_execution {
+  uint32_t size;  ///< sizeof(kukri_execution)
+  int32_t max_sms;
+  void* workspace;
+  uint64_t workspace_bytes;
+  kukri_stream stream;
+} kukri_execution;
+
 /// What kukri_refined_solve() did. The caller sets `size`.
 typedef struct kukri_refinement {
   uint32_t size;       ///< sizeof(kukri_refinement)

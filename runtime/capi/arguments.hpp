@@ -57,6 +57,13 @@ Status read_struct(const char* name, const Struct* given, Struct& known) {
   return {};
 }
 
+inline Status read_execution(const kukri_execution* given, Execution& execution) {
+  kukri_execution known{};
+  if (given != nullptr) KUKRI_TRY(read_struct("execution", given, known));
+  execution = {known.max_sms, {known.workspace, known.workspace_bytes}, known.stream};
+  return {};
+}
+
 /// The C constants have the numbers of the enumerators.
 template <class Enum>
 Status read_choice(const char* name, const char* prefix, int32_t number, Enum last, Enum& choice) {

@@ -11,7 +11,8 @@ namespace {
 
 cudaStream_t or_per_thread(cudaStream_t stream) { return stream != nullptr ? stream : cudaStreamPerThread; }
 
-kukri::Options with_per_thread(kukri::Options options) {
+template <class Settings>
+Settings with_per_thread(Settings options) {
   options.stream = or_per_thread(options.stream);
   return options;
 }
@@ -21,19 +22,20 @@ using Images = const kukri_tensor*;
 using Given = const kukri_options*;
 
 /// The same for C. Options that cannot be read are passed on as they are, for the twin to refuse.
+template <class Struct>
 class PerThread {
  public:
-  explicit PerThread(Given given) {
+  explicit PerThread(const Struct* given) {
     if (given != nullptr && !kukri::c_interface::read_struct("options", given, copy_).ok()) unreadable_ = given;
     copy_.size = sizeof copy_;
     copy_.stream = or_per_thread(copy_.stream);
   }
 
-  operator Given() const { return unreadable_ != nullptr ? unreadable_ : &copy_; }
+  operator const Struct*() const { return unreadable_ != nullptr ? unreadable_ : &copy_; }
 
  private:
-  kukri_options copy_{};
-  Given unreadable_ = nullptr;
+  Struct copy_{};
+  const Struct* unreadable_ = nullptr;
 };
 
 }  // namespace

@@ -137,6 +137,9 @@ template <Operation Op, class Use>
 Status with_device(const typename Op::Problem& problem, Use use) {
   return guarded([&]() -> Status {
     KUKRI_TRY(Op::check(problem));
+    if (const int sms = Op::execution(problem).max_sms; sms < 0) {
+      return Status::error(StatusCode::invalid_argument, "max_sms is %d: it must be positive, or 0 for all", sms);
+    }
     if (Op::is_empty(problem)) return {};
     const Platform* platform = nullptr;
     DeviceInfo target;

@@ -2,7 +2,7 @@
 #include <cmath>
 #include <vector>
 
-#include <kukri/gemm/relayout.hpp>
+#include <kukri/copies/relayout.hpp>
 #include <kukri/host/launch.hpp>
 #include <kukri/testing.hpp>
 
@@ -11,7 +11,7 @@
 namespace kukri::test {
 namespace {
 
-using gemm::detail::RelayoutParams;
+using copies::detail::RelayoutParams;
 using testing::Matrix;
 using testing::MatrixLayout;
 
@@ -34,8 +34,8 @@ struct Job {
     }
   }
 
-  [[nodiscard]] gemm::detail::RelayoutCopy copy(const AnyConstView& source) const {
-    return gemm::detail::describe_relayout(source, to.view().data, (width + 16) * size_of(source.type), split);
+  [[nodiscard]] copies::detail::RelayoutCopy copy(const AnyConstView& source) const {
+    return copies::detail::describe_relayout(source, to.view().data, (width + 16) * size_of(source.type), split);
   }
 
   [[nodiscard]] double expected(int64_t row, int64_t place, int64_t batch) const {
@@ -80,7 +80,7 @@ TEST_F(Relayout, CopiesThreeBatchesOfAnyLayoutAtOnce) {
       Job jobs[] = {{device, bytes, false}, {device, layout, false}, {device, layout, true}};
       RelayoutParams params;
       for (int i = 0; i < 3; ++i) params.copies[i] = jobs[i].copy(jobs[i].from.view());
-      ASSERT_OK(launch<gemm::detail::Relayout>(3, nullptr, params));
+      ASSERT_OK(launch<copies::detail::Relayout>(3, nullptr, params));
       for (Job& job : jobs) EXPECT_OK(job.check()) << layout.rows << " x " << layout.cols;
     }
   }
@@ -96,7 +96,7 @@ TEST_F(Relayout, FollowsPointersAndNegativeStrides) {
   backwards.pointers = reinterpret_cast<const void* const*>(lasts.data());
   RelayoutParams params;
   params.copies[1] = job.copy(backwards);
-  ASSERT_OK(launch<gemm::detail::Relayout>(8, nullptr, params));
+  ASSERT_OK(launch<copies::detail::Relayout>(8, nullptr, params));
 
   ASSERT_OK(job.to.check_guards());
   for (int i = 0; i < 2 * 40 * 130; ++i) {

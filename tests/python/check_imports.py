@@ -15,6 +15,7 @@ PACKAGE = [
     "_libraries",
     "_versions",
     "_core",
+    "_solvers",
     "_base",
     "_specs",
     "_backends",

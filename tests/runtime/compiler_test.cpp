@@ -95,7 +95,7 @@ void expect_clean(const std::vector<Build>& builds) {
 }
 
 TEST_F(Compiler, NoHopperKernelOfThePlannerSpillsOrSerialisesWgmma) {
-  std::vector<Build> builds{{&runtime::jit_kernel(runtime::ProductKernel{}.slice_sum()), 90},
+  std::vector<Build> builds{{&runtime::jit_kernel(runtime::ProductKernel{}.split_k_reduce()), 90},
                             {&runtime::relayout_kernel(), 90},
                             {&runtime::repack_kernel(), 90}};
   for (const gemm::Config& config : runtime::candidate_kernels(gemm::Backend::hopper)) {

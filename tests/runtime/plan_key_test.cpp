@@ -78,8 +78,8 @@ TEST(PlanKeys, OfProducts) {
                                       [](P p) { p.options.precision = Precision::tf32; },
                                       [](P p) { p.options.batch_invariant = true; },
                                       [](P p) { p.options.max_sms = 3; },
-                                      [](P p) { p.duty.lower = true; },
-                                      [](P p) { p.duty.yields = true; }},
+                                      [](P p) { p.mode.lower = true; },
+                                      [](P p) { p.mode.non_persistent = true; }},
                                      {[](P p) { p.a.data = far_address(9); }, [](P p) { p.options.alpha = 3; },
                                       [](P p) { p.options.workspace = {far_address(4), 99}; },
                                       [](P p) { p.options.stream = far_address<CUstream_st>(4); }});

@@ -1,9 +1,10 @@
-// What the small kernels of the BLAS routines and the solvers share: a matrix of any strides, and a loop over jobs.
+// What the small kernels of the BLAS routines and the solvers share: a matrix of any strides.
 #pragma once
 
 #include <kukri/arch.hpp>
 #include <kukri/core/view.hpp>
 #include <kukri/numeric/field.hpp>
+#include <kukri/tile/for_each_job.hpp>
 #include <kukri/tile/warpgroup.hpp>
 
 namespace kukri::blas::detail {
@@ -13,6 +14,7 @@ using kukri::detail::Inverse;
 using kukri::detail::magnitude;
 using kukri::detail::real_part;
 using kukri::detail::RealOf;
+using tile::detail::for_each_job;
 
 /// One matrix of a view. Values are those that the view shows, after any conjugation.
 template <class T>
@@ -82,19 +84,6 @@ KUKRI_DEVICE void store_line(arch::SharedAddress address, const T (&line)[count]
     KUKRI_UNROLL
     for (int j = 0; j < kRun; ++j) run[j] = line[i + j];
     arch::st_shared(address + (i * sizeof(T)), run);
-  }
-}
-
-/// Calls `work(job)` for this block's jobs, once the kernel ahead has finished. Only then may the next one start, so
-/// that a chain of small kernels does not fill the GPU with blocks that wait.
-template <class Params, class Work>
-KUKRI_DEVICE void for_each_job(const Params& params, Work work) {
-  const int64_t jobs = params.jobs();
-  arch::griddepcontrol_wait();
-  if (params.enable_pdl) arch::griddepcontrol_launch_dependents();
-  for (int64_t job = arch::block_index(); job < jobs; job += arch::block_count()) {
-    if (job != arch::block_index()) arch::sync_block();
-    work(job);
   }
 }
 

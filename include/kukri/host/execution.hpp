@@ -19,6 +19,7 @@ struct Execution {
   Workspace workspace{};  ///< Without one, a call that needs some allocates it in the order of its stream.
   cudaStream_t stream = nullptr;
 };
+// NOLINTNEXTLINE(misc-misplaced-const): the stream itself is what stays constant
 KUKRI_FIELDS(Execution, max_sms, workspace, stream);
 
 }  // namespace kukri

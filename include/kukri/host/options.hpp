@@ -157,6 +157,7 @@ struct Options {
   Workspace workspace{};  ///< Without one, a call that needs some allocates it in the order of its stream.
   cudaStream_t stream = nullptr;
 };
+// NOLINTNEXTLINE(misc-misplaced-const): the stream itself is what stays constant
 KUKRI_FIELDS(Options, alpha, scale_a, scale_b, beta, c, bias, pre_activation, activation, clamp, epilogue, amax,
              scale_d, groups, packing, precision, batch_invariant, max_sms, workspace, stream);
 

@@ -4,43 +4,17 @@ All arrays of a call are of one kind, on one device and of one dtype: float32, f
 may have any strides, and their batch dimensions broadcast. `precision` is for the products inside a float32 call.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from kukri._base.adapter import Adapter
 from kukri._base.checks import check_indices, check_kind, check_out, misfit
 from kukri._base.op import Array, Precision
 from kukri._dispatch import backend_of
+from kukri._solvers import CholeskyInfo, LUFactors, LUFactorsInfo, RefinedSolution, SolutionInfo
 from kukri._specs.routine import ROUTINE, RoutineCall, check_matrix, is_vector, run_beside, run_routine, shape_beside
 
 __all__ = ["cholesky", "cholesky_ex", "cholesky_solve", "lu_factor", "lu_factor_ex", "lu_solve"]
 __all__ += ["refined_solve", "solve", "solve_ex", "solve_triangular"]
-
-
-class CholeskyInfo(NamedTuple):
-    L: Any
-    info: Any
-
-
-class LUFactors(NamedTuple):
-    LU: Any
-    pivots: Any
-
-
-class LUFactorsInfo(NamedTuple):
-    LU: Any
-    pivots: Any
-    info: Any
-
-
-class SolutionInfo(NamedTuple):
-    result: Any
-    info: Any
-
-
-class RefinedSolution(NamedTuple):
-    result: Any
-    fell_back: bool  # Refinement did not converge, so the result comes from a factorisation in full precision.
-    iterations: int  # Corrections that were added, also where they did not converge.
 
 
 def _outs(adapter: Adapter, out: Any, count: int) -> tuple[Any, ...]:

@@ -41,7 +41,7 @@ class Preparing : public FakePlatformTest {
 
   /// After one prepare_matmul, no M compiles anything, and the largest workspace is the one that it gave.
   static void expect_to_cover(const std::function<Problem(int rows)>& problem_for) {
-    const auto [a, b, d, options, duty] = problem_for(kMostRows);
+    const auto [a, b, d, options, mode] = problem_for(kMostRows);
     size_t prepared = 0;
     ASSERT_OK(prepare_matmul(a, b, d, options, 1, prepared));
     EXPECT_EQ(fake.launches, 0);

@@ -151,7 +151,7 @@ TEST_P(GroupedStreams, ACallWaitsForSizesThatTheKernelAheadWritesLate) {
   for (const GroupedCall& call : {fp8, by_depth, portable}) {
     GroupedTrial trial(device(), call);
     trial.problem.options.stream = stream;
-    const auto& [a, b, d, options, duty] = trial.problem;
+    const auto& [a, b, d, options, mode] = trial.problem;
     const auto whole = [](const AnyConstView& view) {
       return std::pair(view.data,
                        (view.offset(view.rows - 1, view.cols - 1, view.batch_count - 1) + 1) * size_of(view.type));

@@ -22,7 +22,7 @@ struct List {
         call.beta.value *= i + 1;
         if (i == 4) call.size = {64, 64, 70};
         const Trial& trial = trials.emplace_back(device, call, 10 * i);
-        const auto [a, b, d, options, duty] = trial.problem();
+        const auto [a, b, d, options, mode] = trial.problem();
         problems.push_back({a, b, d, options.alpha, options.beta, options.c});
         expected.push_back(trial.expected());
       }

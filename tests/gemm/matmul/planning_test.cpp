@@ -165,7 +165,7 @@ TEST_F(Prepare, CoversAGatherOrAScatterOfSeveralRowsForEachToken) {
       (gathers ? problem.a.rows : problem.d.rows) = tokens;
       return problem;
     };
-    const auto [a, b, d, options, duty] = layer(kTokens);
+    const auto [a, b, d, options, mode] = layer(kTokens);
     size_t bytes = 0;
     forbid_compiling(false);
     ASSERT_OK(prepare_matmul(a, b, d, options, 1, bytes));
@@ -179,7 +179,7 @@ TEST_F(Prepare, CoversAGatherOrAScatterOfSeveralRowsForEachToken) {
 }
 
 TEST_F(Prepare, TakesScalarsThatAreYetToBeAllocated) {
-  const auto [a, b, d, options, duty] = linear(64, 64, 64, {.alpha = static_cast<const float*>(nullptr)});
+  const auto [a, b, d, options, mode] = linear(64, 64, 64, {.alpha = static_cast<const float*>(nullptr)});
   size_t bytes = 0;
   EXPECT_OK(matmul_workspace(a, b, d, options, bytes));
   EXPECT_TRUE(refused(matmul(a, b, d, options), StatusCode::invalid_argument, "options.alpha is a null pointer"));

@@ -19,7 +19,7 @@ class Watched : public PromiseTest {
     ASSERT_OK(start_spying(GetParam()));
     spy.inspect = [](const Kernel& kernel, void** arguments) {
       if (kernel.launch.shared_bytes == 0) return;
-      invited_next = static_cast<const gemm::detail::Params*>(*arguments)->invites_next;
+      invited_next = static_cast<const gemm::detail::Params*>(*arguments)->enable_pdl;
     };
   }
 };

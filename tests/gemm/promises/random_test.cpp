@@ -48,8 +48,7 @@ class Random : public PromiseTest {
     Config own = kernel.spec.config;
     std::vector<Config> configs;
     if (kernel.on_menu) configs = runtime::candidate_configs(scene.problem(), info, own.backend);
-    std::erase_if(configs,
-                  [&](const Config& config) { return gemm::detail::Spec{config}.as_compiled().config != own; });
+    std::erase_if(configs, [&](const Config& config) { return as_compiled(gemm::detail::Spec{config}).config != own; });
     if (own.backend == gemm::Backend::hopper && own.cluster.k == 1) {
       own.slices = dice.one_of({1, 1, 2, 3, 7, 256, gemm::kStreamK});
     }

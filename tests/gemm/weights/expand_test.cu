@@ -1,10 +1,10 @@
 // The kernel that expands packed weights, on its own.
-#include <kukri/gemm/expand.hpp>
+#include <kukri/copies/dequantize.hpp>
 #include <kukri/host/launch.hpp>
 #include <kukri/testing.hpp>
 
-#include "support/device.hpp"
 #include "gemm/weights/quantized.hpp"
+#include "support/device.hpp"
 
 namespace kukri::test {
 namespace {
@@ -40,9 +40,9 @@ TEST_F(Expand, RoundsEveryFormatToBothTypes) {
     const PackedWeights weights{bytes.data(), kRows, kCols, 2};
     for (const DataType type : {DataType::f16, DataType::bf16}) {
       testing::Matrix to(device, {type, kPadded, kCols, Order::column_major, kPadded + 8, 2});
-      const auto params = gemm::detail::describe_expansion(weights.view(), format, type, to.view().data,
-                                                           int64_t{2} * to.layout().leading);
-      ASSERT_OK(launch<gemm::detail::Expand>(3, nullptr, params));
+      const auto params = copies::detail::describe_dequantization(weights.view(), format, type, to.view().data,
+                                                                  int64_t{2} * to.layout().leading);
+      ASSERT_OK(launch<copies::detail::Dequantize>(3, nullptr, params));
       testing::Reference reference;
       for (int i = 0; i < 2 * kPadded * kCols; ++i) {
         const int k = i / kCols % kPadded;

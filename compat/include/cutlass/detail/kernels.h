@@ -321,8 +321,12 @@ class Kernels {
                    call.product.reads_c() ? erased(call.product.c) : from::unread(kOutput, call.problem.d));
     }
     KUKRI_TRY(from::check_decomposition(call.problem, spec.config, call.device));
-    return from::LaunchPlan(call.problem, spec, call.device, true)
-        .launch(kukri::default_device(), kernels, &functor, operands);
+    const from::LaunchPlan plan(call.problem, spec, call.device, true);
+    KUKRI_TRY(plan.repacking.check());
+    kukri::detail::Scratch scratch(kukri::default_device(), call.problem.options.workspace,
+                                   call.problem.options.stream);
+    KUKRI_TRY(scratch.take(plan.workspace_bytes()));
+    return plan.launch(kukri::default_device(), kernels, &functor, scratch.data(), operands);
   }
 };
 

@@ -3,7 +3,7 @@
 #include <bit>
 #include <string_view>
 
-#include <kukri/gemm/expand_params.hpp>
+#include <kukri/copies/dequantize_params.hpp>
 #include <kukri/weights.hpp>
 
 #include "python/src/common/keywords.hpp"
@@ -75,9 +75,9 @@ void expand(const Framework& framework, nb::handle data, nb::handle packing, nb:
   check(detail::check_range(weights.packing, to.type));
   if (to.shape.product() == 0) return;
   const auto params =
-      gemm::detail::describe_expansion(weights.view(), weights.packing.format, to.type, to.data, 2 * line);
+      copies::detail::describe_dequantization(weights.view(), weights.packing.format, to.type, to.data, 2 * line);
   cudaStream_t stream = context.stream();
-  check(context.run([&] { return runtime::expand_weights(params, stream); }));
+  check(context.run([&] { return runtime::dequantize_weights(params, stream); }));
 }
 
 /// Packs arrays on the host, of the `source` "integers", "gptq", "gptq_v2" or "awq". It gives a bytearray of data, one
