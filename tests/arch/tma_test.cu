@@ -126,6 +126,55 @@ TEST_F(Conformance, TmaRoundsToTheNearestTf32) {
   }
 }
 
+template <int rank>
+struct CopyOfRank {
+  static constexpr Launch kLaunch = hopper(32, 1024 + 8);
+  static KUKRI_DEVICE void run(const TensorMap& map, TensorPosition from, TensorPosition to) {
+    const SharedAddress barrier = shared_memory() + 1024;
+    init_barrier(barrier, 1);
+    if (!elect_sync()) return;
+    tma_prefetch<rank>(map, from);
+    mbarrier_arrive_expect_tx(barrier, 32);
+    tma_load<rank>(shared_memory(), map, from, barrier);
+    mbarrier_wait(barrier, 0);
+    tma_store<rank>(map, to, shared_memory());
+    tma_commit_group();
+    tma_wait_group_read<0>();
+  }
+};
+
+/// The axes are in another order than their strides, as heads and tokens are in attention.
+template <int rank>
+void check_rank(Device& device) {
+  constexpr int64_t kStrides[] = {12, 4, 48, 96};  // In words.
+  const std::vector<uint32_t> before = counting(192, 1);
+  const auto first_word = [&](TensorPosition at) {
+    return (at.outer * kStrides[0]) + (at.batch * kStrides[1]) + (at.higher[0] * kStrides[2]) +
+           (rank == 5 ? at.higher[1] * kStrides[3] : 0);
+  };
+  for (const TensorPosition from : {TensorPosition{0, 1, 2, {1, 1}}, {0, 0, 0, {2, 0}}}) {
+    const DeviceVector<uint32_t> tensor(device, before);
+    TensorDescription description{tensor.data(), 4, 4, 4, 3, 4 * kStrides[0], 4 * kStrides[1], 4, 2};
+    description.rank = rank;
+    description.higher[0] = {2, 4 * kStrides[2]};
+    description.higher[1] = {2, 4 * kStrides[3]};
+    TensorMap map;
+    ASSERT_OK(device.encode(description, map));
+    const TensorPosition to{0, 2, 1, {0, 1}};
+    ASSERT_OK(launch<CopyOfRank<rank>>(1, nullptr, map, from, to));
+    std::vector<uint32_t> wanted = before;
+    for (const int word : {0, 1, 2, 3, 12, 13, 14, 15}) {
+      wanted[first_word(to) + word] = from.higher[0] < 2 ? before[first_word(from) + word] : 0;
+    }
+    EXPECT_EQ(tensor.download(), wanted) << "rank " << rank;
+  }
+}
+
+TEST_F(Conformance, TmaTakesFourAndFiveDimensions) {
+  check_rank<4>(device);
+  check_rank<5>(device);
+}
+
 struct Store {
   static constexpr Launch kLaunch = hopper(32, 2048);
   static KUKRI_DEVICE void run(const TensorMap& map, TensorPosition at, const uint32_t* words) {

@@ -54,10 +54,11 @@ constexpr gemm::detail::Spec kSwapped{
     .d = {DataType::f32, kRow}};
 
 template <gemm::detail::Spec spec>
-void expect_one_call_for_each_output(Device& device, int gap = 0) {
+void expect_one_call_for_each_output(Device& device, int gap = 0, int gap_of_d = 0) {
   for (const Size size : kSizes) {
     GemmCase test(device, padded(spec.a, size.m, size.k, size.batches, gap),
-                  padded(spec.b, size.k, size.n, size.batches, gap), padded(spec.d, size.m, size.n, size.batches, gap));
+                  padded(spec.b, size.k, size.n, size.batches, gap),
+                  padded(spec.d, size.m, size.n, size.batches, gap + gap_of_d));
     testing::Matrix calls(device, padded({DataType::f32, kRow}, size.m, size.n, size.batches));
     calls.fill([](int64_t, int64_t, int64_t) { return 0; });
     const auto finish = [](double sum, int64_t row, int64_t col, int64_t batch) {
@@ -78,6 +79,13 @@ constexpr gemm::detail::Spec with(gemm::detail::Spec spec, Config config, DataTy
 
 TEST_F(TemplateFront, CallsTheFunctorOnceForEachOutputInTheCallersCoordinates) {
   expect_one_call_for_each_output<kSwapped>(device);
+}
+
+/// With two strips and registers to spare, the tiles at the edges take the rolled path.
+TEST_F(TemplateFront, CallsTheFunctorOnceInTilesAtTheEdges) {
+  for (const int gap : {0, 1}) {
+    expect_one_call_for_each_output<with(kSwapped, {.tile = {256, 64, 32}})>(device, 0, gap);
+  }
 }
 
 TEST_F(TemplateFront, CallsTheFunctorOnlyOnCompleteSums) {

@@ -122,6 +122,13 @@ void list_hopper_products() {
   list_product(
       "gathered", square, experts, square,
       {.groups = {Grouping::rows, nullptr, nowhere<int32_t>(1), nowhere<int32_t>(2), n, /*zero_unused=*/true}});
+  list_product("gathered_fp8_blocks", matrix(e4m3, n, n), matrix(e4m3, n, n).transposed().batched(8, n * n), square,
+               {.scale_a = {matrix(f32, n, n / 128), 1, 128},
+                .scale_b = {matrix(f32, n / 128, n / 128), 128, 128},
+                .groups = {Grouping::rows, nullptr, nowhere<int32_t>(1), nullptr, n}});
+  list_product("grouped_split_k", matrix(bf16, 2, n), matrix(bf16, 256, n).transposed().batched(2, 256 * n),
+               matrix(bf16, 2, 256), {.groups = {Grouping::rows}});
+  list_layer("gated_split_k", bf16, bf16, 128, 512, 65536, {.activation = Activation::swiglu});
   list_product("grouped_depth", square.transposed(), square, square.batched(8, n * n), {.groups = {Grouping::depth}});
 }
 

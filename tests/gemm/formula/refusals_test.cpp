@@ -133,8 +133,8 @@ TEST_F(Refusals, OfAnExpressionsOperands) {
 TEST_F(Refusals, OfConfigurationsThatCannotRunTheCall) {
   constexpr gemm::Extent kTile{64, 64, 128};
   const Problem gated = fp8({.activation = Activation::swiglu});
-  EXPECT_TRUE(refused(runtime::run<runtime::Matmul>(gated, gemm::Config{.tile = kTile, .slices = 2}), unsupported,
-                      "must be 1 in a gated kernel"));
+  EXPECT_TRUE(refused(runtime::run<runtime::Matmul>(gated, gemm::Config{.tile = {kTile.m, 256, kTile.k}}), unsupported,
+                      "at most 128 in a gated kernel"));
   EXPECT_TRUE(refused(runtime::run<runtime::Matmul>(fp8({}), gemm::Config{.tile = {64, 64, 32}}), unsupported,
                       "found tile {64, 64, 32}"));
   EXPECT_TRUE(

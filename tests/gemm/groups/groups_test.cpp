@@ -12,7 +12,7 @@ std::vector<GroupedCall> as_slots(std::vector<GroupedCall> calls) {
   return calls;
 }
 
-/// Each scheduler on Hopper and on the portable kernel.
+/// Each scheduler on Hopper and on the multistage kernel.
 std::vector<GroupedCall> each_scheduler() {
   const std::vector<GroupedCall> rows{calls_by_rows().front(), calls_by_rows().back()};
   std::vector<GroupedCall> calls = as_slots(rows);
