@@ -113,7 +113,7 @@ class Placeholders {
     if (data == nullptr) data = reinterpret_cast<T*>(++count_ << 58);
   }
 
-  uintptr_t count_ = 0;
+  uintptr_t count_ = 8;  ///< The lower ones are for the operations' and the fronts' own.
 };
 
 template <class Problem>

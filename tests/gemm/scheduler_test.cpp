@@ -74,21 +74,21 @@ TEST(Scheduler, DealsEveryStepOnce) {
     const StreamK stream_k(tiles, steps, wave, draw(0, 5));
     std::map<std::pair<int, int>, Work> pieces;
     for (int block = 0; block < blocks; ++block) {
-      for (Scheduler<kConfig> scheduler(order, stream_k, block, blocks); !scheduler.done();) {
+      for (Scheduler<kConfig, true> scheduler(order, stream_k, block, blocks); !scheduler.done();) {
         const Work work = scheduler.next();
         ASSERT_TRUE(pieces.emplace(std::pair(work.batch, work.first_step), work).second);
       }
     }
     for (int tile = 0; tile < tiles; ++tile) {
       const int in_tail = tile - stream_k.first_tile();
-      int slot = in_tail < 0 ? -1 : stream_k.first_slot(in_tail);
+      int slot = in_tail < 0 ? -1 : stream_k.first_partial(in_tail);
       int step = 0;
       for (; step < steps; step += pieces.extract({tile, step}).mapped().steps) {
-        ASSERT_EQ(pieces.at({tile, step}).slot, slot++) << "trial " << trial;
+        ASSERT_EQ(pieces.at({tile, step}).partial, slot++) << "trial " << trial;
       }
       ASSERT_EQ(step, steps);
-      ASSERT_EQ(slot, in_tail < 0 ? 0 : stream_k.last_slot(in_tail) + 1);
-      ASSERT_LE(slot, stream_k.slots());
+      ASSERT_EQ(slot, in_tail < 0 ? 0 : stream_k.last_partial(in_tail) + 1);
+      ASSERT_LE(slot, stream_k.partials());
     }
     ASSERT_TRUE(pieces.empty());
   }

@@ -3,6 +3,7 @@
 
 #include <deque>
 
+#include <kukri/gemm/problem.hpp>
 #include <kukri/runtime.hpp>
 
 #include "runtime/exec/tuning.hpp"

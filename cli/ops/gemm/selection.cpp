@@ -24,8 +24,8 @@ std::string chooser(const runtime::Matmul::Problem& problem, const DeviceInfo& t
 std::string repacked(const runtime::Matmul::Problem& problem, const gemm::Config& config) {
   const gemm::detail::Repacking repacking(problem, gemm::detail::spec_of(problem, config));
   std::vector<char> names;
-  if (repacking.copies(0)) names.push_back('A');
-  if (repacking.copies(1) || repacking.copies(2)) names.push_back('B');
+  if (repacking.is_copied(0)) names.push_back('A');
+  if (repacking.is_copied(1) || repacking.is_copied(2)) names.push_back('B');
   return names.empty() ? "nothing" : fmt::to_string(fmt::join(names, " and "));
 }
 

@@ -173,7 +173,7 @@ TEST_P(PairwiseConfigs, UnalignedOperandsAndOutputs) {
 }
 
 /// Each order of A and B, with D's order and type and the swap taking turns. `tiles` are taken in turn too.
-std::vector<Spec> portable_specs(gemm::Backend backend, const std::vector<gemm::Extent>& tiles) {
+std::vector<Spec> multistage_specs(gemm::Backend backend, const std::vector<gemm::Extent>& tiles) {
   std::vector<Spec> specs;
   for (size_t turn = 0; turn < std::max<size_t>(4, tiles.size()); ++turn) {
     DataType in = backend == gemm::Backend::cuda_cores ? DataType::f32 : DataType::f16;
@@ -188,14 +188,14 @@ std::vector<Spec> portable_specs(gemm::Backend backend, const std::vector<gemm::
 }
 
 TEST_P(PairwiseConfigs, Ampere) {
-  check(portable_specs(gemm::Backend::ampere, {{128, 256, 64}, {64, 128, 32}, {128, 64, 64}, {64, 64, 32}}));
+  check(multistage_specs(gemm::Backend::ampere, {{128, 256, 64}, {64, 128, 32}, {128, 64, 64}, {64, 64, 32}}));
 }
-TEST_P(PairwiseConfigs, Volta) { check(portable_specs(gemm::Backend::volta, {{128, 128, 32}, {64, 64, 32}})); }
+TEST_P(PairwiseConfigs, Volta) { check(multistage_specs(gemm::Backend::volta, {{128, 128, 32}, {64, 64, 32}})); }
 TEST_P(PairwiseConfigs, CudaCores) {
-  check(portable_specs(gemm::Backend::cuda_cores, {{128, 128, 16}, {64, 128, 8}, {256, 64, 8}, {64, 64, 16}}));
+  check(multistage_specs(gemm::Backend::cuda_cores, {{128, 128, 16}, {64, 128, 8}, {256, 64, 8}, {64, 64, 16}}));
 }
 TEST_P(PairwiseConfigs, Half2) {
-  check(portable_specs(gemm::Backend::half2, {{64, 64, 32}, {64, 128, 32}, {128, 128, 32}}));
+  check(multistage_specs(gemm::Backend::half2, {{64, 64, 32}, {64, 128, 32}, {128, 128, 32}}));
 }
 
 TEST_P(PairwiseConfigs, PortableKernelsOfOtherTypes) {
