@@ -9,6 +9,7 @@
   X(gemm_benchmark)                 \
   X(conv_benchmark)                 \
   X(linalg_benchmark)               \
+  X(norms_benchmark)                \
   /* The end. */
 // clang-format on
 

@@ -281,6 +281,19 @@ typedef struct kukri_execution {
   kukri_stream stream;
 } kukri_execution;
 
+/// As kukri::RmsNorm and kukri::RmsNormBackward in <kukri/norms/call.hpp>. A matrix that is absent is NULL.
+typedef struct kukri_rms_norm_call {
+  uint32_t size;  ///< sizeof(kukri_rms_norm_call)
+  double eps;
+  const kukri_matrix *x, *weight, *y, *residual, *sum;
+} kukri_rms_norm_call;
+
+typedef struct kukri_rms_norm_backward_call {
+  uint32_t size;  ///< sizeof(kukri_rms_norm_backward_call)
+  double eps;
+  const kukri_matrix *h, *weight, *dy, *dx, *dsum, *dweight;
+} kukri_rms_norm_backward_call;
+
 /// What kukri_refined_solve() did. The caller sets `size`.
 typedef struct kukri_refinement {
   uint32_t size;       ///< sizeof(kukri_refinement)
@@ -414,6 +427,15 @@ kukri_status kukri_routine_workspace(int32_t routine, int32_t side, int32_t tria
 kukri_status kukri_prepare_routine(int32_t routine, int32_t side, int32_t triangle, int32_t diagonal,
                                    const kukri_matrix* a, const kukri_matrix* b, const kukri_matrix* d,
                                    const kukri_options* options, uint64_t* workspace_bytes);
+
+/// As the functions of <kukri/norms.hpp>.
+kukri_status kukri_rms_norm(const kukri_rms_norm_call* call, const kukri_execution* execution);
+kukri_status kukri_rms_norm_backward(const kukri_rms_norm_backward_call* call, const kukri_execution* execution);
+kukri_status kukri_rms_norm_backward_workspace(const kukri_rms_norm_backward_call* call,
+                                               const kukri_execution* execution, uint64_t* bytes);
+kukri_status kukri_prepare_rms_norm(const kukri_rms_norm_call* call, const kukri_execution* execution);
+kukri_status kukri_prepare_rms_norm_backward(const kukri_rms_norm_backward_call* call, const kukri_execution* execution,
+                                             uint64_t* workspace_bytes);
 
 /// While `forbidden` is not 0, a call from any thread that would compile a kernel fails instead.
 void kukri_forbid_compiling(int32_t forbidden);

@@ -27,6 +27,8 @@
 #define kukri_lu_factor kukri_lu_factor_ptsz
 #define kukri_lu_solve kukri_lu_solve_ptsz
 #define kukri_refined_solve kukri_refined_solve_ptsz
+#define kukri_rms_norm kukri_rms_norm_ptsz
+#define kukri_rms_norm_backward kukri_rms_norm_backward_ptsz
 #define kukri_gemm_ex kukri_gemm_ex_ptsz
 // NOLINTEND(readability-identifier-naming)
 #else

@@ -4,6 +4,7 @@
 // makes all threads wait for each other, and using it while any thread captures its own default stream is an error.
 // So each of these turns stream 0 into cudaStreamPerThread, and calls its twin.
 #include <kukri/linalg.hpp>
+#include <kukri/norms.hpp>
 
 #include "runtime/capi/arguments.hpp"
 
@@ -56,6 +57,12 @@ Status convolve(Pass pass, const AnyConstTensor& a, const AnyConstTensor& b, con
 }
 Status run_routine(const RoutineCall& call, const Options& options) {
   return kukri::run_routine(call, with_per_thread(options));
+}
+Status rms_norm(const RmsNorm& call, const Execution& execution) {
+  return kukri::rms_norm(call, with_per_thread(execution));
+}
+Status rms_norm_backward(const RmsNormBackward& call, const Execution& execution) {
+  return kukri::rms_norm_backward(call, with_per_thread(execution));
 }
 
 }  // namespace kukri::per_thread_stream
@@ -113,6 +120,12 @@ kukri_status kukri_lu_solve_ptsz(int32_t side, Matrix factors, const int32_t* pi
 }
 kukri_status kukri_refined_solve_ptsz(Matrix a, Matrix b, Matrix x, kukri_refinement* outcome, Given options) {
   return kukri_refined_solve(a, b, x, outcome, PerThread(options));
+}
+kukri_status kukri_rms_norm_ptsz(const kukri_rms_norm_call* call, const kukri_execution* execution) {
+  return kukri_rms_norm(call, PerThread(execution));
+}
+kukri_status kukri_rms_norm_backward_ptsz(const kukri_rms_norm_backward_call* call, const kukri_execution* execution) {
+  return kukri_rms_norm_backward(call, PerThread(execution));
 }
 kukri_status kukri_gemm_ex_ptsz(kukri_stream stream, int32_t transa, int32_t transb, int64_t m, int64_t n, int64_t k,
                                 const void* alpha, const void* a, int32_t a_type, int64_t lda, const void* b,

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include <kukri/linalg.hpp>
+#include <kukri/norms.hpp>
 #include <kukri/runtime.hpp>
 
 #include "runtime/jit/platform.hpp"
@@ -93,6 +94,16 @@ void list_convolutions(const std::string& name, int64_t channels, int64_t groups
 void list_routine(const RoutineCall& call) {
   list(std::string(name_of(call.routine)) + "_" + name_of(call.d.type),
        [&](size_t& bytes) { return prepare_routine(call, {}, bytes); });
+}
+
+void list_norms() {
+  const AnyView rows = matrix(bf16, 4096, 4096);
+  const AnyView weight = matrix(f32, 1, 4096);
+  list("rms_norm", [&](size_t& bytes) -> Status {
+    KUKRI_TRY(prepare_rms_norm({rows, weight, rows}));
+    return prepare_rms_norm_backward({.h = rows, .weight = weight, .dy = rows, .dx = rows, .dweight = weight}, {},
+                                     bytes);
+  });
 }
 
 void list_hopper_products() {
@@ -212,6 +223,7 @@ int main(int count, char** arguments) {
   list_convolutions("depthwise", 256, 256);
   list_convolutions("narrow_conv", 3, 1);
   list_routines();
+  list_norms();
   list_other_gpus();
   for (const DataType type : {bf16, f32, f64, c64, c128}) list_terms(type, type);
   list_terms(e4m3, e4m3);
