@@ -9,12 +9,12 @@ namespace kukri::emulator {
 namespace {
 
 template <class Word>
-struct Registers {
+struct LaneOperands {
   Word* sums;
   const Word* a;
   const Word* b;
 };
-using Fragments = Registers<uint32_t>;
+using Fragments = LaneOperands<uint32_t>;
 
 /// The i-th 16-bit element of some registers.
 uint32_t element(const uint32_t* words, int i) { return (words[i / 2] >> (16 * (i % 2))) & 0xffff; }
@@ -34,7 +34,7 @@ float f16_value(uint32_t bits) {
 #endif
 void multiply_doubles(const Warp& warp) {
   const auto of = [&](int group, int member) {
-    return Cluster::operands_of<Registers<double>>(warp, (4 * group) + member);
+    return Cluster::operands_of<LaneOperands<double>>(warp, (4 * group) + member);
   };
   double b[8][8];
   for (int i = 0; i < 64; ++i) b[i / 8][i % 8] = of(i % 8, i / 8 % 4).b[i / 32];
@@ -61,7 +61,7 @@ class Mma final : public Unit, public MmaUnit {
   }
 
   void m16n8k8(double* sums, const double* a, const double* b) override {
-    Registers<double> mine{sums, a, b};
+    LaneOperands<double> mine{sums, a, b};
     cluster_.as_warp(&mine, -1, [&](Warp& warp) {
       cluster_.require_all_lanes();
       multiply_doubles(warp);

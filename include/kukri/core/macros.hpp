@@ -14,7 +14,7 @@
 
 // Follows a struct, and names all its fields in order. From that the runtime derives its hash, its C++ initialiser, its
 // JSON and its part of a plan's key. A field that is left out is a compile error.
-#ifdef __CUDACC__
+#if defined(__NVCC__) || defined(__CUDACC_RTC__)
 #define KUKRI_FIELDS(Type, ...) static_assert(true)
 #else
 #define KUKRI_WITH_FIELDS(Type, ...)        \

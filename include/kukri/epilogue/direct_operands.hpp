@@ -40,8 +40,8 @@ class DirectOperands {
       using Element = ElementOf<kOperand.type>;
       using Bits = kukri::detail::BitsOf<Element>;
       const AnyConstView& view = functor_.operands.views[i];
-      auto* const element = static_cast<Bits*>(
-          const_cast<void*>(view.address(view.rows == 1 ? 0 : at.row, view.cols == 1 ? 0 : at.col, at.batch)));
+      const void* const address = view.address(view.rows == 1 ? 0 : at.row, view.cols == 1 ? 0 : at.col, at.batch);
+      auto* const element = static_cast<Bits*>(const_cast<void*>(address));
       auto& item = at.operands.template place<i>();
       if constexpr (kOperand.role == Role::maximum) {
         uint32_t reported = 0;

@@ -21,6 +21,7 @@ struct RuleSet {
   DataType out = spec.d.type;
 };
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names and types
 #define KUKRI_RULE_NAME(name, applies, holds, message) name,
 #define KUKRI_RULE_TEST(name, applies, holds, message) \
   if (const bool kept = !(applies) || (holds); !kept) return {Rule::name, message};
@@ -45,5 +46,6 @@ struct RuleSet {
     LIST(KUKRI_RULE_ASSERT)                                      \
     return broken == Rule::none;                                 \
   }
+// NOLINTEND(bugprone-macro-parentheses)
 
 }  // namespace kukri::gemm::detail

@@ -8,7 +8,7 @@
 
 /// The body of an operation's `Fields`: a handle for each named field of its record in Python, in any order.
 #define KUKRI_CALL_FIELDS(...) \
-  nb::handle __VA_ARGS__; \
+  nb::handle __VA_ARGS__;      \
   static constexpr const char* kNames = #__VA_ARGS__
 
 namespace kukri::python {

@@ -60,7 +60,7 @@ class RoutineRun {
  public:
   struct Fields {
     KUKRI_CALL_FIELDS(routine, shape, a, b, start, pivots, original, alpha, beta, upper, left, unit, adjoint, checks,
-                 precision, out_dtype, out, out_record, out_info);
+                      precision, out_dtype, out, out_record, out_info);
   };
 
   RoutineRun(Request& request, const Fields& given)

@@ -58,9 +58,10 @@ AnyView without_repeats(AnyView view) {
 class MatmulCall {
  public:
   struct Fields {
-    KUKRI_CALL_FIELDS(a, b, c, alpha, beta, bias, activation, scale_a, scale_b, out, out_dtype, precision, batch_invariant,
-                 pre_activation, clamp, epilogue, operands, amax, scale_d, max_sms, workspace, offsets, counts, gather,
-                 scatter, out_rows, zero_unused, packing, permutation, x_dtype, finds_amax, min_rows);
+    KUKRI_CALL_FIELDS(a, b, c, alpha, beta, bias, activation, scale_a, scale_b, out, out_dtype, precision,
+                      batch_invariant, pre_activation, clamp, epilogue, operands, amax, scale_d, max_sms, workspace,
+                      offsets, counts, gather, scatter, out_rows, zero_unused, packing, permutation, x_dtype,
+                      finds_amax, min_rows);
   };
 
   MatmulCall(Request& request, const Fields& given)
