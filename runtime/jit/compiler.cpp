@@ -37,10 +37,11 @@ Status check_compiling_allowed() {
   if (chosen != Compiling::forbidden && value != "1") {
     return Status::error(StatusCode::invalid_argument, "KUKRI_NO_COMPILE is '%s': it must be 1 or 0", variable);
   }
-  return Status::error(StatusCode::compile_failed,
-                       "it is not in the cache '%s', and %s forbids compiling: cover this call with prepare_matmul() "
-                       "or `kukri compile` beforehand",
-                       cache_directory().c_str(), value.empty() ? "forbid_compiling()" : "KUKRI_NO_COMPILE");
+  return Status::error(
+      StatusCode::compile_failed,
+      "it is not in the cache '%s', and %s forbids compiling: cover this call with its prepare function "
+      "or `kukri compile` beforehand",
+      cache_directory().c_str(), value.empty() ? "forbid_compiling()" : "KUKRI_NO_COMPILE");
 }
 
 /// The headers next to the libraries that were loaded come first. NVIDIA's wheels ship them with the CUDA runtime,

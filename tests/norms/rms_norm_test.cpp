@@ -73,14 +73,14 @@ struct NormAdapter {
     constexpr StatusCode kInvalid = StatusCode::invalid_argument;
     constexpr StatusCode kUnsupported = StatusCode::unsupported;
     return {{{}, kInvalid, "y is 4 x 64", [](NormAdapter& call) { --call.forward.y.rows; }},
-            {{}, kInvalid, "sum is 0 x 0", [](NormAdapter& call) { call.forward.sum = {}; }},
+            {{}, kInvalid, "sum is absent", [](NormAdapter& call) { call.forward.sum = {}; }},
             {{}, kInvalid, "eps is -1", [](NormAdapter& call) { call.forward.eps = -1; }},
             {{}, kInvalid, "x is a null pointer", [](NormAdapter& call) { call.forward.x.data = nullptr; }},
             {{}, kInvalid, "sum overlaps y", [](NormAdapter& call) { call.forward.sum = call.forward.y; }},
             {{}, kInvalid, "y overlaps itself", [](NormAdapter& call) { call.forward.y.row_stride = 0; }},
             {{}, kUnsupported, "weight is f16", [](NormAdapter& call) { call.forward.weight.type = f16; }},
             {{}, kUnsupported, "x is s8", [](NormAdapter& call) { call.forward.x.type = s8; }},
-            {{true}, kInvalid, "weight is 0 x 0", [](NormAdapter& call) { call.backward.weight = {}; }},
+            {{true}, kInvalid, "weight is absent", [](NormAdapter& call) { call.backward.weight = {}; }},
             {{true}, kUnsupported, "dweight is f32", [](NormAdapter& call) { call.backward.dweight.type = f32; }}};
   }
 

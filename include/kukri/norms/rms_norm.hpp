@@ -86,8 +86,30 @@ struct Row {
     }
   }
 
-  static KUKRI_DEVICE Real inverse_root(Real mean, double eps) {
-    return 1 / kukri::detail::square_root(mean + static_cast<Real>(eps));
+  /// A row is normalised by `boost * scale`. The first is a power of two, and 1 unless the squares leave Real's range.
+  struct Factors {
+    Real boost = 1;
+    Real scale = 0;
+  };
+
+  /// `add(boost, again)` adds the thread's share of the boosted row to `means`, of which the first is of its squares.
+  template <int count, class Add>
+  KUKRI_DEVICE Factors measure(double eps, Real (&means)[count], Add add) const {
+    constexpr bool kFloat = sizeof(Real) == 4;
+    Factors factors;
+    KUKRI_NO_UNROLL
+    for (bool again = false;; again = true) {
+      KUKRI_UNROLL
+      for (int i = 0; i < count; ++i) means[i] = 0;
+      add(factors.boost, again);
+      average(means);
+      const Real total = means[0] + static_cast<Real>(again ? eps * factors.boost * factors.boost : eps);
+      factors.scale = 1 / kukri::detail::square_root(total);
+      const bool tiny = total < static_cast<Real>(kFloat ? 0x1p-100 : 0x1p-900);
+      if (again || !(tiny || total > static_cast<Real>(kFloat ? 0x1p80 : 0x1p800))) return factors;
+      factors.boost = static_cast<Real>(tiny ? (kFloat ? 0x1p90 : 0x1p600) : (kFloat ? 0x1p-80 : 0x1p-600));
+      arch::sync_block();
+    }
   }
 
  private:
@@ -105,25 +127,25 @@ struct RmsNormKernel {
     const bool adds = call.residual.data != nullptr;
     tile::detail::for_each_job(params, [&](int64_t job) {
       const Mine row{job, call.x.cols};
-      typename Mine::Real squares[1] = {};
-      row.for_each_column([&](int64_t col) {
-        auto h = row.load(call.x, col);
-        if (adds) {
-          const auto residual = row.load(call.residual, col);
+      typename Mine::Real squares[1];
+      const auto factors = row.measure(call.eps, squares, [&](typename Mine::Real boost, bool again) {
+        row.for_each_column([&](int64_t col) {
+          auto h = adds && again ? row.load(call.sum, col) : row.load(call.x, col);
+          if (adds && !again) {
+            const auto residual = row.load(call.residual, col);
+            KUKRI_UNROLL
+            for (int i = 0; i < config.vector; ++i) h[i] += residual[i];
+            row.store(call.sum, col, h);
+          }
           KUKRI_UNROLL
-          for (int i = 0; i < config.vector; ++i) h[i] += residual[i];
-          row.store(call.sum, col, h);
-        }
-        KUKRI_UNROLL
-        for (int i = 0; i < config.vector; ++i) squares[0] += h[i] * h[i];
+          for (int i = 0; i < config.vector; ++i) squares[0] += (h[i] * boost) * (h[i] * boost);
+        });
       });
-      row.average(squares);
-      const auto scale = Mine::inverse_root(squares[0], call.eps);
       row.for_each_column([&](int64_t col) {
         auto y = adds ? row.load(call.sum, col) : row.load(call.x, col);
         const auto weights = row.template weights<weight_type>(call.weight, col);
         KUKRI_UNROLL
-        for (int i = 0; i < config.vector; ++i) y[i] = y[i] * scale * weights[i];
+        for (int i = 0; i < config.vector; ++i) y[i] = y[i] * factors.boost * factors.scale * weights[i];
         row.store(call.y, col, y);
       });
     });
@@ -150,19 +172,19 @@ struct RmsNormBackwardKernel {
 
   static KUKRI_DEVICE void run_row(const BackwardParams& params, const Mine& row, int64_t job) {
     const RmsNormBackward& call = params.call;
-    typename Mine::Real means[2] = {};  // Of h * h, and of g * h.
-    row.for_each_column([&](int64_t col) {
-      const auto h = row.load(call.h, col);
-      const auto dy = row.load(call.dy, col);
-      const auto weights = row.template weights<weight_type>(call.weight, col);
-      KUKRI_UNROLL
-      for (int i = 0; i < config.vector; ++i) {
-        means[0] += h[i] * h[i];
-        means[1] += dy[i] * weights[i] * h[i];
-      }
+    typename Mine::Real means[2];  // Of h * h, and of g * h.
+    const auto factors = row.measure(call.eps, means, [&](typename Mine::Real boost, bool /*again*/) {
+      row.for_each_column([&](int64_t col) {
+        const auto h = row.load(call.h, col);
+        const auto dy = row.load(call.dy, col);
+        const auto weights = row.template weights<weight_type>(call.weight, col);
+        KUKRI_UNROLL
+        for (int i = 0; i < config.vector; ++i) {
+          means[0] += (h[i] * boost) * (h[i] * boost);
+          means[1] += dy[i] * weights[i] * (h[i] * boost);
+        }
+      });
     });
-    row.average(means);
-    const auto scale = Mine::inverse_root(means[0], call.eps);
     const Mine partials{job, row.cols};
     row.for_each_column([&](int64_t col) {
       const auto h = row.load(call.h, col);
@@ -174,8 +196,9 @@ struct RmsNormBackwardKernel {
       auto dweight = sums && row.row != job ? partials.template load<kSum>(params.partials, col) : zeros;
       KUKRI_UNROLL
       for (int i = 0; i < config.vector; ++i) {
-        dx[i] += scale * ((dy[i] * weights[i]) - (h[i] * scale * (means[1] * scale)));
-        dweight[i] += dy[i] * (h[i] * scale);
+        const auto n = h[i] * factors.boost * factors.scale;
+        dx[i] += factors.scale * ((dy[i] * weights[i]) - (n * (means[1] * factors.scale))) * factors.boost;
+        dweight[i] += dy[i] * n;
       }
       row.store(call.dx, col, dx);
       if (sums) partials.template store<kSum>(params.partials, col, dweight);

@@ -36,6 +36,8 @@ def _backward(run: Run, call: RmsNormCall, results: list[Any], grads: list[Any],
     dy, dsum = (*grads, None)[:2]
     if dy is None:
         return {"x": dsum, "residual": dsum}
+    # PyTorch's may be expanded or transposed, which would take a slower kernel, and one that is not prepared.
+    dy, dsum = (grad.contiguous() if hasattr(grad, "contiguous") else grad for grad in (dy, dsum))
     h = call.x if call.residual is None else results[1]
     backward = RmsNormBackwardCall(h, call.weight, dy, dsum, call.eps, call.max_sms, "weight" in wanted)
     dx, *dweight = run(RMS_NORM_BACKWARD, backward)
@@ -51,6 +53,8 @@ RMS_NORM_BACKWARD = Op(
 def _call(x: Any, weight: Any, eps: float, residual: Any, max_sms: int | None) -> RmsNormCall:
     """With all leading dimensions as the rows of one matrix."""
     adapter = _dispatch.backend_of(x, "x").adapter
+    if isinstance(eps, adapter.array_type):
+        raise TypeError("eps is an array: it must be a number")
     if x.ndim == 0:
         raise ValueError("x has no dimensions: it needs at least one, the last of which is normalised")
     for name, array, shape in (("weight", weight, x.shape[-1:]), ("residual", residual, x.shape)):

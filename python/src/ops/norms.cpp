@@ -22,7 +22,10 @@ class NormCall {
     if (given.weight.is_none()) return;
     const Array array = context.read("weight", given.weight);
     check_shape(array, row_shape());
-    if (array.type != DataType::f32) check_same_type(array, context.first());
+    if (array.type != DataType::f32 && array.type != context.first().type) {
+      fail(PyExc_TypeError, "weight has the dtype %s: it must be float32, or %s's %s", dtype_name(array.type), name,
+           dtype_name(context.first().type));
+    }
     weight = view_of(array);
   }
 

@@ -43,6 +43,11 @@ auto arguments_of(const RmsNormBackward& call) {
 Status check_argument(const NormArgument& argument, const NormArgument& first, DataType weight_type) {
   const auto& [name, view, given, written, is_weight] = argument;
   KUKRI_TRY(detail::check_geometry(name, view));
+  if (!view.present() && first.view.present()) {
+    return Status::error(StatusCode::invalid_argument,
+                         "%s is absent: the call needs it (residual and sum come together, and dweight needs weight)",
+                         name);
+  }
   const int64_t rows = is_weight ? 1 : first.view.rows;
   if (view.rows != rows || view.cols != first.view.cols || view.batch_count != 1 || view.pointers != nullptr) {
     return Status::error(StatusCode::invalid_argument,

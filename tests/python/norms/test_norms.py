@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import kukri
-from frameworks import check, refused
+from frameworks import check, refused, values
 from matrices import REAL, close, normal
 
 WIDTH, EPS = 22, 0.125
@@ -38,6 +38,21 @@ def test_half_precision_with_a_float32_weight_and_strides(xp):
     check(xp, y, formula(xp.get(x), xp.get(weight), 0)[0], 1e-3)
 
 
+@pytest.mark.parametrize(("dtype", "power"), [("float32", 125), ("float32", -125), (REAL, 1020), (REAL, -1020)])
+def test_squares_beyond_the_range_of_the_type(device, dtype, power):
+    import torch
+
+    dtype = getattr(torch, dtype)
+    x, grad = (torch.tensor(values(3, WIDTH, low=1), device=device, dtype=dtype) for _ in range(2))
+
+    def results(scale):
+        scaled = (x * scale).requires_grad_()
+        y, _ = kukri.rms_norm(scaled, eps=0.0, residual=scaled)
+        return y, torch.autograd.grad(y, scaled, grad)[0] * scale
+
+    torch.testing.assert_close(results(2.0**power), results(1.0), rtol=1e-5, atol=1e-5)
+
+
 def test_mistakes(xp):
     x, weight, _ = (xp.put(each, REAL) for each in inputs(3))
     with refused(ValueError, f"weight has the shape (21,): it must be ({WIDTH},)"):
@@ -48,6 +63,8 @@ def test_mistakes(xp):
         kukri.rms_norm(x, xp.put(normal(WIDTH), "float16"))
     with refused(TypeError, "x has the dtype int32"):
         kukri.rms_norm(xp.put(normal(WIDTH), "int32"))
+    with refused(TypeError, "eps is an array"):
+        kukri.rms_norm(x, eps=weight[:1])
     with refused(ValueError, "eps is -1"):
         kukri.rms_norm(x, eps=-1.0)
 
