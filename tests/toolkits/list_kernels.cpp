@@ -133,9 +133,10 @@ void list_hopper_products() {
   list_product(
       "gathered", square, experts, square,
       {.groups = {Grouping::rows, nullptr, nowhere<int32_t>(1), nowhere<int32_t>(2), n, /*zero_unused=*/true}});
-  list_product("gathered_fp8_blocks", matrix(e4m3, n, n), matrix(e4m3, n, n).transposed().batched(8, n * n), square,
+  list_product("gathered_fp8_blocks", matrix(e4m3, n, n), matrix(e4m3, 2048, n).transposed().batched(8, 2048 * n),
+               matrix(bf16, n, 2048),
                {.scale_a = {matrix(f32, n, n / 128), 1, 128},
-                .scale_b = {matrix(f32, n / 128, n / 128), 128, 128},
+                .scale_b = {matrix(f32, n / 128, 16), 128, 128},
                 .groups = {Grouping::rows, nullptr, nowhere<int32_t>(1), nullptr, n}});
   list_product("grouped_split_k", matrix(bf16, 2, n), matrix(bf16, 256, n).transposed().batched(2, 256 * n),
                matrix(bf16, 2, 256), {.groups = {Grouping::rows}});

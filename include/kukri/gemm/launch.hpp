@@ -23,7 +23,10 @@ inline bool gathers_in_kernel(const Problem& problem, const Spec& spec) {
   const auto& [a, b, d, options, mode] = problem;
   if (options.groups.gather == nullptr || options.packing.permutation != nullptr || problem.depth() == 0) return false;
   // It slows a kernel that is bound by arithmetic by a tenth or so. One copy costs less, if B is wide enough.
-  if (b.cols > 4096 && options.groups.rows > 64 * b.batch_count) return false;
+  // Block scales make it dearer.
+  if (b.cols > (spec.a.scales == Role::none && spec.b.scales == Role::none ? 4096 : 2048) &&
+      options.groups.rows > 64 * b.batch_count)
+    return false;
   const int size = size_of(a.type);
   return with_backend(spec.config.backend, [&](auto backend) { return backend.can_gather(spec); }) &&
          tma_reaches(a, Order::row_major) && a.cols * size % 16 == 0 &&

@@ -37,7 +37,7 @@ def _backward(run: Run, call: RmsNormCall, results: list[Any], grads: list[Any],
     if dy is None:
         return {"x": dsum, "residual": dsum}
     # PyTorch's may be expanded or transposed, which would take a slower kernel, and one that is not prepared.
-    dy, dsum = (grad.contiguous() if hasattr(grad, "contiguous") else grad for grad in (dy, dsum))
+    dy, dsum = (grad.contiguous() if grad is not None and hasattr(grad, "contiguous") else grad for grad in (dy, dsum))
     h = call.x if call.residual is None else results[1]
     backward = RmsNormBackwardCall(h, call.weight, dy, dsum, call.eps, call.max_sms, "weight" in wanted)
     dx, *dweight = run(RMS_NORM_BACKWARD, backward)

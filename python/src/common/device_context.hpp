@@ -57,8 +57,9 @@ class DeviceContext {
 
   [[nodiscard]] const Framework& framework() const { return request_.framework; }
   [[nodiscard]] const Array& first() const { return first_; }
+  /// A plan has none: JAX makes it before there is one.
   [[nodiscard]] cudaStream_t stream() const {
-    return first_.device == kHost ? nullptr : framework().stream(first_.device);
+    return first_.device == kHost || request_.mode != Mode::run ? nullptr : framework().stream(first_.device);
   }
   [[nodiscard]] bool allows_tf32(const char* operation) const {
     return framework().allows_tf32(operation, first_.device);

@@ -91,7 +91,10 @@ const JitKernel& row_kernel(const KernelTemplate& of, const RowConfig& config, D
 
 void launch_norm(Context& context, const RmsNorm& call, const RowConfig& config) {
   static constexpr KernelTemplate kForward{"norms", "rms_norm", "RmsNormKernel", "ForwardParams"};
-  context.launch(row_kernel(kForward, config, call.x.type, call.weight), norms::detail::ForwardParams{call});
+  // Starting a block takes longer than a narrow row does, so those blocks take row after row.
+  const int64_t blocks =
+      config.threads == 32 ? std::min<int64_t>(call.x.rows, int64_t{32} * context.usable_sms()) : call.x.rows;
+  context.launch(row_kernel(kForward, config, call.x.type, call.weight), norms::detail::ForwardParams{call}, blocks);
 }
 
 void launch_norm(Context& context, const RmsNormBackward& call, const RowConfig& config) {

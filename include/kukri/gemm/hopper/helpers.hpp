@@ -30,7 +30,7 @@ class ScaleHelper {
  public:
   KUKRI_DEVICE ScaleHelper(const Params& params, int /*warp*/) : params_(params) { arch::griddepcontrol_wait(); }
 
-  [[nodiscard]] KUKRI_DEVICE auto start(const Work& work, int step) const {
+  KUKRI_DEVICE auto start(const Work& work, int step) const {
     constexpr bool kSwap = spec.config.swap;
     const int thread = kWarps == 1 ? tile::lane_index() : arch::thread_index() - arch::kWarpThreads;
     const int first = work.first_step < 0 ? -1 : (work.first_step + step) * kBatches;
@@ -64,7 +64,7 @@ class GatherHelper {
  public:
   KUKRI_DEVICE GatherHelper(const Params& params, int /*warp*/) : params_(params) { arch::griddepcontrol_wait(); }
 
-  [[nodiscard]] KUKRI_DEVICE auto start(const Work& work, int /*step*/) const {
+  KUKRI_DEVICE auto start(const Work& work, int /*step*/) const {
     const tile::detail::GatherLoader<kAxis == 0 ? Block::kTraits.main_loop.a : Block::kTraits.main_loop.b> loader(
         kAxis == 0 ? params_.strided_a : params_.strided_b, params_.groups.gather + work.origin[kAxis],
         work.extent[kAxis]);
@@ -93,7 +93,7 @@ class UnalignedHelper {
     if (!early_) arch::griddepcontrol_wait();
   }
 
-  [[nodiscard]] KUKRI_DEVICE auto start(const Work& work, int /*step*/) {
+  KUKRI_DEVICE auto start(const Work& work, int /*step*/) {
     const int k = work.first_step * spec.config.tile.k;
     tile::detail::UnalignedLoader<Block::kTraits.main_loop.a, kHelperWarps> a(params_.strided_a, work.origin.row(), k,
                                                                               work.extent.row(), work.batch);
