@@ -290,12 +290,14 @@ class Binding:
 
     def deliver(self, call: Any, results: list[Tensor]) -> list[Tensor]:
         """Copies the operator's results to the caller's arrays. It checks first, as copy_() converts and broadcasts."""
-        outs = self.destinations(call, len(results))
-        for (name, out), result in zip(outs, results, strict=False):
+        # PyTorch 2.9 cannot trace a zip() of unequal lengths.
+        outs = self.destinations(call, len(results))[: len(results)]
+        pairs = list(zip(outs, results[: len(outs)], strict=True))
+        for (name, out), result in pairs:
             if out is not None and out.dtype != result.dtype:
                 raise TypeError(f"{name} has the dtype {out.dtype}: it must be {ADAPTER.dtype_name(result.dtype)}")
             check_shape(name, out, result.shape)
-        copies = [result if out is None else out.copy_(result) for (_, out), result in zip(outs, results, strict=False)]
+        copies = [result if out is None else out.copy_(result) for (_, out), result in pairs]
         return copies + results[len(copies) :]
 
     # Plans.
