@@ -225,6 +225,13 @@ void SharedMemory::block_exits(Block& block, const Clock& known) {
   return data(span);
 }
 
+const void* SharedMemory::load_in_cluster(arch::SharedAddress address, int bytes) {
+  const Span span = locate_in_cluster(address, bytes, bytes);
+  note_read(span, access(cluster_.warp().now));
+  visit(span.rank);
+  return data(span);
+}
+
 [[gnu::flatten]] void* SharedMemory::store(arch::SharedAddress address, int bytes) {
   const Span span = locate(address, bytes, bytes);
   note_write(span, access(cluster_.warp().now));

@@ -82,6 +82,7 @@ class SharedMemory final : public Unit, public SharedUnit {
   [[nodiscard]] Text origin(const Access& access) const;
 
   const void* load(arch::SharedAddress address, int bytes) override;
+  const void* load_in_cluster(arch::SharedAddress address, int bytes) override;
   void* store(arch::SharedAddress address, int bytes) override;
   arch::SharedAddress map(arch::SharedAddress address, int rank) override;
   void fence_proxy() override;

@@ -19,6 +19,8 @@ struct BlockState {
   std::vector<Barrier> barriers = std::vector<Barrier>(16);  ///< Number 0 is sync_block()'s.
   int free_registers = 0;                                    ///< For one lane.
   Waiters want_registers;
+  /// One more than the last even and odd phases of sync_block() with a vote. No warp is two phases behind.
+  uint32_t voted[2] = {};
 };
 
 struct Shuffle {
@@ -70,8 +72,17 @@ class Threads final : public Unit, public ThreadUnit {
     cluster_.as_warp(nullptr, 0, [](Warp& /*warp*/) {});
   }
 
-  void sync_block() override {
-    cluster_.as_warp(nullptr, 0, [this](Warp& warp) { arrive(warp, 0, 32 * warp.block->live_warps, true); });
+  bool sync_block(bool vote) override {
+    cluster_.as_warp(&vote, 0, [&](Warp& warp) {
+      BlockState& block = blocks_[warp.block->rank];
+      const uint32_t phase = block.barriers[0].phase;
+      if (vote) block.voted[phase % 2] = phase + 1;
+      arrive(warp, 0, 32 * warp.block->live_warps, true);
+      for (uint32_t lanes = warp.live; lanes != 0; lanes &= lanes - 1) {
+        Cluster::operands_of<bool>(warp, std::countr_zero(lanes)) = block.voted[phase % 2] == phase + 1;
+      }
+    });
+    return vote;
   }
 
   void named_barrier(int id, int threads, bool wait) override {

@@ -4,6 +4,7 @@
 #include <kukri/tile/cluster_reduction.hpp>
 #include <kukri/tile/complex_mma.hpp>
 #include <kukri/tile/core_mma.hpp>
+#include <kukri/tile/fma_mma.hpp>
 #include <kukri/tile/gather_loader.hpp>
 #include <kukri/tile/mixed_input_mma.hpp>
 #include <kukri/tile/operand_tile.hpp>
@@ -13,6 +14,7 @@
 #include <kukri/tile/ring.hpp>
 #include <kukri/tile/row_reduce.hpp>
 #include <kukri/tile/scale_loader.hpp>
+#include <kukri/tile/split_mma.hpp>
 #include <kukri/tile/synchronous_mma.hpp>
 #include <kukri/tile/tma_loader.hpp>
 #include <kukri/tile/volta_mma.hpp>

@@ -137,7 +137,7 @@ Status read_options(const kukri_options* given, gemm::detail::Problem& problem) 
   options.max_sms = known.max_sms;
   options.workspace = {known.workspace, known.workspace_bytes};
   options.stream = known.stream;
-  return read_choice("options.precision", "KUKRI_PRECISION_", known.precision, Precision::fast_sums, options.precision);
+  return read_choice("options.precision", "KUKRI_PRECISION_", known.precision, Precision::fma, options.precision);
 }
 
 }  // namespace kukri::c_interface

@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <iterator>
 
+#include <kukri/gemm/spec.hpp>
+
 #include "runtime/capi/arguments.hpp"
 #include "runtime/jit/platform.hpp"
 
@@ -50,7 +52,7 @@ constexpr Computation kComputations[] = {
     {64, DataType::f16},  // CUBLAS_COMPUTE_16F, and its _PEDANTIC
     {65, DataType::f16},
     {68, DataType::f32},  // CUBLAS_COMPUTE_32F
-    {69, DataType::f32},
+    {69, DataType::f32, Precision::fma},
     {70, DataType::f64},  // CUBLAS_COMPUTE_64F
     {71, DataType::f64},
     {72, DataType::s32},  // CUBLAS_COMPUTE_32I
@@ -97,7 +99,7 @@ Precision available(Precision allowed) {
   const runtime::Platform* platform = nullptr;
   DeviceInfo device;
   // If there is no device, the product says so.
-  if (allowed == Precision::full || !runtime::open_device(platform, device).ok()) return allowed;
+  if (allowed == Precision::full || allowed == Precision::fma || !runtime::open_device(platform, device).ok()) return allowed;
   return arch::runs_on(arch::Target::sm_80, device.capability) ? allowed : Precision::full;
 }
 
@@ -117,7 +119,7 @@ Status read_computation(int32_t compute_type, const void* alpha, const void* bet
   KUKRI_TRY(require("beta", beta));
   options.alpha = host_scalar(computation->scalars, is_complex(c.type), alpha);
   options.beta = host_scalar(computation->scalars, is_complex(c.type), beta);
-  if (a.type == DataType::f32) options.precision = available(computation->for_f32);
+  if (gemm::detail::suits(computation->for_f32, a.type)) options.precision = available(computation->for_f32);
   return {};
 }
 

@@ -1,6 +1,8 @@
 // kukri::matmul, beside cuBLASLt or beside its own plain product.
 #include "cli/harness/benchmark.hpp"
 
+#include <numeric>
+
 #include <kukri/runtime.hpp>
 
 #include "cli/ops/gemm/check.hpp"
@@ -12,6 +14,12 @@ namespace kukri::cli {
 namespace {
 
 using runtime::Matmul;
+
+/// Its errors are as small as those of the reference, so they are measured against a better one.
+bool is_plain_in_doubles(const GemmShape& shape) {
+  return (shape.a.type == DataType::f64 || shape.a.type == DataType::c128) && shape.alpha == 1 && shape.beta == 0 &&
+         shape.epilogue == Epilogue{} && shape.scales == Scales::none && shape.groups == 0;
+}
 
 struct GemmCase final : Case {
   GemmShape shape;
@@ -56,7 +64,8 @@ struct GemmCase final : Case {
   }
   /// With other types the error is mostly that of rounding to D's type, or of the reference.
   bool reports_error() const override {
-    return shape.a.type == shape.d.type && (shape.a.type == DataType::f32 || shape.a.type == DataType::c64);
+    const bool singles = shape.a.type == shape.d.type && (shape.a.type == DataType::f32 || shape.a.type == DataType::c64);
+    return singles || is_plain_in_doubles(shape);
   }
   BaselineNotes baseline_notes() const override {
     const std::string choices =
@@ -74,6 +83,21 @@ struct GemmCase final : Case {
 struct Product {
   GemmShape shape;
   Operands operands;
+  RotatingBuffer samples{};  ///< For PreciseErrors, if they are wanted.
+
+  [[nodiscard]] Contender contender(const Call& call, Tolerance tolerance, const DeviceContext& device) const {
+    Contender made = contender_of(call, operands, shape.epilogue.activation, tolerance, device);
+    if (!samples.first.present()) return made;
+    made.examine = [this, device, examine = made.examine] {
+      Finding finding = examine();
+      fill(samples, PreciseErrors{terms_of(problem_of(shape, operands, 0, device.stream)), operands.d.first}, device);
+      const std::vector<Number> each = device.get(static_cast<const Number*>(samples.first.data), PreciseErrors::kSamples);
+      const Number total = std::accumulate(each.begin(), each.end(), Number(0));
+      finding.error = total.im > 0 ? std::sqrt(total.re / total.im) : 0;
+      return finding;
+    };
+    return made;
+  }
 
   void prepare(const DeviceContext& device) const {
     fill_inputs(arrays_of(shape), operands, device);
@@ -89,7 +113,7 @@ struct Product {
       return measurement.forced ? measurement.run<Matmul>(problem)
                                 : matmul(problem.a, problem.b, problem.d, problem.options);
     };
-    return contender_of(call, operands, shape.epilogue.activation, tolerance_of(shape, kept), device);
+    return contender(call, tolerance_of(shape, kept), device);
   }
 };
 
@@ -98,6 +122,7 @@ class GemmExperiment final : public Experiment {
   GemmExperiment(const GemmCase& subject, Arena& arena, const Setup& conditions)
       : Experiment(conditions), subject_(subject), ours_{subject.shape, place(arrays_of(subject.shape), arena, setup)} {
     const GemmShape& shape = subject.shape;
+    if (is_plain_in_doubles(shape)) ours_.samples = arena.take({DataType::c128, 1, PreciseErrors::kSamples});
     eviction = ours_.operands.eviction;
     host_bytes = (1.0 * shape.m + shape.n) * shape.k * sizeof(Number);  // The reference widens one batch of A and B.
     if (!setup.with_baselines || (!subject.races_plain() && !is_packed(shape))) return;
@@ -117,12 +142,11 @@ class GemmExperiment final : public Experiment {
   std::vector<Contender> baselines(std::any& handles) override {
     if (separate_) separate_->prepare(setup.device);
     const Product& product = separate_ ? *separate_ : ours_;
-    const auto& [shape, operands] = product;
+    const auto& [shape, operands, samples] = product;
     if (subject_.races_plain()) return {product.by_kukri({.forced = false}, shape.precision, setup.device)};
     std::vector<Contender> choices;
     for (const Call& call : cublaslt_calls(shape, operands, subject_.baseline_choices, setup.device.stream, handles)) {
-      choices.push_back(
-          contender_of(call, operands, shape.epilogue.activation, tolerance_of_baseline(shape), setup.device));
+      choices.push_back(product.contender(call, tolerance_of_baseline(shape), setup.device));
     }
     return choices;
   }

@@ -190,6 +190,10 @@ void fill(const RotatingBuffer& weights, const RandomScales& scales, const Devic
   fill_copies(weights, scales, scales.places(), device);
 }
 
+void fill(const RotatingBuffer& samples, const PreciseErrors& errors, const DeviceContext& device) {
+  fill_copies(samples, errors, PreciseErrors::kSamples, device);
+}
+
 void multiply_in_f64(const Terms& terms, const AnyView& x, const DeviceContext& device) {
   if (device.emulated) return multiply_on_host(terms, x);
   const int64_t tiles = ceil_div<int64_t>(x.rows, kTile) * ceil_div<int64_t>(x.cols, kTile) * terms.batch_count();

@@ -41,13 +41,13 @@ std::pair<MatrixLayout, MatrixLayout> scale_layouts(const GemmShape& shape) {
           {.rows = deep, .cols = wide, .order = kColumn, .leading = round_up<int64_t>(deep, 4)}};
 }
 
-/// Enough for a copy of each operand, either way round and with padded lines, and for both parts of a split one.
+/// Enough for a copy of each operand, either way round and with padded lines, and for the parts of a split one.
 double bytes_to_repack(const GemmShape& shape) {
   const auto padded = [&](DataType type, int rows, int cols, int count) {
     const int64_t line = 128 / size_of(type);
     return bytes_of({type, round_up<int64_t>(rows, line), round_up<int64_t>(cols, line), Order::row_major, 0, count});
   };
-  return (shape.precision == Precision::f32x3 ? 3 : 1) * (padded(shape.a.type, shape.m, shape.k, shape.batch_count) +
+  return (shape.a.type == DataType::f32 && shape.precision != Precision::tf32 ? 2 : 1) * (padded(shape.a.type, shape.m, shape.k, shape.batch_count) +
                                                           padded(shape.b.type, shape.k, shape.n, matrices_of_b(shape)));
 }
 

@@ -157,11 +157,54 @@ struct Comparison {
   Sample first;  ///< Of the wrong elements.
 };
 
+/// The errors of some elements of a plain product in f64 or c128, against sums of twice that precision. Each sample is
+/// the square of its error, and as its imaginary part that of its value.
+struct PreciseErrors {
+  static constexpr int kSamples = 4096;
+
+  Terms terms;
+  AnyConstView d;
+
+  /// A sum, and what rounding has taken from it.
+  struct Compensated {
+    double sum = 0;
+    double lost = 0;
+
+    KUKRI_HOST_DEVICE void add(double x, double y) {
+      const double product = fma(x, y, 0.0);
+      const double next = sum + product;
+      const double part = next - sum;
+      lost += fma(x, y, -product) + ((sum - (next - part)) + (product - part));
+      sum = next;
+    }
+  };
+
+  KUKRI_HOST_DEVICE void fill(const AnyView& samples, int64_t index) const {
+    const int64_t element = (index * 2654435761) % (d.rows * d.cols * d.batch_count);  // A prime scatters them.
+    const int64_t row = element % d.rows;
+    const int64_t col = element / d.rows % d.cols;
+    const int64_t batch = element / d.rows / d.cols;
+    Compensated re;
+    Compensated im;
+    for (int64_t k = 0; k < terms.a.elements.cols; ++k) {
+      const Number x = element_at(terms.a.elements, row, k, batch);
+      const Number y = element_at(terms.b.elements, col, k, batch);
+      re.add(x.re, y.re);
+      re.add(-x.im, y.im);
+      im.add(x.re, y.im);
+      im.add(x.im, y.re);
+    }
+    const Number sum(re.sum, im.sum);
+    static_cast<Number*>(samples.data)[index] = {squared(element_at(d, row, col, batch) - sum - Number(re.lost, im.lost)), squared(sum)};
+  }
+};
+
 // On a GPU these enqueue kernels, and on the emulator they loop on the host. Each throws if its launch fails.
 
 void fill(const RotatingBuffer& buffer, const Distribution& values, uint64_t seed, const DeviceContext& device);
 /// After the bytes have been filled.
 void fill(const RotatingBuffer& weights, const RandomScales& scales, const DeviceContext& device);
+void fill(const RotatingBuffer& samples, const PreciseErrors& errors, const DeviceContext& device);
 /// `x` holds f64, or c128 for complex terms.
 void multiply_in_f64(const Terms& terms, const AnyView& x, const DeviceContext& device);
 /// Adds every element of every copy to `comparison`, which is in the device's memory.

@@ -4,7 +4,7 @@
 
 #include <kukri/gemm/launch.hpp>
 
-#include "runtime/ops/gemm/cost_model.hpp"
+#include "runtime/ops/gemm/multistage_cost.hpp"
 
 namespace kukri::cli {
 namespace {
@@ -38,14 +38,10 @@ std::string estimates(const runtime::Matmul::Problem& problem, const gemm::Confi
   const std::array names{"waves", "multiply", "load", "memory", "store", "combine", "repack", "total"};
   text += fmt::format("    {:>9}  Config\n", fmt::join(names, ""));
   for (const gemm::Config& config : configs) {
-    std::string figures = fmt::format("{:>{}}", "(the cost model covers only the Hopper kernel)", 9 * names.size());
-    if (config.backend == gemm::Backend::hopper) {
-      const runtime::Estimate cost = runtime::estimate(problem, config, target);
-      const std::array parts{cost.waves, cost.multiply, cost.load,   cost.memory,
-                             cost.store, cost.combine,  cost.repack, cost.microseconds};
-      figures = fmt::format("{:>9.2f}", fmt::join(parts, ""));
-    }
-    text += fmt::format("    {}{} {}\n", figures, config == chosen ? '*' : ' ', runtime::initializer(config));
+    const runtime::Estimate cost = runtime::estimate_any(problem, config, target);
+    const std::array parts{cost.waves, cost.multiply, cost.load,   cost.memory,
+                           cost.store, cost.combine,  cost.repack, cost.microseconds};
+    text += fmt::format("    {:>9.2f}{} {}\n", fmt::join(parts, ""), config == chosen ? '*' : ' ', runtime::initializer(config));
   }
   return text;
 }
@@ -58,7 +54,7 @@ std::vector<Measurement> measurements_of(const std::vector<gemm::Config>& forced
   for (gemm::Config config : forced) {
     if (config.precision == Precision::full) config.precision = precision;
     measurements.push_back({describe(config)});
-    if (config.precision == precision) continue;
+    if (config.precision == precision || (config.precision == Precision::f32x3 && precision == Precision::full)) continue;
     measurements.back().note = fmt::format("the case's precision is {}: this kernel needs --precision={}",
                                            name_of(precision), name_of(config.precision));
   }

@@ -42,6 +42,22 @@ KUKRI_DEVICE void mma_m16n8k8(double* sums, const Fragment<double, 4>& a, double
 #endif
 }
 
+/// sm_80: two of those, for the first 8 of K and then the next. From sm_90 on it is one instruction.
+KUKRI_DEVICE void mma_m16n8k16(double* sums, const Fragment<double, 4>& a, const Fragment<double, 4>& next_a,
+                               const Fragment<double, 4>& b) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile(
+      "mma.sync.aligned.m16n8k16.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, {%4, %5, %6, %7, %8, %9, %10, %11}, "
+      "{%12, %13, %14, %15}, {%0, %1, %2, %3};"
+      : "+d"(sums[0]), "+d"(sums[1]), "+d"(sums[2]), "+d"(sums[3])
+      : "d"(a[0]), "d"(a[1]), "d"(a[2]), "d"(a[3]), "d"(next_a[0]), "d"(next_a[1]), "d"(next_a[2]), "d"(next_a[3]),
+        "d"(b[0]), "d"(b[1]), "d"(b[2]), "d"(b[3]));
+#else
+  mma_m16n8k8(sums, a, b[0], b[1]);
+  mma_m16n8k8(sums, next_a, b[2], b[3]);
+#endif
+}
+
 /// sm_80: the same for 16 x 32 by 32 x 8, each of int8_t or uint8_t. The sums wrap.
 template <class A, class B>
 KUKRI_DEVICE void mma_m16n8k32(int32_t* sums, const Fragment<uint32_t, 4>& a, uint32_t b0, uint32_t b1) {

@@ -29,6 +29,24 @@ KUKRI_DEVICE SharedAddress mapa(SharedAddress address, int rank) {
   return remote;
 }
 
+/// ld_shared() from the same place in the cluster's block `rank`.
+template <class T>
+KUKRI_DEVICE T ld_shared_cluster(SharedAddress address, int rank) {
+  Fragment<uint32_t, sizeof(T) / 4, 4> w;
+  const SharedAddress remote = mapa(address, rank);
+  if constexpr (sizeof(T) == 4) {
+    asm volatile("ld.shared::cluster.b32 %0, [%1];" : "=r"(w[0]) : "r"(remote) : "memory");
+  } else if constexpr (sizeof(T) == 8) {
+    asm volatile("ld.shared::cluster.v2.b32 {%0, %1}, [%2];" : "=r"(w[0]), "=r"(w[1]) : "r"(remote) : "memory");
+  } else {
+    asm volatile("ld.shared::cluster.v4.b32 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3])
+                 : "r"(remote)
+                 : "memory");
+  }
+  return bit_cast<T>(w);
+}
+
 /// Writes 16 bytes to an address from mapa(), and then counts them at an mbarrier of the same block.
 KUKRI_DEVICE void st_async(SharedAddress address, const Fragment<uint32_t, 4>& w, SharedAddress barrier) {
   asm volatile(

@@ -49,6 +49,8 @@ KUKRI_DEVICE bool elect_sync() {
 
 KUKRI_DEVICE void sync_warp() { __syncwarp(); }
 KUKRI_DEVICE void sync_block() { __syncthreads(); }
+/// The same barrier, which also tells every thread whether any had `mine` set.
+KUKRI_DEVICE bool sync_block_or(bool mine) { return __syncthreads_or(static_cast<int>(mine)) != 0; }
 
 /// Named barrier `id` (1 to 15; sync_block() uses 0) opens when `threads` threads, in whole warps, have reached it.
 KUKRI_DEVICE void bar_sync(int id, int threads) { asm volatile("bar.sync %0, %1;" ::"r"(id), "r"(threads) : "memory"); }

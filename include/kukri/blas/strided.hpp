@@ -34,7 +34,16 @@ class Strided {
 
   [[nodiscard]] KUKRI_DEVICE T load(int64_t row, int64_t col) const { return seen(arch::ld_global<T>(at(row, col))); }
   KUKRI_DEVICE void store(int64_t row, int64_t col, T value) const { arch::st_global(at(row, col), seen(value)); }
+  /// Starts a cp.async of the element as it is stored, for seen() to make a value of.
+  KUKRI_DEVICE void copy_to(arch::SharedAddress to, int64_t row, int64_t col) const { arch::cp_async<sizeof(T)>(to, at(row, col)); }
+  [[nodiscard]] KUKRI_DEVICE T seen(T value) const { return conjugate_ ? conjugate(value) : value; }
 
+  [[nodiscard]] KUKRI_DEVICE Strided transposed() const {
+    Strided turned = *this;
+    turned.row_stride_ = col_stride_;
+    turned.col_stride_ = row_stride_;
+    return turned;
+  }
   /// The matrix that starts at this element.
   [[nodiscard]] KUKRI_DEVICE Strided from(int64_t row, int64_t col) const { return moved_to(at(row, col)); }
   [[nodiscard]] KUKRI_DEVICE Strided shifted(int64_t elements) const { return moved_to(data_ + elements); }
@@ -54,7 +63,6 @@ class Strided {
     moved.data_ = data;
     return moved;
   }
-  [[nodiscard]] KUKRI_DEVICE T seen(T value) const { return conjugate_ ? conjugate(value) : value; }
 
   T* data_;
   int64_t row_stride_;
@@ -76,10 +84,11 @@ KUKRI_DEVICE void load_line(T (&line)[count], arch::SharedAddress address, int f
 }
 
 template <class T, int count>
-KUKRI_DEVICE void store_line(arch::SharedAddress address, const T (&line)[count]) {
+KUKRI_DEVICE void store_line(arch::SharedAddress address, const T (&line)[count], int first = 0) {
   constexpr int kRun = lesser<int>(count, 16 / sizeof(T));
   KUKRI_UNROLL
   for (int i = 0; i < count; i += kRun) {
+    if (i + kRun <= first) continue;
     Fragment<T, kRun> run;
     KUKRI_UNROLL
     for (int j = 0; j < kRun; ++j) run[j] = line[i + j];

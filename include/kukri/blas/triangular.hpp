@@ -3,6 +3,7 @@
 
 #include <kukri/blas/params.hpp>
 #include <kukri/blas/strided.hpp>
+#include <kukri/blas/substitute.hpp>
 #include <kukri/tile/warpgroup.hpp>
 
 namespace kukri::blas::detail {
@@ -37,7 +38,7 @@ struct Walk {
 
 /// A warp's 16 rows of a job. Each lane keeps a column of them in registers, and reads A from shared memory, a
 /// square at a time. The next square is on its way while one is used.
-template <DataType type, bool solves>
+template <DataType type, int order, bool solves>
 class TriangularRows {
   using T = ElementOf<type>;
   using Params = TriangularParams;
@@ -48,7 +49,7 @@ class TriangularRows {
 
  public:
   KUKRI_DEVICE TriangularRows(const Params& params, int64_t job)
-      : TriangularRows(params, job < params.strips() ? 0 : job / params.strips(), job) {}
+      : TriangularRows(params, Job::of(params, job)) {}
 
   /// Puts square `square` of this warp's row where add_product() takes it, and asks for the next.
   KUKRI_DEVICE void advance(int square) {
@@ -71,24 +72,7 @@ class TriangularRows {
 
   /// Solves with the square on the diagonal, or multiplies by it.
   KUKRI_DEVICE void apply_diagonal() {
-    KUKRI_UNROLL
-    for (int step = 0; step < kSide; ++step) {
-      const int j = solves ? step : kSide - 1 - step;
-      const arch::SharedAddress address = memory_of(warp) + (j * kColumnBytes);
-      T column[kSide];
-      load_line(column, address, j);
-      T x = x_[j];
-      if (kukri::detail::kIsComplex<T> && unit_) {  // A complex 1 would make NaN of an infinity.
-        x = solves ? -x : x;
-      } else if constexpr (solves) {
-        x_[j] = Inverse<T>{arch::ld_shared<RealOf<T>>(address + (kSide * sizeof(T))), column[j]}.times(x);
-        x = -x_[j];
-      } else {
-        x_[j] = column[j] * x;
-      }
-      KUKRI_UNROLL
-      for (int i = j + 1; i < kSide; ++i) x_[i] = fused_add(column[i], x, x_[i]);
-    }
+    substitute<solves>(x_, memory_of(warp), unit_);
   }
 
   KUKRI_DEVICE void publish() const {
@@ -97,8 +81,47 @@ class TriangularRows {
   }
 
   /// Writes what has been published.
-  KUKRI_DEVICE void store() const {
-    const Strided<T> b = in_b_.in(b_);
+  KUKRI_DEVICE void store() const { store_to(b_); }
+
+  const int warp;
+  const int warps;  ///< Those that have rows.
+
+ private:
+  struct Job {
+    int64_t batch;
+    int first_row;
+    int rows;
+    int first_col;
+
+    static KUKRI_DEVICE Job of(const Params& params, int64_t index) {
+      const int64_t of_all = index < params.strips() ? 0 : index / params.strips();
+      const int64_t batch = solves || params.squares == 1 ? of_all : of_all / params.squares;
+      const int64_t top = solves ? 0 : ((of_all - (batch * params.squares)) * order) - params.skew;
+      const auto first_row = static_cast<int>(greater<int64_t>(top, 0));
+      return {batch, first_row, static_cast<int>(lesser(top + order, params.b.rows)) - first_row,
+              static_cast<int>(index - (of_all * params.strips())) * Params::kColumns};
+    }
+  };
+
+  KUKRI_DEVICE TriangularRows(const Params& params, const Job& job)
+      : warp(tile::warp_index()),
+        warps(ceil_div(job.rows, kSide)),
+        rows_(job.rows - (warp * kSide)),
+        a_(Strided<T>(params.a, job.batch).from(job.first_row + (warp * kSide), job.first_row)),
+        b_(Strided<T>(params.b, job.batch).from(job.first_row + (warp * kSide), job.first_col)),
+        in_a_(Walk::in_halves(a_.by_columns())),
+        in_b_(b_.by_columns() ? Walk::in_halves(true) : Walk{0, tile::lane_index(), 1, 0}),
+        count_in_b_(in_b_.count(rows_, static_cast<int>(params.b.cols) - job.first_col)),
+        unit_(params.unit) {
+    if (warp >= warps) return;
+    load();
+    if (!solves && params.copy.present()) {
+      store_to(Strided<T>(params.copy, job.batch).from(job.first_row + (warp * kSide), job.first_col));
+    }
+  }
+
+  KUKRI_DEVICE void store_to(const Strided<T>& rows) const {
+    const Strided<T> b = in_b_.in(rows);
     T values[kSide];
     KUKRI_UNROLL
     for (int i = 0; i < kSide; ++i) values[i] = arch::ld_shared<T>(place_in_b(i));
@@ -106,24 +129,6 @@ class TriangularRows {
     for (int i = 0; i < kSide; ++i) {
       if (i < count_in_b_) b.store(i, 0, values[i]);
     }
-  }
-
-  const int warp;
-  const int warps;  ///< Those that have rows.
-
- private:
-  KUKRI_DEVICE TriangularRows(const Params& params, int64_t batch, int64_t job)
-      : warp(tile::warp_index()),
-        warps(ceil_div(static_cast<int>(params.b.rows), kSide)),
-        rows_(static_cast<int>(params.b.rows) - (warp * kSide)),
-        first_col_(static_cast<int>(job - (batch * params.strips())) * Params::kColumns),
-        a_(Strided<T>(params.a, batch).from(warp * kSide, 0)),
-        b_(Strided<T>(params.b, batch).from(warp * kSide, first_col_)),
-        in_a_(Walk::in_halves(a_.by_columns())),
-        in_b_(b_.by_columns() ? Walk::in_halves(true) : Walk{0, tile::lane_index(), 1, 0}),
-        count_in_b_(in_b_.count(rows_, static_cast<int>(params.b.cols) - first_col_)),
-        unit_(params.unit) {
-    if (warp < warps) load();
   }
 
   [[nodiscard]] KUKRI_DEVICE arch::SharedAddress memory_of(int of_warp) const {
@@ -166,19 +171,13 @@ class TriangularRows {
     KUKRI_UNROLL
     for (int i = 0; i < kSide; ++i) arch::st_shared(place_in_b(i), x_[i]);
     arch::sync_warp();
-    if (lane < kSide) {
-      const Inverse<T> inverse = solves ? Inverse<T>::of(diagonal) : Inverse<T>{1, diagonal};
-      const arch::SharedAddress column = memory_of(warp) + (lane * kColumnBytes);
-      arch::st_shared(column + (lane * sizeof(T)), inverse.rest);
-      arch::st_shared(column + (kSide * sizeof(T)), inverse.boost);
-    }
+    if (lane < kSide) put_diagonal<solves, kSide>(memory_of(warp), lane, diagonal);
     KUKRI_UNROLL
     for (int i = 0; i < kSide; ++i) x_[i] = arch::ld_shared<T>(element_of(warp, i, lane));
     arch::sync_warp();
   }
 
   int rows_;
-  int first_col_;
   Strided<T> a_;
   Strided<T> b_;
   Walk in_a_;
@@ -191,13 +190,13 @@ class TriangularRows {
 };
 
 /// The warps solve their rows in turn, and after each turn the later warps take those rows out of their own.
-template <DataType type>
+template <DataType type, int order>
 struct TriangularSolve {
-  static constexpr arch::Launch kLaunch = TriangularParams::launch(type);
+  static constexpr arch::Launch kLaunch = TriangularParams::launch(type, order);
 
   static KUKRI_DEVICE void run(const TriangularParams& params) {
     for_each_job(params, [&](int64_t job) {
-      TriangularRows<type, true> rows(params, job);
+      TriangularRows<type, order, true> rows(params, job);
       if (rows.warp >= rows.warps) return;
       // Each turn ends at a barrier of its own, for the warps from its own on.
       const auto threads_at = [&](int turn) { return (rows.warps - turn) * arch::kWarpThreads; };
@@ -216,13 +215,13 @@ struct TriangularSolve {
   }
 };
 
-template <DataType type>
+template <DataType type, int order>
 struct TriangularMultiply {
-  static constexpr arch::Launch kLaunch = TriangularParams::launch(type);
+  static constexpr arch::Launch kLaunch = TriangularParams::launch(type, order);
 
   static KUKRI_DEVICE void run(const TriangularParams& params) {
     for_each_job(params, [&](int64_t job) {
-      TriangularRows<type, false> rows(params, job);
+      TriangularRows<type, order, false> rows(params, job);
       const bool works = rows.warp < rows.warps;
       arch::sync_block();
       if (works) rows.apply_diagonal();

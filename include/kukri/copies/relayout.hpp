@@ -5,7 +5,7 @@
 #include <kukri/arch.hpp>
 #include <kukri/copies/relayout_params.hpp>
 #include <kukri/core/bits.hpp>
-#include <kukri/numeric/tf32_split.hpp>
+#include <kukri/numeric/bf16_split.hpp>
 
 namespace kukri::copies::detail {
 
@@ -58,21 +58,16 @@ class PieceShare {
   }
 
   KUKRI_DEVICE void store(const RelayoutCopy& copy, int batch, int64_t row, int64_t col) const {
-    constexpr int kGroup = RelayoutCopy::kSplitGroup;
     row += line_;
     col += along_;
-    const bool split = kSize == 4 && copy.split;
-    const int64_t start = split ? col & -kGroup : col;
-    if (start >= copy.from.cols) return;
-    char* const first = static_cast<char*>(copy.to) + (((batch * copy.from.rows) + row) * copy.line_bytes) +
-                        (kSize * (split ? start + col : col));
+    char* const line = static_cast<char*>(copy.to) + (((batch * copy.from.rows) + row) * copy.line_bytes);
     KUKRI_UNROLL
     for (int i = 0; i < kLines; ++i) {
-      if (row + i >= copy.from.rows) break;
-      if (split) {
-        store_split(first + (i * copy.line_bytes), lines_[i]);
-      } else {
-        arch::st_global(first + (i * copy.line_bytes), lines_[i]);
+      const int64_t length = row + i < copy.from.rows ? copy.from.cols : 0;
+      if (kSize == 4 && copy.split) {
+        store_split(line + (i * copy.line_bytes), col, length, lines_[i]);
+      } else if (col < length) {
+        arch::st_global(line + (i * copy.line_bytes) + (kSize * col), lines_[i]);
       }
     }
   }
@@ -110,17 +105,24 @@ class PieceShare {
     return words;
   }
 
-  static KUKRI_DEVICE void store_split(char* to, const Vector& floats) {
-    Vector high;
-    Vector low;
+  /// The whole warp calls it. Two neighbouring lanes have eight floats, and each makes two of their pairs.
+  static KUKRI_DEVICE void store_split(char* line, int64_t col, int64_t length, const Vector& floats) {
+    constexpr int kGroup = RelayoutCopy::kSplitGroup;
+    const bool second = (col & 4) != 0;
+    kukri::detail::SplitPair pairs[2];
     KUKRI_UNROLL
-    for (int i = 0; i < 4; ++i) {
-      const Tf32Split parts = kukri::detail::split_scaled(kukri::bit_cast<float>(floats[i]));
-      high[i] = parts.high;
-      low[i] = parts.low;
+    for (int i = 0; i < 2; ++i) {
+      const uint32_t theirs = arch::shfl_xor_sync(second ? floats[i] : floats[2 + i], 1);
+      pairs[i] = kukri::detail::split_words(second ? theirs : floats[i], second ? floats[2 + i] : theirs);
     }
-    arch::st_global(to, high);
-    arch::st_global(to + (sizeof(float) * RelayoutCopy::kSplitGroup), low);
+    const int64_t group = col & -kGroup;
+    if (group >= length) return;
+    char* const first = line + (sizeof(bfloat16_t) * ((kukri::detail::kSplitParts * group) + col - group));
+    KUKRI_UNROLL
+    for (int part = 0; part < kukri::detail::kSplitParts; ++part) {
+      arch::st_global(first + (sizeof(bfloat16_t) * part * kGroup),
+                      Fragment<uint32_t, 2, 8>{{pairs[0].part[part], pairs[1].part[part]}});
+    }
   }
 
   unsigned line_ = kLines * (static_cast<unsigned>(arch::thread_index()) / (kSide / kLength));

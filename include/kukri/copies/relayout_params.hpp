@@ -13,7 +13,8 @@ namespace kukri::copies::detail {
 /// One batch of matrices with elements of 1 or 4 bytes. A block copies a square piece of it at a time.
 struct RelayoutCopy {
   static constexpr int kPieceBytes = 16384;
-  /// A split line is a series of groups: this many `high` words, and then as many `low` ones.
+  /// A split line is a series of groups: the first parts of this many floats, their second parts, and their third.
+  /// Within each eight, the floats are in the order 0, 4, 1, 5, 2, 6, 3, 7, in which a lane finds those of A.
   static constexpr int kSplitGroup = 32;
 
   AnyConstView from;  ///< A row here is a line of the copy.
@@ -45,7 +46,9 @@ struct RelayoutParams {
 
 #ifndef __CUDACC_RTC__
 /// The bytes that a line of `cols` floats takes once it is split.
-constexpr int64_t split_line_bytes(int64_t cols) { return 8 * round_up<int64_t>(cols, RelayoutCopy::kSplitGroup); }
+constexpr int64_t split_line_bytes(int64_t cols) {
+  return 3 * size_of(DataType::bf16) * round_up<int64_t>(cols, RelayoutCopy::kSplitGroup);
+}
 
 /// `from` is not empty, and is f32 if it is to be split. `to` and `line_bytes` are multiples of 16. Batches lie end to
 /// end, and a shared matrix is copied once. Zeros fill a line's last 16 bytes, or its last group if it is split.

@@ -12,12 +12,13 @@ enum class Precision : uint8_t {
   f32 = full,     ///< Its name for f32 inputs.
   f16_sums = 1,   ///< For f16 inputs: every partial sum is rounded to f16, on the CUDA cores.
   tf32 = 2,       ///< For f32 inputs: they are rounded to 11 significant bits, for the tensor cores.
-  f32x3 = 3,      ///< For f32 inputs: each is split in two, and three tensor-core products are as exact as `full`.
+  f32x3 = 3,      ///< For f32 and c64: each is split into three bf16 values, whose products are as exact as `full`.
   fast_sums = 4,  ///< For FP8 inputs: sums stay in the tensor cores, which keep 14 significant bits.
+  fma = 5,        ///< For f32 and c64: fused multiply-adds on the CUDA cores, where `full` may choose `f32x3`.
 };
 
 KUKRI_HOST_DEVICE constexpr const char* name_of(Precision precision) {
-  return detail::name_in({"full", "f16_sums", "tf32", "f32x3", "fast_sums"}, precision);
+  return detail::name_in({"full", "f16_sums", "tf32", "f32x3", "fast_sums", "fma"}, precision);
 }
 
 /// How one call is cut into groups, each with a product of its own. New choices are appended.

@@ -31,7 +31,9 @@
 #ifdef __CUDA_ARCH__
 #define KUKRI_UNROLL _Pragma("unroll")
 #define KUKRI_NO_UNROLL _Pragma("unroll 1")
+#define KUKRI_UNROLL_4 _Pragma("unroll 4")
 #else
 #define KUKRI_UNROLL
 #define KUKRI_NO_UNROLL
+#define KUKRI_UNROLL_4
 #endif

@@ -75,18 +75,60 @@ class DirectStore {
     }
   }
 
-  /// All of a warp's accumulators, or for a gated functor both sets. `Mma` is a warp-level product, such as
-  /// tile::WarpMma.
+  /// The elements at these places of a patch, those inside D at least. All their operands are loaded before any result
+  /// is stored: a test around a load and its use would wait for each load in turn.
+  template <class Sum, int count>
+  KUKRI_DEVICE void store_batch(const Patch& patch, const MatrixCoord (&at)[count], const Sum (&sums)[kHalves][count]) {
+    typename Invoker::Arguments arguments[count];
+    MatrixCoord places[count];
+    bool counts[count];
+    KUKRI_UNROLL
+    for (int i = 0; i < count; ++i) {
+      places[i] = patch.origin + at[i];
+      counts[i] = at[i] < patch.extent && find(places[i]);
+      // The addresses of the outputs are set unconditionally. A choice of address would move this object to local
+      // memory, and crashes NVRTC 13.0 for complex types.
+      arguments[i] = invoker_.arguments_at(places[i], batch_);
+      if (counts[i]) read_inputs(arguments[i], places[i]);
+    }
+    KUKRI_UNROLL
+    for (int i = 0; i < count; ++i) {
+      if (!counts[i]) continue;
+      auto value = result_of(places[i], sums[0][i], sums[kHalves - 1][i], arguments[i]);
+      write(places[i], rounded(kukri::detail::filled_array<decltype(value), 1>(value))[0]);
+    }
+  }
+
+  /// Halves a batch of results until their operands, which are all loaded together, fit in 64 registers.
+  static KUKRI_HOST_DEVICE constexpr int within_registers(int batch) {
+    while (batch > 1 && batch * kOperandBytes > 256) batch /= 2;
+    return batch;
+  }
+
+  /// Whether lanes can store runs of neighbours in this much of a patch of the selected batch, with no test for an edge.
+  template <Order order>
+  [[nodiscard]] KUKRI_DEVICE bool takes_runs(const Patch& patch, MatrixCoord size) const {
+    return order == Order::row_major && d_.aligned && reinterpret_cast<uint64_t>(matrix_) % 16 == 0 &&
+           size <= patch.extent;
+  }
+
+  /// All of a warp's accumulators, or for a gated functor both sets, where it takes_runs(). `Mma` is a warp-level
+  /// product, such as tile::WarpMma.
+  template <class Mma>
+  KUKRI_DEVICE void store_warp_in_runs(const typename Mma::Sums (&acc)[kHalves], MatrixCoord origin) {
+    if (!copy_of<signature.mask>().keeps_any(origin, Mma::kRows, Mma::kCols)) return;
+    store_runs<Mma>(acc, origin + Mma::coord(tile::lane_index(), 0),
+                    copy_of<signature.mask>().keeps_all(origin, Mma::kRows, Mma::kCols));
+  }
+
+  /// The same for any patch.
   template <Order order, class Mma>
   KUKRI_DEVICE void store_warp(const typename Mma::Sums (&acc)[kHalves], const Patch& warp_patch) {
     constexpr int kCount = Mma::kRows * Mma::kCols / arch::kWarpThreads;
     const Patch patch = warp_patch.from(Mma::coord(tile::lane_index(), 0));
     select(patch.batch);
-    const bool aligned = d_.aligned && reinterpret_cast<uint64_t>(matrix_) % 16 == 0;
-    if (!copy_of<signature.mask>().keeps_any(warp_patch.origin, Mma::kRows, Mma::kCols)) return;
-    if (order == Order::row_major && aligned && MatrixCoord(Mma::kRows, Mma::kCols) <= warp_patch.extent) {
-      store_runs<Mma>(acc, patch.origin,
-                      copy_of<signature.mask>().keeps_all(warp_patch.origin, Mma::kRows, Mma::kCols));
+    if (takes_runs<order>(warp_patch, {Mma::kRows, Mma::kCols})) {
+      store_warp_in_runs<Mma>(acc, warp_patch.origin);
     } else if constexpr (signature.operands.count > 0) {
       store_batches<Mma>(acc, patch);
     } else {
@@ -106,12 +148,6 @@ class DirectStore {
  private:
   /// About what the operands of one result take.
   static constexpr int kOperandBytes = signature.operands.count * kHalves * sizeof(Element);
-
-  /// Halves a batch of results until their operands, which are all loaded together, fit in 64 registers.
-  static KUKRI_HOST_DEVICE constexpr int within_registers(int batch) {
-    while (batch > 1 && batch * kOperandBytes > 256) batch /= 2;
-    return batch;
-  }
 
   /// Whether an element inside D has a result. `place` becomes where the functor sees it.
   KUKRI_DEVICE bool find(MatrixCoord& place) const {
@@ -134,7 +170,7 @@ class DirectStore {
   KUKRI_DEVICE void store_runs(const typename Mma::Sums (&acc)[kHalves], MatrixCoord origin, bool unmasked) {
     constexpr int kCount = Mma::kRows * Mma::kCols / arch::kWarpThreads;
     constexpr int kRun = lesser<int>(Mma::kRun, 16 / sizeof(Element));
-    constexpr int kBatch = sizeof(Element) <= 4 ? lesser(kCount, 32) : greater(within_registers(16), kRun);
+    constexpr int kBatch = lesser(kCount, sizeof(Element) <= 4 ? 32 : greater(within_registers(16), kRun));
     Stored<Element>* const first = matrix_ + d_.view.offset(origin.row(), origin.column());
     const auto place_of = [&](int i) {
       return first + (Mma::coord(0, i).row() * d_.view.row_stride) + Mma::coord(0, i).column();
@@ -176,42 +212,25 @@ class DirectStore {
     }
   }
 
-  /// The same where some of a lane's results fall outside D, or D is not aligned. A test around a load and its use
-  /// would wait for each load in turn, so a batch's loads come first. Unrolled, it can take NVVM 13.0 over a minute.
+  /// The same where some of a lane's results fall outside D, or D is not aligned. Unrolled, it can take NVVM 13.0 over a minute.
   template <class Mma>
   KUKRI_DEVICE void store_batches(const typename Mma::Sums (&acc)[kHalves], const Patch& patch) {
     constexpr int kCount = Mma::kRows * Mma::kCols / arch::kWarpThreads;
     // A lane's accumulators repeat their pattern after 8, and if their number is a power of two after 16.
-    constexpr int kBatch = kukri::detail::is_power_of_two(kCount) && kOperandBytes <= 8 ? 16 : within_registers(8);
+    constexpr int kBatch = kukri::detail::is_power_of_two(kCount) && kOperandBytes <= 8 ? lesser(kCount, 16) : within_registers(8);
     static_assert(kCount % kBatch == 0 && repeats_after<Mma>(kBatch));
     KUKRI_NO_UNROLL
     for (int start = 0; start < kCount; start += kBatch) {
-      const MatrixCoord corner = Mma::coord(0, start);
-      typename Invoker::Arguments arguments[kBatch];
-      MatrixCoord places[kBatch];
-      bool counts[kBatch];
+      MatrixCoord at[kBatch];
       KUKRI_UNROLL
-      for (int i = 0; i < kBatch; ++i) {
-        const MatrixCoord at = corner + Mma::coord(0, i);
-        places[i] = patch.origin + at;
-        counts[i] = at < patch.extent && find(places[i]);
-        // The addresses of the outputs are set unconditionally. A choice of address would move this object to local
-        // memory, and crashes NVRTC 13.0 for complex types.
-        arguments[i] = invoker_.arguments_at(places[i], batch_);
-        if (counts[i]) read_inputs(arguments[i], places[i]);
-      }
+      for (int i = 0; i < kBatch; ++i) at[i] = Mma::coord(0, start) + Mma::coord(0, i);
       decltype(Mma::sum(acc[0], 0)) batch[kHalves][kBatch] = {};
       KUKRI_UNROLL
       for (int i = 0; i < kHalves * kCount; ++i) {  // Registers can only be indexed by constants.
         if (i % kCount / kBatch * kBatch == start)
           batch[i / kCount][i % kBatch] = Mma::sum(acc[i / kCount], i % kCount);
       }
-      KUKRI_UNROLL
-      for (int i = 0; i < kBatch; ++i) {
-        if (!counts[i]) continue;
-        auto value = result_of(places[i], batch[0][i], batch[kHalves - 1][i], arguments[i]);
-        write(places[i], rounded(kukri::detail::filled_array<decltype(value), 1>(value))[0]);
-      }
+      store_batch(patch, at, batch);
     }
   }
 

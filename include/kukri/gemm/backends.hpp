@@ -2,17 +2,19 @@
 // `prepare` for that type, which launch.hpp includes, and a kernel, which kernel.hpp includes.
 #pragma once
 
+#include <kukri/gemm/batched/backend.hpp>
 #include <kukri/gemm/hopper/backend.hpp>
 #include <kukri/gemm/multistage/backend.hpp>
 
 namespace kukri::gemm::detail {
 
 template <Backend backend>
-using BackendOf = kukri::detail::Conditional<backend == Backend::hopper, HopperBackend, MultistageBackend>;
+using BackendOf = kukri::detail::Conditional<backend == Backend::hopper, HopperBackend, kukri::detail::Conditional<backend == Backend::batched, BatchedBackend, MultistageBackend>>;
 
 /// Calls `use` with a value of the back end's type.
 template <class Use>
 constexpr auto with_backend(Backend backend, Use use) {
+  if (backend == Backend::batched) return use(BatchedBackend{});
   return backend == Backend::hopper ? use(HopperBackend{}) : use(MultistageBackend{});
 }
 
@@ -33,8 +35,9 @@ constexpr Spec as_read(const Spec& spec) {
 
 /// Config::slices only shapes the launch. A kernel that is not always ready for partials knows whether there are any.
 constexpr Spec as_compiled(Spec spec) {
-  const bool always = capabilities_of(spec.config.backend).persistent || spec.im2col;
+  const bool always = capabilities_of(spec.config.backend).persistent || spec.im2col || spec.config.warps.k > 1;
   spec.config.slices = always || spec.config.slices == 1 ? 1 : kStreamK;
+  if (spec.config.precision == Precision::fma) spec.config.precision = Precision::full;
   return spec;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <kukri/gemm/problem.hpp>
+#include <kukri/gemm/spec.hpp>
 #include <kukri/gemm/terms.hpp>
 #include <kukri/host/operand.hpp>
 #include <kukri/host/packed_weights.hpp>
@@ -105,15 +106,15 @@ inline Status check_settings(const Problem& problem) {
   const Options& options = problem.options;
   const DataType in = problem.a.type;
   const Precision precision = options.precision;
-  if (precision > Precision::fast_sums || options.activation > Activation::geglu_tanh) {
+  if (precision > Precision::fma || options.activation > Activation::geglu_tanh) {
     return Status::error(StatusCode::invalid_argument,
                          "options.precision is %d and options.activation %d: one is unknown",
                          static_cast<int>(precision), static_cast<int>(options.activation));
   }
-  const DataType wanted = precision == Precision::f16_sums ? DataType::f16 : DataType::f32;
-  if (precision == Precision::fast_sums ? !is_fp8(in) : precision != Precision::full && in != wanted) {
+  if (!suits(precision, in)) {
+    constexpr const char* kWanted[] = {"", "f16", "f32", "f32 or c64", "FP8", "f32 or c64"};
     return Status::error(StatusCode::invalid_argument, "options.precision is %s, which needs %s inputs, and A is %s",
-                         name_of(precision), precision == Precision::fast_sums ? "FP8" : name_of(wanted), name_of(in));
+                         name_of(precision), kWanted[static_cast<int>(precision)], name_of(in));
   }
   if (options.c.present() && !options.beta.given()) {
     return Status::error(StatusCode::invalid_argument,

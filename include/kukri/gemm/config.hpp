@@ -19,15 +19,16 @@ KUKRI_FIELDS(Extent, m, n, k);
 /// The instructions that do the work.
 enum class Backend : uint8_t {
   hopper,      ///< sm_90a alone: TMA and wgmma, for f16, bf16, FP8, int8, and f32 as tf32 or f32x3.
-  ampere,      ///< sm_80 and later: cp.async and mma.sync, for the same but FP8, and for f64 and c128.
+  ampere,      ///< sm_80 and later: cp.async and mma.sync, for the same but FP8, and for f64 and complex types.
   volta,       ///< Any GPU: mma.m8n8k4, for f16. Only sm_70 and sm_75 have tensor cores for it.
   cuda_cores,  ///< Any GPU: fused multiply-adds, for f32 and c64.
   half2,       ///< Any GPU: paired multiply-adds, for f16 with f16 sums.
+  batched,     ///< sm_80 and later: a block multiplies several whole matrices of a batch. For any type but FP8.
 };
 
 /// The enumerator's own spelling.
 KUKRI_HOST_DEVICE constexpr const char* name_of(Backend backend) {
-  return kukri::detail::name_in({"hopper", "ampere", "volta", "cuda_cores", "half2"}, backend);
+  return kukri::detail::name_in({"hopper", "ampere", "volta", "cuda_cores", "half2", "batched"}, backend);
 }
 
 enum class Schedule : uint8_t {
@@ -60,9 +61,14 @@ struct Config {
   int slices = 1;
   /// Backend::half2 implies Precision::f16_sums.
   Precision precision = Precision::full;
-  /// Warps fetch an A or B of f16 or bf16 that TMA cannot reach. That is quicker than an aligned copy where the product
-  /// is small, or reads the operand only once.
+  /// For an A or B whose lines do not start at multiples of 16 bytes. On Hopper, warps fetch f16 or bf16 that TMA
+  /// cannot reach, which is quicker than an aligned copy where the product is small or reads the operand only once.
+  /// Elsewhere cp.async copies elements of 4 or 8 bytes one by one.
   bool unaligned = false;
+  /// How a block's warps share its tile, except on Hopper. Those along k each sum a part of every step. Zeros leave
+  /// the choice open.
+  Extent warps{0, 0, 0};
+  int variant = 0;
 
   bool operator==(const Config&) const = default;
 
@@ -71,6 +77,6 @@ struct Config {
     return backend == Backend::half2 ? Precision::f16_sums : precision;
   }
 };
-KUKRI_FIELDS(Config, tile, cluster, stages, schedule, swap, backend, slices, precision, unaligned);
+KUKRI_FIELDS(Config, tile, cluster, stages, schedule, swap, backend, slices, precision, unaligned, warps, variant);
 
 }  // namespace kukri::gemm

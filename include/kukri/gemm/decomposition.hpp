@@ -2,6 +2,7 @@
 #pragma once
 
 #include <kukri/gemm/backends.hpp>
+#include <kukri/gemm/batched/groups.hpp>
 #include <kukri/gemm/problem.hpp>
 #include <kukri/gemm/scheduler/scheduler.hpp>
 #include <kukri/host/device.hpp>
@@ -30,6 +31,10 @@ inline Status check_decomposition(const Problem& problem, const Config& config, 
   if (problem.mode.lower && !TriangularRasterizer::suits(config)) {
     return Status::error(StatusCode::unsupported, "for a triangle, one side of a cluster's tile must divide the other");
   }
+  if (problem.mode.square % (config.swap ? config.tile.n : config.tile.m) != 0 || problem.mode.square % config.tile.k != 0) {
+    return Status::error(StatusCode::unsupported, "for a triangular A, the tile's rows and depth must divide %d", problem.mode.square);
+  }
+  if (config.backend == Backend::batched) KUKRI_TRY(check_whole_matrices(problem, config));
   if (count_tiles(problem, config) > kMaxExtent) {
     return Status::error(StatusCode::unsupported, "D has more than %ld tiles: split the call", kMaxExtent);
   }
@@ -60,7 +65,7 @@ struct Decomposition {
   Extent extent;
   int batches;
   int wave;  ///< Clusters that run at once, which is mostly a block to an SM.
-  int tiles;
+  int tiles;  ///< On Backend::batched, groups of matrices.
   int steps;
   StreamK stream_k;
   size_t workspace_bytes;
@@ -76,7 +81,7 @@ struct Decomposition {
                          with_backend(config.backend, [&](auto backend) { return backend.blocks_per_sm(config); }) /
                          blocks_in(config.cluster),
                      1)),
-        tiles(static_cast<int>(count_tiles(problem, config))),
+        tiles(config.backend == Backend::batched ? count_groups(problem, config, wave) : static_cast<int>(count_tiles(problem, config))),
         steps(ceil_div(extent.k, config.tile.k)),
         stream_k(tiles, steps, wave, config.slices),
         workspace_bytes(partial_bytes(problem, config) * blocks_in(config.cluster) * stream_k.partials()),

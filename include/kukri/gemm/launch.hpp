@@ -1,6 +1,7 @@
 // From a checked problem to its launches. Both fronts come through here, with the Spec as an ordinary argument.
 #pragma once
 
+#include <kukri/gemm/batched/prepare.hpp>
 #include <kukri/gemm/check.hpp>
 #include <kukri/gemm/decomposition.hpp>
 #include <kukri/gemm/hopper/prepare.hpp>
@@ -45,6 +46,7 @@ inline Spec spec_of(const Problem& problem, const Config& config) {
       .gated = problem.gated(),
       .operands = list_operands(terms, options),
       .lower = problem.mode.lower,
+      .triangular_a = problem.mode.square != 0,
       .wide_sums = problem.needs_wide_sums()};
   const Capabilities can = capabilities_of(config.backend);
   spec.grouping = problem.groups_rows() ? Grouping::rows : problem.grouping();
@@ -62,17 +64,18 @@ inline Spec spec_of(const Problem& problem, const Config& config) {
 }
 
 inline Status check(const Spec& spec) {
-  const auto& [tile, cluster, stages, schedule, swap, backend, slices, precision, unaligned] = spec.config;
+  const Config& config = spec.config;
+  const Extent& tile = config.tile;
+  const Extent& cluster = config.cluster;
   if (const char* const message = TypeRules{{spec}}.first_broken().message) {
     return Status::error(StatusCode::unsupported, "%s; found A %s, B %s and D %s, on %s at precision %s", message,
-                         name_of(spec.a.type), name_of(spec.b.type), name_of(spec.d.type), name_of(backend),
-                         name_of(precision));
+                         name_of(spec.a.type), name_of(spec.b.type), name_of(spec.d.type), name_of(config.backend), name_of(config.precision));
   }
   const char* const message = broken_config_rule(spec);
   if (message == nullptr) return {};
   return Status::error(StatusCode::unsupported,
                        "%s; found tile {%d, %d, %d}, cluster {%d, %d, %d}, stages %d and slices %d", message, tile.m,
-                       tile.n, tile.k, cluster.m, cluster.n, cluster.k, stages, slices);
+                       tile.n, tile.k, cluster.m, cluster.n, cluster.k, config.stages, config.slices);
 }
 
 /// The template front's kernels are compiled before K is known, and their functors take an int.
@@ -118,6 +121,9 @@ class LaunchPlan {
     params.d.view = as_computed(problem_.d, config);
     params.partials = launcher.workspace + repacking.bytes();
     jobs.repack.enable_pdl = jobs.relayout.enable_pdl = jobs.expand.enable_pdl = options.max_sms == 0;
+    if (spec_.triangular_a) {
+      params.staircase = {decomposition.extent, decomposition.batches, config, problem_.mode.square, problem_.mode.upper_a};
+    }
     params.groups = group_sizes(problem_);
     params.d.scatter = options.groups.scatter;
     KUKRI_TRY(with_backend(config.backend, [&](auto backend) {

@@ -62,6 +62,7 @@ struct Launcher {
                               : Rasterizer(decomposition.extent, decomposition.batches, config, wave);
     params.stream_k = decomposition.stream_k;
     params.enable_pdl = options.max_sms == 0;
+    params.prefetch_blocks = lesser(resident, 2 * decomposition.wave);
     // Only the kernel knows how many tiles groups of rows have.
     int clusters = spec.grouping == Grouping::rows ? wave : params.stream_k.first_tile() + params.stream_k.shares();
     if ((persistent || limited) && !decomposition.non_persistent) clusters = lesser(clusters, wave);

@@ -2,8 +2,10 @@
 #pragma once
 
 #include <kukri/epilogue/output.hpp>
+#include <kukri/gemm/batched/layout.hpp>
 #include <kukri/gemm/scheduler/grouped.hpp>
 #include <kukri/gemm/scheduler/scheduler.hpp>
+#include <kukri/gemm/scheduler/staircase.hpp>
 #include <kukri/gemm/spec.hpp>
 #include <kukri/tile/block_scales.hpp>
 #include <kukri/tile/operand_tile.hpp>
@@ -26,9 +28,12 @@ struct Params {
   GroupSizes groups;
   void* partials = nullptr;  ///< In the workspace: see PartialLayout.
   int prefetch_steps = 0;    ///< How much of its first tile a block asks L2 for while the kernel ahead finishes.
+  int prefetch_blocks = 0;   ///< The same for the multistage kernel: how many of its first blocks ask.
   /// Programmatic dependent launch lets the next kernel start early. Under Options::max_sms its blocks would take the
   /// SMs that are to stay free.
   bool enable_pdl = true;
+  Staircase staircase;
+  BatchLayout batch;
 
   KUKRI_HOST_DEVICE tile::StridedSource& strided(bool of_second_half, bool of_b) {
     if (of_second_half) return strided_second_half;
@@ -39,7 +44,9 @@ struct Params {
 /// This block's scheduler. Groups split K only inside a cluster.
 template <Spec spec, bool splits_k>
 KUKRI_HOST_DEVICE auto scheduler_for(const Params& params, int block, int blocks) {
-  if constexpr (spec.grouping == Grouping::none) {
+  if constexpr (spec.triangular_a) {
+    return StaircaseScheduler<spec.config>(params.staircase, block, blocks);
+  } else if constexpr (spec.grouping == Grouping::none) {
     return Scheduler<spec.config, splits_k, spec.mask()>(params.tiles, params.stream_k, block, blocks);
   } else if constexpr (spec.grouping == Grouping::depth) {
     return DepthScheduler<spec.config>(params.groups, {params.tiles, params.stream_k, block, blocks});

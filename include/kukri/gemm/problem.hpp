@@ -11,8 +11,12 @@ namespace kukri::gemm::detail {
 struct BlasMode {
   bool lower = false;  ///< Only the elements of D on and under its diagonal count. D is no wider than it is tall.
   bool non_persistent = false;  ///< No block stays for a second tile, so that a more urgent stream's kernels find room.
+  /// If not 0, A is cut into squares of this side. Only those on and under the diagonal count, or with `upper_a` those
+  /// on and above it.
+  int square = 0;
+  bool upper_a = false;
 };
-KUKRI_FIELDS(BlasMode, lower, non_persistent);
+KUKRI_FIELDS(BlasMode, lower, non_persistent, square, upper_a);
 
 struct Problem {
   AnyConstView a;

@@ -109,10 +109,11 @@ class Repacking {
       const Way way = ways_[i];
       const AnyConstView from = way == Way::expand ? expanded(workspace).transposed() : lines_of(inputs.of[i], i);
       const int64_t stride = line_bytes(from, way);
-      const int64_t leading = stride / size_of(from.type);
+      const DataType type = way == Way::split ? DataType::bf16 : from.type;
+      const int64_t leading = stride / size_of(type);
       const int64_t lines = count_lines(from, way);
       const AnyConstView copy(
-          workspace, from.type,
+          workspace, type,
           {lines, way == Way::split ? leading : from.cols, leading, 1, batches_of(from), lines * leading},
           from.conjugate);
       if (way == Way::expand) {
@@ -135,8 +136,8 @@ class Repacking {
  private:
   enum class Way : uint8_t { none, align, gather, transpose, split, expand };
 
-  /// A split line is twice as long, and TMA's positions have 31 bits.
-  static constexpr int64_t kMaxSplitDepth = (int64_t{1} << 30) - 256;
+  /// A split line is three times as long, and TMA's positions have 31 bits.
+  static constexpr int64_t kMaxSplitDepth = (kMaxExtent / 3) - 256;
 
   void add(const GemmOperands& inputs, int i, Way way, Order order = Order::row_major) {
     ways_[i] = way;

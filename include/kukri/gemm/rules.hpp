@@ -13,20 +13,15 @@ namespace kukri::gemm::detail {
   RULE(output_type, true, size_of(in) > 4 ? out == in : size_of(out) <= 4 && (out != DataType::s32 || is_int8(in)),   \
        "D must have the inputs' type for f64 and complex. For others it may be f16, bf16, f32, FP8 or int8, and s32 " \
        "for int8")                                                                                                    \
-  RULE(precision, config.precision != Precision::full,                                                                \
-       config.precision == Precision::fast_sums                                                                       \
-           ? is_fp8(in)                                                                                               \
-           : (config.precision == Precision::f16_sums ? backend == Backend::half2 : in == DataType::f32),             \
-       "Config::precision may be tf32 or f32x3 for f32, fast_sums for FP8, and f16_sums on Backend::half2")           \
-  RULE(core_backend, true,                                                                                            \
-       (in == DataType::c64 || (in == DataType::f32 && config.precision == Precision::full)) ==                       \
-           (backend == Backend::cuda_cores),                                                                          \
-       "Config::backend must be cuda_cores for c64, and for f32 unless Config::precision is tf32 or f32x3, and for "  \
-       "nothing else")                                                                                                \
+  RULE(precision, config.precision != Precision::full, suits(config.precision, in) && (config.precision != Precision::f16_sums || backend == Backend::half2), \
+       "Config::precision may be tf32 for f32, f32x3 or fma for f32 and c64, fast_sums for FP8, and f16_sums on Backend::half2") \
+  RULE(core_backend, backend != Backend::batched, \
+       (is_one_of(in, DataType::f32, DataType::c64) && is_one_of(config.precision, Precision::full, Precision::fma)) == (backend == Backend::cuda_cores), \
+       "Config::backend must be cuda_cores for f32 and c64 unless Config::precision is tf32 or f32x3, and for nothing else") \
   RULE(f16_backend, is_one_of(backend, Backend::volta, Backend::half2), in == DataType::f16,                          \
        "Config::backend volta and half2 take only f16; bf16 needs ampere or hopper")                                  \
-  RULE(f64_backend, is_one_of(in, DataType::f64, DataType::c128), backend == Backend::ampere,                         \
-       "Config::backend must be ampere for f64 and c128, which wgmma lacks")                                          \
+  RULE(f64_backend, size_of(in) > 4, backend != Backend::hopper,                         \
+       "Config::backend must be ampere for f64, c128 and the f32x3 of c64, which wgmma lacks")                                          \
   RULE(fp8_backend, is_fp8(in), backend == Backend::hopper, "Config::backend must be hopper for FP8")                 \
   RULE(block_scales, spec.a.scales != epilogue::Role::none || spec.b.scales != epilogue::Role::none, is_fp8(in),      \
        "scales that are per_strip or per_block need FP8")                                                             \
@@ -42,15 +37,15 @@ namespace kukri::gemm::detail {
   RULE(stage_count, true, config.stages == 0 || (config.stages >= 2 && config.stages <= 32),                      \
        "Config::stages must be from 2 to 32, or 0 to leave the choice open")                                      \
   RULE(im2col_sides, spec.im2col,                                                                                 \
-       !config.swap && !spec.gated && backend != Backend::half2 &&                                                \
+       !config.swap && !spec.gated && !is_one_of(backend, Backend::half2, Backend::batched) &&                                                \
            (config.precision != Precision::f32x3 || backend == Backend::ampere),                                  \
-       "a convolution takes no Config::swap, gated functor or Backend::half2, and f32x3 only on Backend::ampere") \
+       "a convolution takes no Config::swap, gated functor, Backend::half2 or batched, and f32x3 only on Backend::ampere") \
   RULE(slice_count, true, config.slices >= 0 && config.slices <= 256,                                             \
        "Config::slices must be from 1 to 256, or kStreamK")                                                       \
   RULE(grouped_slices, spec.grouping != Grouping::none, config.slices == 1,                                       \
        "Config::slices must be 1 with groups, whose K only Config::cluster.k can split")                          \
-  RULE(unaligned_backend, config.unaligned, backend == Backend::hopper,                                           \
-       "Config::unaligned is for f16 and bf16 on Backend::hopper")
+  RULE(triangular_tiles, spec.triangular_a, cluster.m * cluster.n == 1 && config.slices == 1 && backend != Backend::batched, \
+       "a triangular A needs a Config::cluster.m, cluster.n and slices of 1, and not Backend::batched")
 
 struct TypeRules : RuleSet {
   KUKRI_RULES(TypeRules, KUKRI_TYPE_RULES)

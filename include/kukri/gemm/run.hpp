@@ -61,7 +61,8 @@ inline Status check_compiled(const Problem& problem, const Spec& spec, const Ter
                          problem.d.cols);
   }
   const Precision precision = spec.config.kept_precision();
-  if (options.precision == Precision::full || options.precision == precision) return {};
+  const bool by_fma = options.precision == Precision::fma && precision == Precision::full;
+  if (options.precision == Precision::full || options.precision == precision || by_fma) return {};
   return Status::error(StatusCode::unsupported, "options.precision is %s: gemm::run takes it from Config::precision",
                        name_of(options.precision));
 }

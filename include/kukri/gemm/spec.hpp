@@ -15,6 +15,14 @@ inline constexpr int kExactIntegerDepth = 1 << 15;
 /// The most shared memory that any GPU gives a block.
 inline constexpr int kMaxSharedBytes = 232448;
 
+/// Whether inputs of this type can have that precision.
+KUKRI_HOST_DEVICE constexpr bool suits(Precision precision, DataType in) {
+  if (precision == Precision::full) return true;
+  if (precision == Precision::f16_sums) return in == DataType::f16;
+  if (precision == Precision::fast_sums) return is_fp8(in);
+  return in == DataType::f32 || (in == DataType::c64 && precision != Precision::tf32);
+}
+
 struct Operand {
   DataType type = DataType::bf16;
   Order order = Order::row_major;
@@ -45,6 +53,7 @@ struct Spec {
   bool im2col = false;     ///< It is a convolution's: A is unfolded images, and the batches are groups.
   bool maps_rows = false;  ///< See epilogue::detail::Signature.
   bool lower = false;      ///< See BlasMode.
+  bool triangular_a = false;  ///< See BlasMode.
   bool wide_sums = false;  ///< Integer sums are promoted to 64 bits after every kExactIntegerDepth of K.
 
   bool operator==(const Spec&) const = default;
@@ -87,7 +96,7 @@ struct Spec {
   }
 };
 KUKRI_FIELDS(Spec, config, a, b, d, tma_store_only, gated, operands, grouping, packed, gathers, im2col, maps_rows,
-             lower, wide_sums);
+             lower, triangular_a, wide_sums);
 
 /// The type of a kernel's complete sums.
 template <Spec spec>

@@ -26,6 +26,9 @@ struct PartialLayout {
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr int unit_of(int row, int col) const {
     return ((row >> 4) * static_cast<int>(across)) + (col >> 3);
   }
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr MatrixCoord corner_of(unsigned unit) const {
+    return {static_cast<int>(16 * (unit / across)), static_cast<int>(8 * (unit % across))};
+  }
   /// Quads before a unit.
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr int64_t offset(int64_t partial, int half, int unit) const {
     return ((((partial * halves) + half) * units) + unit) * arch::kWarpThreads;
@@ -62,18 +65,49 @@ class Partials {
   static KUKRI_DEVICE void store(const typename Mma::Sums (&acc)[kHalves], MatrixCoord corner, void* partials,
                                  const Work& work) {
     constexpr PartialLayout kLayout(spec.config.tile.m, spec.config.tile.n, kHalves);
-    const MatrixCoord mine = corner + Mma::coord(tile::lane_index(), 0);
+    constexpr int kCount = Mma::kRows * Mma::kCols / arch::kWarpThreads;
     KUKRI_UNROLL
     for (int half = 0; half < kHalves; ++half) {
-      Sum* const first = static_cast<Sum*>(partials) + (4 * kLayout.offset(work.partial, half, 0));
+      Quad* const first = static_cast<Quad*>(partials) + kLayout.offset(work.partial, half, 0);
       KUKRI_UNROLL
-      for (int i = 0; i < Mma::kRows * Mma::kCols / arch::kWarpThreads; ++i) {
-        const int row = mine.row() + Mma::coord(0, i).row();
-        const int col = mine.column() + Mma::coord(0, i).column();
-        const int lane = (4 * (row & 7)) + ((col & 7) >> 1);
-        first[(128 * kLayout.unit_of(row, col)) + (4 * lane) + ((row & 8) >> 2) + (col & 1)] = Mma::sum(acc[half], i);
+      for (int i = 0; i < kCount; i += in_quads<Mma>() ? 4 : 1) {
+        const MatrixCoord at = corner + Mma::coord(tile::lane_index(), 0) + Mma::coord(0, i);
+        Quad& quad = first[kLayout.offset(0, 0, kLayout.unit_of(at.row(), at.column())) + (4 * (at.row() & 7)) +
+                           ((at.column() & 7) >> 1)];
+        if constexpr (in_quads<Mma>()) {
+          const Sum four[] = {Mma::sum(acc[half], i), Mma::sum(acc[half], i + 1), Mma::sum(acc[half], i + 2),
+                              Mma::sum(acc[half], i + 3)};
+          tile::detail::store_quad(&quad, four);
+        } else {
+          quad[((at.row() & 8) >> 2) + (at.column() & 1)] = Mma::sum(acc[half], i);
+        }
       }
     }
+  }
+
+  /// The whole tile, by a block of `threads` threads, from `read(place, half)`.
+  template <int threads, class Read>
+  static KUKRI_DEVICE void store_each(Read read, void* partials, const Work& work) {
+    constexpr PartialLayout kLayout(spec.config.tile.m, spec.config.tile.n, kHalves);
+    Quad* const mine = static_cast<Quad*>(partials) + kLayout.offset(work.partial, 0, 0) + tile::lane_index();
+    KUKRI_NO_UNROLL
+    for (unsigned unit = arch::thread_index() >> 5; unit < kLayout.units; unit += threads / arch::kWarpThreads) {
+      const MatrixCoord corner = kLayout.corner_of(unit);
+      KUKRI_UNROLL
+      for (int half = 0; half < kHalves; ++half) {
+        Sum four[4];
+        KUKRI_UNROLL
+        for (int i = 0; i < 4; ++i) four[i] = read(corner + layout::accumulator_coord(tile::lane_index(), i), half);
+        tile::detail::store_quad(mine + kLayout.offset(0, half, static_cast<int>(unit)), four);
+      }
+    }
+  }
+
+ private:
+  /// Whether each four of a lane's accumulators are a quad.
+  template <class Mma>
+  static KUKRI_HOST_DEVICE constexpr bool in_quads() {
+    return Mma::coord(5, 0) == layout::accumulator_coord(5, 0) && Mma::coord(0, 2) == layout::accumulator_coord(0, 2);
   }
 };
 

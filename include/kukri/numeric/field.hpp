@@ -51,13 +51,13 @@ KUKRI_DEVICE Real square_root(Real x) {
   }
 }
 
-/// 1 / sqrt(x) within two units in the last place. It has no branch, so the compiler can work around its latency.
+/// 1 / sqrt(x) within a unit or two in the last place. It has no branch, so the compiler can work around its latency.
 template <class Real>
 KUKRI_DEVICE Real inverse_root(Real x) {
   const bool tiny = x < (kSame<Real, float> ? Real{0x1p-126} : static_cast<Real>(0x1p-1022));
   const Real y = tiny ? arch::rsqrt_approx(x * Real{0x1p64}) * Real{0x1p32} : arch::rsqrt_approx(x);
   if constexpr (kSame<Real, float>) {
-    return y;
+    return y == 0 ? y : fmaf(fmaf(-x * y, y, 1), y / 2, y);
   } else {
     const Real error = fma(-x * y, y, 1.0);
     return y == 0 ? y : fma(fma(error, 0.375, 0.5), y * error, y);

@@ -34,19 +34,4 @@ KUKRI_HOST_DEVICE Tf32Split split_tf32(float x) {
   return {high, kukri::bit_cast<uint32_t>(x - kukri::bit_cast<float>(high))};
 }
 
-namespace detail {
-
-/// tf32 has no bits below 2^-136, where f32 has 13 more. So f32x3 splits both operands times 2^13, which keeps every
-/// float whole, and multiplies its partial sums by this.
-inline constexpr float kSplitProductScale = 0x1p-26F;
-
-/// The parts of x times 2^13. Where that or a partial sum overflows, or x is not finite, the partial sum is not finite
-/// either, and has to be worked out another way.
-KUKRI_HOST_DEVICE Tf32Split split_scaled(float x) {
-  const float scaled = x * 0x1p13F;
-  const uint32_t high = (kukri::bit_cast<uint32_t>(scaled) + 0x1000U) & 0xffffe000U;
-  return {high, kukri::bit_cast<uint32_t>(scaled - kukri::bit_cast<float>(high))};
-}
-
-}  // namespace detail
 }  // namespace kukri

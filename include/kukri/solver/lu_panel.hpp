@@ -1,4 +1,4 @@
-// The kernels at the bottom of LU's factorisation. Rows stay where they are while a panel is factored, and change
+// The kernel at the bottom of LU's factorisation. Rows stay where they are while a panel is factored, and change
 // places afterwards, usually by SwapRows together with the columns beside it.
 #pragma once
 
@@ -206,56 +206,6 @@ class LuPanel {
   int positions_[rows] = {};  ///< See Candidate. It is -1 for a row that the panel does not have.
   T mine_[rows][kWidth] = {};
   int failure_ = 0;
-};
-
-/// One block factors a single column that is too long for the registers of any LuPanel.
-template <DataType type>
-class LuColumn {
-  using T = ElementOf<type>;
-
- public:
-  static constexpr arch::Launch kLaunch = kLuColumnLaunch;
-
-  static KUKRI_DEVICE void run(const PanelParams& params) {
-    constexpr int kThreads = kLuColumnLaunch.threads;
-    const int thread = arch::thread_index();
-    blas::detail::for_each_job(params, [&](int64_t batch) {
-      const blas::detail::Strided<T> a(params.a, batch);
-      Candidate best;
-      for (int64_t row = thread; row < params.a.rows; row += kThreads) {
-        const Candidate next = Candidate::of(a.load(row, 0), static_cast<int>(row), 0);
-        if (next.beats(best)) best = next;
-      }
-      arch::st_shared(slot(thread), best);
-      arch::sync_block();
-      if (thread < 32) arch::st_shared(slot(kThreads + thread), best_of(thread, 32));
-      arch::sync_block();
-      best = best_of(kThreads, 1);
-
-      const auto inverse = kukri::detail::Inverse<T>::of(best.key == 0 ? T{1} : a.load(best.position, 0));
-      for (int64_t row = thread; row < params.a.rows; row += kThreads) {
-        if (row != best.position) a.store(row, 0, inverse.times(a.load(row, 0)));
-      }
-      if (thread != 0) return;
-      params.pivots[(batch * params.pivots_stride) + params.origin] = params.origin + best.position + 1;
-      params.report(batch, best.key == 0 ? 1 : 0);
-    });
-  }
-
- private:
-  static KUKRI_DEVICE arch::SharedAddress slot(int index) {
-    return arch::shared_memory() + (index * sizeof(Candidate));
-  }
-
-  /// Of 32 slots.
-  static KUKRI_DEVICE Candidate best_of(int first, int step) {
-    Candidate best;
-    for (int i = 0; i < 32; ++i) {
-      const auto next = arch::ld_shared<Candidate>(slot(first + (i * step)));
-      if (next.beats(best)) best = next;
-    }
-    return best;
-  }
 };
 
 }  // namespace kukri::solver::detail

@@ -19,13 +19,14 @@ struct PanelParams {
 
   [[nodiscard]] KUKRI_HOST_DEVICE int64_t jobs() const { return a.batch_count; }
 
-  /// `failure` counts the panel's columns from 1, and is 0 if there was none.
-  KUKRI_HOST_DEVICE void report(int64_t batch, int failure) const {
-    if (origin == 0 || (failure != 0 && info[batch] == 0)) info[batch] = failure == 0 ? 0 : origin + failure;
+  /// `failure` counts the panel's columns from 1, after the first `skipped`, and is 0 if there was none.
+  KUKRI_HOST_DEVICE void report(int64_t batch, int failure, int skipped = 0) const {
+    const int first = origin + skipped;
+    if (first == 0 || (failure != 0 && info[batch] == 0)) info[batch] = failure == 0 ? 0 : first + failure;
   }
 };
 
-/// Of the kernel that factors a square of up to `order` rows, which is 32, 64 or 128.
+/// Of the kernel that factors a square of up to `order` rows, which is 64 or 128.
 struct CholeskyShape {
   static constexpr int kWidth = 8;  ///< Of a strip.
   static constexpr int kHeight = 32;
@@ -69,8 +70,19 @@ struct LuShape {
   }
 };
 
-/// Of the kernel that factors one column, however long.
-inline constexpr arch::Launch kLuColumnLaunch{.threads = 1024, .shared_bytes = (1024 + 32) * 16, .starts_early = true};
+/// Eliminates one column of a panel of any height, and looks for the pivot of the next.
+struct ColumnParams {
+  static constexpr int kWidth = 16;  ///< The most columns in such a panel.
+  static constexpr arch::Launch kLaunch{.threads = 256, .shared_bytes = 256, .starts_early = true};
+
+  PanelParams panel;
+  void* candidates = nullptr;  ///< 32 bytes for each job.
+  int parts = 1;               ///< Jobs for each matrix. No more than a block has threads.
+  int column = -1;             ///< The first launch only looks.
+  bool enable_pdl = true;
+
+  [[nodiscard]] KUKRI_HOST_DEVICE int64_t jobs() const { return parts * panel.a.batch_count; }
+};
 
 /// Swaps row i of A with row pivots[i] - 1 - origin, for each i under `count` in turn.
 struct SwapParams {

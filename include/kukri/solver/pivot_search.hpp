@@ -24,6 +24,32 @@ struct alignas(16) Candidate {
   }
 };
 
+/// The lane of the warp whose Candidate wins, for elements of type T and positions under 2^27.
+template <class T>
+KUKRI_DEVICE int best_lane(const Candidate& mine) {
+  bool leads = true;
+  KUKRI_UNROLL
+  for (int shift = (8 * static_cast<int>(sizeof(kukri::detail::RealOf<T>))) - 32; shift >= 0; shift -= 32) {
+    const auto word = static_cast<uint32_t>(mine.key >> shift);
+    leads &= word == arch::redux_max_sync(leads ? word : 0);
+  }
+  const uint32_t order = (static_cast<uint32_t>(mine.position) << 5) | tile::lane_index();
+  return static_cast<int>(~arch::redux_max_sync(leads ? ~order : 0) & 31);
+}
+
+/// The winner among each `lanes` neighbouring lanes, which all get it.
+template <class T, int lanes>
+KUKRI_DEVICE Candidate best_among(Candidate best) {
+  using Key = kukri::detail::BitsOf<kukri::detail::RealOf<T>>;
+  KUKRI_UNROLL
+  for (int mask = 1; mask < lanes; mask *= 2) {
+    const Candidate other{arch::shfl_xor_sync(static_cast<Key>(best.key), mask), arch::shfl_xor_sync(best.position, mask),
+                          arch::shfl_xor_sync(best.row, mask)};
+    if (other.beats(best)) best = other;
+  }
+  return best;
+}
+
 /// A record is a Candidate and then its row's elements. Each warp puts its best in shared memory, and each block sends
 /// the best of those to all the others. Two sets of places are used in turn, so one barrier a column keeps them safe.
 template <DataType type, int threads, int rows, int blocks>
@@ -34,6 +60,7 @@ class PivotSearch {
   static constexpr int kWarps = threads / arch::kWarpThreads;
   static constexpr int kPlaces = LuShape::kCluster;
   static_assert(blocks == 1 || blocks == kWarps, "each warp writes to one block");
+  using T = ElementOf<type>;
   using Piece = Fragment<uint32_t, 4>;
 
  public:
@@ -60,7 +87,7 @@ class PivotSearch {
     const int warp = arch::thread_index() >> 5;
     const int lane = tile::lane_index();
     const int first = (turn_ & 1) * kPlaces;
-    if (lane == best_lane(mine)) {
+    if (lane == best_lane<T>(mine)) {
       arch::st_shared(record(first + warp), mine);
       write(elements_of(record(first + warp)));
     }
@@ -92,22 +119,10 @@ class PivotSearch {
     return memory + 16 + (index * kRecordBytes);
   }
 
-  static KUKRI_DEVICE int best_lane(const Candidate& mine) {
-    bool leads = true;
-    KUKRI_UNROLL
-    for (int shift = (8 * static_cast<int>(sizeof(kukri::detail::RealOf<ElementOf<type>>))) - 32; shift >= 0;
-         shift -= 32) {
-      const auto word = static_cast<uint32_t>(mine.key >> shift);
-      leads &= word == arch::redux_max_sync(leads ? word : 0);
-    }
-    const uint32_t order = (static_cast<uint32_t>(mine.position) << 5) | tile::lane_index();
-    return static_cast<int>(~arch::redux_max_sync(leads ? ~order : 0) & 31);
-  }
-
   template <int count>
   [[nodiscard]] KUKRI_DEVICE arch::SharedAddress best_record(int first) const {
     if constexpr (count == 1) return record(first);
-    return record(first + best_lane(arch::ld_shared<Candidate>(record(first + (tile::lane_index() & (count - 1))))));
+    return record(first + best_lane<T>(arch::ld_shared<Candidate>(record(first + (tile::lane_index() & (count - 1))))));
   }
 
   int turn_ = 0;

@@ -4,7 +4,7 @@
 #pragma once
 
 #include <kukri/arch.hpp>
-#include <kukri/numeric/tf32_split.hpp>
+#include <kukri/numeric/bf16_split.hpp>
 #include <kukri/tile/main_loop_config.hpp>
 #include <kukri/tile/warpgroup.hpp>
 #include <kukri/tile/warpgroup_mma.hpp>
@@ -94,45 +94,43 @@ class RegisterA {
   int warp_row_;
 };
 
-/// B has been split ahead, in the workspace.
+/// B has been split ahead, in the workspace. Its floats are paired as they are here: each with the one 4 further on.
 template <MainLoopConfig config>
-class Tf32SplitA {
+class Bf16SplitA {
   using Whole = RegisterA<config>;
+  static constexpr int kWgmmas = config.depth() / 16;  ///< For each term.
 
  public:
   struct Fetched {
-    typename Whole::Fetched high;
-    typename Whole::Fetched low;
+    Fragment<uint32_t, 4> part[kukri::detail::kSplitParts][kWgmmas];
   };
 
-  KUKRI_DEVICE Tf32SplitA(int first_row, int warp_row) : whole_(first_row, warp_row) {}
+  KUKRI_DEVICE Bf16SplitA(int first_row, int warp_row) : whole_(first_row, warp_row) {}
 
   [[nodiscard]] KUKRI_DEVICE Fetched fetch(arch::SharedAddress tile, int row, int first_k) const {
+    const typename Whole::Fetched floats = whole_.load(tile, row, first_k);
     Fetched a;
-    a.high = whole_.load(tile, row, first_k);
     KUKRI_UNROLL
-    for (int i = 0; i < Whole::kWgmmas; ++i) {
+    for (int i = 0; i < 4 * kWgmmas; ++i) {
+      const kukri::detail::SplitPair pair = kukri::detail::split_words(floats[i / 2][i % 2], floats[i / 2][(i % 2) + 2]);
       KUKRI_UNROLL
-      for (int j = 0; j < 4; ++j) {
-        const Tf32Split parts = kukri::detail::split_scaled(bit_cast<float>(a.high[i][j]));
-        a.high[i][j] = parts.high;
-        a.low[i][j] = parts.low;
-      }
-      arch::pin(a.low[i]);
-      arch::pin(a.high[i]);
+      for (int part = 0; part < kukri::detail::kSplitParts; ++part) a.part[part][i / 4][i % 4] = pair.part[part];
     }
+    KUKRI_UNROLL
+    for (int i = 0; i < kukri::detail::kSplitParts * kWgmmas; ++i) arch::pin(a.part[i / kWgmmas][i % kWgmmas]);
     return a;
   }
 
-  /// The two small products come first, while the accumulators are small too. Their order is that of the caller's
-  /// operands, so that a swap changes no bit.
+  /// The order of the terms is that of the caller's operands, so that a swap changes no bit.
   template <class Part, class BAt>
   static KUKRI_DEVICE void multiply(Part& part, Fetched& a, int first_k, BAt b_at, bool accumulate) {
-    const int high = 2 * first_k;
-    const int low = high + (8 * Whole::kWgmmas);
-    Whole::multiply(part, config.swap ? a.high : a.low, config.swap ? low : high, b_at, accumulate);
-    Whole::multiply(part, config.swap ? a.low : a.high, config.swap ? high : low, b_at, true);
-    Whole::multiply(part, a.high, high, b_at, true);
+    KUKRI_UNROLL
+    for (int i = 0; i < kukri::detail::kSplitTerms * kWgmmas; ++i) {
+      const int of_a = kukri::detail::part_in_term(i / kWgmmas, config.swap);
+      const int of_b = kukri::detail::part_in_term(i / kWgmmas, !config.swap);
+      const int k = (kukri::detail::kSplitParts * first_k) + (16 * ((of_b * kWgmmas) + (i % kWgmmas)));
+      arch::wgmma<bfloat16_t, arch::Major::k>(part, a.part[of_a][i % kWgmmas], b_at(k), accumulate || i > 0);
+    }
   }
 
  private:
@@ -141,7 +139,7 @@ class Tf32SplitA {
 
 template <MainLoopConfig config>
 using ATransformFor =
-    kukri::detail::Conditional<config.splits(), Tf32SplitA<config>,
+    kukri::detail::Conditional<config.splits(), Bf16SplitA<config>,
                                kukri::detail::Conditional<config.a_in_registers(), RegisterA<config>, SharedA<config>>>;
 
 }  // namespace kukri::tile::detail

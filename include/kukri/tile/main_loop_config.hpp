@@ -11,7 +11,7 @@ namespace kukri::tile::detail {
 enum class ATransform : uint8_t {
   none,          ///< The wgmma reads shared memory itself.
   to_registers,  ///< 32-bit elements, which the wgmma cannot transpose.
-  tf32_split,    ///< Into high and low parts, so that three tf32 products stand for one of f32.
+  bf16_split,    ///< Into three parts, so that six bf16 products stand for one of f32.
   dequantize,    ///< From packed integers.
 };
 
@@ -23,7 +23,7 @@ enum class Accumulation : uint8_t {
 
 struct MainLoopConfig {
   OperandTile a;
-  OperandTile b;   ///< Under ATransform::tf32_split it has twice A's depth: 32 high parts, their low parts, and so on.
+  OperandTile b;   ///< Under ATransform::bf16_split it has three times A's depth: see RelayoutCopy::kSplitGroup.
   int strips = 1;  ///< Of 64 rows, in one warpgroup.
   ATransform a_transform = ATransform::none;
   Accumulation accumulation = Accumulation::direct;
@@ -34,7 +34,7 @@ struct MainLoopConfig {
   WeightFormat packed{};  ///< A's, under ATransform::dequantize.
 
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr bool dequantizes() const { return a_transform == ATransform::dequantize; }
-  [[nodiscard]] KUKRI_HOST_DEVICE constexpr bool splits() const { return a_transform == ATransform::tf32_split; }
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr bool splits() const { return a_transform == ATransform::bf16_split; }
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr bool a_in_registers() const {
     return splits() || a_transform == ATransform::to_registers;
   }

@@ -78,14 +78,13 @@ class Cursor {
     first_ = static_cast<const Bits*>(lines.matrix(batch)) + lines.offset(outer, inner);
     inner_left_ = static_cast<int>(lines.cols - inner);
     lines_left_ = copy_of<deal>().takes_part(thread) && k >= 0 ? static_cast<int>(lines.rows - outer) : 0;
-    const int lines_needed = copy_of<deal>().line(0, copy_of<deal>().accesses() - 1) + 1;
-    const bool whole_across = kAlongK ? lines_left_ >= lines_needed : inner_left_ >= copy_of<deal>().vector();
-    last_partial_ = aligned() && whole_across ? (kAlongK ? copy_of<deal>().vector() : lines_needed) - 1
-                                              : static_cast<int>(kMaxExtent);
+    in_vectors_ = aligned() && copy_of<deal>().takes_part(thread);
   }
 
-  /// Whether all of the thread's vectors in this tile are aligned and inside the matrix.
-  [[nodiscard]] KUKRI_DEVICE bool whole() const { return (kAlongK ? inner_left_ : lines_left_) > last_partial_; }
+  /// Whether each of the thread's vectors in this tile is aligned, and all inside the matrix or all outside.
+  [[nodiscard]] KUKRI_DEVICE bool whole() const {
+    return in_vectors_ && static_cast<unsigned>(inner_left_ - 1) >= copy_of<deal>().vector() - 1U;
+  }
   [[nodiscard]] KUKRI_DEVICE bool aligned() const {
     return source_.aligned && reinterpret_cast<uint64_t>(first_) % 16 == 0;
   }
@@ -96,7 +95,10 @@ class Cursor {
     return first_ + (copy_of<deal>().line(0, access) * source_.lines.row_stride);
   }
   /// While the tile is whole().
-  [[nodiscard]] KUKRI_DEVICE Span span(int access) const { return {address(access), 16, true}; }
+  [[nodiscard]] KUKRI_DEVICE Span span(int access) const {
+    const bool inside = has_line(access) && inner_left_ > 0;
+    return {address(access), inside ? 16 : 0, inside};
+  }
   [[nodiscard]] KUKRI_DEVICE bool conjugate() const { return source_.lines.conjugate; }
   /// Reads a vector an element at a time.
   [[nodiscard]] KUKRI_DEVICE Vector gather(int access) const {
@@ -130,7 +132,7 @@ class Cursor {
   const Bits* first_;
   int inner_left_;
   int lines_left_;
-  int last_partial_;  ///< The most of K that can be left without the tile being whole.
+  bool in_vectors_;
 };
 
 }  // namespace detail
@@ -143,20 +145,22 @@ class AsyncLoader {
 
   /// The first tile starts at (mn, k) of a batch.
   template <class Source>
-  KUKRI_DEVICE AsyncLoader(const Source& source, int mn, int k, int batch) : cursor_(source, mn, k, batch) {}
+  KUKRI_DEVICE AsyncLoader(const Source& source, int mn, int k, int batch)
+      : cursor_(source, mn, k, batch), offset_(first_offset()) {}
 
   KUKRI_DEVICE void start([[maybe_unused]] arch::SharedAddress tile) const {
     if constexpr (Cursor<kDeal>::kHasEdges) copy_edge(tile);
   }
 
   /// A burst of copies would hold up the ldmatrix instructions behind it, so they go in parts between products.
-  KUKRI_DEVICE void proceed(arch::SharedAddress tile, int part, int parts) const {
+  /// A tile that is not `wanted` is left as it is.
+  KUKRI_DEVICE void proceed(arch::SharedAddress tile, int part, int parts, bool wanted = true) const {
     constexpr detail::Deal deal = kDeal;
     KUKRI_UNROLL
     for (int i = 0; i < deal.accesses(); ++i) {
-      if (i * parts / deal.accesses() != part || !cursor_.whole()) continue;
+      if (i * parts / deal.accesses() != part) continue;
       const detail::Span span = cursor_.span(i);
-      arch::cp_async<16>(place(tile, i), span.address, span.bytes);
+      arch::cp_async_if<16>(wanted && cursor_.whole(), place(tile, i), span.address, span.bytes);
     }
   }
 
@@ -180,13 +184,18 @@ class AsyncLoader {
     }
   }
 
-  static KUKRI_DEVICE arch::SharedAddress place(arch::SharedAddress tile, int access) {
+  /// The shuffle keeps the compiler from working it out again for every copy.
+  static KUKRI_DEVICE int first_offset() {
     constexpr detail::Deal deal = kDeal;
     const int thread = arch::thread_index();
-    return tile + Storage::moved(Storage::store_offset(deal.along(thread), deal.line(thread)), 0, deal.line(0, access));
+    return arch::shfl_sync(Storage::store_offset(deal.along(thread), deal.line(thread)), thread);
+  }
+  [[nodiscard]] KUKRI_DEVICE arch::SharedAddress place(arch::SharedAddress tile, int access) const {
+    return tile + Storage::moved(offset_, 0, copy_of<kDeal>().line(0, access));
   }
 
   Cursor<kDeal> cursor_;
+  int offset_;
 };
 
 /// Holds the tile in registers between start() and finish(), where the Storage may rearrange it. It conjugates
@@ -211,7 +220,7 @@ class RegisterLoader {
     cursor_.advance();
   }
 
-  KUKRI_DEVICE void proceed(arch::SharedAddress /*tile*/, int /*part*/, int /*parts*/) const {}
+  KUKRI_DEVICE void proceed(arch::SharedAddress /*tile*/, int /*part*/, int /*parts*/, bool /*wanted*/ = true) const {}
 
   KUKRI_DEVICE void finish(arch::SharedAddress tile) const {
     constexpr detail::Deal deal = kDeal;
@@ -232,6 +241,7 @@ class RegisterLoader {
  private:
   static KUKRI_DEVICE detail::Vector read(detail::Span span) {
     if (span.full) return arch::ld_global<detail::Vector>(span.address);
+    if (Cursor<kDeal>::kHasEdges) return {};  // Its partial vectors are gathered.
     Fragment<uint16_t, 8> parts;
     KUKRI_UNROLL
     for (int i = 0; i < 8; ++i) parts[i] = 2 * i < span.bytes ? static_cast<const uint16_t*>(span.address)[i] : 0;

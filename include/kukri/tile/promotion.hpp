@@ -5,7 +5,7 @@
 
 #include <kukri/arch.hpp>
 #include <kukri/layout/fragment_maps.hpp>
-#include <kukri/numeric/tf32_split.hpp>
+#include <kukri/numeric/bf16_split.hpp>
 #include <kukri/tile/main_loop_config.hpp>
 #include <kukri/tile/warpgroup.hpp>
 

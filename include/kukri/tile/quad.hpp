@@ -22,6 +22,9 @@ template <class Sum>
 KUKRI_DEVICE void store_quad(Quad<Sum>* to, const Sum* four) {
   if constexpr (sizeof(Sum) == 4) {
     arch::st_global(to, quad_at(four));
+  } else if constexpr (sizeof(Sum) == 16) {
+    KUKRI_UNROLL
+    for (int i = 0; i < 4; ++i) arch::st_global(&(*to)[i], four[i]);
   } else {
     arch::st_global(&(*to)[0], Fragment<Sum, 2>{{four[0], four[1]}});
     arch::st_global(&(*to)[2], Fragment<Sum, 2>{{four[2], four[3]}});

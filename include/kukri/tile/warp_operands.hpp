@@ -28,7 +28,8 @@ class SwizzledStorage {
   /// Bytes are transposed in pairs, so the fragments hold the even ones of the 16 first, and then the odd ones.
   static constexpr bool kInterleaved = kSize == 1 && !kAlongK;
 
-  /// Of complex elements, the real and imaginary parts of one, and then those of the one 8 further along M or N.
+  /// Of c128, the real and imaginary parts of one element, and then those of the one 8 further along M or N. Of c64,
+  /// each double holds the bits of an element.
   using Block = Fragment<kukri::detail::Conditional<kSize <= 4, uint32_t, double>, 4>;
 
   static KUKRI_HOST_DEVICE constexpr int store_offset(int along, int line) {
@@ -91,7 +92,8 @@ class SwizzledStorage {
   /// Where a line is kept. It only moves bits, so sums that carry none stay that way.
   static KUKRI_HOST_DEVICE constexpr int slot_of(int line) {
     // One pass of a load takes 64 bytes from each of 2 lines, or 32 from 4. With the low three bits reversed, the
-    // swizzle gives each line banks of its own.
+    // swizzle gives each line banks of its own. Lines of 64 bytes have only the upper two exchanged.
+    if (kByElement && copy_of<tile>().storage().width == 64) return (line & ~6) | ((line & 2) << 1) | ((line >> 1) & 2);
     if (kByElement) return (line & ~5) | ((line & 1) << 2) | ((line >> 2) & 1);
     // A lane needs four lines in a row, and gets two from each of two matrices.
     if (kInterleaved) return (line & ~14) | ((line & 2) << 2) | ((line >> 1) & 6);
@@ -99,31 +101,51 @@ class SwizzledStorage {
   }
 };
 
-/// What the products by mma.sync share: a warp's `rows` of A and `cols` of B, both multiples of 16.
-template <OperandTile a, OperandTile b, int rows, int cols>
+/// The accumulators of a warp's `rows` by `cols`, as mma.sync lays them out: strips of 16 rows, one after another.
+template <class T, int rows, int cols>
+struct AccumulatorStrips {
+  using Sum = T;
+  using Sums = Fragment<Sum, rows * cols / 32>;
+  static constexpr int kRun = 2;
+  static constexpr bool kInQuads = cols % 32 == 0;
+
+  static KUKRI_HOST_DEVICE constexpr MatrixCoord coord(int lane, int i) {
+    return layout::accumulator_coord(lane, i % (cols / 2)) + MatrixCoord(16 * (i / (cols / 2)), 0);
+  }
+  static KUKRI_DEVICE Sum sum(const Sums& acc, int i) { return acc[i]; }
+};
+
+/// What the products by mma.sync share: a warp's `rows` of A and `cols` of B, both multiples of 16. Its Operands have
+/// `blocks` along K.
+template <OperandTile a, OperandTile b, int rows, int cols, int blocks = 1>
 class WarpOperands {
  public:
   using StorageA = SwizzledStorage<a, false>;
   using StorageB = SwizzledStorage<b, true>;
   static constexpr int kRows = rows;
   static constexpr int kCols = cols;
-  static constexpr int kDepth = StorageA::kDepth;
+  static constexpr int kDepth = blocks * StorageA::kDepth;
 
+  /// Neighbours along K come first.
   struct Operands {
-    typename StorageA::Block of_a[rows / 16];
-    typename StorageB::Block of_b[cols / 16];
+    typename StorageA::Block of_a[blocks * rows / 16];
+    typename StorageB::Block of_b[blocks * cols / 16];
   };
 
-  /// `corner` is the warp's place in the block's tile.
-  KUKRI_DEVICE explicit WarpOperands(MatrixCoord corner)
-      : a_offset_(StorageA::moved_by(StorageA::load_offset(lane_index()), corner.row(), 0)),
-        b_offset_(StorageB::moved_by(StorageB::load_offset(lane_index()), corner.column(), 0)) {}
+  /// `corner` is the warp's place in the block's tile, and its part of K starts at `first_k` of each stage.
+  KUKRI_DEVICE explicit WarpOperands(MatrixCoord corner, int first_k = 0)
+      : a_offset_(StorageA::moved_by(StorageA::load_offset(lane_index()), corner.row(), first_k)),
+        b_offset_(StorageB::moved_by(StorageB::load_offset(lane_index()), corner.column(), first_k)) {}
 
   KUKRI_DEVICE void load(Operands& operands, arch::SharedAddress a_tile, arch::SharedAddress b_tile, int k) const {
     KUKRI_UNROLL
-    for (int i = 0; i < rows / 16; ++i) operands.of_a[i] = StorageA::load(a_tile, a_offset_, 16 * i, k);
+    for (int i = 0; i < blocks * rows / 16; ++i) {
+      operands.of_a[i] = StorageA::load(a_tile, a_offset_, 16 * (i / blocks), k + (i % blocks * StorageA::kDepth));
+    }
     KUKRI_UNROLL
-    for (int j = 0; j < cols / 16; ++j) operands.of_b[j] = StorageB::load(b_tile, b_offset_, 16 * j, k);
+    for (int j = 0; j < blocks * cols / 16; ++j) {
+      operands.of_b[j] = StorageB::load(b_tile, b_offset_, 16 * (j / blocks), k + (j % blocks * StorageA::kDepth));
+    }
   }
 
  protected:
@@ -132,7 +154,6 @@ class WarpOperands {
     return row % 2 == 0 ? turn : (cols / 8) - 1 - turn;
   }
 
- private:
   int a_offset_;
   int b_offset_;
 };

@@ -5,6 +5,8 @@
 #include <kukri/blas/params.hpp>
 #include <kukri/gemm/launch.hpp>
 
+#include "runtime/ops/gemm/planner.hpp"
+
 namespace kukri::runtime {
 namespace {
 
@@ -12,12 +14,9 @@ using blas::detail::Coefficient;
 using blas::detail::CopyParams;
 using blas::detail::GemvParams;
 using blas::detail::Reading;
-using blas::detail::TriangularParams;
 
 constexpr KernelTemplate kCopy{"blas", "copy", "Copy", "CopyParams"};
 constexpr KernelTemplate kGemv{"blas", "gemv", "Gemv", "GemvParams"};
-constexpr KernelTemplate kTrsm{"blas", "triangular", "TriangularSolve", "TriangularParams"};
-constexpr KernelTemplate kTrmm{"blas", "triangular", "TriangularMultiply", "TriangularParams"};
 
 Coefficient coefficient(const Scalar& scalar, DataType type) {
   return {gemm::detail::constant_of(scalar, type), scalar.view().data};
@@ -36,13 +35,17 @@ void scale(RoutineContext& routine, const Scalar& alpha, const AnyView& b) {
 /// A deep K is cut into enough slices to fill the GPU, and a second launch adds up their sums.
 void gemv(RoutineContext& routine, GemvParams params) {
   const AnyView y = params.y;
-  const JitKernel& kernel = jit_kernel(kGemv, GemvParams::launch(y.type), y.type);
+  const auto launch = [&](const GemvParams& given) {
+    routine.context.launch(jit_kernel(kGemv, GemvParams::launch(y.type, given.each), y.type, given.each), given);
+  };
   params.vectors = static_cast<int>(y.cols);
   params.along_k = params.a.cols >= 32 && (y.rows == 1 || detail::order_of(params.a) == Order::row_major);
-  const int64_t slices = std::min(ceil_div(int64_t{4} * routine.context.target().sm_count, params.jobs()),
+  // A warp then reads 512 bytes of a column at once, which memory delivers sooner than 128 of each of four.
+  if (!params.along_k && params.a.row_stride == 1 && y.rows >= 1024) params.each = 16 / size_of(y.type);
+  const int64_t slices = std::min(std::max<int64_t>(4 * routine.context.target().sm_count / params.jobs(), 1),
                                   params.a.cols / (int64_t{64} * params.parts()));
   if (slices <= 1) {
-    routine.context.launch(kernel, params);
+    launch(params);
     return;
   }
   const Context::Scope scope(routine.context);
@@ -55,50 +58,18 @@ void gemv(RoutineContext& routine, GemvParams params) {
   params.slices = static_cast<int>(slices);
   params.alpha = coefficient(1, y.type);
   params.beta = {};
-  routine.context.launch(kernel, params);
-  routine.context.launch(kernel, total);
-}
-
-/// The view with its rows, and with `both` its columns too, in reverse order.
-template <class View>
-View reversed(const View& view, bool both) {
-  View result = view.block(view.rows - 1, both ? view.cols - 1 : 0, view.rows, view.cols);
-  result.row_stride = -view.row_stride;
-  if (both) result.col_stride = -view.col_stride;
-  return result;
-}
-
-/// One half of B depends on itself alone, and the other on both. A solve does the former first, and a product last.
-void apply_triangular(RoutineContext& routine, const Triangular& given, const AnyView& b, bool solves) {
-  const auto& [a, triangle, diagonal] = given;
-  const bool lower = triangle == Triangle::lower;
-  const int64_t n = b.rows;
-  const int64_t leaf = TriangularParams::order(b.type);
-  if (b.empty()) return;
-  if (n <= leaf) {
-    routine.context.launch(
-        jit_kernel(solves ? kTrsm : kTrmm, TriangularParams::launch(b.type), b.type),
-        TriangularParams{lower ? a : reversed(a, true), lower ? b : reversed(b, false), diagonal == Diagonal::unit});
-    return;
-  }
-  const int64_t cut = first_half(n, leaf);
-  const Triangular squares[] = {{a.block(0, 0, cut, cut), triangle, diagonal}, {corner_of(a, cut), triangle, diagonal}};
-  const AnyView halves[] = {rows_of(b, 0, cut), rows_of(b, cut, n)};
-  const int free = lower ? 0 : 1;
-  const int first = solves ? free : 1 - free;
-  apply_triangular(routine, squares[first], halves[first], solves);
-  multiply(routine, solves ? -1 : 1, lower ? a.block(cut, 0, n - cut, cut) : a.block(0, cut, cut, n - cut),
-           halves[free], 1, halves[1 - free]);
-  apply_triangular(routine, squares[1 - first], halves[1 - first], solves);
+  launch(params);
+  launch(total);
 }
 
 /// Only squares on the diagonal are mirrored, in the workspace. The other blocks serve twice where they lie.
 void multiply_symmetric(RoutineContext& routine, const AnyConstView& a, bool hermitian, const AnyConstView& b,
                         const AnyView& c) {
-  constexpr int64_t kLeaf = 2048;
+  // A mirrored square may be as large as the B that it multiplies, which is then many times the work.
+  const int64_t leaf = std::clamp<int64_t>(b.cols, 2048, 8192);
   const Options& options = routine.options;
   const int64_t n = a.rows;
-  if (n <= kLeaf) {
+  if (n <= leaf) {
     const Context::Scope scope(routine.context);
     const AnyView whole = routine.context.allocate(a.type, n, n, detail::shares_matrix(a) ? 1 : a.batch_count);
     copy(routine, a, whole, 1, hermitian ? Reading::hermitian : Reading::symmetric);
@@ -120,8 +91,8 @@ void apply_triangular(RoutineContext& routine, const RoutineCall& call) {
   const bool left = call.side == Side::left;
   scale(routine, alpha, call.d);
   if (alpha.is(0)) return;
-  apply_triangular(routine, left ? a : a.transposed(), left ? call.d : call.d.transposed(),
-                   call.routine == Routine::trsm);
+  const auto apply = call.routine == Routine::trsm ? solve_triangular : multiply_triangular;
+  apply(routine, left ? a : a.transposed(), left ? call.d : call.d.transposed());
   // A 0 that only the device knows of must also wipe out whatever came of A.
   if (alpha.on_device()) copy(routine, call.d, call.d, alpha, Reading::none);
 }
@@ -132,8 +103,7 @@ void update_triangle(RoutineContext& routine, const RoutineCall& call) {
   const bool of_two = call.routine == Routine::syr2k || call.routine == Routine::her2k;
   const auto add = [&](const AnyConstView& a, const AnyConstView& b, const Scalar& beta, const AnyView& c) {
     const bool lower = call.triangle == Triangle::lower;
-    multiply(routine, options.alpha, lower ? a : b, (lower ? b : a).transposed(), beta, lower ? c : c.transposed(),
-             true);
+    multiply(routine, options.alpha, lower ? a : b, (lower ? b : a).transposed(), beta, lower ? c : c.transposed(), {.lower = true});
   };
   const auto seen = [&](const auto& view) { return hermitian ? view.conjugated() : view; };
 
@@ -177,10 +147,9 @@ Status enqueue_routine(RoutineContext routine, const RoutineCall& call) {
 }  // namespace
 
 void multiply(RoutineContext& routine, const Scalar& alpha, const AnyConstView& a, const AnyConstView& b,
-              const Scalar& beta, const AnyView& d, bool lower) {
-  constexpr int64_t kFewVectors = 4;
+              const Scalar& beta, const AnyView& d, gemm::detail::BlasMode mode) {
   if (d.empty()) return;
-  if (!lower && std::min(d.rows, d.cols) <= kFewVectors) {
+  if (!mode.lower && mode.square == 0 && std::min(d.rows, d.cols) <= kFewVectors) {
     const bool turns = d.rows < d.cols;
     const AnyConstView matrix = turns ? b.transposed() : a;
     gemv(routine, {alpha.is(0) ? columns_of(matrix, 0, 0) : matrix, turns ? a.transposed() : b,
@@ -188,19 +157,13 @@ void multiply(RoutineContext& routine, const Scalar& alpha, const AnyConstView& 
     return;
   }
   Context& context = routine.context;
+  mode.non_persistent = context.is_trailing();
   gemm::detail::Problem problem{
-      a,
-      b,
-      d,
-      {.alpha = alpha, .beta = beta, .c = d, .max_sms = context.max_sms(), .stream = context.stream()},
-      {.lower = lower, .non_persistent = context.is_trailing()}};
-  // The tensor cores' way to f32's accuracy takes a launch more, to split an operand.
-  const Precision precision = routine.options.precision;
+      a, b, d, {.alpha = alpha, .beta = beta, .c = d, .max_sms = context.max_sms(), .stream = context.stream()}, mode};
+  if (gemm::detail::suits(routine.options.precision, a.type)) problem.options.precision = routine.options.precision;
   const double products =
       static_cast<double>(d.rows) * static_cast<double>(d.cols * d.batch_count) * static_cast<double>(a.cols);
-  const bool small = precision == Precision::f32x3 && products < 0x1p27;
-  if (a.type == DataType::f32 && !small) problem.options.precision = precision;
-  const bool large = products >= routine.large && !small;
+  const bool large = products >= routine.large && a.cols >= kLeastSplitDepth;
   if (large && routine.first_large != nullptr && !*routine.first_large) *routine.first_large = problem;
   if (!context.ok()) return;
   context.note(large && routine.kernel ? Matmul::enqueue(context, problem, *routine.kernel)
@@ -209,10 +172,6 @@ void multiply(RoutineContext& routine, const Scalar& alpha, const AnyConstView& 
 
 void copy(RoutineContext& routine, const AnyConstView& from, const AnyView& to, bool adds) {
   copy(routine, from, to, 1, Reading::plain, adds);
-}
-
-void solve_triangular(RoutineContext& routine, const Triangular& a, const AnyView& b) {
-  apply_triangular(routine, a, b, true);
 }
 
 void make_diagonal_real(RoutineContext& routine, const AnyView& a) {
@@ -244,7 +203,7 @@ Status Blas::check_entry(const Key& key, const Config& config, const DeviceInfo&
   if (!is_blas(key.routine))
     return Status::error(StatusCode::invalid_argument, "%s is a solver, and not of BLAS", name_of(key.routine));
   if (!config.kernel) return {};
-  KUKRI_TRY(check_precision(*config.kernel, key.precision));
+  KUKRI_TRY(check_precision(*config.kernel, key.precision, kLeastSplitDepth));
   const DataType type = key.a.value_or(key.d).type;
   const gemm::detail::Spec spec{*config.kernel, {type}, {type, Order::column_major}, {key.d.type}};
   KUKRI_TRY(gemm::detail::check(spec));

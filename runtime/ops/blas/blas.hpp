@@ -35,10 +35,12 @@ struct RoutineContext {
   std::optional<gemm::detail::Problem>* first_large = nullptr;  ///< If set, it gets the first of those.
 };
 
-/// D = alpha A B + beta D. With `lower`, only on and under the diagonal of a D that is no wider than it is tall.
-/// A zero alpha leaves A and B unread.
+/// A product with no more rows or columns than this runs as GEMV.
+inline constexpr int64_t kFewVectors = 4;
+
+/// D = alpha A B + beta D. A zero alpha leaves A and B unread.
 void multiply(RoutineContext& routine, const Scalar& alpha, const AnyConstView& a, const AnyConstView& b,
-              const Scalar& beta, const AnyView& d, bool lower = false);
+              const Scalar& beta, const AnyView& d, gemm::detail::BlasMode mode = {});
 
 /// `to` = `from`, in its own type, or `to` += `from`.
 void copy(RoutineContext& routine, const AnyConstView& from, const AnyView& to, bool adds = false);
@@ -55,6 +57,9 @@ struct Triangular {
 
 /// Overwrites B with the X of A X = B.
 void solve_triangular(RoutineContext& routine, const Triangular& a, const AnyView& b);
+
+/// Overwrites B with A B.
+void multiply_triangular(RoutineContext& routine, const Triangular& a, const AnyView& b);
 
 /// Clears the imaginary parts of a square matrix's diagonal. A NaN there would spread to the real part in a product.
 void make_diagonal_real(RoutineContext& routine, const AnyView& a);

@@ -135,15 +135,77 @@ constexpr Config kAmpereF32[] = {
     {.tile = {64, 64, 32}, .backend = Backend::ampere},
 };
 
-// Warps with 32 x 32 sums do best. Only the last of each list fits 99 KiB.
-constexpr Config kAmpereF64[] = {
-    {.tile = {128, 64, 32}, .backend = Backend::ampere},
-    {.tile = {64, 64, 16}, .backend = Backend::ampere},
+constexpr Config kAmpereF64[] = {{.tile = {64, 64, 16}, .backend = Backend::ampere}};
+
+constexpr Config kAmpereC128[] = {{.tile = {64, 64, 16}, .backend = Backend::ampere}};
+
+constexpr Config kAmpereC64[] = {{.tile = {64, 64, 16}, .backend = Backend::ampere}};
+
+constexpr Config on(Backend backend, gemm::Extent tile, int stages, gemm::Extent warps, int blocks_along_k = 1) {
+  return {.tile = tile, .cluster = {1, 1, blocks_along_k}, .stages = stages, .backend = backend, .warps = warps};
+}
+constexpr Config mma(gemm::Extent tile, int stages, gemm::Extent warps, int blocks_along_k = 1) {
+  return on(Backend::ampere, tile, stages, warps, blocks_along_k);
+}
+constexpr Config cores(gemm::Extent tile, int stages, gemm::Extent warps, int blocks_along_k = 1) {
+  return on(Backend::cuda_cores, tile, stages, warps, blocks_along_k);
+}
+
+// MORE
+constexpr Config kMoreF64[] = {
+    mma({128, 128, 16}, 4, {2, 4}), mma({128, 64, 32}, 3, {4, 2}), mma({128, 64, 16}, 4, {2, 2}), mma({128, 96, 16}, 4, {4, 2}),
+    mma({64, 64, 16}, 4, {2, 2}), mma({64, 64, 32}, 3, {2, 2, 2}), mma({64, 32, 32}, 4, {2, 1, 2}), mma({32, 64, 32}, 4, {1, 2, 2}),
+    mma({64, 32, 16}, 4, {2, 2}), mma({32, 32, 32}, 4, {1, 1, 4}), mma({32, 32, 16}, 4, {2, 2}), mma({32, 32, 64}, 3, {2, 1, 4}),
+    mma({16, 32, 64}, 4, {1, 1, 4}), mma({16, 16, 64}, 4, {1, 1, 4}),
+    mma({64, 64, 16}, 4, {2, 2}, 2), mma({64, 64, 16}, 4, {2, 2}, 4), mma({32, 32, 32}, 4, {1, 1, 4}, 2), mma({32, 32, 32}, 4, {1, 1, 4}, 4),
+    mma({32, 32, 32}, 4, {1, 1, 4}, 8), mma({16, 16, 64}, 4, {1, 1, 4}, 4),
+};
+constexpr Config kMoreC128[] = {
+    mma({64, 128, 16}, 3, {2, 4}), mma({64, 64, 8}, 4, {2, 2}), mma({64, 64, 16}, 3, {4, 2}), mma({64, 32, 16}, 4, {4, 1}), mma({32, 64, 16}, 4, {2, 2}),
+    mma({32, 32, 16}, 4, {2, 1, 2}), mma({32, 32, 8}, 4, {2, 2}), mma({32, 32, 32}, 3, {2, 1, 4}), mma({16, 32, 16}, 4, {1, 1, 4}), mma({16, 16, 32}, 4, {1, 1, 4}),
+    mma({32, 32, 16}, 4, {2, 1, 2}, 2), mma({32, 32, 16}, 4, {2, 1, 2}, 4), mma({16, 16, 32}, 4, {1, 1, 4}, 2), mma({16, 16, 32}, 4, {1, 1, 4}, 4),
+};
+constexpr Config kMoreSplit[] = {
+    mma({128, 64, 32}, 4, {2, 2}), mma({128, 128, 32}, 3, {2, 4}), mma({64, 64, 32}, 4, {2, 2}), mma({64, 64, 64}, 3, {2, 2, 2}), mma({64, 64, 64}, 3, {1, 2, 4}),
+    mma({64, 32, 64}, 3, {2, 1, 4}), mma({32, 64, 32}, 4, {1, 2, 2}), mma({32, 32, 64}, 4, {1, 1, 4}), mma({32, 32, 128}, 3, {1, 1, 8}), mma({32, 32, 32}, 4, {2, 2}),
+    mma({16, 32, 64}, 4, {1, 1, 4}), mma({16, 16, 128}, 3, {1, 1, 8}),
+    mma({64, 64, 64}, 3, {2, 2, 2}, 2), mma({64, 64, 64}, 3, {2, 2, 2}, 4), mma({32, 32, 64}, 4, {1, 1, 4}, 2), mma({32, 32, 64}, 4, {1, 1, 4}, 4), mma({32, 32, 64}, 4, {1, 1, 4}, 8),
+};
+constexpr Config kMoreC64[] = {
+    mma({128, 64, 16}, 4, {4, 2}), mma({64, 64, 16}, 4, {2, 2}), mma({64, 64, 32}, 3, {2, 2, 2}), mma({64, 32, 32}, 4, {2, 1, 4}), mma({32, 64, 16}, 4, {1, 2, 2}),
+    mma({32, 32, 32}, 4, {1, 1, 4}), mma({32, 32, 64}, 3, {1, 1, 8}), mma({32, 32, 16}, 4, {2, 2}), mma({32, 16, 32}, 4, {1, 1, 4}), mma({16, 16, 64}, 3, {1, 1, 8}),
+    mma({64, 64, 16}, 4, {2, 2}, 2), mma({32, 32, 32}, 4, {1, 1, 4}, 2), mma({32, 32, 32}, 4, {1, 1, 4}, 4), mma({32, 32, 32}, 4, {1, 1, 4}, 8),
+};
+constexpr Config kMoreTf32[] = {
+    mma({128, 64, 32}, 4, {2, 2}), mma({64, 64, 32}, 4, {2, 2}), mma({64, 64, 64}, 3, {2, 2, 2}), mma({64, 32, 64}, 4, {2, 1, 4}), mma({32, 64, 32}, 4, {1, 2, 2}),
+    mma({32, 32, 64}, 4, {1, 1, 4}), mma({32, 32, 128}, 3, {1, 1, 8}), mma({16, 16, 128}, 3, {1, 1, 4}),
+    mma({64, 64, 64}, 3, {2, 2, 2}, 2), mma({64, 64, 64}, 3, {2, 2, 2}, 4), mma({32, 32, 64}, 4, {1, 1, 4}, 4),
+};
+// For 16-bit elements. Those of int8 are twice as deep.
+constexpr Config kMoreNarrow[] = {
+    mma({128, 128, 32}, 5, {2, 2}), mma({128, 64, 64}, 4, {2, 2}), mma({64, 64, 64}, 6, {2, 2}), mma({64, 64, 128}, 3, {2, 2, 2}), mma({32, 64, 128}, 4, {1, 2, 2}),
+    mma({16, 64, 128}, 4, {1, 2, 2}), mma({32, 32, 128}, 4, {1, 1, 4}), mma({16, 32, 256}, 4, {1, 1, 4}), mma({16, 16, 256}, 4, {1, 1, 4}), mma({32, 32, 64}, 3, {2, 2}),
+};
+// For f32. Those of c64 are half as deep.
+constexpr Config kMoreCores[] = {
+    cores({64, 64, 16}, 4, {2, 2}), cores({64, 64, 32}, 3, {2, 2, 2}), cores({32, 64, 32}, 4, {1, 2, 2}), cores({32, 32, 32}, 4, {1, 1, 4}), cores({32, 32, 16}, 3, {2, 2}),
+    cores({16, 16, 64}, 4, {1, 1, 4}),
+};
+// END
+
+constexpr Config whole(int rows, int cols, int warps) {
+  return {.tile = {rows, cols}, .backend = Backend::batched, .warps = {warps}};
+}
+constexpr Config kBatched[] = {
+    whole(16, 16, 4), whole(16, 32, 4), whole(32, 32, 4), whole(16, 16, 8), whole(16, 32, 8), whole(32, 32, 8), whole(16, 16, 16), whole(16, 32, 16), whole(32, 32, 16),
 };
 
-constexpr Config kAmpereC128[] = {
-    {.tile = {64, 128, 16}, .backend = Backend::ampere},
-    {.tile = {64, 64, 16}, .backend = Backend::ampere},
+// Each step is six times the work of one in bf16, so loads count for little.
+constexpr Config kHopperSplit[] = {
+    {.tile = {128, 128, 64}, .cluster = {2, 1}}, {.tile = {128, 128, 64}}, {.tile = {128, 160, 64}}, {.tile = {128, 96, 64}}, {.tile = {192, 96, 64}},
+    {.tile = {128, 64, 64}}, {.tile = {128, 32, 64}}, {.tile = {64, 128, 64}, .schedule = kPingpong},
+    {.tile = {128, 128, 64}, .swap = true}, {.tile = {128, 96, 64}, .swap = true}, {.tile = {128, 64, 64}, .swap = true},
+    {.tile = {128, 64, 64}, .cluster = {1, 1, 2}}, {.tile = {128, 64, 64}, .cluster = {1, 1, 2}, .swap = true},
 };
 
 constexpr Config kVolta[] = {
@@ -180,6 +242,7 @@ std::span<const Config> candidate_kernels(Backend backend, DataType type) {
       if (type == DataType::f32) return kAmpereF32;
       if (type == DataType::f64) return kAmpereF64;
       if (type == DataType::c128) return kAmpereC128;
+      if (type == DataType::c64) return kAmpereC64;
       return kAmpere;
     case Backend::volta:
       return kVolta;
@@ -188,9 +251,33 @@ std::span<const Config> candidate_kernels(Backend backend, DataType type) {
       return kCudaCores;
     case Backend::half2:
       return kHalf2;
+    case Backend::batched:
+      return kBatched;
   }
   return {};
 }
+
+std::vector<Config> product_candidates(Backend backend, DataType type, Precision precision) {
+  std::vector<Config> configs;
+  const auto add = [&](std::span<const Config> listed, int element_bytes) {
+    for (Config config : listed) {
+      config.tile.k = config.tile.k * element_bytes / size_of(type);
+      configs.push_back(config);
+    }
+  };
+  const int size = size_of(type);
+  if (backend != Backend::ampere || size <= 2 || precision == Precision::tf32) add(candidate_kernels(backend, type), size);
+  if (backend == Backend::cuda_cores) add(kMoreCores, 4);
+  if (backend != Backend::ampere) return configs;
+  if (size <= 2) add(kMoreNarrow, 2);
+  if (type == DataType::f32) add(precision == Precision::tf32 ? std::span<const Config>(kMoreTf32) : kMoreSplit, size);
+  if (type == DataType::f64) add(kMoreF64, size);
+  if (type == DataType::c64) add(kMoreC64, size);
+  if (type == DataType::c128) add(kMoreC128, size);
+  return configs;
+}
+
+std::span<const Config> split_candidates() { return kHopperSplit; }
 
 std::span<const Config> packed_candidates() { return kHopperPacked; }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <span>
+#include <vector>
 
 #include <kukri/core/element.hpp>
 #include <kukri/gemm/config.hpp>
@@ -10,6 +11,12 @@ namespace kukri::runtime {
 
 /// As they would be for a row-major D, and inputs of this type.
 std::span<const gemm::Config> candidate_kernels(gemm::Backend backend, DataType type = DataType::f16);
+
+/// For kukri::matmul on any back end but Hopper's. Beside those above they have smaller tiles, and ways to split K.
+std::vector<gemm::Config> product_candidates(gemm::Backend backend, DataType type, Precision precision);
+
+/// For Precision::f32x3 on Backend::hopper.
+std::span<const gemm::Config> split_candidates();
 
 /// For packed weights on Backend::hopper, whatever D's order.
 std::span<const gemm::Config> packed_candidates();

@@ -17,12 +17,6 @@ double overlapped(double first, double second) {
   return std::sqrt(std::sqrt(std::sqrt(eighth_power(first) + eighth_power(second))));
 }
 
-/// The bytes of a matrix that memory has to deliver.
-double distinct_bytes(const AnyConstView& view) {
-  return static_cast<double>(view.rows * view.cols) *
-         static_cast<double>(detail::shares_matrix(view) ? 1 : view.batch_count) * size_of(view.type);
-}
-
 /// The tiles of `height` rows that all the groups are expected to take. Random cuts give geometric sizes.
 double expected_tiles(const gemm::detail::Problem& problem, int height) {
   const Geometry d = problem.results();
@@ -183,7 +177,7 @@ class Estimator {
     const tile::detail::MainLoopConfig& loop = traits_.main_loop;
     const auto weigh = [&](double rows, double cols, double straddled) {
       return ((rows * loop.a.halves * weight_share() * (straddles_[0] ? straddled : 1)) +
-              (cols * loop.b.halves * (loop.splits() ? 2 : 1) * (straddles_[1] ? straddled : 1))) *
+              (cols * loop.b.halves * (loop.splits() ? 1.5 : 1) * (straddles_[1] ? straddled : 1))) *
              size_;
     };
     const double into_sm =
@@ -298,6 +292,11 @@ class Estimator {
 
 }  // namespace
 
+double distinct_bytes(const AnyConstView& view) {
+  return static_cast<double>(view.rows * view.cols) *
+         static_cast<double>(detail::shares_matrix(view) ? 1 : view.batch_count) * size_of(view.type);
+}
+
 bool straddles_lines(const AnyConstView& view) {
   const Order order = detail::order_of(view);
   const int64_t leading = order == Order::row_major ? view.row_stride : view.col_stride;
@@ -320,6 +319,10 @@ gemm::detail::Decomposition expected_decomposition(const gemm::detail::Problem& 
                                                    const DeviceInfo& device) {
   gemm::detail::Decomposition decomposition(problem, config, device);
   if (problem.grouping() == Grouping::depth) decomposition.steps = (decomposition.steps / decomposition.batches) + 1;
+  if (problem.mode.square != 0) {  // The tiles have half of K on average, but the deepest has all of it.
+    const double share = std::clamp(1.0 * decomposition.wave / decomposition.tiles, 0.5, 1.0);
+    decomposition.steps = static_cast<int>(std::ceil(share * decomposition.steps));
+  }
   if (!problem.groups_rows()) return decomposition;
   const int height = config.swap ? config.tile.n * config.cluster.n : config.tile.m * config.cluster.m;
   const int width = config.swap ? config.tile.m * config.cluster.m : config.tile.n * config.cluster.n;

@@ -82,6 +82,9 @@ struct Estimate {
   double repack = 0;
 };
 
+/// The bytes of a matrix that memory has to deliver.
+double distinct_bytes(const AnyConstView& view);
+
 /// Whether the rows of a TMA box each touch two 128-byte lines of L2. Those of a repacked operand do not.
 bool straddles_lines(const AnyConstView& view);
 

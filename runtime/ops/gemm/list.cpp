@@ -13,6 +13,7 @@
 namespace kukri::runtime {
 namespace {
 
+using gemm::detail::lines_of;
 using gemm::detail::ListParams;
 using gemm::detail::Problem;
 
@@ -36,10 +37,6 @@ Problem problem_of(const MatmulProblem& listed, const Options& options) {
 
 Status about_problem(size_t index, const Status& status) {
   return status.ok() ? Status{} : Status::error(status.code(), "problem %zu: %s", index, status.message());
-}
-
-Geometry lines_of(const AnyConstView& view) {
-  return detail::order_of(view) == Order::row_major ? view : view.transposed();
 }
 
 /// Whether a ListedProduct can describe it, and it is too small to use the GPU well alone. A deep one is left to
@@ -124,21 +121,16 @@ class ListPlan {
 
   [[nodiscard]] Problem at(size_t index) const { return problem_of(problems_[index], options_); }
 
-  /// The planner's choice for a single element on a GPU without wgmma is the multistage kernel's smallest tile.
   Status choose_kernel(Kind& kind) {
     const Problem problem = at(kind.members.front());
-    Problem least = problem;
-    least.d.rows = least.d.cols = 1;
-    DeviceInfo older = target_;
-    older.capability = std::min(target_.capability, 89);
-    gemm::Config config;
-    KUKRI_TRY(choose_config(least, older, config));
+    gemm::Config config = listed_config(problem, target_);
     config.swap = kind.types.d.order == Order::column_major;
     kind.kernel = {&kListKernel, as_compiled(gemm::detail::spec_of(problem, config)),
                    gemm::detail::terms_of(problem.options), problem.formula_type()};
     // The longest tiles start first.
     std::ranges::stable_sort(kind.members, std::greater{}, [&](size_t index) { return problems_[index].a.cols; });
-    return gemm::detail::check(kind.kernel.spec);
+    KUKRI_TRY(gemm::detail::check(kind.kernel.spec));
+    return check_fits(kind.kernel.launch(), target_);
   }
 
   /// As many members from `first` on as one launch takes.

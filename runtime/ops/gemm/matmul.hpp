@@ -55,8 +55,8 @@ struct Matmul {
   static Status check_entry(const Key& key, const Config& config, const DeviceInfo& target);
 };
 
-/// Refuses a tuning entry whose kernel is less exact than its problem asks.
-Status check_precision(const gemm::Config& config, Precision asked);
+/// Refuses a tuning entry whose kernel is less exact than its problem asks, for sums of at least this depth.
+Status check_precision(const gemm::Config& config, Precision asked, int64_t depth = 0);
 
 /// Each kernel once, and the largest workspace, for the calls that kukri::prepare_matmul covers.
 Status find_requirements_of_rows(const Matmul::Problem& largest, int64_t min_rows, const DeviceInfo& target,

@@ -5,7 +5,7 @@
 #include <kukri/gemm/launch.hpp>
 
 #include "runtime/ops/gemm/candidates.hpp"
-#include "runtime/ops/gemm/cost_model.hpp"
+#include "runtime/ops/gemm/multistage_cost.hpp"
 
 namespace kukri::runtime {
 namespace {
@@ -19,28 +19,67 @@ struct Ranked {
   Config config;
 };
 
+/// A back end, and the precision of its kernels.
+struct Family {
+  Backend backend;
+  Precision precision;
+};
+
 /// Copying matrices from an array of pointers costs more than wgmma gains, unless each element is used many times.
-/// And a huge copy may not fit beside its original.
-bool favours_predicated_loads(const gemm::detail::Problem& problem) {
-  constexpr size_t kLargestCopy = size_t{16} << 30;
+/// And a huge copy may not fit beside its original, least of all one that the caller has not asked for.
+bool favours_predicated_loads(const gemm::detail::Problem& problem, Precision precision) {
+  const size_t largest_copy = size_t{precision == problem.options.precision ? 16U : 2U} << 30;
   const bool scattered = problem.a.pointers != nullptr || problem.b.pointers != nullptr;
   if (scattered && std::min(problem.d.rows, problem.d.cols) <= 256) return true;
-  const gemm::detail::Spec spec = gemm::detail::spec_of(problem, {.precision = problem.options.precision});
-  const gemm::detail::Repacking copies(problem, spec);
-  return !copies.check().ok() || copies.bytes() > kLargestCopy;
+  const gemm::detail::Repacking copies(problem, gemm::detail::spec_of(problem, {.precision = precision}));
+  return !copies.check().ok() || copies.bytes() > largest_copy;
 }
 
-Backend backend_for(const gemm::detail::Problem& problem, const DeviceInfo& device) {
+/// The precision of the problem's kernels on the tensor cores.
+Precision on_tensor_cores(const gemm::detail::Problem& problem) {
+  const Precision asked = problem.options.precision;
+  return asked == Precision::full && gemm::detail::suits(Precision::f32x3, problem.a.type) ? Precision::f32x3 : asked;
+}
+
+/// Whether f32 or c64 at Precision::full may be split. Only GPUs for data centres do six products in bf16 sooner than
+/// one in f32.
+bool may_split(const gemm::detail::Problem& problem, const DeviceInfo& device) {
+  const bool for_data_centres = gemm::detail::is_one_of(device.capability, 80, 90, 100, 103);
+  // A group may have any part of K.
+  return for_data_centres && problem.depth() >= kLeastSplitDepth && problem.grouping() != Grouping::depth;
+}
+
+/// Those whose candidates compete. Under batch_invariant there is only one, since they give different bits.
+std::vector<Family> families_for(const gemm::detail::Problem& problem, const DeviceInfo& device) {
   const DataType type = problem.a.type;
-  const Precision precision = problem.options.precision;
-  if (type == DataType::c64 || (type == DataType::f32 && precision == Precision::full)) return Backend::cuda_cores;
-  if (precision == Precision::f16_sums) return Backend::half2;
-  if (size_of(type) > 4) return Backend::ampere;
-  if (is_fp8(type)) return Backend::hopper;
-  if (problem.grouping() == Grouping::depth && (size_of(type) != 2 || problem.depth() < 256)) return Backend::ampere;
-  if (device.capability == 90 && (problem.options.batch_invariant || !favours_predicated_loads(problem)))
-    return Backend::hopper;
-  return device.capability >= 80 || problem.a.type != DataType::f16 ? Backend::ampere : Backend::volta;
+  const Precision asked = problem.options.precision;
+  const Precision precision = on_tensor_cores(problem);
+  const bool invariant = problem.options.batch_invariant;
+  if (asked == Precision::f16_sums) return {{Backend::half2, asked}};
+  if (is_fp8(type)) return {{Backend::hopper, asked}};
+  if (device.capability < 80 && type == DataType::f16) return {{Backend::volta, asked}};
+
+  std::vector<Family> families;
+  const bool batches = problem.d.batch_count > 1 && problem.grouping() == Grouping::none && !invariant;
+  if (batches) families.push_back({Backend::batched, asked == Precision::tf32 ? asked : Precision::full});
+  if (asked == Precision::fma || (precision != asked && !may_split(problem, device))) {
+    families.push_back({Backend::cuda_cores, Precision::full});
+    return families;
+  }
+  const bool ragged = problem.grouping() == Grouping::depth && (size_of(type) != 2 || problem.depth() < 256);
+  const bool wgmma = device.capability == 90 && size_of(type) <= 4 && !ragged &&
+                     (invariant || !favours_predicated_loads(problem, precision));
+  if (wgmma) families.push_back({Backend::hopper, precision});
+  // mma.sync needs no copies, which for elements of 4 bytes wgmma mostly does.
+  if (!wgmma || (!invariant && (size_of(type) == 4 || (batches && !problem.packed())))) families.push_back({Backend::ampere, precision});
+  return families;
+}
+
+/// What the caller's choice of a back end stands for.
+Family family_of(const gemm::detail::Problem& problem, Backend backend) {
+  const Precision asked = problem.options.precision;
+  if (backend == Backend::hopper || backend == Backend::ampere) return {backend, on_tensor_cores(problem)};
+  return {backend, asked == Precision::fma ? Precision::full : asked};
 }
 
 bool has_unaligned_operand(const gemm::detail::Problem& problem) {
@@ -54,10 +93,11 @@ struct Planning;
 
 template <>
 struct Planning<gemm::detail::HopperBackend> {
-  static std::vector<Config> candidates(const gemm::detail::Problem& problem, Backend backend) {
+  static std::vector<Config> candidates(const gemm::detail::Problem& problem, Family family) {
     if (problem.packed()) return {packed_candidates().begin(), packed_candidates().end()};
     if (problem.groups_rows()) return {grouped_candidates().begin(), grouped_candidates().end()};
-    const std::span<const Config> listed = candidate_kernels(backend, problem.a.type);
+    if (family.precision == Precision::f32x3) return {split_candidates().begin(), split_candidates().end()};
+    const std::span<const Config> listed = candidate_kernels(family.backend, problem.a.type);
     std::vector<Config> configs(listed.begin(), listed.end());
     if (has_unaligned_operand(problem))
       configs.insert(configs.end(), unaligned_candidates().begin(), unaligned_candidates().end());
@@ -79,46 +119,44 @@ struct Planning<gemm::detail::HopperBackend> {
     config.tile.k = config.tile.k * 2 / size_of(problem.a.type);
     if (problem.gated()) (config.swap ? config.tile.m : config.tile.n) /= 2;
   }
+};
 
-  static void add_costs(const gemm::detail::Problem& problem, Config config, const DeviceInfo& device,
-                        std::vector<Ranked>& ranked) {
-    for (const int slices : slice_counts(problem, config, device)) {
-      config.slices = slices;
-      ranked.push_back({estimate(problem, config, device).microseconds, config});
-    }
+/// Whether a vector of 16 bytes can be copied from everywhere in a matrix but the end of K.
+bool has_whole_vectors(const AnyConstView& view, Order along_k) {
+  const Order order = detail::order_of(view);
+  const int64_t length = order == Order::row_major ? view.cols : view.rows;
+  const bool starts = view.pointers != nullptr ? detail::has_aligned_strides(view, order) : tma_reaches(view, order);
+  return starts && (order == along_k || length * size_of(view.type) % 16 == 0);
+}
+
+template <>
+struct Planning<gemm::detail::MultistageBackend> {
+  static std::vector<Config> candidates(const gemm::detail::Problem& problem, Family family) {
+    return product_candidates(family.backend, problem.a.type, family.precision);
+  }
+
+  static std::span<const Config> fallbacks(const gemm::detail::Problem& /*problem*/) { return {}; }
+
+  static void adapt(Config& config, const gemm::detail::Problem& problem) {
+    const bool aligned = problem.depth() == 0 ||
+                         (has_whole_vectors(problem.a, Order::row_major) && has_whole_vectors(problem.b, Order::column_major));
+    config.unaligned = !aligned && gemm::detail::MultistageTraits::is_async(config) &&
+                       gemm::detail::is_one_of(size_of(problem.a.type), 4, 8);
   }
 };
 
 template <>
-struct Planning<gemm::detail::MultistageBackend> {
-  static std::vector<Config> candidates(const gemm::detail::Problem& problem, Backend backend) {
-    const std::span<const Config> listed = candidate_kernels(backend, problem.a.type);
-    std::vector<Config> configs(listed.begin(), listed.end());
-    if (size_of(problem.a.type) >= 4 && problem.reads_c() && problem.depth() <= 1024) {
-      // Reading and writing D is then much of a tile's time, which only another block on the same SM can hide.
-      std::erase_if(configs, [&](const Config& config) {
-        return config.tile.m * config.tile.n * size_of(problem.a.type) > 32 << 10 && config != listed.back();
-      });
-    }
-    return configs;
-  }
-
-  static std::span<const Config> fallbacks(const gemm::detail::Problem& /*problem*/) { return {}; }
+struct Planning<gemm::detail::BatchedBackend> : Planning<gemm::detail::MultistageBackend> {
   static void adapt(Config& /*config*/, const gemm::detail::Problem& /*problem*/) {}
-
-  static void add_costs(const gemm::detail::Problem& problem, const Config& config, const DeviceInfo& device,
-                        std::vector<Ranked>& ranked) {
-    ranked.push_back({multistage_cost(problem, config, device), config});
-  }
 };
 
 /// The candidates are written for a row-major D.
-Config oriented(Config config, const gemm::detail::Problem& problem) {
+Config oriented(Config config, const gemm::detail::Problem& problem, Precision precision) {
   // A swap reorders the terms of an imaginary part, and a D of one row may count as having either order.
   const bool may_swap = !is_complex(problem.a.type) || !problem.options.batch_invariant;
   const bool keeps_sides = problem.packed() || problem.groups_rows();
   if (may_swap && !keeps_sides && detail::order_of(problem.d) == Order::column_major) config.swap = !config.swap;
-  config.precision = problem.options.precision;
+  config.precision = precision;
   return config;
 }
 
@@ -130,50 +168,66 @@ Status check_candidate(const gemm::detail::Problem& problem, const Config& confi
   return splits_b(spec) && !problem.empty() ? gemm::detail::Repacking(problem, spec).check() : Status{};
 }
 
-std::vector<Ranked> rank(const gemm::detail::Problem& problem, const DeviceInfo& device, Backend backend,
-                         Status& refusal) {
-  std::vector<Ranked> ranked;
-  gemm::detail::with_backend(backend, [&]<class Of>(Of /*backend*/) {
+void rank_family(const gemm::detail::Problem& problem, const DeviceInfo& device, Family family,
+                 std::vector<Ranked>& ranked, Status& refusal) {
+  gemm::detail::with_backend(family.backend, [&]<class Of>(Of /*backend*/) {
     const auto add = [&](std::span<const Config> configs) {
       for (const Config& listed : configs) {
-        Config config = oriented(listed, problem);
+        Config config = oriented(listed, problem, family.precision);
         Planning<Of>::adapt(config, problem);
-        if (problem.options.batch_invariant && config.cluster.k > 1) continue;
+        if (problem.options.batch_invariant && (config.cluster.k > 1 || config.warps.k > 1)) continue;
         if (Status status = check_candidate(problem, config, device); !status.ok()) {
           refusal = std::move(status);
-        } else if (problem.empty()) {
-          ranked.push_back({0, config});
-        } else {
-          Planning<Of>::add_costs(problem, config, device, ranked);
+          continue;
+        }
+        for (const int slices : problem.empty() ? std::vector{1} : slice_counts(problem, config, device)) {
+          config.slices = slices;
+          ranked.push_back({problem.empty() ? 0 : estimate_any(problem, config, device).microseconds, config});
         }
       }
     };
-    add(Planning<Of>::candidates(problem, backend));
-    if (ranked.empty()) add(Planning<Of>::fallbacks(problem));
+    const size_t before = ranked.size();
+    add(Planning<Of>::candidates(problem, family));
+    if (ranked.size() == before) add(Planning<Of>::fallbacks(problem));
   });
+}
+
+std::vector<Ranked> rank(const gemm::detail::Problem& problem, const DeviceInfo& device, std::optional<Backend> backend,
+                         Status& refusal) {
+  std::vector<Ranked> ranked;
+  for (const Family family : backend ? std::vector{family_of(problem, *backend)} : families_for(problem, device)) {
+    rank_family(problem, device, family, ranked, refusal);
+  }
   return ranked;
 }
 
 }  // namespace
 
-double multistage_cost(const gemm::detail::Problem& problem, const Config& config, const DeviceInfo& device) {
-  const Decomposition decomposition = expected_decomposition(problem, config, device);
-  const auto [m, n, k] = config.tile;
-  // In products. Those of f64 and complex numbers are slow enough to hide most of a load.
-  const int load = size_of(problem.a.type) > 4 ? 8 : 32;
-  return 1.0 * ceil_div(decomposition.tiles, decomposition.wave) * (decomposition.steps + 1) * (k + 2) *
-         ((m * n) + (load * (m + n)));
+Config listed_config(const gemm::detail::Problem& problem, const DeviceInfo& device) {
+  // The products' depths differ, so none is split unless it asks for that.
+  const Precision asked = problem.options.precision;
+  const bool by_fma = gemm::detail::suits(Precision::fma, problem.a.type) && (asked == Precision::full || asked == Precision::fma);
+  Backend backend = device.capability < 80 && problem.a.type == DataType::f16 ? Backend::volta : Backend::ampere;
+  if (by_fma) backend = Backend::cuda_cores;
+  if (asked == Precision::f16_sums) backend = Backend::half2;
+  Config config = candidate_kernels(backend, problem.a.type).back();
+  config.precision = asked;
+  return config;
 }
 
 std::vector<int> slice_counts(const gemm::detail::Problem& problem, const Config& config, const DeviceInfo& device) {
   std::vector<int> counts{1};
   const Decomposition decomposition(problem, config, device);
   const int left = decomposition.tiles % decomposition.wave;
-  if (config.cluster.k > 1 || problem.options.batch_invariant || problem.grouping() != Grouping::none || left == 0)
+  const bool one_k = problem.grouping() == Grouping::none && problem.mode.square == 0;
+  if (config.cluster.k > 1 || problem.options.batch_invariant || !one_k || config.backend == Backend::batched || left == 0)
     return counts;
   const int most = std::min({clusters_at_once(decomposition, config, device) / left, decomposition.steps / 2, 256});
   if (most >= 2) counts.push_back(most);
   if (most >= 4) counts.push_back(most / 2);
+  // Two blocks on an SM fill each other's gaps.
+  const int twice = std::min({2 * decomposition.wave / left, decomposition.steps / 4, 256});
+  if (config.backend != Backend::hopper && twice > std::max(most, 1)) counts.push_back(twice);
   if (decomposition.wave % left != 0 && int64_t{left} * decomposition.steps >= int64_t{4} * decomposition.wave)
     counts.push_back(gemm::kStreamK);
   return counts;
@@ -186,7 +240,7 @@ Status choose_config(const gemm::detail::Problem& problem, const DeviceInfo& dev
                          name_of(problem.a.type), device.capability);
   }
   Status refusal;
-  const std::vector<Ranked> ranked = rank(problem, device, backend.value_or(backend_for(problem, device)), refusal);
+  const std::vector<Ranked> ranked = rank(problem, device, backend, refusal);
   if (ranked.empty()) return refusal;
   config = std::ranges::min(ranked, {}, &Ranked::cost).config;
   return {};
@@ -195,7 +249,7 @@ Status choose_config(const gemm::detail::Problem& problem, const DeviceInfo& dev
 std::vector<Config> candidate_configs(const gemm::detail::Problem& problem, const DeviceInfo& device,
                                       std::optional<Backend> backend) {
   Status refusal;
-  std::vector<Ranked> ranked = rank(problem, device, backend.value_or(backend_for(problem, device)), refusal);
+  std::vector<Ranked> ranked = rank(problem, device, backend, refusal);
   std::ranges::stable_sort(ranked, {}, &Ranked::cost);
   std::vector<Config> configs(ranked.size());
   std::ranges::transform(ranked, configs.begin(), &Ranked::config);

@@ -11,8 +11,12 @@
 
 namespace kukri::runtime {
 
-/// Products, loads and barriers for the busiest SM. It only ranks the tiles of one back end other than Hopper.
-double multistage_cost(const gemm::detail::Problem& problem, const gemm::Config& config, const DeviceInfo& device);
+/// From this K on, Precision::f32x3 keeps the elementwise error bound of K fused multiply-adds. Each 32 of K can lose
+/// 25 units of 2^-24 to the products that it leaves out and to the tensor cores' truncation.
+inline constexpr int kLeastSplitDepth = 32;
+
+/// The multistage kernel for a list of small products like this one.
+gemm::Config listed_config(const gemm::detail::Problem& problem, const DeviceInfo& device);
 
 /// Ways to cut up the last wave, for Config::slices. Slices of under two steps never pay.
 std::vector<int> slice_counts(const gemm::detail::Problem& problem, const gemm::Config& config,

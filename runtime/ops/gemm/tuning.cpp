@@ -47,7 +47,7 @@ std::vector<gemm::Config> Matmul::candidates(const Problem& problem, const Devic
 std::optional<MatmulKey> Matmul::tuning_key(const Problem& problem) {
   const auto& [a, b, d, options, mode] = problem;
   // Entries are measured on strided batches, and what is fastest for all of D says little about a triangle.
-  if (a.pointers != nullptr || b.pointers != nullptr || d.pointers != nullptr || mode.lower) return std::nullopt;
+  if (a.pointers != nullptr || b.pointers != nullptr || d.pointers != nullptr || mode.lower || mode.square != 0) return std::nullopt;
   return Key{.m = static_cast<int>(problem.results().rows),
              .n = static_cast<int>(b.cols),
              .k = static_cast<int>(problem.depth()),
@@ -69,9 +69,10 @@ bool Matmul::accepts(const Problem& problem, const Config& config, const DeviceI
   return !problem.options.batch_invariant || std::ranges::count(candidates(problem, target), config) > 0;
 }
 
-Status check_precision(const gemm::Config& config, Precision asked) {
+Status check_precision(const gemm::Config& config, Precision asked, int64_t depth) {
   const Precision kept = config.kept_precision();
-  if (kept == asked || kept == Precision::full) return {};
+  const bool splits = kept == Precision::f32x3 && asked == Precision::full && depth >= kLeastSplitDepth;
+  if (kept == asked || kept == Precision::full || kept == Precision::fma || splits) return {};
   return Status::error(StatusCode::invalid_argument, R"(the precision of "config" is %s, but "problem" asks for %s)",
                        name_of(kept), name_of(asked));
 }
@@ -80,7 +81,7 @@ Status Matmul::check_entry(const Key& key, const Config& config, const DeviceInf
   if (key.m == 0 || key.n == 0 || key.batch == 0) {
     return Status::error(StatusCode::invalid_argument, R"("m", "n" and "batch" must be at least 1)");
   }
-  KUKRI_TRY(check_precision(config, key.precision));
+  KUKRI_TRY(check_precision(config, key.precision, key.grouping == Grouping::depth ? 0 : key.k));
   Problem problem = example_of(key);
   // A file may hold a tile that has no room for the 64-bit totals of a deep integer sum. The planner then chooses.
   if (problem.needs_wide_sums()) problem.a.cols = problem.b.rows = problem.exact_depth();

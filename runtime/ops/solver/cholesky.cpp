@@ -10,11 +10,12 @@ namespace {
 using solver::detail::PanelParams;
 
 constexpr KernelTemplate kCholesky{"solver", "cholesky", "Cholesky", "PanelParams"};
+constexpr KernelTemplate kSmallCholesky{"solver", "small_cholesky", "SmallCholesky", "PanelParams"};
 
 class Cholesky {
  public:
   Cholesky(RoutineContext& routine, const AnyView& a, int32_t* info) : routine_(routine), a_(a), info_(info) {
-    while (leaf_ > 32 && a.rows <= leaf_ / 2) leaf_ /= 2;
+    if (a.rows <= 64) leaf_ = 64;
   }
 
   void run(const SolverConfig& config) {
@@ -44,7 +45,7 @@ class Cholesky {
   void update(int64_t begin, int64_t end, int64_t first, int64_t last) {
     const AnyView l = a_.block(first, begin, a_.rows - first, end - begin);
     multiply(routine_, -1, l, rows_of(l, 0, last - first).transposed().conjugated(), 1,
-             a_.block(first, first, l.rows, last - first), true);
+             a_.block(first, first, l.rows, last - first), {.lower = true});
   }
 
   RoutineContext& routine_;
@@ -56,7 +57,8 @@ class Cholesky {
 }  // namespace
 
 void factor_cholesky(RoutineContext& routine, const SolverConfig& config, const AnyView& a, int32_t* info) {
-  Cholesky(routine, a, info).run(config);
+  if (a.rows > blas::detail::SmallShape::kMaxOrder) return Cholesky(routine, a, info).run(config);
+  launch_small(routine, kSmallCholesky, {a, 0, info});
 }
 
 }  // namespace kukri::runtime

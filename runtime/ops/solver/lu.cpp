@@ -6,12 +6,14 @@
 namespace kukri::runtime {
 namespace {
 
+using solver::detail::ColumnParams;
 using solver::detail::LuShape;
 using solver::detail::PanelParams;
 using solver::detail::SwapParams;
 
 constexpr KernelTemplate kLuPanel{"solver", "lu_panel", "LuPanel", "PanelParams"};
-constexpr KernelTemplate kLuColumn{"solver", "lu_panel", "LuColumn", "PanelParams"};
+constexpr KernelTemplate kLuColumns{"solver", "lu_columns", "LuColumns", "ColumnParams"};
+constexpr KernelTemplate kSmallLu{"solver", "small_lu", "SmallLu", "PanelParams"};
 constexpr KernelTemplate kSwapRows{"solver", "swap_rows", "SwapRows", "SwapParams"};
 
 void swap_rows(RoutineContext& routine, const SwapParams& params) {
@@ -31,7 +33,7 @@ class Lu {
     };
     const auto tidy = [&](int64_t begin, int64_t end) { swap(a_.block(begin, 0, a_.rows - begin, begin), begin, end); };
     if (n_ == 0) {  // Only `info` is left to write.
-      routine_.context.launch(kernel_for(shape_for(0)), PanelParams{a_.block(0, 0, 0, 0), 0, info_});
+      launch_small(routine_, kSmallLu, {a_.block(0, 0, 0, 0), 0, info_});
       return;
     }
     sweep(routine_, config, a_, [&](auto... range) { factor(range...); }, update, tidy);
@@ -41,7 +43,10 @@ class Lu {
   /// The kernels read a panel many times, by columns. So one that lies otherwise is factored in the workspace.
   void factor(int64_t begin, int64_t end) {
     const AnyView panel = a_.block(begin, begin, a_.rows - begin, end - begin);
-    if (detail::has_order(panel, Order::column_major) || a_.rows <= 32) {
+    if (a_.rows <= blas::detail::SmallShape::kMaxOrder) {
+      return launch_small(routine_, kSmallLu, {panel, static_cast<int>(begin), info_, pivots_, n_});
+    }
+    if (detail::has_order(panel, Order::column_major)) {
       factor_columns(panel, begin, 0, panel.cols);
       return;
     }
@@ -58,7 +63,7 @@ class Lu {
     const std::optional<LuShape> shape = shape_for(rows.rows);
     // A small matrix takes one launch. In a tall panel the whole GPU updates columns sooner than a cluster does.
     int64_t widest = a_.rows <= LuShape::kMaxColumns ? LuShape::kMaxColumns : 64;
-    if (!shape) widest = 1;
+    if (!shape) widest = ColumnParams::kWidth;
     if (end - begin > widest) {
       const int64_t cut = begin + first_half(end - begin, widest);
       factor_columns(panel, origin, begin, cut);
@@ -67,23 +72,31 @@ class Lu {
       return;
     }
     const bool moves_rows = shape && shape->blocks == 1 && end - begin == panel.cols;
-    routine_.context.launch(
-        kernel_for(shape),
-        PanelParams{columns_of(rows, begin, end), static_cast<int>(origin + begin), info_, pivots_, n_, moves_rows});
+    const PanelParams params{columns_of(rows, begin, end), static_cast<int>(origin + begin), info_, pivots_, n_, moves_rows};
+    if (shape) {
+      routine_.context.launch(jit_kernel(kLuPanel, shape->launch(), a_.type, shape->threads, shape->rows, shape->blocks), params);
+    } else {
+      factor_tall(params);
+    }
     if (!moves_rows) swap(rows, origin + begin, origin + end);
   }
 
-  /// Without a shape it is the kernel for one column of any height.
-  [[nodiscard]] const JitKernel& kernel_for(const std::optional<LuShape>& shape) const {
-    if (!shape) return jit_kernel(kLuColumn, solver::detail::kLuColumnLaunch, a_.type);
-    return jit_kernel(kLuPanel, shape->launch(), a_.type, shape->threads, shape->rows, shape->blocks);
+  void factor_tall(const PanelParams& panel) {
+    constexpr int kThreads = ColumnParams::kLaunch.threads;
+    const Context::Scope scope(routine_.context);
+    const int64_t parts = std::min({ceil_div<int64_t>(panel.a.rows, kThreads), int64_t{kThreads},
+                                    ceil_div<int64_t>(2 * routine_.context.usable_sms(), a_.batch_count)});
+    ColumnParams params{panel, routine_.context.allocate(DataType::c128, 2 * parts * a_.batch_count, 1).data, static_cast<int>(parts)};
+    for (; params.column < panel.a.cols; ++params.column) {
+      routine_.context.launch(jit_kernel(kLuColumns, ColumnParams::kLaunch, a_.type), params);
+    }
   }
 
   /// The smallest panel kernel that has a register for each row, if any has.
   [[nodiscard]] std::optional<LuShape> shape_for(int64_t height) const {
     constexpr int kThreads = 256;
     LuShape shape{a_.type, kThreads, 1, 1};
-    if (a_.rows <= 128) shape.threads = a_.rows <= 32 ? 32 : 128;
+    if (a_.rows <= 128) shape.threads = 128;
     const int sms = routine_.context.usable_sms();
     const bool clusters = routine_.context.target().capability == 90 &&
                           routine_.context.target().max_cluster >= LuShape::kCluster &&

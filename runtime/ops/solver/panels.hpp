@@ -6,9 +6,19 @@
 #include <algorithm>
 #include <utility>
 
+#include <kukri/blas/params.hpp>
+#include <kukri/solver/params.hpp>
+
 #include "runtime/ops/solver/solver.hpp"
 
 namespace kukri::runtime {
+
+/// For a kernel of a SmallShape, and a panel that is no wider than it is tall.
+inline void launch_small(RoutineContext& routine, const KernelTemplate& kernel, const solver::detail::PanelParams& params) {
+  const auto shape = blas::detail::SmallShape::of(params.a.type, params.a.rows);
+  routine.context.launch(jit_kernel(kernel, shape.launch(1), shape.type, shape.order), params,
+                         ceil_div<int64_t>(params.jobs(), shape.per_block()));
+}
 
 /// Calls `factor(begin, end)` for each panel of A, then `update(begin, end, first, last)` to take it out of later
 /// columns, and `tidy(begin, end)` for what it does to earlier ones.

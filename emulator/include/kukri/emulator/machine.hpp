@@ -49,7 +49,8 @@ struct ThreadUnit {
   virtual uint32_t maximum(uint32_t value) = 0;
   virtual bool elect() = 0;
   virtual void sync_warp() = 0;
-  virtual void sync_block() = 0;
+  /// Says whether any warp has voted.
+  virtual bool sync_block(bool vote) = 0;
   virtual void named_barrier(int id, int threads, bool wait) = 0;
   virtual void cluster_arrive(bool relaxed) = 0;
   virtual void cluster_wait() = 0;
@@ -64,6 +65,7 @@ struct ThreadUnit {
 
 struct SharedUnit {
   virtual const void* load(arch::SharedAddress address, int bytes) = 0;
+  virtual const void* load_in_cluster(arch::SharedAddress address, int bytes) = 0;
   virtual void* store(arch::SharedAddress address, int bytes) = 0;
   virtual arch::SharedAddress map(arch::SharedAddress address, int rank) = 0;
   virtual void fence_proxy() = 0;

@@ -45,6 +45,11 @@ inline void red_global_max(uint32_t* address, uint32_t value, Site site = Site::
 inline SharedAddress mapa(SharedAddress address, int rank, Site site = Site::current()) {
   return issue(__func__, site, 90).shared->map(address, rank);
 }
+template <class T>
+T ld_shared_cluster(SharedAddress address, int rank, Site site = Site::current()) {
+  const SharedAddress remote = mapa(address, rank, site);
+  return *static_cast<const T*>(issue(__func__, site, 90).shared->load_in_cluster(remote, sizeof(T)));
+}
 inline void st_async(SharedAddress address, const Fragment<uint32_t, 4>& w, SharedAddress barrier,
                      Site site = Site::current()) {
   issue(__func__, site, 90).mbarriers->store_async(address, &w, 16, barrier);
@@ -134,6 +139,10 @@ template <int bytes>
 void cp_async(SharedAddress to, const void* from, int valid = bytes, Site site = Site::current()) {
   static_assert(bytes == 4 || bytes == 8 || bytes == 16, "cp.async moves 4, 8 or 16 bytes");
   issue(__func__, site, 80).cp_async->copy(to, from, bytes, valid);
+}
+template <int bytes>
+void cp_async_if(bool wanted, SharedAddress to, const void* from, int valid, Site site = Site::current()) {
+  if (wanted) cp_async<bytes>(to, from, valid, site);
 }
 inline void cp_async_commit_group(Site site = Site::current()) { issue(__func__, site, 80).cp_async->commit(); }
 template <int pending>

@@ -43,6 +43,12 @@ inline void mma_m16n8k8(double* sums, const Fragment<double, 4>& a, double b0, d
   issue(__func__, site, 80).mma->m16n8k8(sums, a.storage, b);
 }
 
+inline void mma_m16n8k16(double* sums, const Fragment<double, 4>& a, const Fragment<double, 4>& next_a,
+                         const Fragment<double, 4>& b, Site site = Site::current()) {
+  mma_m16n8k8(sums, a, b[0], b[1], site);
+  mma_m16n8k8(sums, next_a, b[2], b[3], site);
+}
+
 template <class A, class B>
 void mma_m16n8k32(int32_t* sums, const Fragment<uint32_t, 4>& a, uint32_t b0, uint32_t b1,
                   Site site = Site::current()) {

@@ -30,7 +30,10 @@ inline uint32_t redux_max_sync(uint32_t value, Site site = Site::current()) {
 inline bool elect_sync(Site site = Site::current()) { return issue(__func__, site, 90).threads->elect(); }
 
 inline void sync_warp(Site site = Site::current()) { issue(__func__, site).threads->sync_warp(); }
-inline void sync_block(Site site = Site::current()) { issue(__func__, site).threads->sync_block(); }
+inline void sync_block(Site site = Site::current()) { issue(__func__, site).threads->sync_block(false); }
+inline bool sync_block_or(bool mine, Site site = Site::current()) {
+  return issue(__func__, site).threads->sync_block(redux_max_sync(mine ? 1 : 0, site) != 0);
+}
 
 inline void bar_sync(int id, int threads, Site site = Site::current()) {
   issue(__func__, site).threads->named_barrier(id, threads, true);

@@ -1,7 +1,7 @@
-// The Hopper kernel's way out where f32x3 meets an infinity, a NaN or a huge value: see numeric/tf32_split.hpp.
+// The Hopper kernel's way out where f32x3 meets an infinity, a NaN or a huge value: see numeric/bf16_split.hpp.
 //
-// Any of those leaves an accumulator that is not finite. Its thread then sums that element again from global memory,
-// with ordinary fused multiply-adds. So the main loop tests nothing.
+// Any of those leaves an accumulator that is not finite. Its warp then sums that piece of the tile again from global
+// memory, with ordinary fused multiply-adds. So the main loop tests nothing.
 #pragma once
 
 #include <kukri/gemm/params.hpp>
@@ -11,68 +11,123 @@
 
 namespace kukri::gemm::detail {
 
+
 template <tile::detail::MainLoopConfig shape>
 class F32x3Redo {
   static constexpr int kCount = shape.b.extent / 2;  ///< A lane's accumulators in a strip.
+  static constexpr int kAll = shape.strips * kCount;
   static constexpr int kStripsPerHalf = shape.strips / shape.a.halves;
   static constexpr int kHalfCols = shape.b.extent / shape.b.halves;
+  static constexpr int kEach = lesser(kHalfCols & -kHalfCols, 32) / 2;  ///< A lane's accumulators in a piece.
+  static constexpr int kDepth = 8;                                      ///< Whose loads are on their way together.
+  using Piece = Fragment<float, kEach>;
 
  public:
-  /// The warp's rows start at `warp_row` of the tile.
+  /// The whole warp calls it. Its rows start at `warp_row` of the tile.
   template <class Accumulators>
   static KUKRI_DEVICE void run(Accumulators& acc, const Params& params, const Work& work, int warp_row) {
     float poison = 0;
     KUKRI_UNROLL
-    for (int i = 0; i < shape.strips * kCount; ++i) poison = fmaf(acc.strip[i / kCount][i % kCount], 0, poison);
-    if (poison == 0) return;
+    for (int i = 0; i < kAll; ++i) poison = fmaf(acc.strip[i / kCount][i % kCount], 0, poison);
+    if (!any(poison != 0)) return;
 
-    const epilogue::Patch mine =
-        work.patch().from(layout::accumulator_coord(tile::lane_index(), 0) + MatrixCoord(warp_row, 0));
-    KUKRI_UNROLL
-    for (int first = 0; first < shape.strips * kCount; first += 32) {
-      const int end = lesser(first + 32, shape.strips * kCount);
-      uint32_t pending = 0;  // Past the edges of D the accumulators may hold anything.
+    KUKRI_NO_UNROLL
+    for (int first = 0; first < kAll; first += kEach) {
+      const epilogue::Patch patch = work.patch().from(
+          {warp_row + (64 * (first / kCount % kStripsPerHalf)), 2 * (first % kCount) % kHalfCols});
+      uint32_t pending = 0;
       KUKRI_UNROLL
-      for (int i = first; i < end; ++i) {
-        if (acc.strip[i / kCount][i % kCount] * 0 != 0 && place_of(i) < mine.extent) pending |= 1U << (i - first);
+      for (int i = 0; i < kAll; ++i) {  // Registers can only be indexed by constants.
+        if (i - (i % kEach) == first && acc.strip[i / kCount][i % kCount] * 0 != 0) pending |= 1U << (i % kEach);
       }
-      KUKRI_NO_UNROLL
-      while (pending != 0) {
-        const int bit = kukri::detail::highest_bit(pending);
-        pending ^= 1U << bit;
-        const float sum = dot(params, work, first + bit, mine.origin + place_of(first + bit));
-        KUKRI_UNROLL
-        for (int i = first; i < end; ++i) {  // Registers can only be indexed by constants.
-          if (i == first + bit) acc.strip[i / kCount][i % kCount] = sum;
-        }
+      KUKRI_UNROLL
+      for (int i = 0; i < kEach; ++i) {  // Past the edges of D the accumulators may hold anything.
+        if (!(layout::accumulator_coord(tile::lane_index(), i) < patch.extent)) pending &= ~(1U << i);
+      }
+      const int first_k = work.first_step * shape.a.depth;
+      Reader a(params.strided_a.lines, patch, 0, first_k);
+      Reader b(params.strided_b.lines, patch, 1, first_k);
+      // The halves of a gated operand differ only in where they start.
+      if (shape.a.halves == 2 && first >= kAll / 2) a.move_to(params.strided_second_half.lines, patch.batch);
+      if (shape.b.halves == 2 && first % kCount >= kCount / 2) b.move_to(params.strided_second_half.lines, patch.batch);
+      const int64_t depth = lesser(params.strided_a.lines.cols - first_k, int64_t{work.steps} * shape.a.depth);
+      const Piece sums = product(a, b, static_cast<int>(depth), pending);
+      KUKRI_UNROLL
+      for (int i = 0; i < kAll; ++i) {
+        if (i - (i % kEach) == first && ((pending >> (i % kEach)) & 1) != 0)
+          acc.strip[i / kCount][i % kCount] = sums[i % kEach];
       }
     }
   }
 
  private:
-  /// Of accumulator i beyond the lane's first, within its half of a gated product.
-  static KUKRI_DEVICE MatrixCoord place_of(int i) {
-    const MatrixCoord in_strip = layout::accumulator_coord(0, i % kCount);
-    return {(64 * (i / kCount % kStripsPerHalf)) + in_strip.row(), in_strip.column() % kHalfCols};
-  }
+  static KUKRI_DEVICE bool any(bool mine) { return arch::redux_max_sync(mine ? 1 : 0) != 0; }
 
-  static KUKRI_DEVICE float dot(const Params& params, const Work& work, int i, MatrixCoord at) {
-    const AnyConstView& a = (i / kCount >= kStripsPerHalf ? params.strided_second_half : params.strided_a).lines;
-    const AnyConstView& b = (i % kCount >= kHalfCols / 2 ? params.strided_second_half : params.strided_b).lines;
-    const int first = work.first_step * shape.a.depth;
-    const auto* x = static_cast<const float*>(a.matrix(work.batch)) + a.offset(at.row(), first);
-    const auto* y = static_cast<const float*>(b.matrix(work.batch)) + b.offset(at.column(), first);
-    float sum = 0;
-    // A NaN is final, so a matrix full of them costs little.
-    KUKRI_NO_UNROLL
-    for (auto left = static_cast<int>(lesser(a.cols - first, int64_t{work.steps} * shape.a.depth));
-         left > 0 && fabsf(sum) >= 0; left -= 4) {
+  /// What one lane loads of an operand. Each four lanes take neighbours along K, from every eighth line.
+  class Reader {
+   public:
+    KUKRI_DEVICE Reader(const AnyConstView& lines, const epilogue::Patch& patch, int axis, int first_k)
+        : lines_(lines), lines_left_(patch.extent[axis] - (tile::lane_index() >> 2)) {
+      next_ = static_cast<const float*>(lines.matrix(patch.batch)) +
+              lines.offset(int64_t{patch.origin[axis]} + (tile::lane_index() >> 2), first_k + (tile::lane_index() & 3));
+    }
+
+    KUKRI_DEVICE void move_to(const AnyConstView& half, int batch) {
+      next_ += static_cast<const float*>(half.matrix(batch)) - static_cast<const float*>(lines_.matrix(batch));
+    }
+
+    /// The next 4 of K, which are zeros unless the lane's is `inside`.
+    template <int count>
+    KUKRI_DEVICE void read(float (&values)[count], bool inside) {
+      const float* from = next_;
       KUKRI_UNROLL
-      for (int k = 0; k < 4; ++k, x += a.col_stride, y += b.col_stride) {
-        sum = fmaf(k < left ? *x : 0, k < left ? *y : 0, sum);
+      for (int i = 0; i < count; ++i, from += 8 * lines_.row_stride) values[i] = inside && 8 * i < lines_left_ ? *from : 0;
+      next_ += 4 * lines_.col_stride;
+    }
+
+   private:
+    const AnyConstView& lines_;
+    int lines_left_;
+    const float* next_;
+  };
+
+  static KUKRI_DEVICE Piece product(Reader& of_a, Reader& of_b, int depth, uint32_t pending) {
+    Piece sums{};
+    KUKRI_NO_UNROLL
+    for (int left = depth; left > 0 && any(pending != 0); left -= kDepth) {
+      float x[kDepth / 4][2];
+      float y[kDepth / 4][kEach / 4];
+      KUKRI_UNROLL
+      for (int i = 0; i < kDepth / 4; ++i) {
+        of_a.read(x[i], (4 * i) + (tile::lane_index() & 3) < left);
+        of_b.read(y[i], (4 * i) + (tile::lane_index() & 3) < left);
+      }
+      KUKRI_UNROLL
+      for (int i = 0; i < kDepth / 4; ++i) add_products(sums, x[i], y[i]);
+      KUKRI_UNROLL
+      for (int i = 0; i < kEach; ++i) {  // A NaN is final, so a matrix full of them costs little.
+        if (!(fabsf(sums[i]) >= 0)) pending &= ~(1U << i);
       }
     }
-    return sum;
+    return sums;
+  }
+
+  /// For 4 of K.
+  static KUKRI_DEVICE void add_products(Piece& sums, const float (&x)[2], const float (&y)[kEach / 4]) {
+    const int lane = tile::lane_index();
+    KUKRI_NO_UNROLL
+    for (int k = 0; k < 4; ++k) {
+      const float left[] = {arch::shfl_sync(x[0], (lane & ~3) + k), arch::shfl_sync(x[1], (lane & ~3) + k)};
+      KUKRI_UNROLL
+      for (int col = 0; col < kEach / 2; ++col) {
+        const float right = arch::shfl_sync(y[col / 2], (8 * (lane & 3)) + (4 * (col % 2)) + k);
+        KUKRI_UNROLL
+        for (int row = 0; row < 2; ++row) {
+          float& sum = sums[(4 * (col / 2)) + (2 * row) + (col % 2)];
+          sum = fmaf(left[row], right, sum);
+        }
+      }
+    }
   }
 };
 

@@ -28,13 +28,13 @@ inline Status prepare(HopperBackend /*backend*/, const Launcher& launcher, const
   for (int i = 0; i < inputs.count; ++i) {
     const bool is_b = GemmOperands::is_b(spec, i);
     const tile::OperandTile tile = (is_b ? traits.main_loop.b : traits.main_loop.a).half();
-    const AnyConstView view = problem.depth() > 0 ? inputs.of[i] : unread(spec.a.type, problem.d);
+    const AnyConstView view = problem.depth() > 0 ? inputs.of[i] : unread(splits_b(spec) ? tile.type : spec.a.type, problem.d);
     const Order order = GemmOperands::order(spec, i);
     tile::TmaSource& source = i == 2 ? params.second_half : (is_b ? params.b : params.a);
     const int peers = is_b ? config.cluster.m : config.cluster.n;
     const bool to_tf32 = config.precision == Precision::tf32;
-    // For F32x3Redo, which reads B as it was before the split.
-    if (splits_b(spec)) params.strided(i == 2, is_b).lines = is_b ? GemmOperands(problem).of[i] : view;
+    // For F32x3Redo, which reads the caller's B where it lies, and any operand as it was before the split.
+    if (splits_b(spec)) params.strided(i == 2, is_b).lines = is_b || i > 0 ? GemmOperands(problem).of[i] : view;
     if ((spec.gathers && i == 0) ||
         (config.unaligned && !tma_reaches(view, order) && tile::detail::words_reach(view, order))) {
       params.strided(false, is_b) = tile::strided_source(view, tile.major);

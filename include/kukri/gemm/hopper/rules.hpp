@@ -38,6 +38,7 @@ namespace kukri::gemm::detail {
        lesser(cluster.m, lesser(cluster.n, cluster.k)) >= 1 &&                                                         \
            greater(cluster.m, greater(cluster.n, cluster.k)) <= 8 && cluster.m * cluster.n * cluster.k <= 8,           \
        "Config::cluster must have from 1 to 8 blocks")                                                                 \
+  RULE(no_warps, true, config.warps == Config{}.warps, "Config::warps must be zeros on Backend::hopper") \
   RULE(one_split, cluster.k > 1,                                                                                       \
        cluster.m * cluster.n == 1 && config.slices == 1 && config.schedule == Schedule::cooperative,                   \
        "Config::cluster.k above 1 needs a cluster.m, cluster.n and slices of 1, and Schedule::cooperative")            \

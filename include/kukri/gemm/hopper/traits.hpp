@@ -154,8 +154,9 @@ struct HopperTraits {
     if (spec.packed.bits != 0) {
       loop.a_transform = ATransform::dequantize;
     } else if (spec.config.precision == Precision::f32x3) {
-      loop.a_transform = ATransform::tf32_split;
-      loop.b.depth *= 2;
+      loop.a_transform = ATransform::bf16_split;
+      loop.b.type = DataType::bf16;
+      loop.b.depth *= 3;
     } else if (loop.a.major == arch::Major::mn && size_of(loop.a.type) == 4) {
       loop.a_transform = ATransform::to_registers;
     }

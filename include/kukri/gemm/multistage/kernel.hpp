@@ -1,52 +1,71 @@
-// The multistage GEMM kernel, of every back end but Hopper. A block computes a tile at a time, and all its warps both
-// load and multiply. Two pipelines overlap: stages of shared memory fill while an earlier one is read, and the operands
-// for the next few of K come into registers while the current ones are multiplied.
+// The multistage GEMM kernel, for mma.sync and the CUDA cores. A block computes a tile at a time.
 #pragma once
 
 #include <kukri/arch.hpp>
-#include <kukri/epilogue/direct_store.hpp>
-#include <kukri/gemm/multistage/traits.hpp>
+#include <kukri/gemm/multistage/element_loader.hpp>
+#include <kukri/gemm/multistage/finish.hpp>
+#include <kukri/gemm/multistage/main_loop.hpp>
+#include <kukri/gemm/multistage/prefetch.hpp>
 #include <kukri/gemm/params.hpp>
 #include <kukri/gemm/scheduler/scheduler.hpp>
-#include <kukri/gemm/split_k.hpp>
 #include <kukri/layout/bank_conflicts.hpp>
 #include <kukri/tile/complex_mma.hpp>
 #include <kukri/tile/core_mma.hpp>
+#include <kukri/tile/fma_mma.hpp>
 #include <kukri/tile/predicated_loader.hpp>
+#include <kukri/tile/split_mma.hpp>
 #include <kukri/tile/volta_mma.hpp>
 #include <kukri/tile/warp_mma.hpp>
 
 namespace kukri::gemm::detail {
 
+
+/// A null pointer to the warp-level product that a Spec needs.
+template <Spec spec>
+KUKRI_HOST_DEVICE constexpr auto warp_product_for() {
+  constexpr MultistageTraits traits(spec);
+  constexpr int rows = traits.warp_tile().m;
+  constexpr int cols = traits.warp_tile().n;
+  if constexpr (spec.config.backend == Backend::volta) {
+    return static_cast<tile::VoltaMma<traits.a, traits.b, rows, cols>*>(nullptr);
+  } else if constexpr (!traits.async) {
+    return static_cast<tile::CoreMma<traits.a, traits.b, rows, cols>*>(nullptr);
+  } else if constexpr (spec.config.backend == Backend::cuda_cores) {
+    return static_cast<tile::FmaMma<traits.a, traits.b, rows, cols>*>(nullptr);
+  } else if constexpr (traits.splits) {
+    return static_cast<tile::SplitMma<traits.a, traits.b, rows, cols, spec.config.swap>*>(nullptr);
+  } else if constexpr ((spec.config.variant & (4 | 64)) != 0) {
+    return static_cast<tile::PlanarMma<traits.a, traits.b, rows, cols, (spec.config.variant & 4) != 0>*>(nullptr);
+  } else if constexpr (spec.a.type == DataType::c128) {
+    return static_cast<tile::ComplexMma<traits.a, traits.b, rows, cols>*>(nullptr);
+  } else {
+    return static_cast<tile::WarpMma<traits.a, traits.b, rows, cols, 1 + (spec.config.variant & 1)>*>(nullptr);
+  }
+}
+template <class T>
+KUKRI_HOST_DEVICE T pointee(T* pointer);
+
 template <Spec spec, class Functor>
 class MultistageKernel {
   static constexpr MultistageTraits kTraits{spec};
-  static constexpr int kStages = kTraits.stages;
-  static constexpr int kStageBytes = kTraits.stage_bytes();
-  static constexpr int kOffsetOfB = kTraits.bytes_of(kTraits.a);
-  static constexpr int kWarpRows = kTraits.warp_rows;
-  static constexpr int kWarpCols = kTraits.warp_cols;
-  static constexpr int kThreads = kTraits.launch().threads;
-  static constexpr bool kAsync = spec.config.backend == Backend::ampere;
-  /// No load from shared memory can sink below a copy. Where two whole sets of operands barely fit in registers, the
-  /// copies come first so that the loads can wait for room.
-  static constexpr bool kCopiesFirst = spec.a.type == DataType::f64 || (kAsync && spec.a.type == DataType::f32);
-  static constexpr bool kComplexMma = spec.a.type == DataType::c128;
+  static constexpr int kThreads = kTraits.threads();
+  static constexpr int kWarpDepth = kTraits.warp_tile().k;
+  static constexpr bool kSplitsK = spec.config.slices != 1 || (spec.config.warps.k > 1 && spec.config.cluster.k == 1);
 
-  template <template <tile::OperandTile, tile::OperandTile, int, int> class Kind>
-  using Sized = Kind<kTraits.a, kTraits.b, kWarpRows, kWarpCols>;
-  using RealMma = tile::WarpMma<kTraits.a, kTraits.b, kWarpRows, kWarpCols, spec.config.precision, spec.config.swap>;
-  using Mma = kukri::detail::Conditional<
-      kAsync, kukri::detail::Conditional<kComplexMma, Sized<tile::ComplexMma>, RealMma>,
-      kukri::detail::Conditional<spec.config.backend == Backend::volta, Sized<tile::VoltaMma>, Sized<tile::CoreMma>>>;
+  using Mma = decltype(pointee(warp_product_for<spec>()));
   template <class Storage, template <tile::detail::Deal> class Cursor = tile::detail::Cursor>
-  using Loader = kukri::detail::Conditional<kAsync, tile::AsyncLoader<Storage, kThreads, Cursor>,
-                                            tile::RegisterLoader<Storage, kThreads, Cursor>>;
+  using VectorLoader = kukri::detail::Conditional<kTraits.async, tile::AsyncLoader<Storage, kThreads, Cursor>,
+                                                  tile::RegisterLoader<Storage, kThreads, Cursor>>;
+  template <class Storage, template <tile::detail::Deal> class Cursor>
+  using Loader =
+      kukri::detail::Conditional<spec.config.unaligned, ElementLoader<Storage, kThreads>, VectorLoader<Storage, Cursor>>;
 
+  /// Lines of under 64 bytes fill only a part of each row of banks.
   template <class Storage>
-  static constexpr bool kSound =
-      tile::detail::store_conflicts<Loader<Storage>, Storage>() == 0 && tile::detail::load_conflicts<Storage>() == 0 &&
-      Storage::kBytes == kTraits.bytes_of(Storage::kTile);
+  static constexpr bool kSound = (copy_of<Storage::kTile>().storage().inner * kTraits.size() < 64 ||
+                                  tile::detail::store_conflicts<VectorLoader<Storage>, Storage>() == 0) &&
+                                 tile::detail::load_conflicts<Storage>() == 0 &&
+                                 Storage::kBytes == kTraits.bytes_of(Storage::kTile);
   static_assert(kSound<typename Mma::StorageA> && kSound<typename Mma::StorageB>, "a tile has bank conflicts");
 
  public:
@@ -57,11 +76,17 @@ class MultistageKernel {
                                const epilogue::detail::Bindings<spec.binding_count()>& bindings) {
     Store store(functor, params.d, bindings.data());
     // There is a block for each tile, unless Options::max_sms allows fewer.
-    auto tiles = scheduler_for<spec, spec.config.slices != 1>(params, arch::block_index(), arch::block_count());
-    arch::griddepcontrol_wait();
-    if (params.enable_pdl) arch::griddepcontrol_launch_dependents();
-    while (!tiles.done()) {
-      const Work work = tiles.next();
+    auto tiles = scheduler_for<spec, kSplitsK>(params, arch::block_index(), arch::block_count());
+    if constexpr (spec.grouping != Grouping::none) {
+      wait_for_kernel_ahead(params);
+      if (tiles.done()) return;
+    }
+    Work work = tiles.next();
+    if constexpr (spec.grouping == Grouping::none) {
+      if (arch::block_index() < params.prefetch_blocks && (spec.config.variant & 8) == 0) prefetch(params, work);
+      wait_for_kernel_ahead(params);
+    }
+    for (;; work = tiles.next()) {
       const Sources whole{params.strided_a, params.strided_b, params.strided_second_half};
       if constexpr (spec.grouping == Grouping::depth) {
         const auto part = [&](const tile::StridedSource& source, tile::OperandTile operand) {
@@ -73,7 +98,8 @@ class MultistageKernel {
       } else {
         compute(whole, store, work, params.partials);
       }
-      if (!tiles.done()) arch::sync_block();
+      if (tiles.done()) break;
+      arch::sync_block();
     }
     store.close();
   }
@@ -87,14 +113,13 @@ class MultistageKernel {
     store.close();
   }
 
-  /// The same with other cursors, for a Work that may be a slice.
+  /// The same with other cursors, for real elements and a Work that may be a slice.
   template <template <tile::detail::Deal> class CursorA, template <tile::detail::Deal> class CursorB, class A, class B>
   static KUKRI_DEVICE void run_tile(const A& a, const B& b, Store& store, const Work& work, void* partials) {
-    const MatrixCoord corner = warp_corner();
+    const arch::SharedAddress memory = tile::detail::shared_start();
     typename Mma::Sums acc[1];
-    acc[0].clear();
-    main_loop<CursorA, CursorB>(acc[0], Mma(corner), a, b, work);
-    finish<Mma, true>(acc, corner, store, work, partials);
+    sum<CursorA, CursorB>(acc[0], memory, a, b, work);
+    MultistageFinish<spec, Mma, true>::run(acc, warp_place(), memory, kTraits.splits, store, work, partials);
   }
 
  private:
@@ -104,16 +129,31 @@ class MultistageKernel {
     const tile::StridedSource& second_half;
   };
 
-  static KUKRI_DEVICE MatrixCoord warp_corner() {
-    constexpr unsigned kWarpsDown = spec.config.tile.m / kWarpRows;
+  static KUKRI_DEVICE void wait_for_kernel_ahead(const Params& params) {
+    arch::griddepcontrol_wait();
+    if (params.enable_pdl && (spec.config.variant & (16 | 128)) == 0) arch::griddepcontrol_launch_dependents();
+  }
+
+  /// Blocks that need the same rows of A, or columns of B, each ask for different steps of them.
+  static KUKRI_DEVICE void prefetch(const Params& params, const Work& work) {
+    constexpr int kSteps = kTraits.stages - 1;
+    prefetch_steps<kTraits.a, kSteps, kThreads>(params.strided_a.lines, work, 0, work.origin.column() / spec.config.tile.n);
+    prefetch_steps<kTraits.b, kSteps, kThreads>(params.strided_b.lines, work, 1, work.origin.row() / spec.config.tile.m);
+  }
+
+  static KUKRI_DEVICE WarpPlace warp_place() {
+    constexpr unsigned kDown = kTraits.warps.m;
+    constexpr unsigned kAcross = kTraits.warps.n;
     const unsigned warp = arch::thread_index() / static_cast<unsigned>(arch::kWarpThreads);
-    return {static_cast<int>(warp % kWarpsDown) * kWarpRows, static_cast<int>(warp / kWarpsDown) * kWarpCols};
+    const unsigned slice = kTraits.warps.k > 1 ? warp / (kDown * kAcross) : 0;
+    return {{static_cast<int>(warp % kDown) * Mma::kRows, static_cast<int>((warp / kDown) - (slice * kAcross)) * Mma::kCols},
+            static_cast<int>(slice)};
   }
 
   static KUKRI_DEVICE void compute(const Sources& sources, Store& store, const Work& work, void* partials) {
-    const MatrixCoord corner = warp_corner();
-    // It gains up to 10% for a short K, but costs the CUDA cores 4%.
-    if constexpr (kAsync) store.template prefetch<spec.config.tile.m, spec.config.tile.n, kThreads>(work.patch());
+    // It gains up to 10% for a short K, but costs the large tiles of the CUDA cores 4%.
+    if constexpr (kTraits.async) store.template prefetch<spec.config.tile.m, spec.config.tile.n, kThreads>(work.patch());
+    const arch::SharedAddress memory = tile::detail::shared_start();
     // A gated kernel goes through K once for each half of the caller's B.
     constexpr int kHalves = spec.halves();
     using Totals = kukri::detail::Conditional<spec.wide_sums, WideMma, Mma>;
@@ -123,23 +163,56 @@ class MultistageKernel {
       if (half > 0) arch::sync_block();
       const tile::StridedSource& a = half > 0 && spec.config.swap ? sources.second_half : sources.a;
       const tile::StridedSource& b = half > 0 && !spec.config.swap ? sources.second_half : sources.b;
-      acc[half].clear();
       if constexpr (spec.wide_sums) {
-        widening_main_loop(acc[half], mma_at(corner, sources), a, b, work);
+        sum_widening(acc[half], memory, a, b, work);
       } else {
-        main_loop(acc[half], mma_at(corner, sources), a, b, work);
+        sum(acc[half], memory, a, b, work);
       }
     }
-    finish<Totals, spec.config.slices != 1>(acc, corner, store, work, partials);
+    if ((spec.config.variant & 16) != 0) arch::griddepcontrol_launch_dependents();
+    MultistageFinish<spec, Totals, kSplitsK>::run(acc, warp_place(), memory, kTraits.splits, store, work, partials);
   }
 
-  template <class Totals, bool splits_k, class Accumulators>
-  static KUKRI_DEVICE void finish(const Accumulators& acc, MatrixCoord corner, Store& store, const Work& work,
-                                  [[maybe_unused]] void* partials) {
-    if constexpr (splits_k) {
-      if (work.is_partial()) return Partials<spec>::template store<Totals>(acc, corner, partials, work);
+  /// This warp's share of the product of two sources.
+  template <class Product, class A, class B>
+  static KUKRI_DEVICE Product product_of([[maybe_unused]] const A& a, [[maybe_unused]] const B& b) {
+    const WarpPlace warp = warp_place();
+    if constexpr (!kTraits.async) {
+      return Product(warp.corner);
+    } else if constexpr (is_complex(spec.a.type)) {
+      return Product(warp.corner, a.lines.conjugate, b.lines.conjugate, warp.slice * kWarpDepth);
+    } else if constexpr (kTraits.splits || spec.config.backend == Backend::cuda_cores) {
+      return Product(warp.corner, false, false, warp.slice * kWarpDepth);
+    } else {
+      return Product(warp.corner, warp.slice * kWarpDepth);
     }
-    store.template store_warp<spec.as_computed().d.order, Totals>(acc, work.patch().from(corner));
+  }
+
+  /// Sets `acc` to the product over the Work's steps. Under f32x3 it ends with a barrier.
+  template <template <tile::detail::Deal> class CursorA = tile::detail::Cursor,
+            template <tile::detail::Deal> class CursorB = tile::detail::Cursor, class A, class B>
+  static KUKRI_DEVICE void sum(typename Mma::Sums& acc, arch::SharedAddress memory, const A& a, const B& b,
+                               const Work& work) {
+    using MainLoop =
+        MultistageMainLoop<spec, Loader<typename Mma::StorageA, CursorA>, Loader<typename Mma::StorageB, CursorB>>;
+    acc.clear();
+    MainLoop(memory, a, b, work).run(acc, product_of<Mma>(a, b));
+    if constexpr (kTraits.splits) {
+      // What the split could not do is not finite. The CUDA cores sum that tile again, so the main loop tests nothing.
+      using Fma = tile::FmaMma<kTraits.a, kTraits.b, Mma::kRows, Mma::kCols>;
+      float poison = 0;
+      KUKRI_UNROLL
+      for (int i = 0; i < Mma::Sums::kElements; ++i) poison = fmaf(kukri::detail::magnitude(acc[i]), 0, poison);
+      if (!arch::sync_block_or(poison != 0)) return;
+      typename Fma::Sums again;
+      again.clear();
+      MainLoop(memory, a, b, work).run_plainly(again, product_of<Fma>(a, b));
+      KUKRI_UNROLL
+      for (int i = 0; i < Mma::Sums::kElements; ++i) {
+        if (kukri::detail::magnitude(acc[i]) * 0 != 0) acc[i] = again[i];
+      }
+      arch::sync_block();
+    }
   }
 
   /// The layout of a warp's share, with totals of 64 bits.
@@ -148,93 +221,19 @@ class MultistageKernel {
     static KUKRI_DEVICE int64_t sum(const Sums& acc, int i) { return acc[i]; }
   };
 
-  /// main_loop() in runs that cannot leave 32 bits.
-  static KUKRI_DEVICE void widening_main_loop(typename WideMma::Sums& totals, const Mma& mma,
-                                              const tile::StridedSource& a, const tile::StridedSource& b, Work run) {
+  /// sum() in runs that cannot leave 32 bits.
+  static KUKRI_DEVICE void sum_widening(typename WideMma::Sums& totals, arch::SharedAddress memory,
+                                        const tile::StridedSource& a, const tile::StridedSource& b, Work run) {
+    totals.clear();
     KUKRI_NO_UNROLL
     for (int left = run.steps; left > 0; left -= run.steps, run.first_step += run.steps) {
       run.steps = lesser(left, kExactIntegerDepth / spec.config.tile.k);
       typename Mma::Sums acc;
-      acc.clear();
-      main_loop(acc, mma, a, b, run);
+      sum(acc, memory, a, b, run);
       arch::sync_block();
       KUKRI_UNROLL
       for (int i = 0; i < Mma::Sums::kElements; ++i) totals[i] += Mma::sum(acc, i);
     }
-  }
-
-  /// A warp's share of the product, from `corner` on.
-  static KUKRI_DEVICE Mma mma_at(MatrixCoord corner, const Sources& sources) {
-    if constexpr (kComplexMma) {
-      return Mma(corner, sources.a.lines.conjugate, sources.b.lines.conjugate);
-    } else {
-      return Mma(corner);
-    }
-  }
-
-  static KUKRI_DEVICE arch::SharedAddress next_stage(arch::SharedAddress stage) {
-    return stage == arch::shared_memory() + ((kStages - 1) * kStageBytes) ? arch::shared_memory() : stage + kStageBytes;
-  }
-
-  /// After this the oldest stage is full, and every warp has loaded all it needs from the one before.
-  static KUKRI_DEVICE void wait_for_stage() {
-    if constexpr (kAsync) arch::cp_async_wait_group<kStages - 2>();
-    arch::sync_block();
-  }
-
-  /// The loaders run past the end of K, where they read nothing and what they store is never multiplied.
-  template <template <tile::detail::Deal> class CursorA = tile::detail::Cursor,
-            template <tile::detail::Deal> class CursorB = tile::detail::Cursor, class A, class B>
-  static KUKRI_DEVICE void main_loop(typename Mma::Sums& acc, const Mma& mma, const A& a_source, const B& b_source,
-                                     const Work& work) {
-    constexpr int kSlices = spec.config.tile.k / Mma::kDepth;
-    const int first_k = work.first_step * spec.config.tile.k;
-    Loader<typename Mma::StorageA, CursorA> a(a_source, work.origin.row(), first_k, work.batch);
-    Loader<typename Mma::StorageB, CursorB> b(b_source, work.origin.column(), first_k, work.batch);
-    arch::SharedAddress filling = arch::shared_memory();
-    arch::SharedAddress reading = arch::shared_memory();
-    const auto proceed = [&](int part, int parts) {
-      a.proceed(filling, part, parts);
-      b.proceed(filling + kOffsetOfB, part, parts);
-    };
-    const auto finish_stage = [&] {
-      a.finish(filling);
-      b.finish(filling + kOffsetOfB);
-      if constexpr (kAsync) arch::cp_async_commit_group();
-      filling = next_stage(filling);
-    };
-
-    KUKRI_NO_UNROLL
-    for (int stage = 0; stage < kStages - 1; ++stage) {
-      a.start(filling);
-      b.start(filling + kOffsetOfB);
-      proceed(0, 1);
-      finish_stage();
-    }
-    wait_for_stage();
-    typename Mma::Operands operands[2];
-    mma.load(operands[0], reading, reading + kOffsetOfB, 0);
-
-    KUKRI_NO_UNROLL
-    for (int step = 0; step < work.steps; ++step) {
-      if (step + kStages - 1 < work.steps) {
-        a.start(filling);
-        b.start(filling + kOffsetOfB);
-      }
-      KUKRI_UNROLL
-      for (int slice = 0; slice < kSlices; ++slice) {
-        if (slice == kSlices - 1) {
-          finish_stage();
-          wait_for_stage();
-          reading = next_stage(reading);
-        }
-        if constexpr (kCopiesFirst) proceed(slice, kSlices - 1);
-        mma.load(operands[(slice + 1) % 2], reading, reading + kOffsetOfB, (slice + 1) % kSlices * Mma::kDepth);
-        if constexpr (!kCopiesFirst) proceed(slice, kSlices - 1);
-        mma.multiply(acc, operands[slice % 2]);
-      }
-    }
-    if constexpr (kAsync) arch::cp_async_wait_group<0>();
   }
 };
 

@@ -1,56 +1,100 @@
-// What follows from a Spec for the kernel that all back ends but Hopper share.
+// What follows from a Spec for the multistage kernel.
 #pragma once
 
 #include <kukri/arch/types.hpp>
+#include <kukri/epilogue/shared_sums_shape.hpp>
 #include <kukri/gemm/spec.hpp>
 #include <kukri/tile/operand_tile.hpp>
 
 namespace kukri::gemm::detail {
 
-/// Shared memory holds the stages, each A and then B.
+
+/// Shared memory holds the stages, each A and then B. After the main loop it may hold the tile's accumulators.
 struct MultistageTraits {
   /// The most that each of two blocks can have on an H100.
   static constexpr int kHalfOfSharedMemory = 113 << 10;
 
-  Backend backend = Backend::ampere;
   tile::OperandTile a;
   tile::OperandTile b;
-  int warp_rows = 64;
-  int warp_cols = 64;
+  bool async = true;   ///< cp.async fills the stages. Otherwise the operands come through registers.
+  bool splits = false;  ///< See Precision::f32x3.
+  bool skewed = false;  ///< The stages are those of tile::CoreStorage.
   int stages = 2;
+  int cluster = 1;
+  int depth = 1;  ///< Of the operands that a warp loads at once.
+  Extent warps;
+  epilogue::detail::SumsShape sums;
 
   KUKRI_HOST_DEVICE constexpr explicit MultistageTraits(const Spec& spec)
-      : backend(spec.config.backend), a(spec.tile_of_a()), b(spec.tile_of_b()) {
-    if (backend == Backend::ampere) stages = spec.config.stages != 0 ? spec.config.stages : 3;
+      : a(spec.tile_of_a()),
+        b(spec.tile_of_b()),
+        async(is_async(spec.config)),
+        splits(spec.config.precision == Precision::f32x3),
+        skewed(!async && spec.config.backend != Backend::volta),
+        cluster(spec.config.cluster.k),
+        warps(spec.config.warps) {
+    const Config& config = spec.config;
+    if (async) stages = config.stages != 0 ? config.stages : 3;
+    if (async) depth = (config.backend == Backend::cuda_cores ? 16 : (splits || size() > 4 ? 64 : 32)) / size();
+    if ((config.variant & (1 | 4 | 64)) != 0) depth *= 2;
+    if (warps.m == 0) choose_warps(spec);
+    sums = {a.extent, b.extent, spec.wide_sums ? 8 : size_of(sum_type(a.type)), warps.k, spec.halves()};
+  }
 
-    // A lane's accumulators take at most 128 registers. Those of f32x3 take 32, since its partial accumulators pile up
-    // beside them, and so do those that have 64-bit totals beside them.
-    const bool split = spec.config.precision == Precision::f32x3 || spec.wide_sums;
-    if (is_complex(a.type) || split || b.extent == 96) warp_rows = 32;
-    if (a.type == DataType::f64 || a.type == DataType::c128 || split) warp_cols = b.extent == 96 ? 48 : 32;
-    warp_rows /= spec.halves();
+  static KUKRI_HOST_DEVICE constexpr bool is_async(const Config& config) {
+    return config.backend == Backend::ampere || (config.backend == Backend::cuda_cores && config.stages > 2);
+  }
+
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr int size() const { return size_of(a.type); }
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr int warp_count() const { return warps.m * warps.n * warps.k; }
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr int threads() const { return warp_count() * arch::kWarpThreads; }
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr Extent warp_tile() const {
+    return {a.extent / warps.m, b.extent / warps.n, a.depth / warps.k};
+  }
+  /// A lane's registers for its accumulators. Real f32x3 counts twice, for the split operands beside them.
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr int accumulator_registers() const {
+    const int bytes = sums.halves * warp_tile().m * warp_tile().n * sums.sum_bytes;
+    return bytes / (4 * arch::kWarpThreads) * (splits && !is_complex(a.type) ? 2 : 1);
+  }
+
+  /// The CUDA cores' tiles are skewed by up to 128 bytes.
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr int bytes_of(tile::OperandTile operand) const {
+    return async ? operand.storage().bytes() : (operand.extent * operand.depth * size()) + (skewed ? 128 : 0);
+  }
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr int stage_bytes() const { return bytes_of(a) + bytes_of(b); }
+
+  /// Whether several warps have a part of each sum.
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr bool reduces() const { return warps.k * cluster > 1; }
+  /// Whether accumulators may leave through shared memory. Those that need no reduction do so only at the edges of D,
+  /// or if it is not aligned.
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr bool shares_sums() const {
+    return reduces() || sums.bytes() <= stages * stage_bytes();
+  }
+
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr arch::Launch launch() const {
+    return {.target = cluster > 1 ? arch::Target::sm_90a : (async ? arch::Target::sm_80 : arch::Target::sm_70),
+            .threads = threads(),
+            .shared_bytes = greater(stages * stage_bytes(), shares_sums() ? sums.bytes() : 0),
+            .cluster = cluster,
+            .starts_early = true};
+  }
+
+ private:
+  KUKRI_HOST_DEVICE constexpr void choose_warps(const Spec& spec) {
+    // A lane's accumulators take at most 128 registers, with any second set.
+    int rows = is_complex(a.type) || splits || spec.wide_sums || b.extent == 96 ? 32 : 64;
+    int cols = a.type == DataType::f64 || a.type == DataType::c128 || splits || spec.wide_sums ? 32 : 64;
+    if (b.extent == 96) cols = 48;
+    rows /= spec.halves();
+    const auto count = [&] { return ceil_div(a.extent, rows) * ceil_div(b.extent, cols); };
 
     // Where mma.m8n8k4 is emulated, the calls need registers of their own. And the f64 tensor cores need eight warps
     // on an SM, which a block must bring itself if its stages leave no room for a second.
     const bool alone = a.type == DataType::f64 && stages > kHalfOfSharedMemory / stage_bytes();
-    if (warps() < (backend == Backend::volta || alone ? 8 : 4)) warp_rows = lesser(warp_rows, 32);
-    if (warps() < 4) warp_cols = 32;
-  }
-
-  [[nodiscard]] KUKRI_HOST_DEVICE constexpr int warps() const { return a.extent / warp_rows * (b.extent / warp_cols); }
-
-  /// The CUDA cores' tiles are skewed by up to 128 bytes.
-  [[nodiscard]] KUKRI_HOST_DEVICE constexpr int bytes_of(tile::OperandTile operand) const {
-    const bool skewed = backend == Backend::cuda_cores || backend == Backend::half2;
-    return (operand.extent * operand.depth * size_of(operand.type)) + (skewed ? 128 : 0);
-  }
-  [[nodiscard]] KUKRI_HOST_DEVICE constexpr int stage_bytes() const { return bytes_of(a) + bytes_of(b); }
-
-  [[nodiscard]] KUKRI_HOST_DEVICE constexpr arch::Launch launch() const {
-    return {.target = backend == Backend::ampere ? arch::Target::sm_80 : arch::Target::sm_70,
-            .threads = warps() * arch::kWarpThreads,
-            .shared_bytes = stages * stage_bytes(),
-            .starts_early = true};
+    if (count() < (spec.config.backend == Backend::volta || alone ? 8 : 4)) rows = lesser(rows, 32);
+    if (count() < 4) cols = 32;
+    warps = {ceil_div(a.extent, rows), ceil_div(b.extent, cols), 1};
+    while (async && warp_count() < 4 && 2 * warps.k * depth <= a.depth) warps.k *= 2;
   }
 };
 

@@ -10,7 +10,7 @@ from torch import Tensor
 AUTOCAST = (torch.float32, torch.float16, torch.bfloat16)  # The dtypes that autocast changes.
 HALVES = (torch.float16, torch.bfloat16)
 
-_DTYPE_OF_PRECISION = {"f32": torch.float32, "tf32": torch.float32, "f32x3": torch.float32, "f16_sums": torch.float16}
+_DTYPE_OF_PRECISION = dict.fromkeys(("f32", "tf32", "f32x3", "fma"), torch.float32) | {"f16_sums": torch.float16}
 
 
 @functools.cache

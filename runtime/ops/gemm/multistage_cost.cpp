@@ -1,0 +1,182 @@
+#include "runtime/ops/gemm/multistage_cost.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include <kukri/gemm/launch.hpp>
+
+namespace kukri::runtime {
+namespace {
+
+constexpr double kClocks = 1800;  ///< In a microsecond.
+
+// clang-format off
+constexpr MultistageModel kModels[] = {
+// MODELS
+    {1.2, 3, 10, 20, 80, 0.5, 60, 0.8, 0.7, 60, 250, 60, 0.6, 0.15, 1.5, 2e6, 1e5, 8e6, 0.9, 1.3, 3, 0.3, 1.2, 35, 60, 60, 300, 3, 1, 0.01},
+    {1.2, 6, 50, 40, 160, 0.5, 60, 0.8, 0.7, 60, 250, 60, 0.6, 0.15, 1.5, 2e6, 1e5, 8e6, 0.9, 1.3, 3, 0.3, 1.2, 35, 60, 60, 300, 3, 1, 0.01},
+    {1.2, 15, 200, 40, 160, 0.5, 60, 0.8, 0.7, 60, 250, 60, 0.6, 0.15, 1.5, 2e6, 1e5, 8e6, 0.9, 1.3, 3, 0.3, 1.2, 35, 60, 60, 300, 3, 1, 0.01},
+    {1.2, 36, 100, 40, 160, 0.9, 60, 0.8, 0.7, 60, 250, 60, 0.6, 0.15, 1.5, 2e6, 1e5, 8e6, 0.9, 1.3, 3, 0.3, 1.2, 35, 60, 200, 300, 3, 1, 0.01},
+    {1.2, 31, 60, 80, 160, 0.3, 60, 0.8, 0.7, 100, 300, 80, 0.6, 0.15, 1.5, 2e6, 1e5, 8e6, 0.9, 1.3, 3, 0.3, 1.2, 35, 60, 60, 300, 3, 1, 0.01},
+    {1.2, 65, 450, 80, 160, 0.5, 60, 0.8, 0.7, 100, 300, 80, 0.6, 0.15, 1.5, 2e6, 1e5, 8e6, 0.9, 1.3, 3, 0.3, 1.2, 35, 60, 200, 300, 3, 1, 0.01},
+    {1.2, 124, 200, 160, 160, 0.3, 60, 0.8, 0.7, 200, 400, 160, 0.6, 0.15, 1.5, 2e6, 1e5, 8e6, 0.9, 1.3, 3, 0.3, 1.2, 35, 60, 400, 300, 3, 1, 0.01},
+// END
+};
+// clang-format on
+
+double soft_maximum(std::initializer_list<double> times, double sharpness) {
+  double sum = 0;
+  for (const double time : times) sum += std::pow(time, sharpness);
+  return std::pow(sum, 1 / sharpness);
+}
+
+/// What the kernels' estimates share.
+class Product {
+ public:
+  Product(const gemm::detail::Problem& given, const gemm::Config& config, const DeviceInfo& gpu, const MultistageModel& fitted)
+      : problem(given),
+        device(gpu),
+        model(fitted),
+        spec(gemm::detail::spec_of(given, config)),
+        decomposition(expected_decomposition(given, config, gpu)),
+        sms(detail::usable_sms(gpu, given.options.max_sms)),
+        aligned_d(tma_reaches(given.d, detail::order_of(given.d))) {}
+
+  /// How many blocks share an SM.
+  [[nodiscard]] double occupancy(const arch::Launch& launch, int registers) const {
+    const int by_memory = (device.shared_bytes + 1024) / (launch.shared_bytes + 1024);
+    return std::max(std::min(by_memory, 65536 / (launch.threads * std::min(round_up(registers, 8), 256))), 1);
+  }
+
+  [[nodiscard]] double memory_time() const {
+    const double written = distinct_bytes(problem.d) * (problem.mode.lower ? 0.5 : 1) * (problem.reads_c() ? 2 : 1);
+    const double read = problem.depth() > 0 ? distinct_bytes(problem.a) + distinct_bytes(problem.b) : 0;
+    return (read + (written * (aligned_d ? 1 : model.unaligned_store))) /
+           (model.memory_share * 1e3 * std::max(device.memory_gb_per_s, 1));
+  }
+
+  /// Clocks for 1024 multiply-adds. GPUs that are not made for data centres have 2 units for f64 on an SM, and not 128.
+  [[nodiscard]] double product_clocks() const {
+    const bool doubles = problem.a.type == DataType::f64 || problem.a.type == DataType::c128;
+    const bool complex_fma = problem.a.type == DataType::c64 && spec.config.precision != Precision::f32x3;
+    return model.product * (doubles && device.capability % 10 != 0 ? 64 : 1) * (complex_fma ? 4 : 1);
+  }
+
+  const gemm::detail::Problem& problem;
+  const DeviceInfo& device;
+  const MultistageModel& model;
+  gemm::detail::Spec spec;
+  gemm::detail::Decomposition decomposition;
+  double sms;
+  bool aligned_d;
+};
+
+Estimate estimate_multistage(const Product& product) {
+  const MultistageModel& model = product.model;
+  const gemm::Config& config = product.spec.config;
+  const gemm::detail::MultistageTraits traits(product.spec);
+  const gemm::detail::StreamK& stream_k = product.decomposition.stream_k;
+  const gemm::Extent extent = product.decomposition.extent;
+  const gemm::Extent warp = traits.warp_tile();
+  const double halves = product.spec.halves();
+  const double warps = traits.warp_count();
+  const double tile = 1.0 * config.tile.m * config.tile.n;
+
+  // The busiest SM.
+  const double steps = halves * std::max(ceil_div(product.decomposition.steps, config.cluster.k), 1);
+  const double share = stream_k.tiles() > 0 ? std::ceil(steps * stream_k.tiles() / stream_k.shares()) : 0;
+  const double whole_blocks = 1.0 * stream_k.first_tile() * config.cluster.k;
+  const double usable = product.sms * (config.cluster.k > 2 ? 10.0 / 11 : 1);
+  const double wholes = std::ceil(whole_blocks / usable);
+  const double shares = std::ceil(stream_k.shares() / usable);
+  const double blocks = wholes + shares;
+  const double sm_steps = (wholes * steps) + (shares * share);
+  const int operands = (warp.m + warp.n) * traits.depth * traits.size() / (traits.splits ? 24 : 64);
+  const double occupancy = product.occupancy(traits.launch(), (halves * warp.m * warp.n * traits.sums.sum_bytes / 128) + operands + 56);
+  const double idle = 1 - ((whole_blocks + stream_k.shares()) / (blocks * usable));
+  const double crowding = 1 + (occupancy > blocks && whole_blocks + stream_k.shares() > usable / 4 ? model.uneven * idle / blocks : 0);
+
+  // One warp's clocks. Through registers, the CUDA cores' operands come four to a load.
+  const double multiply = product.product_clocks() * warp.m * warp.n * warp.k / 1024;
+  const double other = ((model.fragment * (traits.async ? 1 : 0.4) * (warp.m + warp.n) * warp.k) +
+                        ((config.unaligned ? model.element_copy : model.copy) * (config.tile.m + config.tile.n) * config.tile.k / warps)) / 1024;
+  const bool in_runs = !traits.reduces() && product.aligned_d;
+  const double finish = tile / warps / 1024 * (((in_runs ? model.store : model.shared_store) / config.cluster.k) + (model.reduce * (traits.warps.k - 1)));
+
+  Estimate result;
+  result.waves = (whole_blocks + stream_k.shares()) / usable;
+  result.multiply = crowding * warps / 4 * ((sm_steps * (multiply + (model.overlap * other))) + (blocks * finish)) / kClocks;
+  // A block by itself, whose warps may share schedulers.
+  const double together = std::max(warps / 4, 1.0);
+  const double lone_step = std::max(((together * multiply) + (other * (1 + ((together - 1) * model.overlap))) + model.step) / kClocks,
+                                    model.latency / (traits.stages - 1));
+  const double rounds = std::ceil(blocks / occupancy);
+  const double chain = rounds * (model.fill + (sm_steps / blocks * lone_step) + (together * finish / kClocks));
+  const double step_bytes = 1.0 * (std::min(config.tile.m, extent.m) + std::min(config.tile.n, extent.n)) *
+                            std::min(config.tile.k, extent.k) * traits.size();
+  result.load = step_bytes * std::max(crowding * sm_steps / model.sm_rate,
+                                      ((whole_blocks * steps) + (stream_k.shares() * share)) / model.l2_rate);
+  result.memory = product.memory_time();
+  if (config.cluster.k > 1) result.combine = rounds * (model.cluster + (model.cluster_size * std::log2(config.cluster.k)));
+  if (stream_k.tiles() > 0) {
+    result.combine = model.split_k_reduce + (static_cast<double>(product.decomposition.workspace_bytes) / model.slice_rate);
+  }
+  result.microseconds = model.launch + result.combine +
+                        soft_maximum({result.multiply, chain, result.load, result.memory}, model.sharpness);
+  return result;
+}
+
+Estimate estimate_batched(const Product& product) {
+  const MultistageModel& model = product.model;
+  const gemm::detail::BatchedTraits traits(product.spec);
+  const gemm::Extent tile = product.spec.config.tile;
+  const auto [m, n, k] = product.decomposition.extent;
+  const double groups = product.decomposition.tiles;
+  const double matrices = std::ceil(product.decomposition.batches / groups);
+  const double blocks = std::ceil(groups / product.sms);
+
+  double vectors = 0;
+  for (const AnyConstView& operand : {product.problem.a, product.problem.b}) {
+    const gemm::detail::RunLayout layout = gemm::detail::run_layout(gemm::detail::lines_of(operand));
+    vectors += matrices * layout.runs.value() * layout.vectors.value();
+  }
+  const int down = ceil_div(m, tile.m);
+  const double jobs = matrices * down * ceil_div(n, tile.n);
+  const double depth = round_up(k, std::max(32 / size_of(product.problem.a.type), 4));
+  const double job = model.job + (((depth * ((product.product_clocks() * tile.m * tile.n) + (model.gather * (tile.m + tile.n)))) +
+                                   (model.result * tile.n * round_up(ceil_div(m, down), 8))) / 1024);
+  const double copies = model.vector * vectors / 32;
+
+  Estimate result;
+  result.waves = groups / product.sms;
+  result.multiply = blocks * ((jobs * job) + copies) / 4 / kClocks;
+  result.memory = product.memory_time();
+  const double chain = std::ceil(blocks / product.occupancy(traits.launch(), 96)) *
+                       (model.group + (model.lone_warp * ((std::ceil(jobs / traits.warps) * job) + (copies / traits.warps)) / kClocks));
+  result.microseconds = model.launch + soft_maximum({result.multiply, chain, result.memory}, model.sharpness);
+  return result;
+}
+
+}  // namespace
+
+Arithmetic arithmetic_of(DataType type, Precision precision) {
+  if (size_of(type) <= 2) return Arithmetic::narrow;
+  if (type == DataType::f64) return Arithmetic::f64;
+  if (type == DataType::c128) return Arithmetic::c128;
+  if (precision == Precision::tf32) return Arithmetic::tf32;
+  if (precision != Precision::f32x3) return Arithmetic::fma;
+  return type == DataType::c64 ? Arithmetic::c64 : Arithmetic::f32x3;
+}
+
+const MultistageModel& multistage_model(Arithmetic arithmetic) { return kModels[static_cast<int>(arithmetic)]; }
+
+Estimate estimate_any(const gemm::detail::Problem& problem, const gemm::Config& config, const DeviceInfo& device,
+                      const MultistageModel& model) {
+  if (config.backend == gemm::Backend::batched) return estimate_batched({problem, config, device, model});
+  if (config.backend != gemm::Backend::hopper) return estimate_multistage({problem, config, device, model});
+  Estimate result = estimate(problem, config, device);
+  result.microseconds = (model.hopper_scale * result.microseconds) + model.hopper_offset;
+  return result;
+}
+
+}  // namespace kukri::runtime
