@@ -130,6 +130,57 @@ class PieceShare {
   Vector lines_[kLines];
 };
 
+/// A piece of c64. Each warp takes a line at a time, and a lane an element.
+struct ComplexPiece {
+  using Element = Complex<float>;
+  static constexpr int kSide = RelayoutCopy::side(sizeof(Element));
+  static constexpr int kWarps = RelayoutParams::kLaunch.threads / arch::kWarpThreads;
+  static constexpr int kEach = kSide / kWarps;
+
+  static KUKRI_DEVICE void copy(const RelayoutCopy& copy, int batch, int64_t row, int64_t col) {
+    const int lane = arch::thread_index() & 31;
+    const int warp = arch::thread_index() >> 5;
+    const AnyConstView& from = copy.from;
+    const bool turn = from.col_stride != 1;
+    Element mine[kEach];
+    KUKRI_UNROLL
+    for (int i = 0; i < kEach; ++i) {
+      const int64_t down = row + (turn ? lane : warp + (i * kWarps));
+      const int64_t across = col + (turn ? warp + (i * kWarps) : lane);
+      const Element* const element = static_cast<const Element*>(from.matrix(batch)) + from.offset(down, across);
+      mine[i] = down < from.rows && across < from.cols ? arch::ld_global<Element>(element) : Element{0};
+    }
+    if (turn) {
+      const auto address = [](int line, int along) { return arch::shared_memory() + (((line * (kSide + 1)) + along) * sizeof(Element)); };
+      arch::sync_block();  // The last piece has been read.
+      KUKRI_UNROLL
+      for (int i = 0; i < kEach; ++i) arch::st_shared(address(lane, warp + (i * kWarps)), mine[i]);
+      arch::sync_block();
+      KUKRI_UNROLL
+      for (int i = 0; i < kEach; ++i) mine[i] = arch::ld_shared<Element>(address(warp + (i * kWarps), lane));
+    }
+    KUKRI_UNROLL
+    for (int i = 0; i < kEach; ++i) {
+      const int64_t line = row + warp + (i * kWarps);
+      if (line < from.rows) store(copy, static_cast<char*>(copy.to) + (((batch * from.rows) + line) * copy.line_bytes), col + lane, mine[i]);
+    }
+  }
+
+ private:
+  static KUKRI_DEVICE void store(const RelayoutCopy& copy, char* line, int64_t col, Element value) {
+    constexpr int kGroup = RelayoutCopy::kSplitGroup / 2;
+    const int64_t group = col & -kGroup;
+    if ((copy.split ? group : col) >= copy.from.cols) return;
+    if (!copy.split) return arch::st_global(line + (col * sizeof(Element)), value);
+    value = (copy.from.conjugate ? conjugate(value) : value) * kukri::detail::kSplitScale;
+    const kukri::detail::SplitPair pair = kukri::detail::split_pair(value.re, value.im);
+    KUKRI_UNROLL
+    for (int part = 0; part < kukri::detail::kSplitParts; ++part) {
+      arch::st_global(line + (4 * ((kukri::detail::kSplitParts * group) + (part * kGroup) + col - group)), pair.part[part]);
+    }
+  }
+};
+
 struct Relayout {
   static constexpr arch::Launch kLaunch = RelayoutParams::kLaunch;
 
@@ -140,21 +191,24 @@ struct Relayout {
       const RelayoutCopy* copy = params.copies;
       int64_t index = piece;
       for (; index >= copy->pieces; ++copy) index -= copy->pieces;
-      if (size_of(copy->from.type) == 1) {
-        copy_piece<uint8_t>(*copy, static_cast<int>(index));
+      const int size = size_of(copy->from.type);
+      const int batch = copy->per_batch.quotient(static_cast<int>(index));
+      const int in_batch = copy->per_batch.remainder(static_cast<int>(index));
+      const int64_t row = int64_t{copy->per_line.quotient(in_batch)} * RelayoutCopy::side(size);
+      const int64_t col = int64_t{copy->per_line.remainder(in_batch)} * RelayoutCopy::side(size);
+      if (size == 1) {
+        copy_piece<uint8_t>(*copy, batch, row, col);
+      } else if (size == 4) {
+        copy_piece<uint32_t>(*copy, batch, row, col);
       } else {
-        copy_piece<uint32_t>(*copy, static_cast<int>(index));
+        ComplexPiece::copy(*copy, batch, row, col);
       }
     }
   }
 
  private:
   template <class Element>
-  static KUKRI_DEVICE void copy_piece(const RelayoutCopy& copy, int piece) {
-    const int batch = copy.per_batch.quotient(piece);
-    const int in_batch = copy.per_batch.remainder(piece);
-    const int64_t row = int64_t{copy.per_line.quotient(in_batch)} * PieceShare<Element>::kSide;
-    const int64_t col = int64_t{copy.per_line.remainder(in_batch)} * PieceShare<Element>::kSide;
+  static KUKRI_DEVICE void copy_piece(const RelayoutCopy& copy, int batch, int64_t row, int64_t col) {
     const Geometry& from = copy.from;
     const bool turn = from.col_stride != 1;
 

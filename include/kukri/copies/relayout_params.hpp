@@ -10,11 +10,12 @@
 
 namespace kukri::copies::detail {
 
-/// One batch of matrices with elements of 1 or 4 bytes. A block copies a square piece of it at a time.
+/// One batch of matrices with elements of 1, 4 or 8 bytes. A block copies a square piece of it at a time.
 struct RelayoutCopy {
   static constexpr int kPieceBytes = 16384;
   /// A split line is a series of groups: the first parts of this many floats, their second parts, and their third.
   /// Within each eight, the floats are in the order 0, 4, 1, 5, 2, 6, 3, 7, in which a lane finds those of A.
+  /// The parts of complex numbers stay in their order.
   static constexpr int kSplitGroup = 32;
 
   AnyConstView from;  ///< A row here is a line of the copy.
@@ -26,7 +27,7 @@ struct RelayoutCopy {
   Divisor per_batch;
 
   /// The elements along each side of a piece.
-  static KUKRI_HOST_DEVICE constexpr int side(int element_bytes) { return element_bytes == 1 ? 128 : 64; }
+  static KUKRI_HOST_DEVICE constexpr int side(int element_bytes) { return element_bytes == 1 ? 128 : (element_bytes == 4 ? 64 : 32); }
 };
 
 struct RelayoutParams {
@@ -50,7 +51,7 @@ constexpr int64_t split_line_bytes(int64_t cols) {
   return 3 * size_of(DataType::bf16) * round_up<int64_t>(cols, RelayoutCopy::kSplitGroup);
 }
 
-/// `from` is not empty, and is f32 if it is to be split. `to` and `line_bytes` are multiples of 16. Batches lie end to
+/// `from` is not empty, and is f32 or c64 if it is to be split, which conjugates it if its view says so. `to` and `line_bytes` are multiples of 16. Batches lie end to
 /// end, and a shared matrix is copied once. Zeros fill a line's last 16 bytes, or its last group if it is split.
 inline RelayoutCopy describe_relayout(const AnyConstView& from, void* to, int64_t line_bytes, bool split) {
   const int64_t side = RelayoutCopy::side(size_of(from.type));

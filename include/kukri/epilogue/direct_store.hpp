@@ -32,7 +32,7 @@ class DirectStore {
     }
   }
 
-  /// The block's `threads` threads ask L2 for a tile's part of matrix operand i and all later ones. Otherwise the
+  /// So many threads, a warp or the block, ask L2 for a tile's part of matrix operand i and all later ones. Otherwise the
   /// tiles of a wave would all wait for memory together, and leave it idle while they multiply.
   template <int rows, int cols, int threads, int i = 0>
   KUKRI_DEVICE void prefetch(const Patch& tile) const {
@@ -45,7 +45,7 @@ class DirectStore {
         const char* const first =
             static_cast<const char*>(view.address(tile.origin.row(), tile.origin.column(), tile.batch));
         KUKRI_NO_UNROLL
-        for (unsigned sector = arch::thread_index(); sector < rows * cols / kSector; sector += threads) {
+        for (unsigned sector = arch::thread_index() % unsigned{threads}; sector < rows * cols / kSector; sector += threads) {
           const auto line = static_cast<int>(sector / kPerLine);
           const auto along = static_cast<int>(sector % kPerLine * kSector);
           const MatrixCoord at(kByRows ? line : along, kByRows ? along : line);
@@ -170,7 +170,7 @@ class DirectStore {
   KUKRI_DEVICE void store_runs(const typename Mma::Sums (&acc)[kHalves], MatrixCoord origin, bool unmasked) {
     constexpr int kCount = Mma::kRows * Mma::kCols / arch::kWarpThreads;
     constexpr int kRun = lesser<int>(Mma::kRun, 16 / sizeof(Element));
-    constexpr int kBatch = lesser(kCount, sizeof(Element) <= 4 ? 32 : greater(within_registers(16), kRun));
+    constexpr int kBatch = lesser(kCount & -kCount, sizeof(Element) <= 4 ? 32 : greater(within_registers(16), kRun));
     Stored<Element>* const first = matrix_ + d_.view.offset(origin.row(), origin.column());
     const auto place_of = [&](int i) {
       return first + (Mma::coord(0, i).row() * d_.view.row_stride) + Mma::coord(0, i).column();
@@ -217,7 +217,7 @@ class DirectStore {
   KUKRI_DEVICE void store_batches(const typename Mma::Sums (&acc)[kHalves], const Patch& patch) {
     constexpr int kCount = Mma::kRows * Mma::kCols / arch::kWarpThreads;
     // A lane's accumulators repeat their pattern after 8, and if their number is a power of two after 16.
-    constexpr int kBatch = kukri::detail::is_power_of_two(kCount) && kOperandBytes <= 8 ? lesser(kCount, 16) : within_registers(8);
+    constexpr int kBatch = kukri::detail::is_power_of_two(kCount) && kOperandBytes <= 8 ? lesser(kCount, 16) : within_registers(lesser(kCount & -kCount, 8));
     static_assert(kCount % kBatch == 0 && repeats_after<Mma>(kBatch));
     KUKRI_NO_UNROLL
     for (int start = 0; start < kCount; start += kBatch) {

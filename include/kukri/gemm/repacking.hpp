@@ -61,17 +61,23 @@ class Repacking {
       const AnyConstView& view = inputs.of[i];
       const Order order = GemmOperands::order(spec, i);
       if (splits_b(spec) && GemmOperands::is_b(spec, i)) {
-        cannot_split_ = problem.depth() > kMaxSplitDepth || is_copied(i);
+        cannot_split_ = problem.depth() * size_of(view.type) / 4 > kMaxSplitDepth || is_copied(i);
         add(inputs, i, Way::split);
       } else if (is_copied(i) || tma_reaches(view, order)) {
         continue;
       } else if (size_of(view.type) != 2 && !kukri::detail::has_order(view, order) &&
                  kukri::detail::order_of(view) != order) {
-        add(inputs, i, Way::transpose, order);
+        add(inputs, i, Way::relayout, order);
       } else if (aligns && !(spec.config.unaligned && tile::detail::words_reach(view, order))) {
         add(inputs, i, Way::align, order);
       }
     }
+    // The kernel that transposes can align floats too, which saves a launch.
+    for (Way& way : ways_) {
+      if (way == Way::align && size_of(problem.a.type) >= 4 && needs_relayout()) way = Way::relayout;
+    }
+    // See ComplexStrips::conjugate_if().
+    conjugates_ = inputs.of[spec.config.swap ? 1 : 0].conjugate;
   }
 
   /// Fails if the copies could never fit in memory.
@@ -79,7 +85,7 @@ class Repacking {
     if (cannot_split_) {
       return Status::error(
           StatusCode::unsupported,
-          "Precision::f32x3 on Backend::hopper needs a K of at most %ld, and no Config::swap with a gather",
+          "Precision::f32x3 on Backend::hopper needs a K of at most %ld, or half that for c64, and no Config::swap with a gather",
           kMaxSplitDepth);
     }
     if (bytes_ < 0x1p40) return {};
@@ -92,7 +98,7 @@ class Repacking {
   [[nodiscard]] size_t bytes() const { return static_cast<size_t>(bytes_); }
   [[nodiscard]] bool is_copied(int factor) const { return ways_[factor] != Way::none; }
   [[nodiscard]] bool needs_repack() const { return uses(Way::align) || uses(Way::gather); }
-  [[nodiscard]] bool needs_relayout() const { return uses(Way::transpose) || uses(Way::split); }
+  [[nodiscard]] bool needs_relayout() const { return uses(Way::relayout) || uses(Way::split); }
   [[nodiscard]] bool needs_dequantization() const { return uses(Way::expand); }
 
   /// What the kernels that make the copies are told.
@@ -120,8 +126,8 @@ class Repacking {
         jobs.expand = copies::detail::describe_dequantization(problem_.b, problem_.options.packing.format, from.type,
                                                               workspace, stride);
         inputs.set_b(copy.transposed());
-      } else if (way == Way::transpose || way == Way::split) {
-        jobs.relayout.copies[i] = copies::detail::describe_relayout(from, workspace, stride, way == Way::split);
+      } else if (way == Way::relayout || way == Way::split) {
+        jobs.relayout.copies[i] = copies::detail::describe_relayout(conjugates_ ? from.conjugated() : from, workspace, stride, way == Way::split);
       } else {
         const Options& options = problem_.options;
         jobs.repack.copies[i] =
@@ -134,7 +140,7 @@ class Repacking {
   }
 
  private:
-  enum class Way : uint8_t { none, align, gather, transpose, split, expand };
+  enum class Way : uint8_t { none, align, gather, relayout, split, expand };
 
   /// A split line is three times as long, and TMA's positions have 31 bits.
   static constexpr int64_t kMaxSplitDepth = (kMaxExtent / 3) - 256;
@@ -164,7 +170,7 @@ class Repacking {
   /// TMA is fastest when each row of a box is one 128-byte line of L2. It never reads the padding.
   static int64_t line_bytes(const AnyConstView& lines, Way way) {
     const int64_t bytes = lines.cols * size_of(lines.type);
-    return way == Way::split ? copies::detail::split_line_bytes(lines.cols)
+    return way == Way::split ? copies::detail::split_line_bytes(bytes / 4)
                              : round_up<int64_t>(bytes, bytes > 64 ? 128 : 16);
   }
   [[nodiscard]] double bytes_of_copy(const AnyConstView& lines, Way way) const {
@@ -199,6 +205,7 @@ class Repacking {
   Way ways_[4] = {};
   bool by_rows_[4] = {};
   bool cannot_split_ = false;
+  bool conjugates_ = false;
   double bytes_ = 0;  ///< Broadcast operands can be larger than any integer.
 };
 

@@ -94,52 +94,106 @@ class RegisterA {
   int warp_row_;
 };
 
-/// B has been split ahead, in the workspace. Its floats are paired as they are here: each with the one 4 further on.
+/// The three parts of A's fragments for so many wgmmas along K. B has been split ahead, in the workspace.
+template <int wgmmas>
+struct SplitFragments {
+  Fragment<uint32_t, 4> part[kukri::detail::kSplitParts][wgmmas];
+
+  /// `pair_at(i)` gives the SplitPair of word i.
+  template <class PairAt>
+  static KUKRI_DEVICE SplitFragments made(PairAt pair_at) {
+    SplitFragments a;
+    KUKRI_UNROLL
+    for (int i = 0; i < 4 * wgmmas; ++i) {
+      const kukri::detail::SplitPair pair = pair_at(i);
+      KUKRI_UNROLL
+      for (int which = 0; which < kukri::detail::kSplitParts; ++which) a.part[which][i / 4][i % 4] = pair.part[which];
+    }
+    KUKRI_UNROLL
+    for (int i = 0; i < kukri::detail::kSplitParts * wgmmas; ++i) arch::pin(a.part[i / wgmmas][i % wgmmas]);
+    return a;
+  }
+
+  /// They start `first` floats into the stage. The order of the terms is that of the caller's operands, so that a swap
+  /// changes no bit of a real product.
+  template <bool swap, class Part, class BAt>
+  KUKRI_DEVICE void multiply(Part& sums, int first, BAt b_at, bool accumulate) {
+    KUKRI_UNROLL
+    for (int i = 0; i < kukri::detail::kSplitTerms * wgmmas; ++i) {
+      const int of_a = kukri::detail::part_in_term(i / wgmmas, swap);
+      const int of_b = kukri::detail::part_in_term(i / wgmmas, !swap);
+      const int k = (kukri::detail::kSplitParts * first) + (16 * ((of_b * wgmmas) + (i % wgmmas)));
+      arch::wgmma<bfloat16_t, arch::Major::k>(sums, part[of_a][i % wgmmas], b_at(k), accumulate || i > 0);
+    }
+  }
+};
+
+/// For f32. A lane pairs each float of a tf32 fragment with the one 4 further along K, and B's copy does the same.
 template <MainLoopConfig config>
 class Bf16SplitA {
-  using Whole = RegisterA<config>;
-  static constexpr int kWgmmas = config.depth() / 16;  ///< For each term.
-
  public:
-  struct Fetched {
-    Fragment<uint32_t, 4> part[kukri::detail::kSplitParts][kWgmmas];
-  };
+  using Fetched = SplitFragments<config.depth() / 16>;
 
   KUKRI_DEVICE Bf16SplitA(int first_row, int warp_row) : whole_(first_row, warp_row) {}
 
   [[nodiscard]] KUKRI_DEVICE Fetched fetch(arch::SharedAddress tile, int row, int first_k) const {
-    const typename Whole::Fetched floats = whole_.load(tile, row, first_k);
-    Fetched a;
-    KUKRI_UNROLL
-    for (int i = 0; i < 4 * kWgmmas; ++i) {
-      const kukri::detail::SplitPair pair = kukri::detail::split_words(floats[i / 2][i % 2], floats[i / 2][(i % 2) + 2]);
-      KUKRI_UNROLL
-      for (int part = 0; part < kukri::detail::kSplitParts; ++part) a.part[part][i / 4][i % 4] = pair.part[part];
-    }
-    KUKRI_UNROLL
-    for (int i = 0; i < kukri::detail::kSplitParts * kWgmmas; ++i) arch::pin(a.part[i / kWgmmas][i % kWgmmas]);
-    return a;
+    const auto floats = whole_.load(tile, row, first_k);
+    return Fetched::made([&](int i) { return kukri::detail::split_words(floats[i / 2][i % 2], floats[i / 2][(i % 2) + 2]); });
   }
 
-  /// The order of the terms is that of the caller's operands, so that a swap changes no bit.
   template <class Part, class BAt>
   static KUKRI_DEVICE void multiply(Part& part, Fetched& a, int first_k, BAt b_at, bool accumulate) {
-    KUKRI_UNROLL
-    for (int i = 0; i < kukri::detail::kSplitTerms * kWgmmas; ++i) {
-      const int of_a = kukri::detail::part_in_term(i / kWgmmas, config.swap);
-      const int of_b = kukri::detail::part_in_term(i / kWgmmas, !config.swap);
-      const int k = (kukri::detail::kSplitParts * first_k) + (16 * ((of_b * kWgmmas) + (i % kWgmmas)));
-      arch::wgmma<bfloat16_t, arch::Major::k>(part, a.part[of_a][i % kWgmmas], b_at(k), accumulate || i > 0);
-    }
+    a.template multiply<config.swap>(part, first_k, b_at, accumulate);
   }
 
  private:
-  Whole whole_;
+  RegisterA<config> whole_;
+};
+
+/// For c64. To the wgmma, a complex number is two neighbours along K, and B is split like any floats. A real part is
+/// then (x.re, -x.im) times (y.re, y.im), and an imaginary one (x.im, x.re) times the same.
+template <MainLoopConfig config>
+class ComplexSplitA {
+  static constexpr int kWgmmas = config.depth() / 8;
+
+ public:
+  using Fetched = SplitFragments<kWgmmas>;
+
+  KUKRI_DEVICE ComplexSplitA(int /*first_row*/, int warp_row)
+      : offset_(copy_of<config.a>().offset(warp_row + (lane_index() >> 2), lane_index() & 3)) {}
+
+  /// For the real parts.
+  [[nodiscard]] KUKRI_DEVICE Fetched fetch(arch::SharedAddress tile, int /*row*/, int first_k) const {
+    return Fetched::made([&](int i) {
+      const auto x = arch::ld_shared<Complex<float>>(tile + copy_of<config.a>().moved(offset_, 8 * (i % 2), first_k + (4 * (i / 2))));
+      return kukri::detail::split_pair(x.re * kukri::detail::kSplitScale, x.im * -kukri::detail::kSplitScale);
+    });
+  }
+  /// From those, for the imaginary parts.
+  static KUKRI_DEVICE Fetched turned(const Fetched& a) {
+    return Fetched::made([&](int i) {
+      kukri::detail::SplitPair pair;
+      KUKRI_UNROLL
+      for (int part = 0; part < kukri::detail::kSplitParts; ++part) {
+        const uint32_t word = a.part[part][i / 4][i % 4];
+        pair.part[part] = arch::prmt(word, word, 0x1032) ^ 0x8000U;
+      }
+      return pair;
+    });
+  }
+
+  template <class Part, class BAt>
+  static KUKRI_DEVICE void multiply(Part& part, Fetched& a, int first_k, BAt b_at, bool accumulate) {
+    a.template multiply<config.swap>(part, 2 * first_k, b_at, accumulate);
+  }
+
+ private:
+  int offset_;
 };
 
 template <MainLoopConfig config>
 using ATransformFor =
-    kukri::detail::Conditional<config.splits(), Bf16SplitA<config>,
+    kukri::detail::Conditional<config.splits(), kukri::detail::Conditional<is_complex(config.a.type), ComplexSplitA<config>, Bf16SplitA<config>>,
                                kukri::detail::Conditional<config.a_in_registers(), RegisterA<config>, SharedA<config>>>;
 
 }  // namespace kukri::tile::detail

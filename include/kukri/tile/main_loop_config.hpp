@@ -23,8 +23,8 @@ enum class Accumulation : uint8_t {
 
 struct MainLoopConfig {
   OperandTile a;
-  OperandTile b;   ///< Under ATransform::bf16_split it has three times A's depth: see RelayoutCopy::kSplitGroup.
-  int strips = 1;  ///< Of 64 rows, in one warpgroup.
+  OperandTile b;   ///< Under ATransform::bf16_split it has three parts for each of A's floats: see RelayoutCopy::kSplitGroup.
+  int strips = 1;  ///< Of 64 rows, in one warpgroup. For c64 there are two of the same rows: real parts, and imaginary.
   ATransform a_transform = ATransform::none;
   Accumulation accumulation = Accumulation::direct;
   int parts = 1;      ///< The columns are promoted in this many pieces, to save registers.

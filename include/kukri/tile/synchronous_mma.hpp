@@ -42,7 +42,11 @@ class SynchronousMma {
       const int strip = batch / config.parts % config.strips;
       const int col = batch % config.parts * kPartCols;
       const int row = kA.strip_row(strip, config.strips);
-      if (col == 0) a = transform_.fetch(stage.a, row, along_k * kDepth);
+      if constexpr (is_complex(kA.type)) {
+        if (col == 0) a = strip == 0 ? transform_.fetch(stage.a, 0, along_k * kDepth) : transform_.turned(a);
+      } else if (col == 0) {
+        a = transform_.fetch(stage.a, row, along_k * kDepth);
+      }
 
       Part scratch;
       Part& part = destination(scratch, acc, strip);

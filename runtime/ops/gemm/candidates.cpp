@@ -208,6 +208,12 @@ constexpr Config kHopperSplit[] = {
     {.tile = {128, 64, 64}, .cluster = {1, 1, 2}}, {.tile = {128, 64, 64}, .cluster = {1, 1, 2}, .swap = true},
 };
 
+constexpr Config kHopperComplex[] = {
+    {.tile = {128, 96, 64}}, {.tile = {128, 64, 64}}, {.tile = {128, 64, 64}, .cluster = {2, 1}}, {.tile = {192, 48, 64}}, {.tile = {128, 32, 64}},
+    {.tile = {128, 96, 64}, .swap = true}, {.tile = {128, 64, 64}, .swap = true}, {.tile = {128, 32, 64}, .swap = true},
+    {.tile = {128, 64, 64}, .cluster = {1, 1, 2}}, {.tile = {128, 64, 64}, .cluster = {1, 1, 2}, .swap = true},
+};
+
 constexpr Config kVolta[] = {
     {.tile = {128, 128, 32}, .backend = Backend::volta},
     {.tile = {64, 64, 32}, .backend = Backend::volta},
@@ -269,6 +275,13 @@ std::vector<Config> product_candidates(Backend backend, DataType type, Precision
   if (backend != Backend::ampere || size <= 2 || precision == Precision::tf32) add(candidate_kernels(backend, type), size);
   if (backend == Backend::cuda_cores) add(kMoreCores, 4);
   if (backend != Backend::ampere) return configs;
+  if ((type == DataType::f32 || type == DataType::c64) && precision == Precision::full) {
+    constexpr Config kF[] = {mma({128, 64, 32}, 3, {4, 2}), mma({64, 64, 32}, 4, {2, 2}), mma({64, 64, 32}, 4, {2, 2, 2}), mma({64, 32, 32}, 4, {2, 1, 2}), mma({32, 32, 64}, 4, {1, 1, 4}), mma({32, 32, 32}, 4, {2, 2}), mma({16, 16, 128}, 3, {1, 1, 4}), mma({32, 32, 64}, 4, {1, 1, 4}, 4)};
+    constexpr Config kC[] = {mma({64, 64, 16}, 4, {2, 2}), mma({64, 64, 16}, 4, {4, 2}), mma({32, 32, 32}, 4, {2, 1, 2}), mma({32, 32, 16}, 4, {2, 2}), mma({16, 16, 64}, 3, {1, 1, 4}), mma({32, 32, 32}, 4, {2, 1, 2}, 4)};
+    add(type == DataType::f32 ? std::span<const Config>(kF) : kC, size);
+    for (Config& config : configs) config.variant = 256;
+    return configs;
+  }
   if (size <= 2) add(kMoreNarrow, 2);
   if (type == DataType::f32) add(precision == Precision::tf32 ? std::span<const Config>(kMoreTf32) : kMoreSplit, size);
   if (type == DataType::f64) add(kMoreF64, size);
@@ -277,7 +290,7 @@ std::vector<Config> product_candidates(Backend backend, DataType type, Precision
   return configs;
 }
 
-std::span<const Config> split_candidates() { return kHopperSplit; }
+std::span<const Config> split_candidates(DataType type) { return is_complex(type) ? std::span<const Config>(kHopperComplex) : kHopperSplit; }
 
 std::span<const Config> packed_candidates() { return kHopperPacked; }
 

@@ -16,7 +16,7 @@ std::span<const gemm::Config> candidate_kernels(gemm::Backend backend, DataType 
 std::vector<gemm::Config> product_candidates(gemm::Backend backend, DataType type, Precision precision);
 
 /// For Precision::f32x3 on Backend::hopper.
-std::span<const gemm::Config> split_candidates();
+std::span<const gemm::Config> split_candidates(DataType type);
 
 /// For packed weights on Backend::hopper, whatever D's order.
 std::span<const gemm::Config> packed_candidates();

@@ -63,7 +63,7 @@ class Estimator {
       const double each = model_.exchange + (traits_.reduction.bytes() / model_.exchange_rate);
       result_.combine = (std::ceil(1.0 * decomposition_.tiles / wave) * (each + model_.latency)) - model_.latency;
     }
-    if (!tma_reaches(problem_.d, detail::order_of(problem_.d))) result_.store += model_.direct_launch;
+    if (!by_tma()) result_.store += model_.direct_launch;
     result_.waves = 1.0 * decomposition_.tiles / wave;
     result_.memory = memory_time();
     result_.repack = repack_time();
@@ -73,6 +73,8 @@ class Estimator {
   }
 
  private:
+  [[nodiscard]] bool by_tma() const { return !is_complex(problem_.d.type) && tma_reaches(problem_.d, detail::order_of(problem_.d)); }
+
   [[nodiscard]] double launch_time() const {
     const double jobs = decomposition_.stream_k.first_tile() + decomposition_.stream_k.shares();
     return model_.launch + (2 * jobs > decomposition_.wave ? model_.wide_launch : 0) +
@@ -133,7 +135,7 @@ class Estimator {
     busy_ = before + overlapped(busy_ - before, scattered_bytes() / memory_rate());
     const int slices = stream_k.shares() % stream_k.tiles() == 0 ? stream_k.shares() : stream_k.partials();
     const double each =
-        4.0 * std::min<double>(config_.tile.m, 16 * std::ceil(rows_ / 16)) * config_.tile.n * spec_.halves();
+        1.0 * std::max(size_, 4) * std::min<double>(config_.tile.m, 16 * std::ceil(rows_ / 16)) * config_.tile.n * spec_.halves();
     const double all = each * slices * blocks_;
     result_.combine = model_.split_k_reduce + (model_.slice_batch * std::ceil(slices / 8.0 / stream_k.tiles())) +
                       (ceil_div(slices, stream_k.shares()) * each / model_.store_rate) +
@@ -145,7 +147,7 @@ class Estimator {
     const tile::detail::MainLoopConfig& loop = traits_.main_loop;
     const int m = loop.a.extent;
     const int n = loop.b.extent;
-    const double strips = m / 64.0;
+    const double strips = m / 64.0 * (is_complex(loop.a.type) ? 2 : 1);
     if (loop.dequantizes()) {
       const double expansion = traits_.readers > 1 ? model_.expansion : model_.lone_expansion;
       return ((strips * std::hypot(n / 2.0, expansion) * config_.tile.k / 16) + model_.expansion_step) / model_.clock;
@@ -214,7 +216,7 @@ class Estimator {
     const double repeats =
         1.0 * traits_.finisher.d.chunks_per_strip() * traits_.finisher.d.chunk_cols() / traits_.finisher.d.cols;
     const double bytes = rows_ * cols_ * size * (1 + (model_.repeated_store * (repeats - 1))) / config_.cluster.k;
-    if (!tma_reaches(problem_.d, detail::order_of(problem_.d))) {
+    if (!by_tma()) {
       const double row = size * (traits_.finisher.d.order == Order::row_major ? cols_ : std::min(rows_, 16.0)) *
                          (blocks_ > 1 ? model_.direct_in_step : 1);
       const bool by_sectors = traits_.finisher.d.by_sectors();

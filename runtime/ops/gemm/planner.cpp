@@ -67,11 +67,13 @@ std::vector<Family> families_for(const gemm::detail::Problem& problem, const Dev
     return families;
   }
   const bool ragged = problem.grouping() == Grouping::depth && (size_of(type) != 2 || problem.depth() < 256);
-  const bool wgmma = device.capability == 90 && size_of(type) <= 4 && !ragged &&
+  const bool wgmma = device.capability == 90 && type != DataType::f64 && type != DataType::c128 && !ragged && (type != DataType::c64 || problem.grouping() == Grouping::none) &&
                      (invariant || !favours_predicated_loads(problem, precision));
   if (wgmma) families.push_back({Backend::hopper, precision});
   // mma.sync needs no copies, which for elements of 4 bytes wgmma mostly does.
-  if (!wgmma || (!invariant && (size_of(type) == 4 || (batches && !problem.packed())))) families.push_back({Backend::ampere, precision});
+  if (!wgmma || (!invariant && (size_of(type) >= 4 || (batches && !problem.packed())))) families.push_back({Backend::ampere, precision});
+  if (precision == Precision::f32x3) families.push_back({Backend::ampere, Precision::full});
+  if (type == DataType::f32 && precision == Precision::f32x3) families.push_back({Backend::cuda_cores, Precision::full});
   return families;
 }
 
@@ -96,7 +98,7 @@ struct Planning<gemm::detail::HopperBackend> {
   static std::vector<Config> candidates(const gemm::detail::Problem& problem, Family family) {
     if (problem.packed()) return {packed_candidates().begin(), packed_candidates().end()};
     if (problem.groups_rows()) return {grouped_candidates().begin(), grouped_candidates().end()};
-    if (family.precision == Precision::f32x3) return {split_candidates().begin(), split_candidates().end()};
+    if (family.precision == Precision::f32x3) return {split_candidates(problem.a.type).begin(), split_candidates(problem.a.type).end()};
     const std::span<const Config> listed = candidate_kernels(family.backend, problem.a.type);
     std::vector<Config> configs(listed.begin(), listed.end());
     if (has_unaligned_operand(problem))

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <kukri/epilogue/finisher.hpp>
+#include <kukri/gemm/hopper/complex_finisher.hpp>
 #include <kukri/gemm/hopper/f32x3_redo.hpp>
 #include <kukri/gemm/hopper/main_loops.hpp>
 #include <kukri/gemm/split_k.hpp>
@@ -23,9 +24,13 @@ class HopperConsumer {
   /// A consumer whose rows lie past the end of a group leaves the tensor cores to the others. A reduction needs all.
   static constexpr bool kSkipsEmptyRows = spec.grouping == Grouping::rows && !kPingpong && spec.config.cluster.k == 1;
 
-  using Accumulators = tile::Accumulator<kTraits.main_loop.strips, kTraits.main_loop.b.extent, SumOf<spec>>;
+  static constexpr bool kComplex = is_complex(spec.a.type);
+
+  using Accumulators = tile::Accumulator<kTraits.main_loop.strips, kTraits.main_loop.b.extent,
+                                         kukri::detail::Conditional<kComplex, float, SumOf<spec>>>;
+  using Strips = ComplexStrips<spec.config.tile.n>;
   using MainLoop = decltype(main_loop_for<spec>());
-  using Finisher = epilogue::Finisher<kTraits.finisher, Functor>;
+  using Finisher = kukri::detail::Conditional<kComplex, ComplexFinisher<spec, Functor>, epilogue::Finisher<kTraits.finisher, Functor>>;
 
  public:
   /// `warp` counts the consumers' warps only.
@@ -59,10 +64,15 @@ class HopperConsumer {
       Accumulators acc;
       MainLoop::run(
           acc, work.steps, coord, tiles.done(), ring, [&] { finisher.send_one(); }, [&] { pass_turn(false); });
+      if constexpr (kComplex) Strips::conjugate_if(params.strided_a.lines.conjugate, acc);
       if constexpr (kTraits.main_loop.splits()) F32x3Redo<kTraits.main_loop>::run(acc, params, work, coord.warp_row);
       if (work.is_partial()) {
         pass_turn(true);
-        Partials<spec>::store(acc, coord.warp_row, params.partials, work);
+        if constexpr (kComplex) {
+          Partials<spec>::template store<Strips>({acc}, {coord.warp_row, 0}, params.partials, work);
+        } else {
+          Partials<spec>::store(acc, coord.warp_row, params.partials, work);
+        }
         continue;
       }
       const bool finishes = reduction.reduce(acc, warp);

@@ -53,7 +53,8 @@ KUKRI_HOST_DEVICE constexpr Resources a_transform_needs(const tile::detail::Main
   if (loop.dequantizes()) {  // Two batches of results, and one of integers and their scales.
     return {.consumer_registers = loop.strips * ((loop.a.depth / 128 * (32 + loop.packed.bits)) + 4)};
   }
-  return {.consumer_registers = loop.a_in_registers() ? loop.depth() / (loop.splits() ? 1 : 2) : 0};
+  if (loop.splits()) return {.consumer_registers = 32};  // The parts, and the floats that are yet to be split.
+  return {.consumer_registers = loop.a_in_registers() ? loop.depth() / 2 : 0};
 }
 
 KUKRI_HOST_DEVICE constexpr Resources accumulation_needs(const tile::detail::MainLoopConfig& loop) {

@@ -68,6 +68,10 @@ inline Status prepare(HopperBackend /*backend*/, const Launcher& launcher, const
       options.scale_b.values.transposed(), options.scale_b.block_cols, problem.d.cols, problem.depth() > 0);
   // TMA works in order, so more would hold up the first loads.
   params.prefetch_steps = ceil_div(32 << 10, traits.needs.stage_bytes);
+  if (is_complex(spec.d.type)) {
+    params.d.aligned = kukri::detail::has_aligned_strides(params.d.view, spec.as_computed().d.order);
+    return bind(device, spec, nullptr, problem.results(), operands, launcher.bindings);
+  }
   KUKRI_TRY(epilogue::make_output(device, params.d.view, traits.finisher.d, params.d));
   return bind(device, spec, &traits.finisher, problem.results(), operands, launcher.bindings);
 }

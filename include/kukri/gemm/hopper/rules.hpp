@@ -15,9 +15,11 @@ namespace kukri::gemm::detail {
   RULE(tile_n, true, tile.n >= 8 && tile.n <= 256 && tile.n % 8 == 0, "Config::tile.n must be one of 8, 16, ... 256")  \
   RULE(tile_k, true,                                                                                                   \
        is_one_of(int64_t{tile.k} * size_of(in), 64, 128, 256, 512) &&                                                  \
-           (config.precision != Precision::f32x3 || tile.k >= 32),                                                     \
+           (config.precision != Precision::f32x3 || tile.k * size_of(in) >= 128),                                                     \
        "Config::tile.k must be 32, 64, 128 or 256 for 16-bit types, twice that for 8-bit ones, half for tf32, and "    \
-       "32, 64 or 128 for f32x3")                                                                                      \
+       "32, 64 or 128 for f32x3, or half that for c64") \
+  RULE(complex_rows, is_complex(in), tile.m <= 192 && (tile.m == 64 || config.schedule == Schedule::cooperative) && spec.grouping == Grouping::none, \
+ "c64 on Backend::hopper takes no groups, and 64 of Config::tile.m for each consumer: up to 192, or 64 under Schedule::pingpong")                                                                                      \
   RULE(scale_depth, spec.a.scales != epilogue::Role::none || spec.b.scales != epilogue::Role::none, tile.k >= 128,     \
        "Config::tile.k must be at least 128 with scales in blocks")                                                    \
   RULE(wide_whole, spec.wide_sums, cluster.k == 1,                                                                     \

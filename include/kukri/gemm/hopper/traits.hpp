@@ -57,6 +57,11 @@ struct HopperTraits {
 
     epilogue::OutputTile& d = finisher.d;
     d = {spec.d.type, spec.d.order, strips, config.tile.n};
+    if (is_complex(spec.d.type)) {  // A ComplexFinisher needs no buffers.
+      d.buffers = 0;
+      stages = stages_of(config);
+      return;
+    }
     d.tma_only = spec.tma_store_only;
     d.grouped = spec.grouping == Grouping::rows || spec.maps_rows;
     d.mask = spec.mask();
@@ -66,8 +71,7 @@ struct HopperTraits {
     }
 
     // Stages come first. What they leave goes to further output buffers.
-    stages =
-        config.stages != 0 ? config.stages : lesser(spare_bytes() / (needs.stage_bytes + needs.side_bytes), kMaxStages);
+    stages = stages_of(config);
     d.buffers = lesser(1 + greater(spare_bytes() / output_bytes(), 0), 4);
     // Deferred stores wait in spare registers. Under ping-pong the other consumer fills the epilogue's time anyway.
     const int unused = spare_registers() - kWorkingRegisters - (2 * finisher.second.buffers * d.chunk_registers());
@@ -129,6 +133,10 @@ struct HopperTraits {
   }
 
  private:
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr int stages_of(const Config& config) const {
+    return config.stages != 0 ? config.stages : lesser(spare_bytes() / (needs.stage_bytes + needs.side_bytes), kMaxStages);
+  }
+
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr Resources needs_of(const Spec& spec) const {
     Resources sum = tma_loader_needs(main_loop, spec.grouping != Grouping::none || spec.im2col) +
                     a_transform_needs(main_loop) + accumulation_needs(main_loop);
@@ -156,7 +164,8 @@ struct HopperTraits {
     } else if (spec.config.precision == Precision::f32x3) {
       loop.a_transform = ATransform::bf16_split;
       loop.b.type = DataType::bf16;
-      loop.b.depth *= 3;
+      loop.b.depth *= is_complex(spec.a.type) ? 6 : 3;
+      if (is_complex(spec.a.type)) loop.strips *= 2;
     } else if (loop.a.major == arch::Major::mn && size_of(loop.a.type) == 4) {
       loop.a_transform = ATransform::to_registers;
     }

@@ -32,6 +32,8 @@ KUKRI_HOST_DEVICE constexpr auto warp_product_for() {
     return static_cast<tile::CoreMma<traits.a, traits.b, rows, cols>*>(nullptr);
   } else if constexpr (spec.config.backend == Backend::cuda_cores) {
     return static_cast<tile::FmaMma<traits.a, traits.b, rows, cols>*>(nullptr);
+  } else if constexpr (spec.config.variant == 256) {
+    return static_cast<tile::WideningMma<traits.a, traits.b, rows, cols>*>(nullptr);
   } else if constexpr (traits.splits) {
     return static_cast<tile::SplitMma<traits.a, traits.b, rows, cols, spec.config.swap>*>(nullptr);
   } else if constexpr ((spec.config.variant & (4 | 64)) != 0) {
