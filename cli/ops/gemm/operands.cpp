@@ -47,7 +47,7 @@ double bytes_to_repack(const GemmShape& shape) {
     const int64_t line = 128 / size_of(type);
     return bytes_of({type, round_up<int64_t>(rows, line), round_up<int64_t>(cols, line), Order::row_major, 0, count});
   };
-  return (shape.a.type == DataType::f32 && shape.precision != Precision::tf32 ? 2 : 1) * (padded(shape.a.type, shape.m, shape.k, shape.batch_count) +
+  return (gemm::detail::suits(Precision::f32x3, shape.a.type) && shape.precision != Precision::tf32 ? 2 : 1) * (padded(shape.a.type, shape.m, shape.k, shape.batch_count) +
                                                           padded(shape.b.type, shape.k, shape.n, matrices_of_b(shape)));
 }
 

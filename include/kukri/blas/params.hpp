@@ -82,7 +82,7 @@ struct SmallShape {
   DataType type;
   int order;
 
-  static constexpr SmallShape of(DataType type, int64_t size) {
+  static KUKRI_HOST_DEVICE constexpr SmallShape of(DataType type, int64_t size) {
     int order = 4;
     while (order < size) order *= 2;
     return {type, order};

@@ -37,6 +37,10 @@ struct Strip<T&> : Strip<T> {};
 template <class T>
 using Plain = typename Strip<T>::type;
 
+/// For decltype, so that a function can choose a type without making one.
+template <class T>
+KUKRI_HOST_DEVICE T pointee(T* pointer);
+
 }  // namespace kukri::detail
 
 namespace kukri {

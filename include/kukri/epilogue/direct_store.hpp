@@ -25,7 +25,7 @@ class DirectStore {
   /// Comes before the stores of each tile.
   KUKRI_DEVICE void select(int batch) {
     batch_ = batch;
-    matrix_ = static_cast<Stored<Element>*>(d_.view.matrix(batch));
+    matrix_ = d_.view.template matrix_of<Stored<Element>>(batch);
     KUKRI_UNROLL
     for (int i = 0; i < signature.operands.count * kHalves; ++i) {
       bases_[i] = invoker_.operand(i / kHalves, i % kHalves).view.matrix(batch);
@@ -75,10 +75,12 @@ class DirectStore {
     }
   }
 
-  /// The elements at these places of a patch, those inside D at least. All their operands are loaded before any result
-  /// is stored: a test around a load and its use would wait for each load in turn.
+  /// The elements at these constant distances from a patch's origin, those inside D at least. All their operands are
+  /// loaded before any result is stored: a test around a load and its use would wait for each load in turn.
   template <class Sum, int count>
   KUKRI_DEVICE void store_batch(const Patch& patch, const MatrixCoord (&at)[count], const Sum (&sums)[kHalves][count]) {
+    // Addresses share the origin's part, unless each row may be anywhere.
+    constexpr bool kRegular = !signature.maps_rows && !signature.scatters;
     typename Invoker::Arguments arguments[count];
     MatrixCoord places[count];
     bool counts[count];
@@ -89,13 +91,21 @@ class DirectStore {
       // The addresses of the outputs are set unconditionally. A choice of address would move this object to local
       // memory, and crashes NVRTC 13.0 for complex types.
       arguments[i] = invoker_.arguments_at(places[i], batch_);
-      if (counts[i]) read_inputs(arguments[i], places[i]);
     }
+    read_inputs(arguments, [&](int i) { return counts[i]; }, [&](int i) { return kRegular ? patch.origin : places[i]; },
+                [&](int i) { return kRegular ? at[i] : MatrixCoord(0, 0); });
+    Stored<Element>* const first = matrix_ + d_.view.offset(patch.origin.row(), patch.origin.column());
     KUKRI_UNROLL
     for (int i = 0; i < count; ++i) {
+      Stored<Element>* const address = first + d_.view.offset(at[i].row(), at[i].column());
       if (!counts[i]) continue;
       auto value = result_of(places[i], sums[0][i], sums[kHalves - 1][i], arguments[i]);
-      write(places[i], rounded(kukri::detail::filled_array<decltype(value), 1>(value))[0]);
+      const Element result = rounded(kukri::detail::filled_array<decltype(value), 1>(value))[0];
+      if constexpr (kRegular) {
+        arch::st_global(address, bit_cast<Stored<Element>>(result));
+      } else {
+        write(places[i], result);
+      }
     }
   }
 
@@ -134,10 +144,11 @@ class DirectStore {
     } else {
       KUKRI_UNROLL
       for (int i = 0; i < kCount; ++i) {
-        const MatrixCoord at = Mma::coord(0, i);
-        const auto left = Mma::sum(acc[0], i);
-        const auto right = Mma::sum(acc[kHalves - 1], i);
-        if (at < patch.extent) store(patch.origin + at, left, right);
+        const MatrixCoord at[] = {Mma::coord(0, i)};
+        decltype(Mma::sum(acc[0], 0)) sums[kHalves][1];
+        KUKRI_UNROLL
+        for (int half = 0; half < kHalves; ++half) sums[half][0] = Mma::sum(acc[half], i);
+        store_batch(patch, at, sums);
       }
     }
   }
@@ -223,14 +234,14 @@ class DirectStore {
     for (int start = 0; start < kCount; start += kBatch) {
       MatrixCoord at[kBatch];
       KUKRI_UNROLL
-      for (int i = 0; i < kBatch; ++i) at[i] = Mma::coord(0, start) + Mma::coord(0, i);
+      for (int i = 0; i < kBatch; ++i) at[i] = Mma::coord(0, i);
       decltype(Mma::sum(acc[0], 0)) batch[kHalves][kBatch] = {};
       KUKRI_UNROLL
       for (int i = 0; i < kHalves * kCount; ++i) {  // Registers can only be indexed by constants.
         if (i % kCount / kBatch * kBatch == start)
           batch[i / kCount][i % kBatch] = Mma::sum(acc[i / kCount], i % kCount);
       }
-      store_batch(patch, at, batch);
+      store_batch(patch.from(Mma::coord(0, start)), at, batch);
     }
   }
 
@@ -266,9 +277,9 @@ class DirectStore {
   }
 
   KUKRI_DEVICE typename Invoker::Arguments arguments_at(MatrixCoord place) {
-    auto arguments = invoker_.arguments_at(place, batch_);
-    read_inputs(arguments, place);
-    return arguments;
+    typename Invoker::Arguments arguments[] = {invoker_.arguments_at(place, batch_)};
+    read_inputs(arguments, [](int) { return true; }, [&](int) { return place; }, [](int) { return MatrixCoord(0, 0); });
+    return arguments[0];
   }
 
   template <class Sum>
@@ -278,38 +289,43 @@ class DirectStore {
       using Second = ElementOf<signature.operands[i].type>;
       KUKRI_UNROLL
       for (int half = 0; half < kHalves; ++half) {
-        element<i>(place, half) =
+        *element<i>(place, half) =
             bit_cast<Stored<Second>>(convert<Second>(as_seen(invoker_.second(half), invoker_.operand(i, half).view)));
       }
     }
     return result;
   }
 
-  /// Operand i and all later ones.
-  template <int i = 0>
-  KUKRI_DEVICE void read_inputs(typename Invoker::Arguments& arguments, MatrixCoord place) const {
+  /// Operand i and all later ones, for each result n that is `wanted(n)`. It lies `distance(n)` from `origin(n)`.
+  template <int i = 0, int count, class Wanted, class Origin, class Distance>
+  KUKRI_DEVICE void read_inputs(typename Invoker::Arguments (&arguments)[count], Wanted wanted, Origin origin, Distance distance) const {
     if constexpr (i < signature.operands.count) {
       if constexpr (Invoker::is_input(i)) {
         KUKRI_UNROLL
-        for (int half = 0; half < kHalves; ++half) {
-          const auto stored = element<i>(place, half);  // Straight from memory, bit_cast would load byte by byte.
+        for (int n = 0; n < count * kHalves; ++n) {
+          const int half = n % kHalves;
+          const auto* const address = element<i>(origin(n / kHalves), half) + offset_in<i>(distance(n / kHalves), half);
+          if (!wanted(n / kHalves)) continue;
+          const auto stored = *address;  // Straight from memory, bit_cast would load byte by byte.
           const auto input = bit_cast<ElementOf<signature.operands[i].type>>(stored);
-          Invoker::template value<i>(arguments, half) =
+          Invoker::template value<i>(arguments[n / kHalves], half) =
               as_seen(convert<Wide<signature.operands[i].type>>(input), invoker_.operand(i, half).view);
         }
       }
-      read_inputs<i + 1>(arguments, place);
+      read_inputs<i + 1>(arguments, wanted, origin, distance);
     }
   }
 
   template <int i>
-  KUKRI_DEVICE auto& element(MatrixCoord place, int half) const {
+  [[nodiscard]] KUKRI_DEVICE int64_t offset_in(MatrixCoord place, int half) const {
     constexpr Declared operand = signature.operands[i];
     const bool by_row = operand.role != Role::per_tensor && operand.role != Role::per_column;
     const bool by_column = operand.role != Role::per_tensor && operand.role != Role::per_row;
-    return static_cast<Stored<ElementOf<operand.type>>*>(
-        bases_[(i * kHalves) + half])[invoker_.operand(i, half).view.offset(by_row ? place.row() : 0,
-                                                                            by_column ? place.column() : 0)];
+    return invoker_.operand(i, half).view.offset(by_row ? place.row() : 0, by_column ? place.column() : 0);
+  }
+  template <int i>
+  KUKRI_DEVICE auto* element(MatrixCoord place, int half) const {
+    return static_cast<Stored<ElementOf<signature.operands[i].type>>*>(bases_[(i * kHalves) + half]) + offset_in<i>(place, half);
   }
 
   template <class T>

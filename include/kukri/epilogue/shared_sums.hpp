@@ -46,28 +46,30 @@ class SharedSums {
   static KUKRI_DEVICE void drain(Store& store, const Patch& patch, int thread, int part, Read read) {
     constexpr bool kByRows = order == Order::row_major;
     constexpr unsigned kLength = kByRows ? shape.cols : shape.rows;
-    constexpr int kShare = shape.rows * shape.cols / parts;
-    constexpr int kPasses = ceil_div(kShare, threads);
-    constexpr int kBatch = Store::within_registers(lesser(kPasses & -kPasses, 8));
-    if (thread >= kShare) return;
+    // A pass takes this much of each of this many lines.
+    constexpr unsigned kWidth = lesser<unsigned>(kLength & -kLength, threads);
+    constexpr int kLines = threads / kWidth;
+    constexpr int kShare = (kByRows ? shape.rows : shape.cols) / parts;
+    constexpr int kPasses = ceil_div(kShare, kLines);
+    constexpr int kBatch = Store::within_registers(lesser(kPasses & -kPasses, threads == arch::kWarpThreads ? 4 : 8));
+    const auto coord = [](int line, int along) { return kByRows ? MatrixCoord(line, along) : MatrixCoord(along, line); };
+    const auto first_line = static_cast<int>(thread / kWidth);
+    if (first_line >= kShare) return;
     store.select(patch.batch);
+    MatrixCoord at[kBatch];
+    KUKRI_UNROLL
+    for (int i = 0; i < kBatch; ++i) at[i] = coord(i * kLines, 0);
+    const int end = lesser((part + 1) * kShare, patch.extent[kByRows ? 0 : 1]);
     KUKRI_NO_UNROLL
-    for (int first = 0; first < kPasses; first += kBatch) {
-      const unsigned index = (part * kShare) + (first * threads) + thread;
-      if (static_cast<int>(index / kLength) >= patch.extent[kByRows ? 0 : 1]) return;
-      MatrixCoord at[kBatch];
-      Sum sums[shape.halves][kBatch];
-      KUKRI_UNROLL
-      for (int i = 0; i < kBatch; ++i) {
-        // Where the threads cover whole lines, the compiler needs to be told that a thread stays in its column.
-        const unsigned next = threads % kLength == 0 ? index : index + (i * threads);
-        const auto line = static_cast<int>((next / kLength) + (threads % kLength == 0 ? i * threads / kLength : 0));
-        const auto along = static_cast<int>(next % kLength);
-        at[i] = kByRows ? MatrixCoord(line, along) : MatrixCoord(along, line);
+    for (auto along = static_cast<int>(thread % kWidth); along < static_cast<int>(kLength); along += kWidth) {
+      KUKRI_NO_UNROLL
+      for (int line = (part * kShare) + first_line; line < end; line += kBatch * kLines) {
+        Sum sums[shape.halves][kBatch];
         KUKRI_UNROLL
-        for (int half = 0; half < shape.halves; ++half) sums[half][i] = read(at[i], half);
+        for (int i = 0; i < shape.halves * kBatch; ++i) sums[i / kBatch][i % kBatch] = read(coord(line, along) + at[i % kBatch], i / kBatch);
+        store.store_batch(patch.from(coord(line, along)), at, sums);
       }
-      store.store_batch(patch, at, sums);
+      if (kWidth == kLength) break;
     }
   }
 

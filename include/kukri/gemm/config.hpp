@@ -18,8 +18,8 @@ KUKRI_FIELDS(Extent, m, n, k);
 
 /// The instructions that do the work.
 enum class Backend : uint8_t {
-  hopper,      ///< sm_90a alone: TMA and wgmma, for f16, bf16, FP8, int8, and f32 as tf32 or f32x3.
-  ampere,      ///< sm_80 and later: cp.async and mma.sync, for the same but FP8, and for f64 and complex types.
+  hopper,      ///< sm_90a alone: TMA and wgmma, or for f64 and c128 mma.sync. f32 and c64 need tf32 or f32x3.
+  ampere,      ///< sm_80 and later: cp.async and mma.sync, for any type but FP8.
   volta,       ///< Any GPU: mma.m8n8k4, for f16. Only sm_70 and sm_75 have tensor cores for it.
   cuda_cores,  ///< Any GPU: fused multiply-adds, for f32 and c64.
   half2,       ///< Any GPU: paired multiply-adds, for f16 with f16 sums.
@@ -72,6 +72,10 @@ struct Config {
 
   bool operator==(const Config&) const = default;
 
+  /// Whether f32 and c64 get what Precision::fma asks for.
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr bool multiplies_by_fma() const {
+    return backend == Backend::cuda_cores || (backend == Backend::batched && precision != Precision::tf32);
+  }
   /// The precision that the kernel keeps.
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr Precision kept_precision() const {
     return backend == Backend::half2 ? Precision::f16_sums : precision;

@@ -6,6 +6,7 @@
 #include <kukri/gemm/problem.hpp>
 #include <kukri/gemm/scheduler/scheduler.hpp>
 #include <kukri/host/device.hpp>
+#include <kukri/tile/sources.hpp>
 
 namespace kukri::gemm::detail {
 
@@ -33,6 +34,14 @@ inline Status check_decomposition(const Problem& problem, const Config& config, 
   }
   if (problem.mode.square % (config.swap ? config.tile.n : config.tile.m) != 0 || problem.mode.square % config.tile.k != 0) {
     return Status::error(StatusCode::unsupported, "for a triangular A, the tile's rows and depth must divide %d", problem.mode.square);
+  }
+  if (config.unaligned && !capabilities_of(config.backend).tma && problem.depth() > 0 &&
+      !(tile::detail::elements_reach(problem.a) && tile::detail::elements_reach(problem.b))) {
+    return Status::error(StatusCode::unsupported, "Config::unaligned needs an A and a B that have one stride of 1, and the other under 2 GiB");
+  }
+  const int64_t longest = greater(problem.depth(), greater(problem.d.rows, problem.d.cols));
+  if (problem.a.type == DataType::c128 && capabilities_of(config.backend).tma && longest > kMaxExtent / 2 - 256) {
+    return Status::error(StatusCode::unsupported, "c128 on Backend::hopper needs an M, N and K under 2^30 - 256, as TMA counts doubles");
   }
   if (config.backend == Backend::batched) KUKRI_TRY(check_whole_matrices(problem, config));
   if (count_tiles(problem, config) > kMaxExtent) {

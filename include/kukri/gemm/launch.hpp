@@ -55,7 +55,7 @@ inline Spec spec_of(const Problem& problem, const Config& config) {
   if (problem.packed()) spec.b = {a.type, Order::column_major};
   if (problem.packed() && can.dequantizes) spec.packed = options.packing.format;
   spec.gathers = gathers_in_kernel(problem, spec);
-  spec.tma_store_only = can.tma && !is_complex(d.type) && spec.grouping != Grouping::rows && epilogue::detail::tma_stores_all(d, spec.d.order);
+  spec.tma_store_only = can.tma && size_of(d.type) <= 4 && spec.grouping != Grouping::rows && epilogue::detail::tma_stores_all(d, spec.d.order);
   for (int half = 0; half < spec.halves() && terms.pre_activation.present(); ++half) {
     spec.tma_store_only &=
         epilogue::detail::tma_stores_all(stretched(options.pre_activation, d, half), terms.pre_activation.order);

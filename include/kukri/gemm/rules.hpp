@@ -15,13 +15,14 @@ namespace kukri::gemm::detail {
        "for int8")                                                                                                    \
   RULE(precision, config.precision != Precision::full, suits(config.precision, in) && (config.precision != Precision::f16_sums || backend == Backend::half2), \
        "Config::precision may be tf32 for f32, f32x3 or fma for f32 and c64, fast_sums for FP8, and f16_sums on Backend::half2") \
-  RULE(core_backend, backend != Backend::batched && config.variant != 256, \
-       (is_one_of(in, DataType::f32, DataType::c64) && is_one_of(config.precision, Precision::full, Precision::fma)) == (backend == Backend::cuda_cores), \
-       "Config::backend must be cuda_cores for f32 and c64 unless Config::precision is tf32 or f32x3, and for nothing else") \
+  RULE(core_types, backend == Backend::cuda_cores, suits(Precision::fma, in) && is_one_of(config.precision, Precision::full, Precision::fma), \
+       "Config::backend cuda_cores takes only f32 and c64, at Precision::full or fma") \
+  RULE(fma_backend, config.precision == Precision::fma, is_one_of(backend, Backend::cuda_cores, Backend::batched), \
+       "Config::backend must be cuda_cores or batched for Precision::fma") \
+  RULE(wgmma_floats, backend == Backend::hopper && suits(Precision::fma, in), config.precision != Precision::full, \
+       "Config::backend must be cuda_cores or ampere for f32 and c64 unless Config::precision is tf32 or f32x3") \
   RULE(f16_backend, is_one_of(backend, Backend::volta, Backend::half2), in == DataType::f16,                          \
        "Config::backend volta and half2 take only f16; bf16 needs ampere or hopper")                                  \
-  RULE(f64_backend, is_one_of(in, DataType::f64, DataType::c128), backend != Backend::hopper,                         \
-       "Config::backend must be ampere for f64 and c128, which wgmma lacks")                                          \
   RULE(fp8_backend, is_fp8(in), backend == Backend::hopper, "Config::backend must be hopper for FP8")                 \
   RULE(block_scales, spec.a.scales != epilogue::Role::none || spec.b.scales != epilogue::Role::none, is_fp8(in),      \
        "scales that are per_strip or per_block need FP8")                                                             \

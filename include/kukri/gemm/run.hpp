@@ -61,7 +61,7 @@ inline Status check_compiled(const Problem& problem, const Spec& spec, const Ter
                          problem.d.cols);
   }
   const Precision precision = spec.config.kept_precision();
-  const bool by_fma = options.precision == Precision::fma && precision == Precision::full;
+  const bool by_fma = options.precision == Precision::fma && spec.config.multiplies_by_fma();
   if (options.precision == Precision::full || options.precision == precision || by_fma) return {};
   return Status::error(StatusCode::unsupported, "options.precision is %s: gemm::run takes it from Config::precision",
                        name_of(options.precision));

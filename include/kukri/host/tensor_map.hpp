@@ -74,14 +74,15 @@ inline Status make_tensor_map(Device& device, const char* name, const AnyConstVi
   const AnyConstView lines = order == Order::row_major ? view : view.transposed();
   // The stride of an axis of extent 1 is never used, but must still be legal.
   const int64_t line_bytes = lines.rows > 1 ? lines.row_stride * size : round_up(lines.cols * size, int64_t{16});
+  const int units = size == 16 ? 2 : 1;  // TMA has no element of 16 bytes.
   return device.encode({.data = view.data,
-                        .element_bytes = size,
-                        .inner = lines.cols,
+                        .element_bytes = size / units,
+                        .inner = lines.cols * units,
                         .outer = lines.rows,
                         .batches = detail::shares_matrix(view) ? 1 : view.batch_count,
                         .outer_stride = line_bytes,
                         .batch_stride = detail::shares_matrix(view) ? line_bytes : view.batch_stride * size,
-                        .box_inner = box.panel_elements(),
+                        .box_inner = box.panel_elements() * units,
                         .box_outer = box.outer,
                         .swizzle = box.width,
                         .to_tf32 = to_tf32},

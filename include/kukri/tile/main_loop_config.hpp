@@ -33,6 +33,8 @@ struct MainLoopConfig {
   ScaleTile scale_b{};
   WeightFormat packed{};  ///< A's, under ATransform::dequantize.
 
+  /// wgmma has no f64, so each warp multiplies by mma.sync: a quarter of the rows, and half of the columns.
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr bool in_doubles() const { return a.type == DataType::f64 || a.type == DataType::c128; }
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr bool dequantizes() const { return a_transform == ATransform::dequantize; }
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr bool splits() const { return a_transform == ATransform::bf16_split; }
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr bool a_in_registers() const {
@@ -62,7 +64,8 @@ struct MainLoopConfig {
     return scale_b.granule == 1 ? part_cols() / 4 : ceil_div(part_cols(), scale_b.granule);
   }
 
-  [[nodiscard]] KUKRI_HOST_DEVICE constexpr int accumulator_registers() const { return strips * b.extent / 2; }
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr int accumulator_registers() const {
+ return in_doubles() ? a.extent * b.extent * size_of(a.type) / 1024 : strips * b.extent / 2; }
 };
 
 /// See ClusterReduction.

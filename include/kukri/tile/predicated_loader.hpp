@@ -75,10 +75,12 @@ class Cursor {
     const int64_t inner = int64_t{kAlongK ? k : mn} + along;
     const int64_t outer = int64_t{kAlongK ? mn : k} + line;
     const AnyConstView& lines = source.lines;
-    first_ = static_cast<const Bits*>(lines.matrix(batch)) + lines.offset(outer, inner);
+    first_ = lines.template matrix_of<const Bits>(batch) + lines.offset(outer, inner);
     inner_left_ = static_cast<int>(lines.cols - inner);
     lines_left_ = copy_of<deal>().takes_part(thread) && k >= 0 ? static_cast<int>(lines.rows - outer) : 0;
-    in_vectors_ = aligned() && copy_of<deal>().takes_part(thread);
+    const int64_t line_bytes = lines.row_stride * int64_t{sizeof(Bits)};
+    line_bytes_ = static_cast<int>(line_bytes);
+    in_vectors_ = aligned() && line_bytes_ == line_bytes && copy_of<deal>().takes_part(thread);
   }
 
   /// Whether each of the thread's vectors in this tile is aligned, and all inside the matrix or all outside.
@@ -96,8 +98,10 @@ class Cursor {
   }
   /// While the tile is whole().
   [[nodiscard]] KUKRI_DEVICE Span span(int access) const {
-    const bool inside = has_line(access) && inner_left_ > 0;
-    return {address(access), inside ? 16 : 0, inside};
+    const int line = copy_of<deal>().line(0, access);
+    const bool inside = line < (inner_left_ > 0 ? lines_left_ : 0);
+    const int64_t from = line == 0 ? reinterpret_cast<int64_t>(first_) : arch::mad_wide_s32(line_bytes_, line, reinterpret_cast<int64_t>(first_));
+    return {reinterpret_cast<const void*>(from), inside ? 16 : 0, inside};
   }
   [[nodiscard]] KUKRI_DEVICE bool conjugate() const { return source_.lines.conjugate; }
   /// Reads a vector an element at a time.
@@ -132,6 +136,7 @@ class Cursor {
   const Bits* first_;
   int inner_left_;
   int lines_left_;
+  int line_bytes_;  ///< Beside mma.sync every instruction counts, and a stride of 32 bits takes one for each address.
   bool in_vectors_;
 };
 

@@ -67,6 +67,13 @@ inline bool words_reach(const AnyConstView& view, Order order) {
   return kukri::detail::has_order(view, order) && stride >= 0 && stride < 1 << 22;
 }
 
+/// Whether the multistage kernel can read the matrix under Config::unaligned.
+inline bool elements_reach(const AnyConstView& view) {
+  const Order order = kukri::detail::order_of(view);
+  const Geometry lines = order == Order::row_major ? view : view.transposed();
+  return kukri::detail::has_order(view, order) && (lines.rows <= 1 || std::labs(lines.row_stride) <= kMaxExtent / size_of(view.type));
+}
+
 }  // namespace detail
 
 /// For the predicated loaders. `view` has K along its rows.

@@ -104,47 +104,4 @@ class SplitMma : public WarpOperands<a, b, rows, cols, 8 / size_of(a.type)>,
   float b_scale_;
 };
 
-template <OperandTile a, OperandTile b, int rows, int cols>
-class WideningMma : public WarpOperands<a, b, rows, cols>, public AccumulatorStrips<ElementOf<a.type>, rows, cols> {
-  using Base = WarpOperands<a, b, rows, cols>;
-  static constexpr int kParts = is_complex(a.type) ? 2 : 1;
-  static constexpr int kCount = rows * cols / 32;
-
- public:
-  using typename Base::Operands;
-  using Sums = Fragment<double, kParts * kCount>;
-  KUKRI_DEVICE WideningMma(MatrixCoord corner, int first_k) : Base(corner, first_k) {}
-  KUKRI_DEVICE WideningMma(MatrixCoord corner, bool, bool, int first_k) : Base(corner, first_k) {}
-  static KUKRI_DEVICE ElementOf<a.type> sum(const Sums& acc, int i) {
-    if constexpr (kParts == 2) {
-      return {static_cast<float>(acc[i]), static_cast<float>(acc[kCount + i])};
-    } else {
-      return static_cast<float>(acc[i]);
-    }
-  }
-  template <class Word>
-  static KUKRI_DEVICE double part(Word word, int which) {
-    return bit_cast<Fragment<float, kParts, 4>>(word)[which];
-  }
-  static KUKRI_DEVICE void multiply(Sums& acc, const Operands& operands) {
-    KUKRI_UNROLL
-    for (int pass = 0; pass < kParts * kParts; ++pass) {
-      const int of_a = pass / 2;
-      const int of_b = (pass ^ (pass >> 1)) & 1;
-      KUKRI_UNROLL
-      for (int i = 0; i < rows / 16; ++i) {
-        Fragment<double, 4> x;
-        KUKRI_UNROLL
-        for (int w = 0; w < 4; ++w) x[w] = of_a == 1 && of_b == 1 ? -part(operands.of_a[i][w], of_a) : part(operands.of_a[i][w], of_a);
-        KUKRI_UNROLL
-        for (int turn = 0; turn < cols / 8; ++turn) {
-          const int j = Base::column_at(i, turn);
-          const auto* const y = &operands.of_b[j / 2][2 * (j % 2)];
-          arch::mma_m16n8k8(&acc[((of_a ^ of_b) * kCount) + (i * cols / 2) + (4 * j)], x, part(y[0], of_b), part(y[1], of_b));
-        }
-      }
-    }
-  }
-};
-
 }  // namespace kukri::tile

@@ -154,6 +154,7 @@ class WarpOperands {
     return row % 2 == 0 ? turn : (cols / 8) - 1 - turn;
   }
 
+ private:
   int a_offset_;
   int b_offset_;
 };

@@ -151,47 +151,44 @@ constexpr Config cores(gemm::Extent tile, int stages, gemm::Extent warps, int bl
   return on(Backend::cuda_cores, tile, stages, warps, blocks_along_k);
 }
 
-// MORE
-constexpr Config kMoreF64[] = {
-    mma({128, 128, 16}, 4, {2, 4}), mma({128, 64, 32}, 3, {4, 2}), mma({128, 64, 16}, 4, {2, 2}), mma({128, 96, 16}, 4, {4, 2}),
+constexpr Config kF64[] = {
+    mma({128, 128, 16}, 4, {4, 2}), mma({128, 64, 32}, 3, {4, 2}), mma({128, 96, 16}, 4, {4, 2}),
     mma({64, 64, 16}, 4, {2, 2}), mma({64, 64, 32}, 3, {2, 2, 2}), mma({64, 32, 32}, 4, {2, 1, 2}), mma({32, 64, 32}, 4, {1, 2, 2}),
     mma({64, 32, 16}, 4, {2, 2}), mma({32, 32, 32}, 4, {1, 1, 4}), mma({32, 32, 16}, 4, {2, 2}), mma({32, 32, 64}, 3, {2, 1, 4}),
     mma({16, 32, 64}, 4, {1, 1, 4}), mma({16, 16, 64}, 4, {1, 1, 4}),
-    mma({64, 64, 16}, 4, {2, 2}, 2), mma({64, 64, 16}, 4, {2, 2}, 4), mma({32, 32, 32}, 4, {1, 1, 4}, 2), mma({32, 32, 32}, 4, {1, 1, 4}, 4),
-    mma({32, 32, 32}, 4, {1, 1, 4}, 8), mma({16, 16, 64}, 4, {1, 1, 4}, 4),
+    mma({64, 64, 16}, 4, {2, 2}, 2), mma({64, 64, 16}, 4, {2, 2}, 4), mma({32, 32, 32}, 3, {2, 2}, 4),
 };
-constexpr Config kMoreC128[] = {
-    mma({64, 128, 16}, 3, {2, 4}), mma({64, 64, 8}, 4, {2, 2}), mma({64, 64, 16}, 3, {4, 2}), mma({64, 32, 16}, 4, {4, 1}), mma({32, 64, 16}, 4, {2, 2}),
-    mma({32, 32, 16}, 4, {2, 1, 2}), mma({32, 32, 8}, 4, {2, 2}), mma({32, 32, 32}, 3, {2, 1, 4}), mma({16, 32, 16}, 4, {1, 1, 4}), mma({16, 16, 32}, 4, {1, 1, 4}),
-    mma({32, 32, 16}, 4, {2, 1, 2}, 2), mma({32, 32, 16}, 4, {2, 1, 2}, 4), mma({16, 16, 32}, 4, {1, 1, 4}, 2), mma({16, 16, 32}, 4, {1, 1, 4}, 4),
+constexpr Config kC128[] = {
+    mma({64, 64, 16}, 3, {4, 1}), mma({32, 64, 16}, 3, {2, 2}), mma({32, 64, 16}, 3, {2, 1, 2}),
+    mma({32, 32, 16}, 3, {2, 1, 2}), mma({32, 32, 16}, 3, {2, 2}), mma({32, 32, 8}, 4, {2, 2}), mma({32, 32, 32}, 3, {2, 1, 4}), mma({16, 32, 32}, 3, {1, 1, 4}), mma({16, 16, 32}, 4, {1, 1, 4}),
+    mma({32, 32, 16}, 3, {2, 1, 2}, 2), mma({32, 32, 16}, 3, {2, 1, 2}, 4), mma({16, 16, 32}, 4, {1, 1, 4}, 2), mma({16, 16, 32}, 4, {1, 1, 4}, 4),
 };
-constexpr Config kMoreSplit[] = {
-    mma({128, 64, 32}, 4, {2, 2}), mma({128, 128, 32}, 3, {2, 4}), mma({64, 64, 32}, 4, {2, 2}), mma({64, 64, 64}, 3, {2, 2, 2}), mma({64, 64, 64}, 3, {1, 2, 4}),
-    mma({64, 32, 64}, 3, {2, 1, 4}), mma({32, 64, 32}, 4, {1, 2, 2}), mma({32, 32, 64}, 4, {1, 1, 4}), mma({32, 32, 128}, 3, {1, 1, 8}), mma({32, 32, 32}, 4, {2, 2}),
-    mma({16, 32, 64}, 4, {1, 1, 4}), mma({16, 16, 128}, 3, {1, 1, 8}),
-    mma({64, 64, 64}, 3, {2, 2, 2}, 2), mma({64, 64, 64}, 3, {2, 2, 2}, 4), mma({32, 32, 64}, 4, {1, 1, 4}, 2), mma({32, 32, 64}, 4, {1, 1, 4}, 4), mma({32, 32, 64}, 4, {1, 1, 4}, 8),
+constexpr Config kWidenedF32[] = {
+    mma({64, 64, 32}, 4, {2, 2}), mma({64, 64, 32}, 4, {2, 2, 2}), mma({64, 32, 32}, 4, {2, 1, 2}), mma({32, 64, 32}, 4, {1, 2, 2}), mma({32, 32, 64}, 4, {1, 1, 4}),
+    mma({32, 32, 32}, 4, {2, 2}), mma({16, 64, 32}, 3, {1, 4}), mma({16, 32, 64}, 4, {1, 1, 4}), mma({16, 16, 128}, 3, {1, 1, 4}), mma({32, 32, 32}, 4, {2, 2}, 4),
 };
-constexpr Config kMoreC64[] = {
-    mma({128, 64, 16}, 4, {4, 2}), mma({64, 64, 16}, 4, {2, 2}), mma({64, 64, 32}, 3, {2, 2, 2}), mma({64, 32, 32}, 4, {2, 1, 4}), mma({32, 64, 16}, 4, {1, 2, 2}),
-    mma({32, 32, 32}, 4, {1, 1, 4}), mma({32, 32, 64}, 3, {1, 1, 8}), mma({32, 32, 16}, 4, {2, 2}), mma({32, 16, 32}, 4, {1, 1, 4}), mma({16, 16, 64}, 3, {1, 1, 8}),
-    mma({64, 64, 16}, 4, {2, 2}, 2), mma({32, 32, 32}, 4, {1, 1, 4}, 2), mma({32, 32, 32}, 4, {1, 1, 4}, 4), mma({32, 32, 32}, 4, {1, 1, 4}, 8),
+constexpr Config kWidenedC64[] = {
+    mma({64, 64, 16}, 4, {2, 2}), mma({32, 32, 32}, 4, {2, 1, 2}), mma({32, 32, 16}, 4, {2, 2}), mma({16, 32, 32}, 4, {1, 1, 4}), mma({16, 16, 64}, 3, {1, 1, 4}), mma({32, 32, 32}, 4, {2, 1, 2}, 4),
+};
+constexpr Config kSplitF32[] = {
+    mma({128, 64, 32}, 4, {2, 2}), mma({64, 64, 32}, 4, {2, 2}), mma({32, 64, 32}, 4, {1, 2, 2}), mma({32, 32, 64}, 4, {1, 1, 4}), mma({16, 16, 128}, 3, {1, 1, 8}),
+};
+constexpr Config kSplitC64[] = {
+    mma({64, 64, 16}, 4, {2, 2}), mma({32, 64, 16}, 4, {1, 2, 2}), mma({32, 32, 32}, 4, {1, 1, 4}), mma({16, 16, 64}, 3, {1, 1, 8}),
 };
 constexpr Config kMoreTf32[] = {
-    mma({128, 64, 32}, 4, {2, 2}), mma({64, 64, 32}, 4, {2, 2}), mma({64, 64, 64}, 3, {2, 2, 2}), mma({64, 32, 64}, 4, {2, 1, 4}), mma({32, 64, 32}, 4, {1, 2, 2}),
-    mma({32, 32, 64}, 4, {1, 1, 4}), mma({32, 32, 128}, 3, {1, 1, 8}), mma({16, 16, 128}, 3, {1, 1, 4}),
-    mma({64, 64, 64}, 3, {2, 2, 2}, 2), mma({64, 64, 64}, 3, {2, 2, 2}, 4), mma({32, 32, 64}, 4, {1, 1, 4}, 4),
+    mma({64, 64, 32}, 4, {2, 2}), mma({64, 64, 64}, 3, {2, 2, 2}), mma({32, 64, 32}, 4, {1, 2, 2}), mma({32, 32, 64}, 4, {1, 1, 4}), mma({16, 16, 128}, 3, {1, 1, 4}),
 };
 // For 16-bit elements. Those of int8 are twice as deep.
 constexpr Config kMoreNarrow[] = {
-    mma({128, 128, 32}, 5, {2, 2}), mma({128, 64, 64}, 4, {2, 2}), mma({64, 64, 64}, 6, {2, 2}), mma({64, 64, 128}, 3, {2, 2, 2}), mma({32, 64, 128}, 4, {1, 2, 2}),
-    mma({16, 64, 128}, 4, {1, 2, 2}), mma({32, 32, 128}, 4, {1, 1, 4}), mma({16, 32, 256}, 4, {1, 1, 4}), mma({16, 16, 256}, 4, {1, 1, 4}), mma({32, 32, 64}, 3, {2, 2}),
+    mma({128, 64, 64}, 4, {2, 2}), mma({64, 64, 128}, 3, {2, 2, 2}), mma({32, 64, 128}, 4, {1, 2, 2}),
+    mma({16, 64, 128}, 4, {1, 2, 2}), mma({32, 32, 128}, 4, {1, 1, 4}), mma({16, 16, 256}, 4, {1, 1, 4}), mma({32, 32, 64}, 3, {2, 2}),
 };
 // For f32. Those of c64 are half as deep.
 constexpr Config kMoreCores[] = {
-    cores({64, 64, 16}, 4, {2, 2}), cores({64, 64, 32}, 3, {2, 2, 2}), cores({32, 64, 32}, 4, {1, 2, 2}), cores({32, 32, 32}, 4, {1, 1, 4}), cores({32, 32, 16}, 3, {2, 2}),
+    cores({64, 64, 16}, 4, {2, 2}), cores({32, 64, 32}, 4, {1, 2, 2}), cores({32, 32, 32}, 4, {1, 1, 4}), cores({32, 32, 16}, 3, {2, 2}),
     cores({16, 16, 64}, 4, {1, 1, 4}),
 };
-// END
 
 constexpr Config whole(int rows, int cols, int warps) {
   return {.tile = {rows, cols}, .backend = Backend::batched, .warps = {warps}};
@@ -200,18 +197,26 @@ constexpr Config kBatched[] = {
     whole(16, 16, 4), whole(16, 32, 4), whole(32, 32, 4), whole(16, 16, 8), whole(16, 32, 8), whole(32, 32, 8), whole(16, 16, 16), whole(16, 32, 16), whole(32, 32, 16),
 };
 
-// Each step is six times the work of one in bf16, so loads count for little.
+// Like all of Hopper's, these have the depth that they would have with 16-bit elements.
 constexpr Config kHopperSplit[] = {
-    {.tile = {128, 128, 64}, .cluster = {2, 1}}, {.tile = {128, 128, 64}}, {.tile = {128, 160, 64}}, {.tile = {128, 96, 64}}, {.tile = {192, 96, 64}},
-    {.tile = {128, 64, 64}}, {.tile = {128, 32, 64}}, {.tile = {64, 128, 64}, .schedule = kPingpong},
-    {.tile = {128, 128, 64}, .swap = true}, {.tile = {128, 96, 64}, .swap = true}, {.tile = {128, 64, 64}, .swap = true},
-    {.tile = {128, 64, 64}, .cluster = {1, 1, 2}}, {.tile = {128, 64, 64}, .cluster = {1, 1, 2}, .swap = true},
+    {.tile = {128, 128, 64}, .cluster = {2, 1}}, {.tile = {128, 128, 64}}, {.tile = {128, 96, 64}}, {.tile = {192, 96, 64}},
+    {.tile = {128, 64, 64}}, {.tile = {128, 32, 64}},
+    {.tile = {128, 128, 64}, .swap = true}, {.tile = {128, 96, 64}, .swap = true}, {.tile = {128, 64, 64}, .swap = true}, {.tile = {128, 32, 64}, .swap = true},
+    {.tile = {128, 64, 64}, .cluster = {1, 1, 2}}, {.tile = {64, 64, 64}},
 };
 
 constexpr Config kHopperComplex[] = {
-    {.tile = {128, 96, 64}}, {.tile = {128, 64, 64}}, {.tile = {128, 64, 64}, .cluster = {2, 1}}, {.tile = {192, 48, 64}}, {.tile = {128, 32, 64}},
+    {.tile = {128, 96, 64}}, {.tile = {128, 64, 64}}, {.tile = {128, 32, 64}},
     {.tile = {128, 96, 64}, .swap = true}, {.tile = {128, 64, 64}, .swap = true}, {.tile = {128, 32, 64}, .swap = true},
-    {.tile = {128, 64, 64}, .cluster = {1, 1, 2}}, {.tile = {128, 64, 64}, .cluster = {1, 1, 2}, .swap = true},
+    {.tile = {128, 64, 64}, .cluster = {1, 1, 2}}, {.tile = {64, 64, 64}},
+};
+
+constexpr Config kHopperF64[] = {
+    {.tile = {128, 128, 64}}, {.tile = {128, 96, 64}}, {.tile = {128, 64, 128}}, {.tile = {64, 128, 128}}, {.tile = {64, 96, 128}}, {.tile = {64, 64, 128}}, {.tile = {64, 32, 128}},
+};
+
+constexpr Config kHopperC128[] = {
+    {.tile = {64, 128, 128}}, {.tile = {64, 96, 128}}, {.tile = {64, 64, 128}}, {.tile = {64, 32, 128}}, {.tile = {64, 32, 128}, .swap = true},
 };
 
 constexpr Config kVolta[] = {
@@ -275,22 +280,21 @@ std::vector<Config> product_candidates(Backend backend, DataType type, Precision
   if (backend != Backend::ampere || size <= 2 || precision == Precision::tf32) add(candidate_kernels(backend, type), size);
   if (backend == Backend::cuda_cores) add(kMoreCores, 4);
   if (backend != Backend::ampere) return configs;
-  if ((type == DataType::f32 || type == DataType::c64) && precision == Precision::full) {
-    constexpr Config kF[] = {mma({128, 64, 32}, 3, {4, 2}), mma({64, 64, 32}, 4, {2, 2}), mma({64, 64, 32}, 4, {2, 2, 2}), mma({64, 32, 32}, 4, {2, 1, 2}), mma({32, 32, 64}, 4, {1, 1, 4}), mma({32, 32, 32}, 4, {2, 2}), mma({16, 16, 128}, 3, {1, 1, 4}), mma({32, 32, 64}, 4, {1, 1, 4}, 4)};
-    constexpr Config kC[] = {mma({64, 64, 16}, 4, {2, 2}), mma({64, 64, 16}, 4, {4, 2}), mma({32, 32, 32}, 4, {2, 1, 2}), mma({32, 32, 16}, 4, {2, 2}), mma({16, 16, 64}, 3, {1, 1, 4}), mma({32, 32, 32}, 4, {2, 1, 2}, 4)};
-    add(type == DataType::f32 ? std::span<const Config>(kF) : kC, size);
-    for (Config& config : configs) config.variant = 256;
-    return configs;
-  }
+  const bool splits = precision == Precision::f32x3;
   if (size <= 2) add(kMoreNarrow, 2);
-  if (type == DataType::f32) add(precision == Precision::tf32 ? std::span<const Config>(kMoreTf32) : kMoreSplit, size);
-  if (type == DataType::f64) add(kMoreF64, size);
-  if (type == DataType::c64) add(kMoreC64, size);
-  if (type == DataType::c128) add(kMoreC128, size);
+  if (precision == Precision::tf32) add(kMoreTf32, size);
+  if (type == DataType::f32 && precision != Precision::tf32) add(splits ? std::span<const Config>(kSplitF32) : kWidenedF32, size);
+  if (type == DataType::c64) add(splits ? std::span<const Config>(kSplitC64) : kWidenedC64, size);
+  if (type == DataType::f64) add(kF64, size);
+  if (type == DataType::c128) add(kC128, size);
   return configs;
 }
 
-std::span<const Config> split_candidates(DataType type) { return is_complex(type) ? std::span<const Config>(kHopperComplex) : kHopperSplit; }
+std::span<const Config> heavy_candidates(DataType type) {
+  if (type == DataType::f32) return kHopperSplit;
+  if (type == DataType::c64) return kHopperComplex;
+  return type == DataType::f64 ? std::span<const Config>(kHopperF64) : kHopperC128;
+}
 
 std::span<const Config> packed_candidates() { return kHopperPacked; }
 

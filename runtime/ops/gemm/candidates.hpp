@@ -15,8 +15,8 @@ std::span<const gemm::Config> candidate_kernels(gemm::Backend backend, DataType 
 /// For kukri::matmul on any back end but Hopper's. Beside those above they have smaller tiles, and ways to split K.
 std::vector<gemm::Config> product_candidates(gemm::Backend backend, DataType type, Precision precision);
 
-/// For Precision::f32x3 on Backend::hopper.
-std::span<const gemm::Config> split_candidates(DataType type);
+/// For Precision::f32x3, f64 and c128 on Backend::hopper, whose products take far longer than their loads.
+std::span<const gemm::Config> heavy_candidates(DataType type);
 
 /// For packed weights on Backend::hopper, whatever D's order.
 std::span<const gemm::Config> packed_candidates();

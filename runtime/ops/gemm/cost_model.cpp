@@ -66,7 +66,7 @@ class Estimator {
     if (!by_tma()) result_.store += model_.direct_launch;
     result_.waves = 1.0 * decomposition_.tiles / wave;
     result_.memory = memory_time();
-    result_.repack = repack_time();
+    result_.repack = estimate_repack(problem_, spec_, device_, model_);
     result_.microseconds =
         launch_time() + overlapped(busy_, result_.memory) + result_.store + result_.combine + result_.repack;
     return result_;
@@ -266,11 +266,6 @@ class Estimator {
            (config_.unaligned ? model_.word_memory : 1) / memory_rate();
   }
 
-  [[nodiscard]] double repack_time() const {
-    const auto bytes = static_cast<double>(gemm::detail::Repacking(problem_, spec_).bytes());
-    return bytes == 0 ? 0 : model_.repack + (model_.repack_passes * bytes / memory_rate());
-  }
-
   [[nodiscard]] double memory_rate() const { return model_.memory_share * 1e3 * std::max(device_.memory_gb_per_s, 1); }
 
   const gemm::detail::Problem& problem_;
@@ -332,6 +327,11 @@ gemm::detail::Decomposition expected_decomposition(const gemm::detail::Problem& 
   decomposition.tiles = static_cast<int>(std::min<double>(std::round(tiles), kMaxExtent));
   decomposition.stream_k = gemm::detail::StreamK(decomposition.tiles, decomposition.steps, decomposition.wave, 1);
   return decomposition;
+}
+
+double estimate_repack(const gemm::detail::Problem& problem, const gemm::detail::Spec& spec, const DeviceInfo& device, const CostModel& model) {
+  const auto bytes = static_cast<double>(gemm::detail::Repacking(problem, spec).bytes());
+  return bytes == 0 ? 0 : model.repack + (model.repack_passes * bytes / (model.memory_share * 1e3 * std::max(device.memory_gb_per_s, 1)));
 }
 
 Estimate estimate(const gemm::detail::Problem& problem, const gemm::Config& config, const DeviceInfo& device,

@@ -13,13 +13,14 @@ constexpr double kClocks = 1800;  ///< In a microsecond.
 // clang-format off
 constexpr MultistageModel kModels[] = {
 // MODELS
-    {1.2, 3, 10, 20, 80, 0.5, 60, 0.8, 0.7, 60, 250, 60, 0.6, 0.15, 1.5, 2e6, 1e5, 8e6, 0.9, 1.3, 3, 0.3, 1.2, 35, 60, 60, 300, 3, 1, 0.01},
-    {1.2, 6, 50, 40, 160, 0.5, 60, 0.8, 0.7, 60, 250, 60, 0.6, 0.15, 1.5, 2e6, 1e5, 8e6, 0.9, 1.3, 3, 0.3, 1.2, 35, 60, 60, 300, 3, 1, 0.01},
-    {1.2, 15, 200, 40, 160, 0.5, 60, 0.8, 0.7, 60, 250, 60, 0.6, 0.15, 1.5, 2e6, 1e5, 8e6, 0.9, 1.3, 3, 0.3, 1.2, 35, 60, 60, 300, 3, 1, 0.01},
-    {1.2, 36, 100, 40, 160, 0.9, 60, 0.8, 0.7, 60, 250, 60, 0.6, 0.15, 1.5, 2e6, 1e5, 8e6, 0.9, 1.3, 3, 0.3, 1.2, 35, 60, 200, 300, 3, 1, 0.01},
-    {1.2, 31, 60, 80, 160, 0.3, 60, 0.8, 0.7, 100, 300, 80, 0.6, 0.15, 1.5, 2e6, 1e5, 8e6, 0.9, 1.3, 3, 0.3, 1.2, 35, 60, 60, 300, 3, 1, 0.01},
-    {1.2, 65, 450, 80, 160, 0.5, 60, 0.8, 0.7, 100, 300, 80, 0.6, 0.15, 1.5, 2e6, 1e5, 8e6, 0.9, 1.3, 3, 0.3, 1.2, 35, 60, 200, 300, 3, 1, 0.01},
-    {1.2, 124, 200, 160, 160, 0.3, 60, 0.8, 0.7, 200, 400, 160, 0.6, 0.15, 1.5, 2e6, 1e5, 8e6, 0.9, 1.3, 3, 0.3, 1.2, 35, 60, 400, 300, 3, 1, 0.01},
+    {1.2, 3, 10, 20, 80, 0.5, 60, 0.8, 0.7, 60, 250, 60, 0.6, 0.15, 1.5, 0.3, 2e6, 1e5, 8e6, 0.9, 1.3, 3, 0.3, 1.2, 10, 40, 60, 60, 300, 3, 1, 0.3, 3, 0.5, 0.15},
+    {1.2, 6, 50, 40, 160, 0.5, 60, 0.8, 0.7, 60, 250, 60, 0.6, 0.15, 1.5, 0.3, 2e6, 1e5, 8e6, 0.9, 1.3, 3, 0.3, 1.2, 10, 40, 60, 60, 300, 3, 1, 0.3, 3, 0.5, 0.15},
+    {1.2, 31, 80, 40, 160, 0.3, 60, 0.8, 0.7, 100, 300, 80, 0.6, 0.15, 1.5, 0.3, 2e6, 1e5, 8e6, 0.9, 1.3, 3, 0.3, 1.2, 10, 40, 60, 60, 300, 3, 1, 0.3, 3, 0.5, 0.15},
+    {1.2, 124, 200, 80, 160, 0.3, 60, 0.8, 0.7, 200, 400, 160, 0.6, 0.15, 1.5, 0.3, 2e6, 1e5, 8e6, 0.9, 1.3, 3, 0.3, 1.2, 10, 40, 60, 400, 300, 3, 1, 0.3, 3, 0.5, 0.15},
+    {1.2, 31, 60, 80, 160, 0.3, 60, 0.8, 0.7, 100, 300, 80, 0.6, 0.15, 1.5, 0.3, 2e6, 1e5, 8e6, 0.9, 1.3, 3, 0.3, 1.2, 10, 40, 60, 60, 300, 3, 1, 0.3, 3, 0.5, 0.15},
+    {1.2, 124, 200, 160, 160, 0.3, 60, 0.8, 0.7, 200, 400, 160, 0.6, 0.15, 1.5, 0.3, 2e6, 1e5, 8e6, 0.9, 1.3, 3, 0.3, 1.2, 10, 40, 60, 400, 300, 3, 1, 0.3, 3, 0.5, 0.15},
+    {1.2, 36, 100, 40, 160, 0.9, 60, 0.8, 0.7, 60, 250, 60, 0.6, 0.15, 1.5, 0.3, 2e6, 1e5, 8e6, 0.9, 1.3, 3, 0.3, 1.2, 10, 40, 60, 200, 300, 3, 1, 0.3, 3, 0.5, 0.15},
+    {1.2, 20, 300, 40, 160, 0.5, 60, 0.8, 0.7, 60, 250, 60, 0.6, 0.15, 1.5, 0.3, 2e6, 1e5, 8e6, 0.9, 1.3, 3, 0.3, 1.2, 10, 40, 60, 60, 300, 3, 1, 0.3, 3, 0.5, 0.15},
 // END
 };
 // clang-format on
@@ -55,11 +56,23 @@ class Product {
            (model.memory_share * 1e3 * std::max(device.memory_gb_per_s, 1));
   }
 
+  [[nodiscard]] double split_k_time() const {
+    const gemm::detail::StreamK& stream_k = decomposition.stream_k;
+    if (stream_k.tiles() == 0) return 0;
+    const double slices = stream_k.shares() % stream_k.tiles() == 0 ? stream_k.shares() : stream_k.partials();
+    return model.split_k_reduce + (model.slice_batch * slices / stream_k.tiles() / 8) +
+           (slices * static_cast<double>(gemm::detail::partial_bytes(problem, spec.config)) / model.slice_rate);
+  }
+
   /// Clocks for 1024 multiply-adds. GPUs that are not made for data centres have 2 units for f64 on an SM, and not 128.
   [[nodiscard]] double product_clocks() const {
     const bool doubles = problem.a.type == DataType::f64 || problem.a.type == DataType::c128;
-    const bool complex_fma = problem.a.type == DataType::c64 && spec.config.precision != Precision::f32x3;
-    return model.product * (doubles && device.capability % 10 != 0 ? 64 : 1) * (complex_fma ? 4 : 1);
+    const bool slow = doubles && !gemm::detail::is_one_of(device.capability, 80, 90, 100);
+    return model.product * (slow ? 64 : 1) * parts() * parts();
+  }
+  /// 2 for c64, where it shares the model of f32.
+  [[nodiscard]] double parts() const {
+    return problem.a.type == DataType::c64 && arithmetic_of(problem.a.type, spec.config) != Arithmetic::c64 ? 2 : 1;
   }
 
   const gemm::detail::Problem& problem;
@@ -91,14 +104,14 @@ Estimate estimate_multistage(const Product& product) {
   const double shares = std::ceil(stream_k.shares() / usable);
   const double blocks = wholes + shares;
   const double sm_steps = (wholes * steps) + (shares * share);
-  const int operands = (warp.m + warp.n) * traits.depth * traits.size() / (traits.splits ? 24 : 64);
-  const double occupancy = product.occupancy(traits.launch(), (halves * warp.m * warp.n * traits.sums.sum_bytes / 128) + operands + 56);
+  const int operands = (warp.m + warp.n) * traits.depth * traits.size() / (traits.splits || traits.widens ? 32 : 64);
+  const double occupancy = product.occupancy(traits.launch(), (halves * warp.m * warp.n * traits.sums.sum_bytes / (traits.widens ? 64 : 128)) + operands + 56);
   const double idle = 1 - ((whole_blocks + stream_k.shares()) / (blocks * usable));
   const double crowding = 1 + (occupancy > blocks && whole_blocks + stream_k.shares() > usable / 4 ? model.uneven * idle / blocks : 0);
 
   // One warp's clocks. Through registers, the CUDA cores' operands come four to a load.
   const double multiply = product.product_clocks() * warp.m * warp.n * warp.k / 1024;
-  const double other = ((model.fragment * (traits.async ? 1 : 0.4) * (warp.m + warp.n) * warp.k) +
+  const double other = product.parts() * ((model.fragment * (traits.async ? 1 : 0.4) * (warp.m + warp.n) * warp.k) +
                         ((config.unaligned ? model.element_copy : model.copy) * (config.tile.m + config.tile.n) * config.tile.k / warps)) / 1024;
   const bool in_runs = !traits.reduces() && product.aligned_d;
   const double finish = tile / warps / 1024 * (((in_runs ? model.store : model.shared_store) / config.cluster.k) + (model.reduce * (traits.warps.k - 1)));
@@ -118,9 +131,7 @@ Estimate estimate_multistage(const Product& product) {
                                       ((whole_blocks * steps) + (stream_k.shares() * share)) / model.l2_rate);
   result.memory = product.memory_time();
   if (config.cluster.k > 1) result.combine = rounds * (model.cluster + (model.cluster_size * std::log2(config.cluster.k)));
-  if (stream_k.tiles() > 0) {
-    result.combine = model.split_k_reduce + (static_cast<double>(product.decomposition.workspace_bytes) / model.slice_rate);
-  }
+  result.combine += product.split_k_time();
   result.microseconds = model.launch + result.combine +
                         soft_maximum({result.multiply, chain, result.load, result.memory}, model.sharpness);
   return result;
@@ -135,17 +146,17 @@ Estimate estimate_batched(const Product& product) {
   const double matrices = std::ceil(product.decomposition.batches / groups);
   const double blocks = std::ceil(groups / product.sms);
 
-  double vectors = 0;
+  double copies = 0;
   for (const AnyConstView& operand : {product.problem.a, product.problem.b}) {
     const gemm::detail::RunLayout layout = gemm::detail::run_layout(gemm::detail::lines_of(operand));
-    vectors += matrices * layout.runs.value() * layout.vectors.value();
+    const double bytes = matrices * layout.matrix_bytes;
+    copies += layout.dense ? model.vector * bytes / 512 : model.line_vector * bytes / 512;
   }
   const int down = ceil_div(m, tile.m);
   const double jobs = matrices * down * ceil_div(n, tile.n);
   const double depth = round_up(k, std::max(32 / size_of(product.problem.a.type), 4));
   const double job = model.job + (((depth * ((product.product_clocks() * tile.m * tile.n) + (model.gather * (tile.m + tile.n)))) +
                                    (model.result * tile.n * round_up(ceil_div(m, down), 8))) / 1024);
-  const double copies = model.vector * vectors / 32;
 
   Estimate result;
   result.waves = groups / product.sms;
@@ -157,15 +168,39 @@ Estimate estimate_batched(const Product& product) {
   return result;
 }
 
+/// The Hopper kernel for f64 and c128, whose loads all hide.
+Estimate estimate_doubles(const Product& product) {
+  const MultistageModel& model = product.model;
+  const gemm::Extent tile = product.spec.config.tile;
+  const gemm::detail::StreamK& stream_k = product.decomposition.stream_k;
+  const double steps = std::max(product.decomposition.steps, 1);
+  const double wholes = std::ceil(stream_k.first_tile() / product.sms);
+  const double shares = std::ceil(stream_k.shares() / product.sms);
+  const double share = stream_k.tiles() > 0 ? std::ceil(steps * stream_k.tiles() / stream_k.shares()) : 0;
+  const double products = (is_complex(product.problem.a.type) ? 4.0 : 1.0) * tile.m * tile.n;
+
+  Estimate result;
+  result.waves = product.decomposition.tiles / product.sms;
+  result.multiply = model.hopper_scale * ((wholes * steps) + (shares * share)) * tile.k * (products + (model.hopper_load * (tile.m + tile.n))) / 128 / kClocks;
+  result.store = (wholes + shares) * (model.hopper_tile + (model.hopper_store * tile.m * tile.n / 1024 * (product.aligned_d ? 1 : 2)));
+  result.memory = product.memory_time();
+  result.combine = product.split_k_time();
+  result.repack = estimate_repack(product.problem, product.spec, product.device);
+  result.microseconds = model.hopper_offset + result.combine + result.repack +
+                        soft_maximum({result.multiply + result.store, result.memory}, model.sharpness);
+  return result;
+}
+
 }  // namespace
 
-Arithmetic arithmetic_of(DataType type, Precision precision) {
+Arithmetic arithmetic_of(DataType type, const gemm::Config& config) {
   if (size_of(type) <= 2) return Arithmetic::narrow;
   if (type == DataType::f64) return Arithmetic::f64;
   if (type == DataType::c128) return Arithmetic::c128;
-  if (precision == Precision::tf32) return Arithmetic::tf32;
-  if (precision != Precision::f32x3) return Arithmetic::fma;
-  return type == DataType::c64 ? Arithmetic::c64 : Arithmetic::f32x3;
+  if (config.precision == Precision::tf32) return Arithmetic::tf32;
+  if (config.backend == gemm::Backend::cuda_cores) return Arithmetic::fma;
+  if (config.backend == gemm::Backend::ampere && config.precision == Precision::f32x3) return Arithmetic::split;
+  return type == DataType::c64 ? Arithmetic::c64 : Arithmetic::f32;
 }
 
 const MultistageModel& multistage_model(Arithmetic arithmetic) { return kModels[static_cast<int>(arithmetic)]; }
@@ -174,6 +209,7 @@ Estimate estimate_any(const gemm::detail::Problem& problem, const gemm::Config& 
                       const MultistageModel& model) {
   if (config.backend == gemm::Backend::batched) return estimate_batched({problem, config, device, model});
   if (config.backend != gemm::Backend::hopper) return estimate_multistage({problem, config, device, model});
+  if (problem.a.type == DataType::f64 || problem.a.type == DataType::c128) return estimate_doubles({problem, config, device, model});
   Estimate result = estimate(problem, config, device);
   result.microseconds = (model.hopper_scale * result.microseconds) + model.hopper_offset;
   return result;

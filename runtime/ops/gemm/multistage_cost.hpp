@@ -24,6 +24,7 @@ struct MultistageModel {
   double cluster;       ///< Adding up slices in a cluster,
   double cluster_size;  ///< and more for each doubling of it.
   double split_k_reduce;
+  double slice_batch;  ///< For each eight slices of a tile.
   double slice_rate;
   double sm_rate;  ///< Into one SM.
   double l2_rate;
@@ -34,6 +35,7 @@ struct MultistageModel {
   // Of the batched kernel.
   double group;      ///< From a block's start until its matrices have come.
   double vector;     ///< Clocks to copy 32 vectors,
+  double line_vector;  ///< or so many a line at a time,
   double job;        ///< to start on a tile,
   double gather;     ///< to load 1024 elements one by one,
   double result;     ///< and to store 1024 results.
@@ -41,12 +43,20 @@ struct MultistageModel {
   // The Hopper kernel's model is fitted to bf16, so its estimate is adjusted before the two are compared.
   double hopper_scale;
   double hopper_offset;
+  double hopper_load;   ///< For f64 and c128, which it models by itself: an element of a stage, in products,
+  double hopper_tile;   ///< the time for each tile,
+  double hopper_store;  ///< and each 1024 of its results.
 };
 
-enum class Arithmetic : uint8_t { narrow, tf32, f32x3, fma, f64, c64, c128 };
+/// `f32` and `c64` are for all their kernels but two kinds: `fma` for the CUDA cores' tiles, and `split` for f32x3 by
+/// mma.sync. `narrow` is for elements of 16 bits or fewer.
+enum class Arithmetic : uint8_t { narrow, tf32, f32, c64, f64, c128, fma, split };
 
-/// `precision` is the kernel's.
-Arithmetic arithmetic_of(DataType type, Precision precision);
+constexpr const char* name_of(Arithmetic arithmetic) {
+  return detail::name_in({"narrow", "tf32", "f32", "c64", "f64", "c128", "fma", "split"}, arithmetic);
+}
+
+Arithmetic arithmetic_of(DataType type, const gemm::Config& config);
 const MultistageModel& multistage_model(Arithmetic arithmetic);
 
 /// For any back end, on one scale. The problem is as for estimate().
@@ -54,7 +64,7 @@ Estimate estimate_any(const gemm::detail::Problem& problem, const gemm::Config& 
                       const MultistageModel& model);
 
 inline Estimate estimate_any(const gemm::detail::Problem& problem, const gemm::Config& config, const DeviceInfo& device) {
-  return estimate_any(problem, config, device, multistage_model(arithmetic_of(problem.a.type, config.precision)));
+  return estimate_any(problem, config, device, multistage_model(arithmetic_of(problem.a.type, config)));
 }
 
 }  // namespace kukri::runtime

@@ -41,12 +41,25 @@ Precision on_tensor_cores(const gemm::detail::Problem& problem) {
   return asked == Precision::full && gemm::detail::suits(Precision::f32x3, problem.a.type) ? Precision::f32x3 : asked;
 }
 
-/// Whether f32 or c64 at Precision::full may be split. Only GPUs for data centres do six products in bf16 sooner than
-/// one in f32.
-bool may_split(const gemm::detail::Problem& problem, const DeviceInfo& device) {
-  const bool for_data_centres = gemm::detail::is_one_of(device.capability, 80, 90, 100, 103);
-  // A group may have any part of K.
-  return for_data_centres && problem.depth() >= kLeastSplitDepth && problem.grouping() != Grouping::depth;
+/// For f32 and c64 at Precision::full, those that are not for wgmma.
+void add_exact_floats(const gemm::detail::Problem& problem, const DeviceInfo& device, bool splits, std::vector<Family>& families) {
+  // On an H100 the f64 tensor cores beat the split without wgmma, whose conversions hold up mma.sync.
+  if (device.capability == 90) {
+    families.push_back({Backend::ampere, Precision::full});
+  } else if (splits) {
+    families.push_back({Backend::ampere, Precision::f32x3});
+    return;
+  }
+  if (families.empty() || !problem.options.batch_invariant) families.push_back({Backend::cuda_cores, Precision::full});
+}
+
+/// Whether the Hopper kernel is worth weighing for a problem of any type but FP8.
+bool suits_hopper(const gemm::detail::Problem& problem, const DeviceInfo& device, Precision precision) {
+  const int size = size_of(problem.a.type);
+  if (device.capability != 90) return false;
+  if (problem.grouping() == Grouping::depth && (size != 2 || problem.depth() < 256)) return false;
+  if (size > 4 && (problem.grouping() != Grouping::none || problem.gated())) return false;
+  return problem.options.batch_invariant ? size <= 4 : !favours_predicated_loads(problem, precision);
 }
 
 /// Those whose candidates compete. Under batch_invariant there is only one, since they give different bits.
@@ -60,28 +73,32 @@ std::vector<Family> families_for(const gemm::detail::Problem& problem, const Dev
   if (device.capability < 80 && type == DataType::f16) return {{Backend::volta, asked}};
 
   std::vector<Family> families;
-  const bool batches = problem.d.batch_count > 1 && problem.grouping() == Grouping::none && !invariant;
+  const bool batches = problem.d.batch_count > 1 && problem.grouping() == Grouping::none && !problem.packed() && !invariant;
   if (batches) families.push_back({Backend::batched, asked == Precision::tf32 ? asked : Precision::full});
-  if (asked == Precision::fma || (precision != asked && !may_split(problem, device))) {
+  if (asked == Precision::fma) {
     families.push_back({Backend::cuda_cores, Precision::full});
     return families;
   }
-  const bool ragged = problem.grouping() == Grouping::depth && (size_of(type) != 2 || problem.depth() < 256);
-  const bool wgmma = device.capability == 90 && type != DataType::f64 && type != DataType::c128 && !ragged && (type != DataType::c64 || problem.grouping() == Grouping::none) &&
-                     (invariant || !favours_predicated_loads(problem, precision));
-  if (wgmma) families.push_back({Backend::hopper, precision});
-  // mma.sync needs no copies, which for elements of 4 bytes wgmma mostly does.
-  if (!wgmma || (!invariant && (size_of(type) >= 4 || (batches && !problem.packed())))) families.push_back({Backend::ampere, precision});
-  if (precision == Precision::f32x3) families.push_back({Backend::ampere, Precision::full});
-  if (type == DataType::f32 && precision == Precision::f32x3) families.push_back({Backend::cuda_cores, Precision::full});
+  // Only GPUs for data centres do six products in bf16 sooner than one in f32. A group may have any part of K.
+  const bool splits = gemm::detail::is_one_of(device.capability, 80, 90, 100, 103) && problem.depth() >= kLeastSplitDepth &&
+                      problem.grouping() != Grouping::depth;
+  const bool hopper = (precision == asked || splits) && suits_hopper(problem, device, precision);
+  if (hopper) families.push_back({Backend::hopper, precision});
+  // For elements of 16 bits or fewer it hardly ever needs a copy, and nothing else comes near it.
+  if (hopper && (invariant || (size_of(type) <= 2 && !batches))) return families;
+  if (precision != asked || (asked == Precision::f32x3 && device.capability == 90)) {
+    add_exact_floats(problem, device, splits, families);
+  } else {
+    families.push_back({Backend::ampere, precision});
+  }
   return families;
 }
 
 /// What the caller's choice of a back end stands for.
 Family family_of(const gemm::detail::Problem& problem, Backend backend) {
   const Precision asked = problem.options.precision;
-  if (backend == Backend::hopper || backend == Backend::ampere) return {backend, on_tensor_cores(problem)};
-  return {backend, asked == Precision::fma ? Precision::full : asked};
+  if (backend == Backend::hopper) return {backend, on_tensor_cores(problem)};
+  return {backend, asked == Precision::fma && backend != Backend::ampere ? Precision::full : asked};
 }
 
 bool has_unaligned_operand(const gemm::detail::Problem& problem) {
@@ -98,7 +115,7 @@ struct Planning<gemm::detail::HopperBackend> {
   static std::vector<Config> candidates(const gemm::detail::Problem& problem, Family family) {
     if (problem.packed()) return {packed_candidates().begin(), packed_candidates().end()};
     if (problem.groups_rows()) return {grouped_candidates().begin(), grouped_candidates().end()};
-    if (family.precision == Precision::f32x3) return {split_candidates(problem.a.type).begin(), split_candidates(problem.a.type).end()};
+    if (family.precision == Precision::f32x3 || size_of(problem.a.type) > 4) return {heavy_candidates(problem.a.type).begin(), heavy_candidates(problem.a.type).end()};
     const std::span<const Config> listed = candidate_kernels(family.backend, problem.a.type);
     std::vector<Config> configs(listed.begin(), listed.end());
     if (has_unaligned_operand(problem))
@@ -142,7 +159,7 @@ struct Planning<gemm::detail::MultistageBackend> {
   static void adapt(Config& config, const gemm::detail::Problem& problem) {
     const bool aligned = problem.depth() == 0 ||
                          (has_whole_vectors(problem.a, Order::row_major) && has_whole_vectors(problem.b, Order::column_major));
-    config.unaligned = !aligned && gemm::detail::MultistageTraits::is_async(config) &&
+    config.unaligned = !aligned && tile::detail::elements_reach(problem.a) && tile::detail::elements_reach(problem.b) && gemm::detail::MultistageTraits::is_async(config) &&
                        gemm::detail::is_one_of(size_of(problem.a.type), 4, 8);
   }
 };

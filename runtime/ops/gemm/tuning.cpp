@@ -72,7 +72,8 @@ bool Matmul::accepts(const Problem& problem, const Config& config, const DeviceI
 Status check_precision(const gemm::Config& config, Precision asked, int64_t depth) {
   const Precision kept = config.kept_precision();
   const bool splits = kept == Precision::f32x3 && asked == Precision::full && depth >= kLeastSplitDepth;
-  if (kept == asked || kept == Precision::full || kept == Precision::fma || splits) return {};
+  const bool exact = config.multiplies_by_fma() || (kept == Precision::full && asked != Precision::fma);
+  if (kept == asked || exact || splits) return {};
   return Status::error(StatusCode::invalid_argument, R"(the precision of "config" is %s, but "problem" asks for %s)",
                        name_of(kept), name_of(asked));
 }

@@ -21,17 +21,14 @@ inline RunLayout run_layout(const AnyConstView& lines) {
   const auto length = static_cast<int>(lines.cols) * size;
   const int64_t stride = count > 1 ? lines.row_stride * size : length;
   const int slack = 16 - size;  // The furthest that a run can start into its first vector.
-  // Lines a multiple of 64 bytes apart would share their banks.
-  const bool one_run = stride == length && length % 64 != 0;
-  RunLayout layout{length, 0, one_run ? count * length : length};
-  layout.runs = Divisor(one_run ? 1 : count);
-  layout.vectors = Divisor(ceil_div(layout.run_bytes + slack, 16));
-  if (!one_run) {
+  RunLayout layout{length, 0, Divisor(ceil_div(length + slack, 16))};
+  layout.dense = stride == length && length % 64 != 0;  // Lines a multiple of 64 bytes apart would share their banks.
+  layout.packed = lines.pointers == nullptr && lines.batch_count > 1 && stride == length && lines.batch_stride == lines.rows * lines.cols;
+  if (!layout.dense) {
     const auto drift = static_cast<int>(stride % 16);
     layout.line_bytes = drift == 0 ? 16 * (layout.vectors.value() | 1) : (16 * layout.vectors.value()) + 16 + drift;
   }
-  layout.matrix_bytes = round_up(slack + ((count - 1) * layout.line_bytes) + length, 16);
-  layout.packed = lines.pointers == nullptr && stride == length && lines.batch_stride == lines.rows * lines.cols;
+  layout.matrix_bytes = layout.packed ? count * layout.line_bytes : round_up(slack + ((count - 1) * layout.line_bytes) + length, 16);
   return layout;
 }
 
@@ -43,7 +40,7 @@ inline int matrices_that_fit(const Problem& problem, const Config& config) {
     if (!ordered || lines.rows * lines.cols > (1 << 20) / size_of(lines.type)) return 0;
     bytes += run_layout(lines).matrix_bytes;
   }
-  return BatchedTraits::warps_of(config) * BatchedTraits::kBytesPerWarp / bytes;
+  return ((BatchedTraits::warps_of(config) * BatchedTraits::kBytesPerWarp) - BatchedTraits::kSpareBytes) / bytes;
 }
 
 inline Status check_whole_matrices(const Problem& problem, const Config& config) {

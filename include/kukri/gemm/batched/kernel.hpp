@@ -30,8 +30,13 @@ class BatchedKernel {
 
   using Mma = kukri::detail::Conditional<kByFma, tile::FmaMma<kPlainA, kPlainB, kRows, kCols>,
                                          tile::WarpMma<kPlainA, kPlainB, kRows, kCols>>;
-  using Rows = typename HeldOperand<kA>::template Lines<kRows / 8>;
-  using Columns = typename HeldOperand<kB>::template Lines<kByFma ? kCols / 4 : kCols / 8>;
+  /// A lane's rows are 8 apart. So are its columns, which for FmaMma come in pairs.
+  template <bool pairs>
+  struct Places {
+    static KUKRI_DEVICE constexpr int of(int i) { return pairs ? (8 * (i / 2)) + (i % 2) : 8 * i; }
+  };
+  using Rows = typename HeldOperand<kA>::template Lines<kRows / 8, Places<false>>;
+  using Columns = typename HeldOperand<kB>::template Lines<kByFma ? kCols / 4 : kCols / 8, Places<kByFma>>;
   using Store = epilogue::detail::DirectStore<spec.signature(), ElementOf<spec.d.type>, Functor>;
   using Sums = epilogue::detail::SharedSums<kTraits.sums, SumOf<spec>>;
 
@@ -44,9 +49,6 @@ class BatchedKernel {
     const BatchLayout& layout = params.batch;
     const arch::SharedAddress memory = tile::detail::shared_start();
     const int warp = tile::warp_index();
-    const int stride = layout.a.matrix_bytes + layout.b.matrix_bytes;
-    const HeldOperand<kA> a(params.strided_a.lines, layout.a, memory, stride);
-    const HeldOperand<kB> b(params.strided_b.lines, layout.b, memory + layout.a.matrix_bytes, stride);
     const Sums sums(memory + (kTraits.warps * BatchedTraits::kBytesPerWarp) + (warp * kSumsBytes));
     const auto batches = static_cast<int>(params.d.view.batch_count);
     const int group = ceil_div(batches, params.stream_k.first_tile());
@@ -57,8 +59,10 @@ class BatchedKernel {
       const auto first = static_cast<int>(start);
       const int count = lesser(group, batches - first);
       if (first != group * arch::block_index()) arch::sync_block();
-      a.template fetch<kLaunch.threads>(first, count);
-      b.template fetch<kLaunch.threads>(first, count);
+      const HeldOperand<kA> a(params.strided_a.lines, layout.a, memory, first);
+      const HeldOperand<kB> b(params.strided_b.lines, layout.b, memory + round_up((group * layout.a.matrix_bytes) + 16, 16), first);
+      a.template fetch<kLaunch.threads>(count);
+      b.template fetch<kLaunch.threads>(count);
       arch::cp_async_commit_group();
       arch::cp_async_wait_group<0>();
       arch::sync_block();
@@ -79,15 +83,19 @@ class BatchedKernel {
   static KUKRI_DEVICE void compute(const Params& params, const HeldOperand<kA>& a, const HeldOperand<kB>& b, int held,
                                    const epilogue::Patch& patch, const Sums& sums, Store& store) {
     const int lane = tile::lane_index();
-    const Rows rows(a, patch.batch, held, patch.origin.row() + (lane >> 2), [](int i) { return 8 * i; });
-    const Columns columns(b, patch.batch, held, patch.origin.column() + (kByFma ? 2 * (lane & 3) : lane >> 2),
-                          [](int i) { return kByFma ? (8 * (i / 2)) + (i % 2) : 8 * i; });
+    const int first_k = kByFma ? 0 : Mma::kDepth / 8 * (lane & 3);
+    Rows rows(a, held, patch.origin.row() + (lane >> 2), first_k);
+    Columns columns(b, held, patch.origin.column() + (kByFma ? 2 * (lane & 3) : lane >> 2), first_k);
     typename Mma::Sums acc[1];
     acc[0].clear();
-    int k = 0;
+    int left = params.batch.depth;
     KUKRI_NO_UNROLL
-    for (; k + Mma::kDepth <= params.batch.depth; k += Mma::kDepth) add<true>(acc[0], params, rows, columns, k);
-    if (k < params.batch.depth) add<false>(acc[0], params, rows, columns, k);
+    for (; left >= Mma::kDepth; left -= Mma::kDepth) {
+      add(acc[0], params, rows, columns, Mma::kDepth);
+      rows.advance(Mma::kDepth);
+      columns.advance(Mma::kDepth);
+    }
+    if (left > 0) add(acc[0], params, rows, columns, left - first_k);
 
     arch::sync_warp();
     sums.template put<Mma>(acc, {0, 0});
@@ -96,45 +104,43 @@ class BatchedKernel {
         store, patch, lane, 0, [&](MatrixCoord at, int half) { return sums.total(at, half); });
   }
 
-  /// The products of Mma::kDepth from `k` on. Unless it is `whole`, K ends among those.
-  template <bool whole>
-  static KUKRI_DEVICE void add(typename Mma::Sums& acc, const Params& params, const Rows& rows, const Columns& columns, int k) {
+  /// The next Mma::kDepth of K. The matrices end `depth` after the lane's first.
+  static KUKRI_DEVICE void add(typename Mma::Sums& acc, const Params& params, const Rows& rows, const Columns& columns, int depth) {
     typename Mma::Operands operands;
-    const int depth = params.batch.depth;
     if constexpr (kByFma) {
       using T = ElementOf<spec.a.type>;
       KUKRI_UNROLL
       for (int step = 0; step < Mma::kDepth; ++step) {
-        const bool inside = whole || k + step < depth;
+        const bool inside = step < depth;
         KUKRI_UNROLL
-        for (int i = 0; i < kRows / 8; ++i) operands.of_a[i][step] = rows.template read<T>(i, k + step, inside);
+        for (int i = 0; i < kRows / 8; ++i) operands.of_a[i][step] = rows.template read<T>(i, step, inside);
         KUKRI_UNROLL
-        for (int j = 0; j < kCols / 4; ++j) operands.of_b[j][step] = columns.template read<T>(j, k + step, inside);
+        for (int j = 0; j < kCols / 4; ++j) operands.of_b[j][step] = columns.template read<T>(j, step, inside);
       }
       Mma({0, 0}, params.strided_a.lines.conjugate, params.strided_b.lines.conjugate).multiply(acc, operands);
     } else {
       KUKRI_UNROLL
       for (int half = 0; half < 2; ++half) {
-        const int mine = k + (Mma::kDepth / 8 * ((tile::lane_index() & 3) + (4 * half)));
+        const int mine = half * Mma::kDepth / 2;
         KUKRI_UNROLL
-        for (int i = 0; i < kRows / 8; ++i) operands.of_a[i / 2][(i % 2) + (2 * half)] = word<whole>(rows, i, mine, depth);
+        for (int i = 0; i < kRows / 8; ++i) operands.of_a[i / 2][(i % 2) + (2 * half)] = word(rows, i, mine, depth);
         KUKRI_UNROLL
-        for (int j = 0; j < kCols / 8; ++j) operands.of_b[j / 2][(2 * (j % 2)) + half] = word<whole>(columns, j, mine, depth);
+        for (int j = 0; j < kCols / 8; ++j) operands.of_b[j / 2][(2 * (j % 2)) + half] = word(columns, j, mine, depth);
       }
       Mma::multiply(acc, operands);
     }
   }
 
   /// One register of an mma.sync fragment: the elements of line i from `k` on.
-  template <bool whole, class Lines>
+  template <class Lines>
   static KUKRI_DEVICE auto word(const Lines& lines, int i, int k, int depth) {
     if constexpr (kSize == 8) {
-      return lines.template read<double>(i, k, whole || k < depth);
+      return lines.template read<double>(i, k, k < depth);
     } else {
       uint32_t bits = 0;
       KUKRI_UNROLL
       for (int e = 0; e < 4 / kSize; ++e) {
-        bits |= uint32_t{lines.template read<kukri::detail::Unsigned<8 * kSize>>(i, k + e, whole || k + e < depth)} << (8 * kSize * e);
+        bits |= uint32_t{lines.template read<kukri::detail::Unsigned<8 * kSize>>(i, k + e, k + e < depth)} << (8 * kSize * e);
       }
       return bits;
     }

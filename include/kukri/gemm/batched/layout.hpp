@@ -6,15 +6,14 @@
 namespace kukri::gemm::detail {
 
 
-/// One operand. It is copied in aligned vectors, a run at a time: a run is a line, or all the lines of a dense matrix.
-/// Every element keeps its address modulo 16, so any alignment costs the same.
+/// One operand. It is copied in aligned vectors: a line at a time, or if it is `dense` all its lines at once. Every
+/// element keeps its address modulo 16, so any alignment costs the same.
 struct RunLayout {
   int line_bytes = 0;    ///< From one line to the next in shared memory,
-  int matrix_bytes = 0;  ///< and from one matrix to the next. That is a multiple of 16.
-  int run_bytes = 0;
-  Divisor runs{};         ///< In a matrix.
-  Divisor vectors{};      ///< That a run may touch.
-  bool packed = false;  ///< Each matrix starts where the last one ends.
+  int matrix_bytes = 0;  ///< and from one matrix to the next. Unless they are `packed`, that is a multiple of 16.
+  Divisor vectors{};     ///< That a line may touch.
+  bool dense = false;
+  bool packed = false;  ///< Each matrix starts where the last one ends, so a group is copied like one taller matrix.
 };
 
 /// The operands are as the kernel sees them.

@@ -8,9 +8,11 @@
 namespace kukri::gemm::detail {
 
 
-/// Shared memory holds a group of matrices, each A and then B, and then each warp's accumulators.
+/// Shared memory holds the A of a group of matrices, their B, and then each warp's accumulators.
 struct BatchedTraits {
   static constexpr int kBytesPerWarp = 6 << 10;  ///< Of the matrices.
+  /// Of all those, to align the operands, and for reads past the end of the last line.
+  static constexpr int kSpareBytes = 64 + 256;
 
   int warps;
   epilogue::detail::SumsShape sums;

@@ -23,7 +23,7 @@ struct HopperBackend {
       spec.b.order = Order::row_major;
     }
     const int size = size_of(spec.a.type);
-    if (size == 2) return spec;
+    if (size == 2 || spec.a.type == DataType::f64 || spec.a.type == DataType::c128) return spec;
     if (size == 1 || spec.config.swap) spec.a.order = Order::row_major;
     if (size == 1 || !spec.config.swap) spec.b.order = Order::column_major;
     return spec;

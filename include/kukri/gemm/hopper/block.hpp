@@ -31,7 +31,7 @@ struct HopperBlock {
   /// The stages in which the epilogue's matrix operands follow a tile's last step.
   static constexpr int kOperandStages = kTraits.finisher.staging.stages();
   /// Whether consumers read the stages with other instructions than wgmma.
-  static constexpr bool kReadsStages = kTraits.main_loop.synchronous() || kTraits.main_loop.dequantizes();
+  static constexpr bool kReadsStages = kTraits.main_loop.synchronous() || kTraits.main_loop.dequantizes() || kTraits.main_loop.in_doubles();
 
   using Ring = tile::Ring<kTraits.stages, kTraits.needs.stage_bytes, spec.config.cluster.m * spec.config.cluster.n,
                           kReadsStages>;
@@ -44,12 +44,19 @@ struct HopperBlock {
     int consumer;
     int first_row;  ///< The warpgroup's.
     int warp_row;
+    int warp_col = 0;
 
     /// `warp` counts the consumers' warps only.
     KUKRI_DEVICE explicit WarpCoord(int warp)
         : consumer(warp >> 2),
           first_row(kTraits.readers == kTraits.consumers ? consumer * 64 * kTraits.finisher.d.strips : 0),
-          warp_row(first_row + (16 * (warp & 3))) {}
+          warp_row(first_row + (16 * (warp & 3))) {
+      if constexpr (kTraits.main_loop.in_doubles()) {
+        first_row = 0;
+        warp_row = (warp & 3) * spec.config.tile.m / 4;
+        warp_col = consumer * spec.config.tile.n / 2;
+      }
+    }
   };
 
   /// How many stages of the ring a Work takes. Every role must agree, or the block hangs.

@@ -3,12 +3,22 @@
 #pragma once
 
 #include <kukri/epilogue/finisher.hpp>
-#include <kukri/gemm/hopper/complex_finisher.hpp>
+#include <kukri/gemm/hopper/direct_finisher.hpp>
 #include <kukri/gemm/hopper/f32x3_redo.hpp>
 #include <kukri/gemm/hopper/main_loops.hpp>
 #include <kukri/gemm/split_k.hpp>
 
 namespace kukri::gemm::detail {
+
+  /// A null pointer to what says how the accumulators of a DirectFinisher lie.
+template <Spec spec>
+KUKRI_HOST_DEVICE constexpr auto* direct_layout() {
+    if constexpr (HopperBlock<spec>::kTraits.main_loop.in_doubles()) {
+      return static_cast<typename DoublesMainLoop<spec>::Mma*>(nullptr);
+    } else {
+      return static_cast<ComplexStrips<spec.config.tile.n>*>(nullptr);
+    }
+  }
 
 template <Spec spec, class Functor, class Tiles>
 class HopperConsumer {
@@ -24,13 +34,12 @@ class HopperConsumer {
   /// A consumer whose rows lie past the end of a group leaves the tensor cores to the others. A reduction needs all.
   static constexpr bool kSkipsEmptyRows = spec.grouping == Grouping::rows && !kPingpong && spec.config.cluster.k == 1;
 
-  static constexpr bool kComplex = is_complex(spec.a.type);
+  static constexpr bool kDirect = kTraits.stores_directly();
 
-  using Accumulators = tile::Accumulator<kTraits.main_loop.strips, kTraits.main_loop.b.extent,
-                                         kukri::detail::Conditional<kComplex, float, SumOf<spec>>>;
-  using Strips = ComplexStrips<spec.config.tile.n>;
-  using MainLoop = decltype(main_loop_for<spec>());
-  using Finisher = kukri::detail::Conditional<kComplex, ComplexFinisher<spec, Functor>, epilogue::Finisher<kTraits.finisher, Functor>>;
+  using Direct = decltype(kukri::detail::pointee(direct_layout<spec>()));
+  using Accumulators = kukri::detail::Conditional<kDirect, typename Direct::Sums,
+                           tile::Accumulator<kTraits.main_loop.strips, kTraits.main_loop.b.extent, SumOf<spec>>>;
+  using Finisher = kukri::detail::Conditional<kDirect, DirectFinisher<spec, Functor, Direct>, epilogue::Finisher<kTraits.finisher, Functor>>;
 
  public:
   /// `warp` counts the consumers' warps only.
@@ -41,6 +50,7 @@ class HopperConsumer {
     auto reduction = Block::reduction();
     Finisher finisher(functor, params.d, arch::shared_memory() + kOutputOffset + (warp * kOutputBytes), operands,
                       coord.warp_row);
+    const auto main_loop = main_loop_for<spec>(params, coord);
     arch::griddepcontrol_wait();
     if (params.enable_pdl) arch::griddepcontrol_launch_dependents();
 
@@ -54,7 +64,7 @@ class HopperConsumer {
         pass_stages(Block::stages_of(work), coord, ring, finisher);
         continue;
       }
-      const epilogue::Patch patch = work.patch().from({coord.warp_row, 0});
+      const epilogue::Patch patch = work.patch().from({coord.warp_row, coord.warp_col});
       finisher.inputs.load_vectors(patch);
       // The other consumer may go on once this one has waited for its last stage.
       const auto pass_turn = [&](bool after_operands) {
@@ -62,14 +72,14 @@ class HopperConsumer {
       };
       if constexpr (kPingpong) turns.wait();
       Accumulators acc;
-      MainLoop::run(
+      main_loop.run(
           acc, work.steps, coord, tiles.done(), ring, [&] { finisher.send_one(); }, [&] { pass_turn(false); });
-      if constexpr (kComplex) Strips::conjugate_if(params.strided_a.lines.conjugate, acc);
+      if constexpr (spec.a.type == DataType::c64) Direct::conjugate_if(params.strided_a.lines.conjugate, acc);
       if constexpr (kTraits.main_loop.splits()) F32x3Redo<kTraits.main_loop>::run(acc, params, work, coord.warp_row);
       if (work.is_partial()) {
         pass_turn(true);
-        if constexpr (kComplex) {
-          Partials<spec>::template store<Strips>({acc}, {coord.warp_row, 0}, params.partials, work);
+        if constexpr (kDirect) {
+          Partials<spec>::template store<Direct>({acc}, {coord.warp_row, coord.warp_col}, params.partials, work);
         } else {
           Partials<spec>::store(acc, coord.warp_row, params.partials, work);
         }

@@ -7,6 +7,7 @@
 #pragma once
 
 #include <kukri/gemm/hopper/block.hpp>
+#include <kukri/gemm/hopper/doubles_main_loop.hpp>
 #include <kukri/tile/mixed_input_mma.hpp>
 #include <kukri/tile/synchronous_mma.hpp>
 #include <kukri/tile/warpgroup_mma.hpp>
@@ -126,9 +127,11 @@ struct MixedInputMainLoop {
 };
 
 template <Spec spec>
-KUKRI_HOST_DEVICE constexpr auto main_loop_for() {
+KUKRI_DEVICE auto main_loop_for([[maybe_unused]] const Params& params, [[maybe_unused]] const typename HopperBlock<spec>::WarpCoord& coord) {
   constexpr tile::detail::MainLoopConfig loop = HopperBlock<spec>::kTraits.main_loop;
-  if constexpr (loop.dequantizes()) {
+  if constexpr (loop.in_doubles()) {
+    return DoublesMainLoop<spec>(params, coord);
+  } else if constexpr (loop.dequantizes()) {
     return MixedInputMainLoop<spec>{};
   } else if constexpr (loop.synchronous()) {
     return SynchronousMainLoop<spec>{};

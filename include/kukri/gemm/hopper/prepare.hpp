@@ -35,6 +35,7 @@ inline Status prepare(HopperBackend /*backend*/, const Launcher& launcher, const
     const bool to_tf32 = config.precision == Precision::tf32;
     // For F32x3Redo, which reads the caller's B where it lies, and any operand as it was before the split.
     if (splits_b(spec)) params.strided(i == 2, is_b).lines = is_b || i > 0 ? GemmOperands(problem).of[i] : view;
+    if (traits.main_loop.in_doubles()) params.strided(false, is_b).lines.conjugate = view.conjugate;
     if ((spec.gathers && i == 0) ||
         (config.unaligned && !tma_reaches(view, order) && tile::detail::words_reach(view, order))) {
       params.strided(false, is_b) = tile::strided_source(view, tile.major);
@@ -68,7 +69,7 @@ inline Status prepare(HopperBackend /*backend*/, const Launcher& launcher, const
       options.scale_b.values.transposed(), options.scale_b.block_cols, problem.d.cols, problem.depth() > 0);
   // TMA works in order, so more would hold up the first loads.
   params.prefetch_steps = ceil_div(32 << 10, traits.needs.stage_bytes);
-  if (is_complex(spec.d.type)) {
+  if (traits.stores_directly()) {
     params.d.aligned = kukri::detail::has_aligned_strides(params.d.view, spec.as_computed().d.order);
     return bind(device, spec, nullptr, problem.results(), operands, launcher.bindings);
   }

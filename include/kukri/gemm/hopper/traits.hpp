@@ -43,7 +43,7 @@ struct HopperTraits {
     cluster = config.cluster.m * config.cluster.n * config.cluster.k;
     blocks_per_sm = blocks_per_sm_of(config);
     const bool pingpong = config.schedule == Schedule::pingpong;
-    consumers = consumers_of(config);
+    consumers = spec.a.type == DataType::f64 || spec.a.type == DataType::c128 ? 2 : consumers_of(config);
     readers = pingpong ? 1 : consumers;
     const int strips = config.tile.m / 64 / readers;
 
@@ -57,7 +57,7 @@ struct HopperTraits {
 
     epilogue::OutputTile& d = finisher.d;
     d = {spec.d.type, spec.d.order, strips, config.tile.n};
-    if (is_complex(spec.d.type)) {  // A ComplexFinisher needs no buffers.
+    if (stores_directly()) {
       d.buffers = 0;
       stages = stages_of(config);
       return;
@@ -77,6 +77,9 @@ struct HopperTraits {
     const int unused = spare_registers() - kWorkingRegisters - (2 * finisher.second.buffers * d.chunk_registers());
     d.held = pingpong ? 0 : lesser(greater(unused, 0) / d.chunk_registers(), d.chunks());
   }
+
+  /// Whether the kernel has a DirectFinisher, which needs no buffers.
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr bool stores_directly() const { return size_of(finisher.d.type) > 4; }
 
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr int output_offset() const { return stages * needs.stage_bytes; }
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr int output_bytes() const {

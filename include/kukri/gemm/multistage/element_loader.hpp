@@ -8,7 +8,7 @@
 namespace kukri::gemm::detail {
 
 
-/// It has the calls of tile::AsyncLoader, for elements of 4 or 8 bytes.
+/// It has the calls of tile::AsyncLoader, for elements of 4 or 8 bytes that are adjacent, in lines under 2 GiB apart.
 template <class Storage, int threads>
 class ElementLoader {
   static constexpr tile::OperandTile kTile = Storage::kTile;
@@ -25,13 +25,14 @@ class ElementLoader {
 
  public:
   KUKRI_DEVICE ElementLoader(const tile::StridedSource& source, int mn, int k, int batch)
-      : line_bytes_(source.lines.row_stride * kSize), element_bytes_(source.lines.col_stride * kSize) {
+      : line_bytes_(static_cast<int>(source.lines.row_stride) * kSize) {
     const int thread = arch::thread_index();
     const auto along = static_cast<int>(thread % unsigned{kLength});
     const auto line = static_cast<int>(thread / unsigned{kLength});
     const int64_t inner = int64_t{kAlongK ? k : mn} + along;
     const int64_t outer = int64_t{kAlongK ? mn : k} + line;
-    first_ = static_cast<const char*>(source.lines.matrix(batch)) + (source.lines.offset(outer, inner) * kSize);
+    using Bits = kukri::detail::Unsigned<8 * kSize>;
+    first_ = reinterpret_cast<int64_t>(source.lines.matrix_of<const Bits>(batch) + source.lines.offset(outer, inner));
     inner_left_ = static_cast<int>(source.lines.cols - inner);
     lines_left_ = k >= 0 ? static_cast<int>(source.lines.rows - outer) : 0;
     offset_ = arch::shfl_sync(Storage::store_offset(along, line), thread);  // Or it is worked out for every copy.
@@ -46,20 +47,19 @@ class ElementLoader {
       const int along = pass % kAlong * kLength;
       const int line = pass / kAlong * kLines;
       arch::cp_async_if<kSize>(wanted, tile + Storage::moved(offset_, along, line),
-                               first_ + (along * element_bytes_) + (line * line_bytes_),
-                               along < inner_left_ && line < lines_left_ ? kSize : 0);
+reinterpret_cast<const char*>(line == 0 ? first_ : arch::mad_wide_s32(line_bytes_, line, first_)) + (along * kSize),
+                               line < (along < inner_left_ ? lines_left_ : 0) ? kSize : 0);
     }
   }
 
   KUKRI_DEVICE void finish(arch::SharedAddress /*tile*/) {
-    first_ += kTile.depth * (kAlongK ? element_bytes_ : line_bytes_);
+    first_ = kAlongK ? first_ + (kTile.depth * kSize) : arch::mad_wide_s32(line_bytes_, kTile.depth, first_);
     (kAlongK ? inner_left_ : lines_left_) -= kTile.depth;
   }
 
  private:
-  int64_t line_bytes_;
-  int64_t element_bytes_;
-  const char* first_;
+  int line_bytes_;
+  int64_t first_;  ///< An address.
   int inner_left_;
   int lines_left_;
   int offset_;

@@ -6,6 +6,7 @@
 #include <kukri/gemm/multistage/finish.hpp>
 #include <kukri/gemm/multistage/main_loop.hpp>
 #include <kukri/gemm/multistage/prefetch.hpp>
+#include <kukri/gemm/multistage/widening_mma.hpp>
 #include <kukri/gemm/params.hpp>
 #include <kukri/gemm/scheduler/scheduler.hpp>
 #include <kukri/layout/bank_conflicts.hpp>
@@ -32,20 +33,16 @@ KUKRI_HOST_DEVICE constexpr auto warp_product_for() {
     return static_cast<tile::CoreMma<traits.a, traits.b, rows, cols>*>(nullptr);
   } else if constexpr (spec.config.backend == Backend::cuda_cores) {
     return static_cast<tile::FmaMma<traits.a, traits.b, rows, cols>*>(nullptr);
-  } else if constexpr (spec.config.variant == 256) {
-    return static_cast<tile::WideningMma<traits.a, traits.b, rows, cols>*>(nullptr);
+  } else if constexpr (traits.widens) {
+    return static_cast<WideningMma<traits.a, traits.b, rows, cols>*>(nullptr);
   } else if constexpr (traits.splits) {
     return static_cast<tile::SplitMma<traits.a, traits.b, rows, cols, spec.config.swap>*>(nullptr);
-  } else if constexpr ((spec.config.variant & (4 | 64)) != 0) {
-    return static_cast<tile::PlanarMma<traits.a, traits.b, rows, cols, (spec.config.variant & 4) != 0>*>(nullptr);
   } else if constexpr (spec.a.type == DataType::c128) {
     return static_cast<tile::ComplexMma<traits.a, traits.b, rows, cols>*>(nullptr);
   } else {
-    return static_cast<tile::WarpMma<traits.a, traits.b, rows, cols, 1 + (spec.config.variant & 1)>*>(nullptr);
+    return static_cast<tile::WarpMma<traits.a, traits.b, rows, cols>*>(nullptr);
   }
 }
-template <class T>
-KUKRI_HOST_DEVICE T pointee(T* pointer);
 
 template <Spec spec, class Functor>
 class MultistageKernel {
@@ -54,7 +51,7 @@ class MultistageKernel {
   static constexpr int kWarpDepth = kTraits.warp_tile().k;
   static constexpr bool kSplitsK = spec.config.slices != 1 || (spec.config.warps.k > 1 && spec.config.cluster.k == 1);
 
-  using Mma = decltype(pointee(warp_product_for<spec>()));
+  using Mma = decltype(kukri::detail::pointee(warp_product_for<spec>()));
   template <class Storage, template <tile::detail::Deal> class Cursor = tile::detail::Cursor>
   using VectorLoader = kukri::detail::Conditional<kTraits.async, tile::AsyncLoader<Storage, kThreads, Cursor>,
                                                   tile::RegisterLoader<Storage, kThreads, Cursor>>;
@@ -85,7 +82,7 @@ class MultistageKernel {
     }
     Work work = tiles.next();
     if constexpr (spec.grouping == Grouping::none) {
-      if (arch::block_index() < params.prefetch_blocks && (spec.config.variant & 8) == 0) prefetch(params, work);
+      if (arch::block_index() < params.prefetch_blocks) prefetch(params, work);
       wait_for_kernel_ahead(params);
     }
     for (;; work = tiles.next()) {
@@ -133,7 +130,7 @@ class MultistageKernel {
 
   static KUKRI_DEVICE void wait_for_kernel_ahead(const Params& params) {
     arch::griddepcontrol_wait();
-    if (params.enable_pdl && (spec.config.variant & (16 | 128)) == 0) arch::griddepcontrol_launch_dependents();
+    if (params.enable_pdl) arch::griddepcontrol_launch_dependents();
   }
 
   /// Blocks that need the same rows of A, or columns of B, each ask for different steps of them.
@@ -171,7 +168,6 @@ class MultistageKernel {
         sum(acc[half], memory, a, b, work);
       }
     }
-    if ((spec.config.variant & 16) != 0) arch::griddepcontrol_launch_dependents();
     MultistageFinish<spec, Totals, kSplitsK>::run(acc, warp_place(), memory, kTraits.splits, store, work, partials);
   }
 
@@ -183,7 +179,7 @@ class MultistageKernel {
       return Product(warp.corner);
     } else if constexpr (is_complex(spec.a.type)) {
       return Product(warp.corner, a.lines.conjugate, b.lines.conjugate, warp.slice * kWarpDepth);
-    } else if constexpr (kTraits.splits || spec.config.backend == Backend::cuda_cores) {
+    } else if constexpr (spec.a.type == DataType::f32 && spec.config.precision != Precision::tf32) {
       return Product(warp.corner, false, false, warp.slice * kWarpDepth);
     } else {
       return Product(warp.corner, warp.slice * kWarpDepth);

@@ -20,8 +20,7 @@ class MultistageMainLoop {
   static constexpr int kWarpDepth = kTraits.warp_tile().k;
   /// No load from shared memory can sink below a copy. Where two whole sets of operands barely fit in registers, the
   /// copies come first so that the loads can wait for room.
-  static constexpr bool kCopiesFirst =
-      (spec.a.type == DataType::f64 || (kTraits.async && spec.a.type == DataType::f32)) != ((spec.config.variant & 32) != 0);
+  static constexpr bool kCopiesFirst = spec.a.type == DataType::f64 || (kTraits.async && spec.a.type == DataType::f32);
 
  public:
   template <class A, class B>
@@ -35,7 +34,6 @@ class MultistageMainLoop {
 
   template <class Mma>
   KUKRI_DEVICE void run(typename Mma::Sums& acc, const Mma& mma) {
-    if constexpr ((spec.config.variant & 2) != 0) return run_plainly<true>(acc, mma);
     constexpr int kSlices = kWarpDepth / Mma::kDepth;
     constexpr int kParts = greater(kSlices - 1, 1);
     KUKRI_NO_UNROLL
@@ -67,40 +65,19 @@ class MultistageMainLoop {
   }
 
   /// The same in less code and fewer registers, without the second pipeline.
-  template <bool unrolls = false, class Mma>
+  template <class Mma>
   KUKRI_DEVICE void run_plainly(typename Mma::Sums& acc, const Mma& mma) {
-    const auto add = [&](int k) {
-      typename Mma::Operands operands;
-      mma.load(operands, reading_, reading_ + kOffsetOfB, k);
-      mma.multiply(acc, operands);
-    };
-    if constexpr (unrolls) {
-      KUKRI_NO_UNROLL
-      for (int stage = 0; stage < kStages - 1; ++stage) fill_stage(stage < steps_);
-      KUKRI_NO_UNROLL
-      for (int left = steps_; left > 0; --left) {
-        wait_for_stage();
-        const bool wanted = left >= kStages;
-        if (wanted) start_stage();
-        KUKRI_UNROLL
-        for (int k = 0; k < kWarpDepth; k += Mma::kDepth) {
-          typename Mma::Operands operands;
-          mma.load(operands, reading_, reading_ + kOffsetOfB, k);
-          proceed(k / Mma::kDepth, kWarpDepth / Mma::kDepth, wanted);
-          mma.multiply(acc, operands);
-        }
-        finish_stage();
-        reading_ = next_stage(reading_);
-      }
-      return;
-    }
     KUKRI_NO_UNROLL
     for (int step = 1 - kStages; step < steps_; ++step) {
       if (step >= 0) wait_for_stage();
       fill_stage(step + kStages - 1 < steps_);
       if (step < 0) continue;
       KUKRI_NO_UNROLL
-      for (int k = 0; k < kWarpDepth; k += Mma::kDepth) add(k);
+      for (int k = 0; k < kWarpDepth; k += Mma::kDepth) {
+        typename Mma::Operands operands;
+        mma.load(operands, reading_, reading_ + kOffsetOfB, k);
+        mma.multiply(acc, operands);
+      }
       reading_ = next_stage(reading_);
     }
   }

@@ -18,6 +18,7 @@ struct MultistageTraits {
   tile::OperandTile b;
   bool async = true;   ///< cp.async fills the stages. Otherwise the operands come through registers.
   bool splits = false;  ///< See Precision::f32x3.
+  bool widens = false;  ///< The f64 tensor cores multiply f32 or c64.
   bool skewed = false;  ///< The stages are those of tile::CoreStorage.
   int stages = 2;
   int cluster = 1;
@@ -30,13 +31,13 @@ struct MultistageTraits {
         b(spec.tile_of_b()),
         async(is_async(spec.config)),
         splits(spec.config.precision == Precision::f32x3),
+        widens(spec.config.backend == Backend::ampere && spec.config.precision == Precision::full && suits(Precision::fma, a.type)),
         skewed(!async && spec.config.backend != Backend::volta),
         cluster(spec.config.cluster.k),
         warps(spec.config.warps) {
     const Config& config = spec.config;
     if (async) stages = config.stages != 0 ? config.stages : 3;
     if (async) depth = (config.backend == Backend::cuda_cores ? 16 : (splits || size() > 4 ? 64 : 32)) / size();
-    if ((config.variant & (1 | 4 | 64)) != 0) depth *= 2;
     if (warps.m == 0) choose_warps(spec);
     sums = {a.extent, b.extent, spec.wide_sums ? 8 : size_of(sum_type(a.type)), warps.k, spec.halves()};
   }
@@ -54,7 +55,7 @@ struct MultistageTraits {
   /// A lane's registers for its accumulators. Real f32x3 counts twice, for the split operands beside them.
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr int accumulator_registers() const {
     const int bytes = sums.halves * warp_tile().m * warp_tile().n * sums.sum_bytes;
-    return bytes / (4 * arch::kWarpThreads) * (splits && !is_complex(a.type) ? 2 : 1);
+    return bytes / (4 * arch::kWarpThreads) * (widens || (splits && !is_complex(a.type)) ? 2 : 1);
   }
 
   /// The CUDA cores' tiles are skewed by up to 128 bytes.
@@ -83,7 +84,7 @@ struct MultistageTraits {
   KUKRI_HOST_DEVICE constexpr void choose_warps(const Spec& spec) {
     // A lane's accumulators take at most 128 registers, with any second set.
     int rows = is_complex(a.type) || splits || spec.wide_sums || b.extent == 96 ? 32 : 64;
-    int cols = a.type == DataType::f64 || a.type == DataType::c128 || splits || spec.wide_sums ? 32 : 64;
+    int cols = a.type == DataType::f64 || a.type == DataType::c128 || widens || splits || spec.wide_sums ? 32 : 64;
     if (b.extent == 96) cols = 48;
     rows /= spec.halves();
     const auto count = [&] { return ceil_div(a.extent, rows) * ceil_div(b.extent, cols); };

@@ -1,4 +1,4 @@
-// The epilogue of the Hopper kernel for c64, which neither TMA nor stmatrix can serve.
+// The epilogue of the Hopper kernel for f64 and complex types, whose lanes store their own results.
 #pragma once
 
 #include <kukri/epilogue/direct_store.hpp>
@@ -25,20 +25,19 @@ struct ComplexStrips : tile::AccumulatorStrips<Complex<float>, 16, cols> {
   }
 };
 
-/// It has the calls of an epilogue::Finisher.
-template <Spec spec, class Functor>
-class ComplexFinisher {
-  using Strips = ComplexStrips<spec.config.tile.n>;
-  using Store = epilogue::detail::DirectStore<spec.signature(), Complex<float>, Functor>;
+/// It has the calls of an epilogue::Finisher. `Mma` says how a warp's accumulators lie.
+template <Spec spec, class Functor, class Mma>
+class DirectFinisher {
+  using Store = epilogue::detail::DirectStore<spec.signature(), ElementOf<spec.d.type>, Functor>;
 
  public:
-  KUKRI_DEVICE ComplexFinisher(const Functor& functor, const epilogue::Output& d, arch::SharedAddress /*buffers*/,
+  KUKRI_DEVICE DirectFinisher(const Functor& functor, const epilogue::Output& d, arch::SharedAddress /*buffers*/,
                                const epilogue::Output* operands, int /*first_row*/)
       : inputs{Store(functor, d, operands)} {}
 
-  KUKRI_DEVICE void finish(const typename Strips::Sums& acc, const epilogue::Patch& patch, bool /*hold*/) {
-    const typename Strips::Sums halves[] = {acc};
-    inputs.store.template store_warp<copy_of<spec>().as_computed().d.order, Strips>(halves, patch);
+  KUKRI_DEVICE void finish(const typename Mma::Sums& acc, const epilogue::Patch& patch, bool /*hold*/) {
+    const typename Mma::Sums halves[] = {acc};
+    inputs.store.template store_warp<copy_of<spec>().as_computed().d.order, Mma>(halves, patch);
   }
   static KUKRI_DEVICE void send_one() {}
   KUKRI_DEVICE void close() { inputs.store.close(); }
@@ -47,7 +46,7 @@ class ComplexFinisher {
     Store store;
 
     KUKRI_DEVICE void load_vectors(const epilogue::Patch& patch) const {
-      store.template prefetch<16, spec.config.tile.n, arch::kWarpThreads>(patch);
+      store.template prefetch<Mma::kRows, Mma::kCols, arch::kWarpThreads>(patch);
     }
   } inputs;
 };
