@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Prints the output of `kukri profile --sweep` in the short form that bench/sweep.hpp reads.
 
-It keeps the plain bf16 products with a row-major A and a column-major B, which is what bench/random_cases.py writes.
+It keeps the plain products whose three matrices have one type, and whose D is row-major.
 """
 
 import argparse
@@ -10,7 +10,6 @@ import math
 from collections import defaultdict
 from pathlib import Path
 
-PLAIN = {"check": "ok", "A": "bf16:row", "B": "bf16:column", "D": "bf16:row"}
 EXTRAS = ("epilogue", "scales", "weights", "groups", "beta")
 
 
@@ -23,8 +22,12 @@ def main() -> None:
     cases: defaultdict[str, list[tuple[float, str]]] = defaultdict(list)
     with options.sweep.open(newline="", encoding="utf-8") as file:
         for row in csv.DictReader(file):
-            if PLAIN.items() <= row.items() and all(row.get(name, "0") in ("none", "0") for name in EXTRAS):
-                cases["case {m} {n} {k} {batch}".format_map(row)].append((float(row["kukri_us"]), row["config"]))
+            (dtype, a_order), (b_type, b_order) = row["A"].split(":"), row["B"].split(":")
+            plain = all(row[name] in ("none", "0") for name in EXTRAS) and (b_type, row["D"]) == (dtype, f"{dtype}:row")
+            if plain and row["check"] == "ok":
+                sizes = (row[name] for name in ("m", "n", "k", "batch"))
+                case = " ".join(("case", *sizes, dtype, a_order[0] + b_order[0], row["precision"]))
+                cases[case].append((float(row["kukri_us"]), row["config"]))
     for case, times in cases.items():
         print(case)
         for time, config in sorted(times):

@@ -1,5 +1,6 @@
-// Fits the planner's cost model to times from bench/compact_sweep.py, and prints its values.
+// Fits the planner's cost models to times from bench/compact_sweep.py, and prints their values.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
@@ -7,124 +8,174 @@
 #include <cmath>
 #include <cstddef>
 #include <cstring>
-#include <random>
 
 #include "bench/sweep.hpp"
-#include "runtime/ops/gemm/cost_model.hpp"
+#include "runtime/ops/gemm/multistage_cost.hpp"
+#include "runtime/ops/gemm/planner.hpp"
 
 namespace {
 
+using kukri::gemm::Backend;
+using kukri::runtime::Arithmetic;
 using kukri::runtime::CostModel;
-/// The fields of CostModel in order, up to the first that is set by hand.
-using Values = std::array<double, offsetof(CostModel, drift) / sizeof(double)>;
+using kukri::runtime::MultistageModel;
 
-Values present_values() {
-  const CostModel model;
-  Values values{};
-  std::memcpy(values.data(), &model, sizeof values);
-  return values;
-}
-
-CostModel model_with(const Values& values) {
-  CostModel model;
-  std::memcpy(static_cast<void*>(&model), values.data(), sizeof values);
-  return model;
-}
+struct Trial {
+  kukri::gemm::Config config;
+  double measured;
+  double expected;
+};
 
 struct Shape {
   kukri::gemm::detail::Problem problem;
-  std::vector<std::pair<kukri::gemm::Config, double>> microseconds;
+  std::vector<Trial> trials;
 };
 
 /// It leaves out the configurations that are candidates no more.
-std::vector<Shape> read_shapes(const std::string& path, const kukri::DeviceInfo& device) {
-  std::vector<Shape> shapes;
-  for (const auto& [problem, measured] : kukri::bench::read_sweep(path)) {
+void read_shapes(const std::string& path, const kukri::DeviceInfo& device, std::vector<Shape>& shapes) {
+  const size_t before = shapes.size();
+  for (auto& [problem, measured] : kukri::bench::read_sweep(path)) {
     Shape shape{problem, {}};
-    for (const kukri::gemm::Config& config : kukri::runtime::Matmul::candidates(problem, device)) {
-      const auto time = measured.find(kukri::runtime::initializer(config));
-      if (time != measured.end()) shape.microseconds.emplace_back(config, time->second);
+    for (const std::optional<Backend> backend : std::array<std::optional<Backend>, 3>{{{}, Backend::ampere, Backend::cuda_cores}}) {
+      for (const kukri::gemm::Config& config : kukri::runtime::candidate_configs(problem, device, backend)) {
+        if (const auto time = measured.extract(kukri::runtime::initializer(config)))
+          shape.trials.push_back({config, time.mapped(), kukri::runtime::estimate_any(problem, config, device).microseconds});
+      }
     }
-    if (!shape.microseconds.empty()) shapes.push_back(shape);
+    if (!shape.trials.empty()) shapes.push_back(shape);
   }
-  if (shapes.empty()) throw std::runtime_error(path + " has no time for any of the planner's candidates");
-  return shapes;
+  if (shapes.size() == before) throw std::runtime_error(path + " has no time for any of the planner's candidates");
 }
 
 struct Score {
   double regret = 0;  ///< The mean of how much slower the model's choice is than the best.
-  double loss = 0;    ///< The same made smooth, and a little for wrong times.
+  double smooth = 0;  ///< The same made smooth.
+  double error = 0;   ///< The mean square of the errors in the times' logarithms, with more weight on short ones.
 };
 
-Score score(const std::vector<Shape>& shapes, const Values& values, const kukri::DeviceInfo& device) {
-  constexpr double kSharpness = 60;
-  const CostModel model = model_with(values);
+Score score(const std::vector<Shape*>& shapes) {
+  constexpr double kSharpness = 40;
   Score total;
-  for (const auto& [problem, times] : shapes) {
-    const double best = std::ranges::min(times, {}, [](const auto& time) { return time.second; }).second;
-    std::pair chosen(HUGE_VAL, 0.0);
+  for (const Shape* shape : shapes) {
+    const double best = std::ranges::min(shape->trials, {}, &Trial::measured).measured;
     double weights = 0;
     double regrets = 0;
     double errors = 0;
-    for (const auto& [config, measured] : times) {
-      const double expected = kukri::runtime::estimate(problem, config, device, model).microseconds;
-      chosen = std::min(chosen, {expected, measured});
+    for (const auto& [config, measured, expected] : shape->trials) {
       const double weight = std::exp(-kSharpness * std::clamp(std::log(expected / best), -5.0, 5.0));
       weights += weight;
       regrets += weight * std::log(measured / best);
       errors += std::pow(std::log(expected / measured) * best / measured, 2);
     }
-    total.regret += (chosen.second / best) - 1;
-    total.loss += (regrets / weights) + (2 * errors / static_cast<double>(times.size()));
+    total.regret += (std::ranges::min(shape->trials, {}, &Trial::expected).measured / best) - 1;
+    total.smooth += regrets / weights;
+    total.error += errors / static_cast<double>(shape->trials.size());
   }
   const auto count = static_cast<double>(shapes.size());
-  return {total.regret / count, total.loss / count};
+  return {total.regret / count, total.smooth / count, total.error / count};
 }
 
-/// Other types and convolutions use the model too, so a value should move only if the measurements ask for it.
-double distance(const Values& from, const Values& to) {
-  constexpr double kWeight = 3e-4;
-  double sum = 0;
-  for (size_t i = 0; i < from.size(); ++i) sum += std::pow(std::log(to.at(i) / from.at(i)), 2);
-  return kWeight * sum;
-}
-
-/// Climbs from today's values by changing two at a time.
-Values fit(const std::vector<Shape>& shapes, const kukri::DeviceInfo& device, int trials) {
-  Values values = present_values();
-  double loss = score(shapes, values, device).loss;
-  std::mt19937 random(1);
-  for (int trial = 0; trial < trials; ++trial) {
-    std::lognormal_distribution factor(0.0, 0.4 * std::pow(0.1, 1.0 * trial / trials));
-    Values changed = values;
-    for (int i = 0; i < 2; ++i) changed.at(random() % changed.size()) *= factor(random);
-    if (const double next = score(shapes, changed, device).loss + distance(present_values(), changed); next < loss)
-      std::tie(values, loss) = std::pair(changed, next);
+/// Hooke and Jeeves's search. Each value has a step of its own, which grows while it gains, and otherwise shrinks and
+/// turns round. After a round of those, all go on the way that they went.
+template <class Values, class Loss>
+void minimise(Values& values, int rounds, Loss loss_with) {
+  double loss = loss_with(values);
+  const auto gains = [&](const Values& changed) {
+    const double next = loss_with(changed);
+    if (next >= loss) return false;
+    std::tie(values, loss) = std::pair(changed, next);
+    return true;
+  };
+  std::vector<double> steps(values.size(), 0.2);
+  Values earlier = values;
+  for (int round = 1; round <= rounds; ++round) {
+    for (size_t i = 0; i < values.size(); ++i) {
+      Values changed = values;
+      changed.at(i) *= std::exp(steps[i]);
+      steps[i] = gains(changed) ? 1.5 * steps[i] : std::copysign(std::max(0.7 * std::abs(steps[i]), 0.005), -steps[i]);
+    }
+    if (round % 4 != 0) continue;
+    for (Values changed = values; true;) {
+      std::ranges::transform(values, earlier, changed.begin(), [](double now, double then) { return now * now / then; });
+      if (!gains(changed)) break;
+    }
+    earlier = values;
   }
-  return values;
+}
+
+/// Fits the first `count` fields of the model to the trials that it `covers`: to their times, or `for_regret` to the
+/// choice among them too, and then it prints them.
+template <size_t count, class Model, class Covers, class Estimate>
+void fit(const char* name, Model& model, std::vector<Shape>& all, int rounds, bool for_regret, Covers covers, Estimate estimate) {
+  std::vector<Shape*> shapes;
+  for (Shape& shape : all) {
+    if (std::ranges::any_of(shape.trials, [&](const Trial& trial) { return covers(shape, trial); })) shapes.push_back(&shape);
+  }
+  std::array<double, count> present{};
+  std::memcpy(present.data(), &model, sizeof present);
+  const auto loss_with = [&](const std::array<double, count>& values) {
+    std::memcpy(static_cast<void*>(&model), values.data(), sizeof values);
+    for (Shape* shape : shapes) {
+      for (Trial& trial : shape->trials) {
+        if (covers(*shape, trial)) trial.expected = estimate(*shape, trial, model).microseconds;
+      }
+    }
+    // Other shapes and operations use the model too, so a value should move only if the measurements ask for it.
+    double distance = 0;
+    for (size_t i = 0; i < count; ++i) distance += std::pow(std::log(values.at(i) / present.at(i)), 2);
+    const Score total = score(shapes);
+    return (for_regret ? total.smooth : 0) + (2 * total.error) + (5e-4 * distance);
+  };
+
+  std::array<double, count> values = present;
+  if (!shapes.empty()) {
+    const double regret = score(shapes).regret;
+    minimise(values, rounds, loss_with);
+    loss_with(values);
+    fmt::print(stderr, "{}, {} shapes: the choice was {:.2f}% slower than the best, and is now {:.2f}%; times are off by {:.1f}%\n", name,
+               shapes.size(), 100 * regret, 100 * score(shapes).regret, 100 * std::sqrt(score(shapes).error));
+  }
+  if (for_regret) fmt::print("    {{{:.3g}}},  // {}\n", fmt::join(values, ", "), name);
 }
 
 }  // namespace
 
 int main(int argc, char** argv) try {
-  CLI::App app("Fits runtime/ops/gemm/cost_model.hpp to measurements");
+  CLI::App app("Fits the cost models of runtime/ops/gemm to measurements");
   std::vector<std::string> paths;
-  int trials = 4000;
+  int rounds = 60;
+  bool hopper = false;
   kukri::DeviceInfo device;
   app.add_option("files", paths, "Outputs of bench/compact_sweep.py; name one twice to give it twice the weight")
       ->required()
       ->check(CLI::ExistingFile);
-  app.add_option("--trials", trials, "Steps of the search");
+  app.add_flag("--hopper", hopper, "Fit CostModel, and not the table of MultistageModel");
+  app.add_option("--rounds", rounds, "How often the search tries to change each value")->check(CLI::NonNegativeNumber);
   app.add_option("--memory", device.memory_gb_per_s, "The GPU's peak in GB/s (an H100's by default)");
   app.add_option("--l2", device.l2_bytes, "The bytes of its L2 (an H100's by default)");
   CLI11_PARSE(app, argc, argv);
 
   std::vector<Shape> shapes;
-  for (const std::string& path : paths) std::ranges::copy(read_shapes(path, device), std::back_inserter(shapes));
-  const Values values = fit(shapes, device, trials);
-  fmt::print("{} shapes: the choice was {:.2f}% slower than the best, and is now {:.2f}%\n", shapes.size(),
-             100 * score(shapes, present_values(), device).regret, 100 * score(shapes, values, device).regret);
-  for (const double value : values) fmt::print("{:.4g}\n", value);
+  for (const std::string& path : paths) read_shapes(path, device, shapes);
+  CostModel of_hopper;
+  std::map<Arithmetic, MultistageModel> models;
+  for (const Arithmetic arithmetic : kukri::runtime::enumerators<Arithmetic>()) models[arithmetic] = multistage_model(arithmetic);
+  for (const bool for_regret : {false, true}) {  // The regret has many local minima, so the times come first.
+    if (hopper) {
+      fit<offsetof(CostModel, drift) / sizeof(double)>(  // The rest are set by hand.
+          "hopper", of_hopper, shapes, rounds, for_regret,
+          [](const Shape& shape, const Trial& trial) { return trial.config.backend == Backend::hopper && size_of(shape.problem.a.type) == 2; },
+          [&](const Shape& shape, const Trial& trial, const CostModel& model) { return estimate(shape.problem, trial.config, device, model); });
+      continue;
+    }
+    for (auto& [arithmetic, fitted] : models) {
+      fit<sizeof(MultistageModel) / sizeof(double)>(
+          name_of(arithmetic), fitted, shapes, rounds, for_regret,
+          [&](const Shape& shape, const Trial& trial) { return kukri::runtime::arithmetic_of(shape.problem.a.type, trial.config) == arithmetic; },
+          [&](const Shape& shape, const Trial& trial, const MultistageModel& model) { return estimate_any(shape.problem, trial.config, device, model); });
+    }
+  }
+  if (getenv("DUMP")) for (auto& s : shapes) { fmt::print(stderr, "case {} {} {} {} {} {}\n", s.problem.d.rows, s.problem.d.cols, s.problem.a.cols, s.problem.d.batch_count, name_of(s.problem.a.type), name_of(s.problem.options.precision)); for (auto& t : s.trials) fmt::print(stderr, "{} {:.4g} {}\n", t.measured, t.expected, kukri::runtime::initializer(t.config)); } // DUMP
   return 0;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());

@@ -23,8 +23,8 @@ KUKRI_DEVICE void wgmma_wait_group() {
 
 /// No instruction. The compiler does not know that a wait defines the sums, or that a fence must follow what wrote
 /// an operand: this keeps its own uses of the registers on the right side of either.
-template <class T, int count>
-KUKRI_DEVICE void pin(Fragment<T, count>& registers) {
+template <class T, int count, int alignment>
+KUKRI_DEVICE void pin(Fragment<T, count, alignment>& registers) {
   KUKRI_UNROLL
   for (int i = 0; i < count; ++i) {
     if constexpr (kukri::detail::kSame<T, float>) {

@@ -60,13 +60,18 @@ class TriangularRows {
 
   /// Adds that square times the rows that its warp has published, or in a solve subtracts that.
   KUKRI_DEVICE void add_product(int square) {
-    KUKRI_UNROLL
-    for (int j = 0; j < kSide; ++j) {
-      T column[kSide];
-      load_line(column, memory_of(warp) + kSquareBytes + (j * kColumnBytes));
-      const T x = arch::ld_shared<T>(element_of(square, j, tile::lane_index()));
+    // The kernel is short, so it fetches most of its code for the first time.
+    constexpr int kUnrolled = kukri::detail::kIsComplex<T> ? 4 : kSide;
+    KUKRI_NO_UNROLL
+    for (int first = 0; first < kSide; first += kUnrolled) {
       KUKRI_UNROLL
-      for (int i = 0; i < kSide; ++i) x_[i] = fused_add(column[i], solves ? -x : x, x_[i]);
+      for (int j = 0; j < kUnrolled; ++j) {
+        T column[kSide];
+        load_line(column, memory_of(warp) + kSquareBytes + ((first + j) * kColumnBytes));
+        const T x = arch::ld_shared<T>(element_of(square, first + j, tile::lane_index()));
+        KUKRI_UNROLL
+        for (int i = 0; i < kSide; ++i) x_[i] = fused_add(column[i], solves ? -x : x, x_[i]);
+      }
     }
   }
 

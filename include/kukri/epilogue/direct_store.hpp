@@ -227,9 +227,7 @@ class DirectStore {
   template <class Mma>
   KUKRI_DEVICE void store_batches(const typename Mma::Sums (&acc)[kHalves], const Patch& patch) {
     constexpr int kCount = Mma::kRows * Mma::kCols / arch::kWarpThreads;
-    // A lane's accumulators repeat their pattern after 8, and if their number is a power of two after 16.
-    constexpr int kBatch = kukri::detail::is_power_of_two(kCount) && kOperandBytes <= 8 ? lesser(kCount, 16) : within_registers(lesser(kCount & -kCount, 8));
-    static_assert(kCount % kBatch == 0 && repeats_after<Mma>(kBatch));
+    constexpr int kBatch = period<Mma>(kOperandBytes <= 8 ? 16 : within_registers(8));
     KUKRI_NO_UNROLL
     for (int start = 0; start < kCount; start += kBatch) {
       MatrixCoord at[kBatch];
@@ -245,12 +243,13 @@ class DirectStore {
     }
   }
 
+  /// The greatest power of two, up to `most`, after which the places of a lane's accumulators repeat their pattern.
   template <class Mma>
-  static KUKRI_HOST_DEVICE constexpr bool repeats_after(int count) {
-    for (int i = 0; i < Mma::kRows * Mma::kCols / arch::kWarpThreads; ++i) {
-      if (Mma::coord(0, i) != Mma::coord(0, i - (i % count)) + Mma::coord(0, i % count)) return false;
-    }
-    return true;
+  static KUKRI_HOST_DEVICE constexpr int period(int most) {
+    constexpr int kCount = Mma::kRows * Mma::kCols / arch::kWarpThreads;
+    bool repeats = kCount % most == 0;
+    for (int i = 0; i < kCount; ++i) repeats = repeats && Mma::coord(0, i) == Mma::coord(0, i - (i % most)) + Mma::coord(0, i % most);
+    return repeats ? most : period<Mma>(most / 2);
   }
 
   /// Of `count` neighbours in a row.

@@ -96,6 +96,15 @@ struct Decomposition {
         workspace_bytes(partial_bytes(problem, config) * blocks_in(config.cluster) * stream_k.partials()),
         non_persistent(problem.mode.non_persistent),
         partition(device.partition) {}
+
+  /// For a kernel with a block for each tile. A kernel that starts early gets most of its blocks on the SMs that the one
+  /// ahead left idle, where they take turns. With several microseconds of work each, that costs more than it gains.
+  [[nodiscard]] bool holds_back_next_kernel(const Spec& spec) const {
+    const Config& config = spec.config;
+    const int clusters = stream_k.first_tile() + stream_k.shares();
+    const double bytes = 1.0 * tiles * steps / clusters / config.cluster.k * config.tile.k * (config.tile.m + config.tile.n) * size_of(spec.a.type);
+    return clusters > wave / 2 && bytes >= (is_complex(spec.a.type) ? 128 : 256) * 1024;
+  }
 };
 
 }  // namespace kukri::gemm::detail

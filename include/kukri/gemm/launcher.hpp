@@ -66,9 +66,11 @@ struct Launcher {
     // Only the kernel knows how many tiles groups of rows have.
     int clusters = spec.grouping == Grouping::rows ? wave : params.stream_k.first_tile() + params.stream_k.shares();
     if ((persistent || limited) && !decomposition.non_persistent) clusters = lesser(clusters, wave);
+    const bool holds_back = !persistent && clusters < resident && decomposition.holds_back_next_kernel(spec);
+    if (holds_back && params.stream_k.tiles() == 0) params.enable_pdl = false;
     KUKRI_TRY(add(*kernels.gemm, int64_t{clusters} * kernels.gemm->launch.cluster, &params));
     if (params.stream_k.tiles() == 0) return {};
-    SplitKReduceParams sum{params.d, config, params.tiles, params.stream_k, params.partials, params.enable_pdl};
+    SplitKReduceParams sum{params.d, config, params.tiles, params.stream_k, params.partials, params.enable_pdl, holds_back};
     return add(*kernels.split_k_reduce, ceil_div(sum.jobs() * arch::kWarpThreads, SplitKReduceParams::kLaunch.threads),
                &sum);
   }

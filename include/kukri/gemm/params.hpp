@@ -78,6 +78,7 @@ struct SplitKReduceParams {
   StreamK stream_k;
   const void* partials = nullptr;
   bool enable_pdl = true;
+  bool waits_first = false;  ///< The next kernel may not start before the GEMM has ended.
 
   /// Each is one warp's: 128 sums.
   [[nodiscard]] KUKRI_HOST_DEVICE int jobs() const {

@@ -55,7 +55,13 @@ class Repacking {
       ways_[1] = Way::expand;
       bytes_ += bytes_of_copy(expanded(nullptr).transposed(), Way::expand);
     }
-    if (!capabilities_of(spec.config.backend).tma) return;
+    if (!capabilities_of(spec.config.backend).tma) {
+      for (int i = 0; i < inputs.count && aligns && !problem.packed(); ++i) {
+        const Order order = GemmOperands::order(spec, i);
+        if (!is_copied(i) && gains_by_alignment(inputs.of[i], order)) add(inputs, i, Way::align, order);
+      }
+      return;
+    }
 
     for (int i = 0; i < (problem.packed() ? 1 : inputs.count); ++i) {
       const AnyConstView& view = inputs.of[i];
@@ -140,6 +146,17 @@ class Repacking {
   }
 
  private:
+  /// cp.async takes no less than 4 bytes, so the multistage kernel loads narrow unaligned elements one by one. That
+  /// makes a large product three times as slow.
+  [[nodiscard]] bool gains_by_alignment(const AnyConstView& view, Order order) const {
+    const Geometry d = problem_.results();
+    const double elements = 1.0 * view.rows * view.cols * view.batch_count;
+    const int64_t uses = lesser(d.rows, d.cols);
+    return size_of(view.type) <= 2 && view.pointers == nullptr && problem_.grouping() == Grouping::none && uses >= 64 &&
+           1.0 * d.rows * d.cols * view.cols * d.batch_count >= 0x1p25 && elements <= 0x1p29 &&
+           kukri::detail::has_order(view, order) && !tma_reaches(view, order);
+  }
+
   enum class Way : uint8_t { none, align, gather, relayout, split, expand };
 
   /// A split line is three times as long, and TMA's positions have 31 bits.

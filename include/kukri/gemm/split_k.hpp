@@ -140,6 +140,7 @@ struct SplitKReduce {
     const PartialLayout layout(config.tile.m, config.tile.n, spec.gated ? 2 : 1);
     const unsigned blocks = config.cluster.m * config.cluster.n;
     // The kernel ahead is of the same call, and has waited for all before it. So this one need not wait first.
+    if (params.waits_first) arch::griddepcontrol_wait();
     if (params.enable_pdl) arch::griddepcontrol_launch_dependents();
 
     for (unsigned job = (arch::block_index() * kWarps) + (arch::thread_index() >> 5);

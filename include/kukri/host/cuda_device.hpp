@@ -202,7 +202,8 @@ class CudaDevice final : public Device {
             .l2_bytes = ask(cudaDevAttrL2CacheSize),
             // Kilohertz and bits, at two transfers a clock.
             .memory_gb_per_s = static_cast<int>(int64_t{ask(cudaDevAttrMemoryClockRate)} *
-                                                ask(cudaDevAttrGlobalMemoryBusWidth) / 4000000)};
+                                                ask(cudaDevAttrGlobalMemoryBusWidth) / 4000000),
+            .f32_per_f64 = ask(cudaDevAttrSingleToDoublePrecisionPerfRatio)};
     return to_status(error, "describe the GPU");
   }
 

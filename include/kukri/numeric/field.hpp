@@ -72,14 +72,27 @@ struct Inverse {
   Real boost;
   T rest;
 
-  static KUKRI_DEVICE Inverse of(T x) {
+  static KUKRI_DEVICE Real boost_for(Real magnitude) {
     constexpr Real kTiny = kSame<Real, float> ? 0x1p-120 : 0x1p-1000;
-    const Real boost = magnitude(x) < kTiny ? Real{0x1p64} : Real{1};
+    return magnitude < kTiny ? Real{0x1p64} : Real{1};
+  }
+
+  /// For a complex number it has no branch, so the compiler can work around its latency.
+  static KUKRI_DEVICE Inverse of(T x) {
+    const Real boost = boost_for(magnitude(x));
     x = x * boost;
     if constexpr (kIsComplex<T>) {
-      const Real scale = 1 / greater(magnitude(x.re), magnitude(x.im));  // Keeps the squares in range.
+      // A power of two keeps the squares in range. It is the inverse of the larger part's, but never subnormal.
+      constexpr BitsOf<Real> kUnit = BitsOf<Real>{1} << (kSame<Real, float> ? 23 : 52);
+      constexpr BitsOf<Real> kLargest = (kSame<Real, float> ? 254 : 2046) * kUnit;
+      const BitsOf<Real> exponent = to_bits(greater(magnitude(x.re), magnitude(x.im))) / kUnit * kUnit;
+      const auto scale = bit_cast<Real>(kLargest - lesser(exponent, kLargest - kUnit));
       x = x * scale;
-      return {boost, conjugate(x) * (scale / fused_add(x.re, x.re, x.im * x.im))};
+      const Real square = fused_add(x.re, x.re, x.im * x.im);
+      Real y = arch::rcp_approx(static_cast<float>(square));
+      KUKRI_UNROLL
+      for (int bits = 16; bits < 8 * static_cast<int>(sizeof(Real)); bits *= 2) y = fused_add(fused_add(-square, y, Real{1}), y, y);
+      return {boost, conjugate(x) * y * scale};
     } else {
       return {boost, 1 / x};
     }

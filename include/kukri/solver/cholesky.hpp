@@ -1,4 +1,4 @@
-// The kernel at the bottom of Cholesky's factorisation: one block for one small square.
+// The kernel at the bottom of Cholesky's factorisation: one block for one small square, and perhaps a few rows beneath it.
 //
 // Its time is that of a chain of square roots, so the block is split in two. The first warps factor a strip of 8
 // columns with no barrier inside. The others hold the rest of the square in registers. They take that strip out of the
@@ -10,18 +10,19 @@
 
 namespace kukri::solver::detail {
 
-template <DataType type, int order>
+template <DataType type, int order, bool solves>
 class Cholesky {
   using T = ElementOf<type>;
   using Real = kukri::detail::RealOf<T>;
   using Matrix = blas::detail::Strided<T>;
-  static constexpr CholeskyShape kShape{type, order};
+  static constexpr CholeskyShape kShape{type, order, solves};
   static constexpr int kWidth = CholeskyShape::kWidth;
   static constexpr int kRowBytes = kShape.row_bytes();
-  static constexpr int kStripBytes = order * kRowBytes;
+  static constexpr int kStripBytes = kShape.rows() * kRowBytes;
   /// The second part's threads form a grid of kHeight x kWidth, over which rows and columns are dealt round.
   static constexpr int kHeight = CholeskyShape::kHeight;
   static constexpr int kDown = order / kHeight;
+  static constexpr int kRounds = kShape.rows() / kHeight;  ///< With that of the rows beneath.
   static constexpr int kSteps = kHeight / kWidth;  ///< Strips that start in one round of rows.
   static constexpr int kPassed = 1;                ///< The barriers.
   static constexpr int kFactored = 2;
@@ -29,30 +30,44 @@ class Cholesky {
  public:
   static constexpr arch::Launch kLaunch = kShape.launch();
 
-  static KUKRI_DEVICE void run(const PanelParams& params) {
+  static KUKRI_DEVICE void run(const CholeskyParams& params) {
     const arch::SharedAddress memory = tile::detail::shared_start();
-    const auto n = static_cast<int>(params.a.rows);
     arch::griddepcontrol_wait();
-    for (int64_t batch = arch::block_index(); batch < params.jobs(); batch += arch::block_count()) {
-      const Matrix a(params.a, batch);
-      if (arch::thread_index() < order) {
-        const int failure = factor_strips(a, n, memory);
-        if (arch::thread_index() == order - 1) params.report(batch, failure);
+    for (int64_t index = arch::block_index(); index < params.jobs(); index += arch::block_count()) {
+      const int share = solves ? static_cast<int>(index) / static_cast<int>(params.panel.jobs()) : 0;
+      const int64_t batch = index - (share * params.panel.jobs());
+      const bool late = share == params.shares();
+      const AnyView& view = late ? params.earlier : params.panel.a;
+      const auto n = static_cast<int>(view.cols);
+      const int top = n + (share * kHeight);
+      const Job job{{view, batch}, n, top, static_cast<int>(view.rows) - top, !solves || late || params.shares() == 1};
+      if (arch::thread_index() < kShape.rows()) {
+        const int failure = factor_strips(job, memory);
+        if (arch::thread_index() == order - 1 && share == 0) params.panel.report(batch, failure);
       } else if (n > 0) {
-        Rest(a, n, memory, params.enable_pdl).template update<0>();
+        Rest(job, memory, params.enable_pdl).template update<0>();
       }
       arch::sync_block();
     }
   }
 
  private:
+  struct Job {
+    Matrix a;
+    int n;
+    int top;      ///< The first of its rows beneath the square,
+    int beneath;  ///< and how many A has from there on.
+    bool writes_square;
+  };
+
   /// Shared memory holds the strip that was passed on, and then the last two that were factored.
   static KUKRI_DEVICE arch::SharedAddress factored(arch::SharedAddress memory, int first) {
     return memory + kStripBytes + (first / kWidth % 2 * kStripBytes);
   }
 
   /// Each thread has a row, and factors the square on the diagonal for itself.
-  static KUKRI_DEVICE int factor_strips(const Matrix& a, int n, arch::SharedAddress memory) {
+  static KUKRI_DEVICE int factor_strips(const Job& job, arch::SharedAddress memory) {
+    const int n = job.n;
     const int row = arch::thread_index();
     int failure = 0;
     KUKRI_NO_UNROLL
@@ -75,7 +90,7 @@ class Cholesky {
         blas::detail::store_line(factored(memory, first) + (row * kRowBytes), lines[kWidth]);
       }
       arch::bar_arrive(kFactored, kLaunch.threads);
-      if (row >= first && row < lesser(first + kWidth, n)) a.store(row, row, kukri::detail::square_root(my_pivot));
+      if (job.writes_square && row >= first && row < lesser(first + kWidth, n)) job.a.store(row, row, kukri::detail::square_root(my_pivot));
     }
     return failure <= n ? failure : 0;
   }
@@ -95,19 +110,18 @@ class Cholesky {
   /// strip, so that one piece of code serves several strips. What lies above the diagonal means nothing.
   class Rest {
    public:
-    KUKRI_DEVICE Rest(const Matrix& a, int n, arch::SharedAddress memory, bool enable_pdl)
-        : row_(a.by_columns() ? thread() % kHeight : thread() / kWidth),
-          col_(a.by_columns() ? thread() / kHeight : thread() % kWidth),
-          n_(n),
-          a_(a.from(row_, col_)),
+    KUKRI_DEVICE Rest(const Job& job, arch::SharedAddress memory, bool enable_pdl)
+        : row_(job.a.by_columns() ? thread() % kHeight : thread() / kWidth),
+          col_(job.a.by_columns() ? thread() / kHeight : thread() % kWidth),
+          job_(job),
+          a_(job.a.from(row_, col_)),
           memory_(memory),
           invites_next_(enable_pdl) {
       KUKRI_UNROLL
       for (int k = 0; k < kDown * kSteps; ++k) {
         KUKRI_UNROLL
-        for (int i = k / kSteps; i < kDown; ++i) {
-          const int row = row_ + (i * kHeight);
-          if (row < n && row >= col_ + (k * kWidth)) mine_[i][k] = a_.load(i * kHeight, k * kWidth);
+        for (int i = k / kSteps; i < kRounds; ++i) {
+          if (has(i, col_ + (k * kWidth), true)) mine_[i][k] = a_.load(start_of(i), k * kWidth);
         }
       }
       pass_on<0>();
@@ -117,7 +131,7 @@ class Cholesky {
     template <int round>
     KUKRI_DEVICE void update() {
       KUKRI_NO_UNROLL
-      for (int first = round * kHeight; first < lesser(n_, (round + 1) * kHeight); first += kWidth)
+      for (int first = round * kHeight; first < lesser(job_.n, (round + 1) * kHeight); first += kWidth)
         take_out<round>(first);
       if constexpr (round + 1 < kDown) update<round + 1>();
     }
@@ -127,10 +141,17 @@ class Cholesky {
       return static_cast<int>((arch::thread_index() - order) & ((kHeight * kWidth) - 1U));
     }
 
+    [[nodiscard]] KUKRI_DEVICE int start_of(int round) const { return round < kDown ? round * kHeight : job_.top; }
+    /// Whether A has this thread's row of a round, and the column lies before the diagonal there, or `on` it.
+    [[nodiscard]] KUKRI_DEVICE bool has(int round, int col, bool on) const {
+      if (round == kDown) return row_ < job_.beneath && col < job_.n;
+      return row_ + start_of(round) < job_.n && row_ + start_of(round) + (on ? 1 : 0) > col;
+    }
+
     template <int round>
     KUKRI_DEVICE void pass_on() const {
       KUKRI_UNROLL
-      for (int i = round; i < kDown; ++i) {
+      for (int i = round; i < kRounds; ++i) {
         arch::st_shared(memory_ + ((row_ + (i * kHeight)) * kRowBytes) + (col_ * sizeof(T)), mine_[i][0]);
       }
       arch::bar_arrive(kPassed, kLaunch.threads);
@@ -140,11 +161,11 @@ class Cholesky {
     KUKRI_DEVICE void take_out(int first) {
       const arch::SharedAddress my_rows = factored(memory_, first) + (row_ * kRowBytes);
       const arch::SharedAddress my_columns = factored(memory_, first) + ((first + col_) * kRowBytes);
-      if (invites_next_ && first + (3 * kWidth) >= n_) arch::griddepcontrol_launch_dependents();
+      if (invites_next_ && first + (3 * kWidth) >= job_.n) arch::griddepcontrol_launch_dependents();
       arch::bar_sync(kFactored, kLaunch.threads);
-      T down[kDown][kWidth];
+      T down[kRounds][kWidth];
       KUKRI_UNROLL
-      for (int i = round; i < kDown; ++i) blas::detail::load_line(down[i], my_rows + (i * kHeight * kRowBytes));
+      for (int i = round; i < kRounds; ++i) blas::detail::load_line(down[i], my_rows + (i * kHeight * kRowBytes));
       KUKRI_UNROLL
       for (int k = 1; k < (kDown - round) * kSteps; ++k) {
         // Only the last few places can have run out of columns.
@@ -152,29 +173,28 @@ class Cholesky {
         T across[kWidth];
         blas::detail::load_line(across, my_columns + (k * kWidth * kRowBytes));
         KUKRI_UNROLL
-        for (int i = round + (k / kSteps); i < kDown; ++i) {
+        for (int i = round + (k / kSteps); i < kRounds; ++i) {
           T sum = mine_[i][k];
           KUKRI_UNROLL
           for (int j = 0; j < kWidth; ++j) sum = kukri::detail::fused_add(-down[i][j], conjugate(across[j]), sum);
           mine_[i][k - 1] = sum;
         }
-        if (k == 1 && first + kWidth < n_) pass_on<round>();
+        if (k == 1 && first + kWidth < job_.n) pass_on<round>();
       }
       KUKRI_UNROLL
-      for (int i = round; i < kDown; ++i) {
+      for (int i = round; i < kRounds; ++i) {
         const T l = arch::ld_shared<T>(my_rows + (i * kHeight * kRowBytes) + (col_ * sizeof(T)));
-        const int row = row_ + (i * kHeight);
-        if (row < n_ && row > first + col_) a_.store(i * kHeight, first, l);
+        if ((i == kDown || job_.writes_square) && has(i, first + col_, false)) a_.store(start_of(i), first, l);
       }
     }
 
     int row_;
     int col_;
-    int n_;
+    const Job& job_;
     Matrix a_;
     arch::SharedAddress memory_;
     bool invites_next_;
-    T mine_[kDown][kDown * kSteps] = {};
+    T mine_[kRounds][kDown * kSteps] = {};
   };
 };
 

@@ -12,6 +12,7 @@ template <DataType type, int threads, int rows, int blocks>
 class LuPanel {
   using T = ElementOf<type>;
   using Matrix = blas::detail::Strided<T>;
+  using Inverse = kukri::detail::Inverse<T>;
   using Search = PivotSearch<type, threads, rows, blocks>;
   static constexpr LuShape kShape{type, threads, rows, blocks};
   static constexpr int kWidth = kShape.width();
@@ -88,22 +89,29 @@ class LuPanel {
   KUKRI_DEVICE void eliminate(int first, int count) {
     const int col = first + j;
     Candidate best;
+    T element = mine_[0][j];
     KUKRI_UNROLL
     for (int r = 0; r < rows; ++r) {
       const Candidate next = Candidate::of(mine_[r][j], positions_[r], row(r));
-      if (positions_[r] >= col && next.beats(best)) best = next;
+      if (positions_[r] < col || !next.beats(best)) continue;
+      best = next;
+      element = mine_[r][j];
     }
+    // Every thread inverts its element while the search goes on. A record has that in place of the element.
+    auto rest = bit_cast<Fragment<uint32_t, sizeof(T) / 4, 4>>(Inverse::of(element == T{0} ? T{1} : element).rest);
+    arch::pin(rest);
     const arch::SharedAddress record = search_.find(best, j, [&](arch::SharedAddress to) {
       KUKRI_UNROLL
       for (int r = 0; r < rows; ++r) {
         if (positions_[r] == best.position) blas::detail::store_line(to, mine_[r]);
       }
+      arch::st_shared(to + (j * sizeof(T)), bit_cast<T>(rest));
     });
     const auto pivot = arch::ld_shared<Candidate>(record);
     T u[kWidth];
     blas::detail::load_line(u, Search::elements_of(record), j);
     if (failure_ == 0 && pivot.key == 0) failure_ = col + 1;
-    const auto inverse = kukri::detail::Inverse<T>::of(pivot.key == 0 ? T{1} : u[j]);
+    const Inverse inverse{Inverse::boost_for(pivot.template magnitude<T>()), u[j]};
 
     KUKRI_UNROLL
     for (int r = 0; r < rows; ++r) {

@@ -6,8 +6,7 @@
 
 namespace kukri::solver::detail {
 
-/// Factors a panel of each matrix in a batch: for Cholesky a square on the diagonal, and for LU all the rows from
-/// there down.
+/// Factors a panel of each matrix in a batch: a square on the diagonal, and any rows beneath it.
 struct PanelParams {
   AnyView a;
   int origin = 0;             ///< The panel's first row and column in the whole matrix.
@@ -33,12 +32,27 @@ struct CholeskyShape {
 
   DataType type;
   int order;
+  bool solves;  ///< Each block also has kHeight of the rows beneath the square.
 
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr int rows() const { return order + (solves ? kHeight : 0); }
   /// Of a strip in shared memory, with room to keep neighbours in different banks.
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr int row_bytes() const { return (kWidth * size_of(type)) + 16; }
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr arch::Launch launch() const {
-    return {.threads = order + (kHeight * kWidth), .shared_bytes = 3 * order * row_bytes(), .starts_early = true};
+    return {.threads = rows() + (kHeight * kWidth), .shared_bytes = 3 * rows() * row_bytes(), .starts_early = true};
   }
+};
+
+/// Where several blocks share the rows beneath a square, each factors it for itself, and none may overwrite it. That
+/// is left to one more block of the next launch.
+struct CholeskyParams {
+  PanelParams panel;
+  AnyView earlier{};  ///< The square that the launch before has left.
+  bool enable_pdl = true;
+
+  [[nodiscard]] KUKRI_HOST_DEVICE int64_t shares() const {
+    return greater<int64_t>(ceil_div<int64_t>(panel.a.rows - panel.a.cols, CholeskyShape::kHeight), 1);
+  }
+  [[nodiscard]] KUKRI_HOST_DEVICE int64_t jobs() const { return (shares() + (earlier.rows > 0 ? 1 : 0)) * panel.jobs(); }
 };
 
 /// Of the kernel that factors a panel of up to kMaxColumns by LU.

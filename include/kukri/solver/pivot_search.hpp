@@ -19,6 +19,10 @@ struct alignas(16) Candidate {
   static KUKRI_DEVICE Candidate of(T element, int position, int row) {
     return {to_bits(kukri::detail::magnitude(element)), position, row};
   }
+  template <class T, class Real = kukri::detail::RealOf<T>>
+  [[nodiscard]] KUKRI_DEVICE Real magnitude() const {
+    return bit_cast<Real>(static_cast<kukri::detail::BitsOf<Real>>(key));
+  }
   [[nodiscard]] KUKRI_DEVICE bool beats(const Candidate& other) const {
     return key > other.key || (key == other.key && position < other.position);
   }
@@ -59,6 +63,8 @@ class PivotSearch {
   static constexpr int kWidth = kShape.width();
   static constexpr int kWarps = threads / arch::kWarpThreads;
   static constexpr int kPlaces = LuShape::kCluster;
+  /// One lane's store takes as long as a warp's. So of long rows only the block's best is written, after a barrier.
+  static constexpr bool kWritesLate = kWarps * kRecordBytes > 1024;
   static_assert(blocks == 1 || blocks == kWarps, "each warp writes to one block");
   using T = ElementOf<type>;
   using Piece = Fragment<uint32_t, 4>;
@@ -87,12 +93,15 @@ class PivotSearch {
     const int warp = arch::thread_index() >> 5;
     const int lane = tile::lane_index();
     const int first = (turn_ & 1) * kPlaces;
-    if (lane == best_lane<T>(mine)) {
-      arch::st_shared(record(first + warp), mine);
-      write(elements_of(record(first + warp)));
-    }
+    const bool leads = lane == best_lane<T>(mine);
+    if (leads) arch::st_shared(record(first + warp), mine);
+    if (leads && !kWritesLate) write(elements_of(record(first + warp)));
     arch::sync_block();
     arch::SharedAddress best = best_record<kWarps>(first);
+    if constexpr (kWritesLate) {
+      if (leads && best == record(first + warp)) write(elements_of(best));
+      arch::sync_block();
+    }
     const bool carries = 16 * lane < kRecordBytes;
     if constexpr (blocks > 1) {
       const arch::SharedAddress barrier = memory + (8 * (turn_ & 1));

@@ -13,14 +13,14 @@ constexpr double kClocks = 1800;  ///< In a microsecond.
 // clang-format off
 constexpr MultistageModel kModels[] = {
 // MODELS
-    {1.2, 3, 10, 20, 80, 0.5, 60, 0.8, 0.7, 60, 250, 60, 0.6, 0.15, 1.5, 0.3, 2e6, 1e5, 8e6, 0.9, 1.3, 3, 0.3, 1.2, 10, 40, 60, 60, 300, 3, 1, 0.3, 3, 0.5, 0.15},
-    {1.2, 6, 50, 40, 160, 0.5, 60, 0.8, 0.7, 60, 250, 60, 0.6, 0.15, 1.5, 0.3, 2e6, 1e5, 8e6, 0.9, 1.3, 3, 0.3, 1.2, 10, 40, 60, 60, 300, 3, 1, 0.3, 3, 0.5, 0.15},
-    {1.2, 31, 80, 40, 160, 0.3, 60, 0.8, 0.7, 100, 300, 80, 0.6, 0.15, 1.5, 0.3, 2e6, 1e5, 8e6, 0.9, 1.3, 3, 0.3, 1.2, 10, 40, 60, 60, 300, 3, 1, 0.3, 3, 0.5, 0.15},
-    {1.2, 124, 200, 80, 160, 0.3, 60, 0.8, 0.7, 200, 400, 160, 0.6, 0.15, 1.5, 0.3, 2e6, 1e5, 8e6, 0.9, 1.3, 3, 0.3, 1.2, 10, 40, 60, 400, 300, 3, 1, 0.3, 3, 0.5, 0.15},
-    {1.2, 31, 60, 80, 160, 0.3, 60, 0.8, 0.7, 100, 300, 80, 0.6, 0.15, 1.5, 0.3, 2e6, 1e5, 8e6, 0.9, 1.3, 3, 0.3, 1.2, 10, 40, 60, 60, 300, 3, 1, 0.3, 3, 0.5, 0.15},
-    {1.2, 124, 200, 160, 160, 0.3, 60, 0.8, 0.7, 200, 400, 160, 0.6, 0.15, 1.5, 0.3, 2e6, 1e5, 8e6, 0.9, 1.3, 3, 0.3, 1.2, 10, 40, 60, 400, 300, 3, 1, 0.3, 3, 0.5, 0.15},
-    {1.2, 36, 100, 40, 160, 0.9, 60, 0.8, 0.7, 60, 250, 60, 0.6, 0.15, 1.5, 0.3, 2e6, 1e5, 8e6, 0.9, 1.3, 3, 0.3, 1.2, 10, 40, 60, 200, 300, 3, 1, 0.3, 3, 0.5, 0.15},
-    {1.2, 20, 300, 40, 160, 0.5, 60, 0.8, 0.7, 60, 250, 60, 0.6, 0.15, 1.5, 0.3, 2e6, 1e5, 8e6, 0.9, 1.3, 3, 0.3, 1.2, 10, 40, 60, 60, 300, 3, 1, 0.3, 3, 0.5, 0.15},
+    {1.31, 0.792, 0.872, 13.5, 20.8, 552, 2.6, 167, 0.897, 0.617, 520, 1.05e+03, 62, 0.6, 0.15, 1.04, 0.212, 1.55e+06, 1.93e+05, 1.5e+07, 1.44, 0.875, 1.31, 0.446, 2.58, 0.909, 0.732, 12.5, 39.6, 123, 206, 577, 1.22, 0.935, 0.266, 2.08, 1.17, 1.55, 0.3, 3, 0.5},  // narrow
+    {1.81, 0.6, 4.39, 58.2, 49.9, 182, 1.92, 50.6, 0.404, 0.383, 66.7, 202, 66.9, 0.6, 0.15, 0.984, 0.201, 1.89e+06, 6.6e+04, 4.97e+06, 0.718, 1.04, 1.99, 0.242, 1.2, 2.5, 1.2, 10, 40, 60, 60, 300, 3, 1, 0.159, 0.613, 0.86, 0.761, 0.3, 3, 0.5},  // tf32
+    {0.556, 0.605, 16.5, 31.5, 52.7, 112, 0.302, 27.7, 1.27, 0.271, 136, 225, 1.36e+03, 0.6, 0.15, 1.13, 0.34, 1.87e+06, 6.15e+04, 4.97e+06, 0.767, 1.45, 1.27, 0.429, 2.1, 1.78, 0.828, 13.7, 59.2, 69.8, 748, 240, 2.78, 1.07, 0.26, 0.275, 0.877, 0.96, 0.3, 3, 0.5},  // f32
+    {1.53, 0.679, 139, 124, 65.4, 206, 0.288, 45.2, 0.341, 0.7, 197, 460, 208, 0.6, 0.15, 1.36, 0.91, 1.21e+06, 1.11e+05, 7.18e+06, 0.626, 1.31, 1.79, 0.269, 1.2, 2.5, 1.2, 10, 40, 60, 400, 300, 3, 1.1, 0.224, 0.144, 0.919, 0.895, 0.447, 3, 0.5},  // c64
+    {0.826, 0.577, 16.4, 46.3, 58.9, 330, 0.791, 38.6, 1.05, 0.35, 269, 520, 107, 1.16, 0.191, 0.589, 0.712, 1.56e+06, 9.07e+04, 7.33e+06, 0.971, 1.88, 1.49, 0.207, 2.38, 1.7, 1.08, 11.1, 56.5, 114, 52.2, 327, 4.6, 0.876, 1.15, 0.886, 1.37, 1.26, 0.348, 2.79, 0.201},  // f64
+    {1.53, 0.234, 123, 155, 121, 160, 0.284, 48.2, 0.742, 0.569, 200, 5.88e+03, 304, 1.49, 0.172, 1.07, 2.34, 1.93e+06, 1.82e+05, 1.62e+07, 0.599, 1.3, 1.44, 0.306, 1.2, 2.5, 1.2, 10, 40, 60, 400, 300, 3, 1.07, 0.977, 1.48, 1.38, 1, 1.33, 2.88, 0.237},  // c128
+    {1.43, 0.6, 45.6, 141, 45.5, 161, 1.81, 58, 0.494, 0.369, 73.5, 364, 62.9, 0.6, 0.15, 1.06, 0.255, 1.2e+06, 1.16e+05, 7.43e+06, 0.367, 1.46, 1.36, 0.245, 1.2, 2.5, 1.2, 10, 40, 60, 200, 300, 3, 1, 0.3, 1, 1, 1, 0.3, 3, 0.5},  // fma
+    {0.989, 1.41, 23.6, 298, 28.4, 301, 1.06, 40.2, 1.03, 1.24, 63.9, 1.04e+03, 101, 0.6, 0.15, 1.55, 0.238, 8.95e+05, 1.58e+05, 1.13e+07, 0.201, 0.804, 7.7, 0.207, 1.2, 2.5, 1.2, 10, 40, 60, 60, 300, 3, 1, 0.3, 1, 1, 1, 0.3, 3, 0.5},  // split
 // END
 };
 // clang-format on
@@ -64,11 +64,16 @@ class Product {
            (slices * static_cast<double>(gemm::detail::partial_bytes(problem, spec.config)) / model.slice_rate);
   }
 
-  /// Clocks for 1024 multiply-adds. GPUs that are not made for data centres have 2 units for f64 on an SM, and not 128.
+  /// Clocks for 1024 multiply-adds.
   [[nodiscard]] double product_clocks() const {
     const bool doubles = problem.a.type == DataType::f64 || problem.a.type == DataType::c128;
-    const bool slow = doubles && !gemm::detail::is_one_of(device.capability, 80, 90, 100);
+    const bool slow = doubles && !has_fast_doubles(device);
     return model.product * (slow ? 64 : 1) * parts() * parts();
+  }
+  /// Whether narrow elements are unaligned, and stay so.
+  [[nodiscard]] bool loads_elements() const {
+    const auto unaligned = [](const AnyConstView& view) { return !tma_reaches(view, detail::order_of(view)); };
+    return size_of(problem.a.type) <= 2 && (unaligned(problem.a) || unaligned(problem.b)) && !gemm::detail::Repacking(problem, spec).needs_repack();
   }
   /// 2 for c64, where it shares the model of f32.
   [[nodiscard]] double parts() const {
@@ -107,12 +112,13 @@ Estimate estimate_multistage(const Product& product) {
   const int operands = (warp.m + warp.n) * traits.depth * traits.size() / (traits.splits || traits.widens ? 32 : 64);
   const double occupancy = product.occupancy(traits.launch(), (halves * warp.m * warp.n * traits.sums.sum_bytes / (traits.widens ? 64 : 128)) + operands + 56);
   const double idle = 1 - ((whole_blocks + stream_k.shares()) / (blocks * usable));
-  const double crowding = 1 + (occupancy > blocks && whole_blocks + stream_k.shares() > usable / 4 ? model.uneven * idle / blocks : 0);
+  const bool holds_back = occupancy > blocks && product.decomposition.holds_back_next_kernel(product.spec);
+  const double crowding = 1 + (occupancy > blocks && !holds_back && whole_blocks + stream_k.shares() > usable / 4 ? model.uneven * idle / blocks : 0);
 
   // One warp's clocks. Through registers, the CUDA cores' operands come four to a load.
   const double multiply = product.product_clocks() * warp.m * warp.n * warp.k / 1024;
   const double other = product.parts() * ((model.fragment * (traits.async ? 1 : 0.4) * (warp.m + warp.n) * warp.k) +
-                        ((config.unaligned ? model.element_copy : model.copy) * (config.tile.m + config.tile.n) * config.tile.k / warps)) / 1024;
+                        ((config.unaligned || product.loads_elements() ? model.element_copy : model.copy) * (config.tile.m + config.tile.n) * config.tile.k / warps)) / 1024;
   const bool in_runs = !traits.reduces() && product.aligned_d;
   const double finish = tile / warps / 1024 * (((in_runs ? model.store : model.shared_store) / config.cluster.k) + (model.reduce * (traits.warps.k - 1)));
 
@@ -132,8 +138,9 @@ Estimate estimate_multistage(const Product& product) {
   result.memory = product.memory_time();
   if (config.cluster.k > 1) result.combine = rounds * (model.cluster + (model.cluster_size * std::log2(config.cluster.k)));
   result.combine += product.split_k_time();
-  result.microseconds = model.launch + result.combine +
-                        soft_maximum({result.multiply, chain, result.load, result.memory}, model.sharpness);
+  result.repack = estimate_repack(product.problem, product.spec, product.device);
+  result.microseconds = model.launch + (holds_back || occupancy == 1 ? model.late_start : 0) + result.combine + result.repack +
+                        soft_maximum({soft_maximum({result.multiply, chain}, 8), result.load, result.memory}, model.sharpness);
   return result;
 }
 
@@ -164,7 +171,7 @@ Estimate estimate_batched(const Product& product) {
   result.memory = product.memory_time();
   const double chain = std::ceil(blocks / product.occupancy(traits.launch(), 96)) *
                        (model.group + (model.lone_warp * ((std::ceil(jobs / traits.warps) * job) + (copies / traits.warps)) / kClocks));
-  result.microseconds = model.launch + soft_maximum({result.multiply, chain, result.memory}, model.sharpness);
+  result.microseconds = model.group_launch + soft_maximum({soft_maximum({result.multiply, chain}, 4), result.memory}, model.group_sharpness);
   return result;
 }
 
@@ -177,17 +184,18 @@ Estimate estimate_doubles(const Product& product) {
   const double wholes = std::ceil(stream_k.first_tile() / product.sms);
   const double shares = std::ceil(stream_k.shares() / product.sms);
   const double share = stream_k.tiles() > 0 ? std::ceil(steps * stream_k.tiles() / stream_k.shares()) : 0;
+  const bool whole_sectors = product.spec.as_computed().d.order == Order::column_major || (product.aligned_d && product.problem.a.type == DataType::f64);
   const double products = (is_complex(product.problem.a.type) ? 4.0 : 1.0) * tile.m * tile.n;
 
   Estimate result;
   result.waves = product.decomposition.tiles / product.sms;
   result.multiply = model.hopper_scale * ((wholes * steps) + (shares * share)) * tile.k * (products + (model.hopper_load * (tile.m + tile.n))) / 128 / kClocks;
-  result.store = (wholes + shares) * (model.hopper_tile + (model.hopper_store * tile.m * tile.n / 1024 * (product.aligned_d ? 1 : 2)));
+  result.store = (wholes + shares) * (model.hopper_tile + (model.hopper_store * 0.15 * tile.m * tile.n / 1024 * (whole_sectors ? 1 : 1 + model.half_sectors)));
   result.memory = product.memory_time();
-  result.combine = product.split_k_time();
-  result.repack = estimate_repack(product.problem, product.spec, product.device);
+  result.combine = model.hopper_combine * product.split_k_time();
+  result.repack = model.hopper_repack * estimate_repack(product.problem, product.spec, product.device);
   result.microseconds = model.hopper_offset + result.combine + result.repack +
-                        soft_maximum({result.multiply + result.store, result.memory}, model.sharpness);
+                        soft_maximum({result.multiply + result.store, result.memory}, 4);
   return result;
 }
 
@@ -211,7 +219,15 @@ Estimate estimate_any(const gemm::detail::Problem& problem, const gemm::Config& 
   if (config.backend != gemm::Backend::hopper) return estimate_multistage({problem, config, device, model});
   if (problem.a.type == DataType::f64 || problem.a.type == DataType::c128) return estimate_doubles({problem, config, device, model});
   Estimate result = estimate(problem, config, device);
-  result.microseconds = (model.hopper_scale * result.microseconds) + model.hopper_offset;
+  // A lane's neighbours in a row of an unaligned D are stored one at a time, each to half of its sectors.
+  const bool by_halves = problem.a.type == DataType::c64 && !tma_reaches(problem.d, detail::order_of(problem.d)) &&
+                         config.swap == (detail::order_of(problem.d) == Order::column_major);
+  const double main_loop = result.microseconds - result.store - result.combine - result.repack;
+  result.store *= model.hopper_store;
+  if (by_halves) result.store += model.half_sectors * distinct_bytes(problem.d) / 1e6;
+  result.combine *= model.hopper_combine;
+  result.repack *= model.hopper_repack;
+  result.microseconds = model.hopper_offset + (model.hopper_scale * main_loop) + result.store + result.combine + result.repack;
   return result;
 }
 

@@ -10,6 +10,7 @@ namespace kukri::runtime {
 /// roughly the quantity that it is named for.
 struct MultistageModel {
   double launch;
+  double late_start;    ///< More, if the next kernel's blocks cannot start beside this one's.
   double product;       ///< Clocks for 1024 multiply-adds,
   double fragment;      ///< for 1024 elements that a warp loads and makes ready,
   double copy;          ///< and for 1024 that it copies: in vectors,
@@ -33,6 +34,8 @@ struct MultistageModel {
   double sharpness;     ///< How completely the longest of the parts hides the others.
   double uneven;        ///< The share of one more block that the busiest SM gets, since early ones crowd the idle SMs.
   // Of the batched kernel.
+  double group_launch;
+  double group_sharpness;
   double group;      ///< From a block's start until its matrices have come.
   double vector;     ///< Clocks to copy 32 vectors,
   double line_vector;  ///< or so many a line at a time,
@@ -43,9 +46,12 @@ struct MultistageModel {
   // The Hopper kernel's model is fitted to bf16, so its estimate is adjusted before the two are compared.
   double hopper_scale;
   double hopper_offset;
+  double hopper_store;  ///< Factors on those parts of it.
+  double hopper_combine;
+  double hopper_repack;
+  double half_sectors;  ///< What stores cost more if each fills only half of its sectors.
   double hopper_load;   ///< For f64 and c128, which it models by itself: an element of a stage, in products,
-  double hopper_tile;   ///< the time for each tile,
-  double hopper_store;  ///< and each 1024 of its results.
+  double hopper_tile;   ///< and the time for each tile.
 };
 
 /// `f32` and `c64` are for all their kernels but two kinds: `fma` for the CUDA cores' tiles, and `split` for f32x3 by
@@ -54,6 +60,11 @@ enum class Arithmetic : uint8_t { narrow, tf32, f32, c64, f64, c128, fma, split 
 
 constexpr const char* name_of(Arithmetic arithmetic) {
   return detail::name_in({"narrow", "tf32", "f32", "c64", "f64", "c128", "fma", "split"}, arithmetic);
+}
+
+/// Other GPUs have 2 units for f64 on an SM, and not 64 or 128.
+inline bool has_fast_doubles(const DeviceInfo& device) {
+  return gemm::detail::is_one_of(device.capability, 80, 90, 100) && device.f32_per_f64 <= 4;
 }
 
 Arithmetic arithmetic_of(DataType type, const gemm::Config& config);

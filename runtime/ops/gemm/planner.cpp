@@ -41,16 +41,11 @@ Precision on_tensor_cores(const gemm::detail::Problem& problem) {
   return asked == Precision::full && gemm::detail::suits(Precision::f32x3, problem.a.type) ? Precision::f32x3 : asked;
 }
 
-/// For f32 and c64 at Precision::full, those that are not for wgmma.
-void add_exact_floats(const gemm::detail::Problem& problem, const DeviceInfo& device, bool splits, std::vector<Family>& families) {
+/// For f32 and c64 at Precision::full, where wgmma does not suit.
+Family exact_family(const DeviceInfo& device, bool splits) {
   // On an H100 the f64 tensor cores beat the split without wgmma, whose conversions hold up mma.sync.
-  if (device.capability == 90) {
-    families.push_back({Backend::ampere, Precision::full});
-  } else if (splits) {
-    families.push_back({Backend::ampere, Precision::f32x3});
-    return;
-  }
-  if (families.empty() || !problem.options.batch_invariant) families.push_back({Backend::cuda_cores, Precision::full});
+  if (device.capability == 90 && has_fast_doubles(device)) return {Backend::ampere, Precision::full};
+  return splits ? Family{Backend::ampere, Precision::f32x3} : Family{Backend::cuda_cores, Precision::full};
 }
 
 /// Whether the Hopper kernel is worth weighing for a problem of any type but FP8.
@@ -87,7 +82,7 @@ std::vector<Family> families_for(const gemm::detail::Problem& problem, const Dev
   // For elements of 16 bits or fewer it hardly ever needs a copy, and nothing else comes near it.
   if (hopper && (invariant || (size_of(type) <= 2 && !batches))) return families;
   if (precision != asked || (asked == Precision::f32x3 && device.capability == 90)) {
-    add_exact_floats(problem, device, splits, families);
+    families.push_back(exact_family(device, splits));
   } else {
     families.push_back({Backend::ampere, precision});
   }

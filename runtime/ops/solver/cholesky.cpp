@@ -7,9 +7,10 @@
 namespace kukri::runtime {
 namespace {
 
-using solver::detail::PanelParams;
+using solver::detail::CholeskyParams;
+using solver::detail::CholeskyShape;
 
-constexpr KernelTemplate kCholesky{"solver", "cholesky", "Cholesky", "PanelParams"};
+constexpr KernelTemplate kCholesky{"solver", "cholesky", "Cholesky", "CholeskyParams"};
 constexpr KernelTemplate kSmallCholesky{"solver", "small_cholesky", "SmallCholesky", "PanelParams"};
 
 class Cholesky {
@@ -19,7 +20,7 @@ class Cholesky {
   }
 
   void run(const SolverConfig& config) {
-    if (is_complex(a_.type) && a_.rows > leaf_) make_diagonal_real(routine_, a_);
+    if (is_complex(a_.type) && a_.rows > 64) make_diagonal_real(routine_, a_);
     sweep(
         routine_, config, a_, [&](auto... range) { factor(range...); }, [&](auto... ranges) { update(ranges...); },
         [](auto...) {});
@@ -28,18 +29,21 @@ class Cholesky {
  private:
   void factor(int64_t begin, int64_t end) {
     const int64_t width = end - begin;
-    if (width > leaf_) {
-      const int64_t cut = begin + first_half(width, leaf_);
+    // While SMs would be idle, the kernel solves for the rows beneath too. Then only f32 has the registers for 128.
+    const bool solves = a_.rows > 64 && ceil_div<int64_t>(a_.rows - begin, CholeskyShape::kHeight) * a_.batch_count <= routine_.context.usable_sms();
+    const CholeskyShape shape{a_.type, solves && a_.type != DataType::f32 ? 64 : leaf_, solves};
+    if (width > shape.order) {
+      const int64_t cut = begin + first_half(width, shape.order);
       factor(begin, cut);
       update(begin, cut, cut, end);
       factor(cut, end);
       return;
     }
     const AnyView square = a_.block(begin, begin, width, width);
-    routine_.context.launch(
-        jit_kernel(kCholesky, solver::detail::CholeskyShape{a_.type, leaf_}.launch(), a_.type, leaf_),
-        PanelParams{square, static_cast<int>(begin), info_});
-    solve_triangular(routine_, {square.conjugated()}, a_.block(end, begin, a_.rows - end, width).transposed());
+    const CholeskyParams params{{solves ? a_.block(begin, begin, a_.rows - begin, width) : square, static_cast<int>(begin), info_}, unwritten_};
+    routine_.context.launch(jit_kernel(kCholesky, shape.launch(), shape.type, shape.order, shape.solves), params);
+    unwritten_ = params.shares() > 1 ? square : AnyView{};
+    if (!solves) solve_triangular(routine_, {square.conjugated()}, a_.block(end, begin, a_.rows - end, width).transposed());
   }
 
   void update(int64_t begin, int64_t end, int64_t first, int64_t last) {
@@ -51,6 +55,7 @@ class Cholesky {
   RoutineContext& routine_;
   AnyView a_;
   int32_t* info_;
+  AnyView unwritten_{};  ///< See CholeskyParams::earlier.
   int leaf_ = blas::detail::TriangularParams::order(a_.type);
 };
 

@@ -73,8 +73,8 @@ void wgmma_wait_group(Site site = Site::current()) {
 }
 
 /// The host compiler already assumes that a call into the machine may change sums whose address the machine has.
-template <class T, int count>
-void pin(Fragment<T, count>& /*registers*/) {}
+template <class T, int count, int alignment>
+void pin(Fragment<T, count, alignment>& /*registers*/) {}
 
 template <class Element, Major a_major, Major b_major, class ElementB = Element, class Sum, int count>
 void wgmma(Fragment<Sum, count>& sums, uint64_t a, uint64_t b, bool accumulate, Site site = Site::current()) {

@@ -64,7 +64,7 @@ class DoublesMainLoop {
   static constexpr tile::OperandTile kB = Block::kTraits.main_loop.b;
   static constexpr int kRows = kA.extent / 4;
   static constexpr int kCols = kB.extent / 2;
-  static constexpr int kBlocks = 1 + (spec.config.variant & 1);
+  static constexpr int kBlocks = is_complex(kA.type) ? 1 : 1 + (spec.config.variant & 1);
 
  public:
   using Mma = kukri::detail::Conditional<is_complex(kA.type), tile::ComplexMma<kA, kB, kRows, kCols>, tile::WarpMma<kA, kB, kRows, kCols, kBlocks>>;
@@ -83,7 +83,7 @@ class DoublesMainLoop {
         const arch::SharedAddress stage = ring.wait();
         KUKRI_UNROLL
         for (int slice = 0; slice < kSlices; ++slice) mma_.multiply(acc, load(stage, slice));
-        ring.release();
+        release(ring);
       }
       return;
     }
@@ -97,7 +97,7 @@ class DoublesMainLoop {
         next = load(stage, slice);
         mma_.multiply(acc, operands);
       }
-      ring.release();
+      release(ring);
     };
     start_step();
     KUKRI_NO_UNROLL
@@ -112,6 +112,12 @@ class DoublesMainLoop {
   }
 
  private:
+  /// The arrival does not wait for loads, so without the fence TMA can overwrite what they have yet to read.
+  static KUKRI_DEVICE void release(typename Block::Ring& ring) {
+    arch::fence_proxy_async();
+    ring.release();
+  }
+
   static KUKRI_DEVICE Mma product_of([[maybe_unused]] const Params& params) {
     if constexpr (is_complex(kA.type)) {
       return Mma({0, 0}, params.strided_a.lines.conjugate, params.strided_b.lines.conjugate);
