@@ -68,7 +68,6 @@ struct Config {
   /// How a block's warps share its tile, except on Hopper. Those along k each sum a part of every step. Zeros leave
   /// the choice open.
   Extent warps{0, 0, 0};
-  int variant = 0;
 
   bool operator==(const Config&) const = default;
 
@@ -81,6 +80,6 @@ struct Config {
     return backend == Backend::half2 ? Precision::f16_sums : precision;
   }
 };
-KUKRI_FIELDS(Config, tile, cluster, stages, schedule, swap, backend, slices, precision, unaligned, warps, variant);
+KUKRI_FIELDS(Config, tile, cluster, stages, schedule, swap, backend, slices, precision, unaligned, warps);
 
 }  // namespace kukri::gemm

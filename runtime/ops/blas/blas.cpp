@@ -41,9 +41,10 @@ void gemv(RoutineContext& routine, GemvParams params) {
   params.vectors = static_cast<int>(y.cols);
   params.along_k = params.a.cols >= 32 && (y.rows == 1 || detail::order_of(params.a) == Order::row_major);
   // A warp then reads 512 bytes of a column at once, which memory delivers sooner than 128 of each of four.
-  if (!params.along_k && params.a.row_stride == 1 && y.rows >= 1024) params.each = 16 / size_of(y.type);
-  const int64_t slices = std::min(std::max<int64_t>(4 * routine.context.target().sm_count / params.jobs(), 1),
-                                  params.a.cols / (int64_t{64} * params.parts()));
+  if (!params.along_k && params.a.row_stride == 1 && y.rows >= 4096) params.each = 16 / size_of(y.type);
+  // A second launch takes about as long as 32 more elements for each thread.
+  const int64_t each_thread = params.a.cols / params.parts();
+  const int64_t slices = each_thread < 48 ? 1 : std::min(4 * routine.context.target().sm_count / params.jobs(), each_thread / 12);
   if (slices <= 1) {
     launch(params);
     return;

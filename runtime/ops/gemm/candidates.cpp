@@ -217,12 +217,10 @@ constexpr Config kHopperComplex[] = {
 
 constexpr Config kHopperF64[] = {
     {.tile = {128, 128, 64}}, {.tile = {128, 96, 64}}, {.tile = {128, 64, 128}}, {.tile = {64, 96, 128}}, {.tile = {64, 64, 128}}, {.tile = {64, 32, 128}},
-    {.tile = {128, 128, 64}, .variant = 1}, {.tile = {128, 96, 64}, .variant = 1}, {.tile = {128, 64, 128}, .variant = 1}, {.tile = {64, 96, 128}, .variant = 1}, {.tile = {64, 64, 128}, .variant = 1}, {.tile = {64, 32, 128}, .variant = 1},
 };
 
 constexpr Config kHopperC128[] = {
     swapped({.tile = {64, 128, 128}}), swapped({.tile = {64, 96, 128}}), swapped({.tile = {64, 64, 128}}), swapped({.tile = {64, 32, 128}}), {.tile = {64, 32, 128}},
-    swapped({.tile = {64, 128, 128}, .variant = 1}), swapped({.tile = {64, 96, 128}, .variant = 1}), swapped({.tile = {64, 64, 128}, .variant = 1}), swapped({.tile = {64, 32, 128}, .variant = 1}),
 };
 
 constexpr Config kVolta[] = {

@@ -64,7 +64,8 @@ class DoublesMainLoop {
   static constexpr tile::OperandTile kB = Block::kTraits.main_loop.b;
   static constexpr int kRows = kA.extent / 4;
   static constexpr int kCols = kB.extent / 2;
-  static constexpr int kBlocks = is_complex(kA.type) ? 1 : 1 + (spec.config.variant & 1);
+  /// The largest tile takes m16n8k16, which draws less power. It then has no registers to load ahead.
+  static constexpr int kBlocks = !is_complex(kA.type) && kRows * kCols >= 2048 ? 2 : 1;
 
  public:
   using Mma = kukri::detail::Conditional<is_complex(kA.type), tile::ComplexMma<kA, kB, kRows, kCols>, tile::WarpMma<kA, kB, kRows, kCols, kBlocks>>;
@@ -77,7 +78,7 @@ class DoublesMainLoop {
                         typename Block::Ring& ring, Overlap /*overlap*/, InLastStep /*in_last_step*/) const {
     constexpr int kSlices = kA.depth / Mma::kDepth;
     acc.clear();
-    if constexpr (spec.config.variant != 0) {
+    if constexpr (kBlocks > 1) {
       KUKRI_NO_UNROLL
       for (int left = steps; left > 0; --left) {
         const arch::SharedAddress stage = ring.wait();
