@@ -85,7 +85,7 @@ class Cursor {
 
   /// Whether each of the thread's vectors in this tile is aligned, and all inside the matrix or all outside.
   [[nodiscard]] KUKRI_DEVICE bool whole() const {
-    return in_vectors_ && static_cast<unsigned>(inner_left_ - 1) >= copy_of<deal>().vector() - 1U;
+    return in_vectors_ && (inner_left_ <= 0 || inner_left_ >= copy_of<deal>().vector());
   }
   [[nodiscard]] KUKRI_DEVICE bool aligned() const {
     return source_.aligned && reinterpret_cast<uint64_t>(first_) % 16 == 0;
@@ -246,10 +246,11 @@ class RegisterLoader {
  private:
   static KUKRI_DEVICE detail::Vector read(detail::Span span) {
     if (span.full) return arch::ld_global<detail::Vector>(span.address);
-    if (Cursor<kDeal>::kHasEdges) return {};  // Its partial vectors are gathered.
-    Fragment<uint16_t, 8> parts;
-    KUKRI_UNROLL
-    for (int i = 0; i < 8; ++i) parts[i] = 2 * i < span.bytes ? static_cast<const uint16_t*>(span.address)[i] : 0;
+    Fragment<uint16_t, 8> parts{};
+    if constexpr (!Cursor<kDeal>::kHasEdges) {  // Otherwise its partial vectors are gathered.
+      KUKRI_UNROLL
+      for (int i = 0; i < 8; ++i) parts[i] = 2 * i < span.bytes ? static_cast<const uint16_t*>(span.address)[i] : 0;
+    }
     return bit_cast<detail::Vector>(parts);
   }
 

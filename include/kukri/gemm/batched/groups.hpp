@@ -5,6 +5,7 @@
 #include <kukri/gemm/batched/traits.hpp>
 #include <kukri/gemm/problem.hpp>
 #include <kukri/host/operand.hpp>
+#include <kukri/host/tensor_map.hpp>
 
 namespace kukri::gemm::detail {
 
