@@ -175,7 +175,6 @@ int main(int argc, char** argv) try {
           [&](const Shape& shape, const Trial& trial, const MultistageModel& model) { return estimate_any(shape.problem, trial.config, device, model); });
     }
   }
-  if (getenv("DUMP")) for (auto& s : shapes) { fmt::print(stderr, "case {} {} {} {} {} {}\n", s.problem.d.rows, s.problem.d.cols, s.problem.a.cols, s.problem.d.batch_count, name_of(s.problem.a.type), name_of(s.problem.options.precision)); for (auto& t : s.trials) fmt::print(stderr, "{} {:.4g} {}\n", t.measured, t.expected, kukri::runtime::initializer(t.config)); } // DUMP
   return 0;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());

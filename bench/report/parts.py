@@ -13,8 +13,8 @@ class Part:
 
     name: str
     commands: tuple[str, ...]  # They may hold {seed} and {candidates}.
-    # The first five show the rows of CASES_FILE, and `text` quotes what was printed.
-    form: Literal["gemm", "conv", "routine", "random", "tuned", "text"] = "text"
+    # All but `text` show the rows of CASES_FILE, and it quotes what was printed.
+    form: Literal["gemm", "conv", "routine", "drawn", "random", "tuned", "text"] = "text"
     peer: str = ""
     ahead: tuple[str, ...] = ()  # These only compile kernels, so they run beside those of other parts.
     # What names the hardware and the libraries: these facts of the machine, or if none, the first line printed.
@@ -36,17 +36,27 @@ def script(name: str, last_lines: int = 0) -> Part:
     return Part(name, (f"python3 bench/{name}.py",), last_lines=last_lines)
 
 
+def drawn(name: str, kind: str, peer: str, selection: str = "") -> Part:
+    draw = f"python3 bench/drawn_cases.py {kind} --seed={{seed}} > shapes.csv"
+    cases = f"--cases=shapes.csv {selection}".strip()
+    commands = (draw, f"kukri profile {cases} --rounds=5 --output={CASES_FILE}")
+    return Part(name, commands, "drawn", peer, ahead=(draw, f"kukri compile {cases}"), timeout=300)
+
+
 _DRAW = "python3 bench/random_cases.py --seed={seed} --any=200 > shapes.csv"
 _MAIN = f"--cases=bench/gemm.csv --suite={','.join(MAIN_SUITES)}"
 
 # In the order in which they run: the headline first, and the longest last.
 PARTS = (
+    drawn("drawn", "gemm", "cuBLASLt"),
+    drawn("drawn_routines", "solver", "cuBLAS or cuSOLVER"),
     *map(gemm_suite, (*MAIN_SUITES, "types", "fused")),
     gemm_suite("overhead", "plain kukri"),
     gemm_suite("grouped", "cuBLASLt loop"),
     gemm_suite("int4", "cuBLASLt bf16"),
-    profiled("f32x3", "gemm", "cuBLASLt f32", "--A=f32 --precision=f32x3 --m=1024 --n=1024 --k=16,256,4096,65536"),
+    profiled("f32_error", "gemm", "cuBLASLt", "--A=f32 --m=1024 --n=1024 --k=16,256,4096,65536"),
     profiled("mma_sync", "gemm", "cuBLASLt", "--backend=ampere"),
+    drawn("drawn_mma_sync", "gemm", "cuBLASLt", "--suite=layers_decode,layers_medium --backend=ampere"),
     *(profiled(name, "conv", "cuDNN", f"--cases=bench/conv.csv --suite={name}", 7) for name in ("conv", "conv_more")),
     *(
         profiled(name, "routine", "cuBLAS or cuSOLVER", f"--cases=bench/solver.csv --suite={name}", 5)

@@ -12,7 +12,14 @@ from report.tables import escaped, section, summary_table, table
 TEMPLATE = Path(__file__).with_name("performance.md.in")
 SLOT = re.compile(r"^\{\{(\w+)\}\}\n*", re.MULTILINE)
 BEGIN, END = "<!-- scripts/report writes from here -->", "<!-- to here -->"
-HEADLINE = {"large": "Large", "medium": "Medium", "decode": "Decode (M ≤ 64)", "awkward": "Unaligned, deep or batched"}
+# The README's columns, and the drawn suites that each gathers.
+HEADLINE = {
+    "bf16": ("layers_decode", "layers_medium", "layers_train"),
+    "FP8": ("any_e4m3",),
+    "int8": ("any_s8",),
+    **{name: (f"any_{name}",) for name in ("tf32", "f32", "f64", "c64", "c128")},
+    "Small batches": ("batches",),
+}
 
 
 def cards_of(suites: list[Suite]) -> str:
@@ -37,15 +44,22 @@ def page(slots: dict[str, str]) -> str:
 
 
 def headline(suites: list[Suite]) -> str:
-    main = [suite for suite in suites if suite.name in HEADLINE]
-    if not main:
-        return "The main suites were not measured."
-    rows = [
-        ["Geometric mean", *(f"{suite.mean:.3f}{TIMES}" for suite in main)],
-        ["Lowest", *(f"{min(suite.speed_ups):.3f}{TIMES}" for suite in main)],
+    columns = [
+        Suite(title, "", rows)
+        for title, names in HEADLINE.items()
+        if (rows := [row for suite in suites if suite.name in names for row in suite.rows])
     ]
-    figures = table(["Speed-up", *(HEADLINE[suite.name] for suite in main)], rows)
-    return f"On {escaped(cards_of(main))}, untuned, against cuBLASLt's first choice:\n\n{figures}"
+    if not columns:
+        return "The drawn suites were not measured."
+    figures = table(
+        ["Speed-up", *(column.name for column in columns)],
+        [
+            ["Geometric mean", *(f"{column.mean:.2f}{TIMES}" for column in columns)],
+            ["Lowest", *(f"{min(column.speed_ups):.2f}{TIMES}" for column in columns)],
+        ],
+    )
+    where = escaped(cards_of(columns))
+    return f"On {where}, untuned, against cuBLASLt's first choice, on random shapes that no fit has seen:\n\n{figures}"
 
 
 def render(folder: Path, root: Path) -> bool:

@@ -77,7 +77,7 @@ def section(result: Result) -> str:
     form = result.part.form
     if form == "text":
         figures = fenced(result.lines, "text")
-    elif form in ("random", "tuned"):
+    elif form in ("drawn", "random", "tuned"):
         figures = summary_table(suites_of(result))
     else:
         figures = _conv_table(result) if form == "conv" else _case_table(result)

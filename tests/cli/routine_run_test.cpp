@@ -30,7 +30,7 @@ TEST(RoutinePlan, ASweepListsConfigurations) {
 }
 
 TEST(RoutineCompile, ASecondRunFindsEveryKernelInTheCache) {
-  const Words words{"compile", "--device=gpu", "--operation=cholesky", "--n=5,9", "--arch=90", "--sms=132"};
+  const Words words{"compile", "--device=gpu", "--operation=cholesky", "--n=9,13", "--arch=90", "--sms=132"};
   EXPECT_THAT(run_tool(words), ContainsRegex("2 of 2 cases are covered. Distinct kernels: 1,.*succeeded$"));
   EXPECT_THAT(run_tool(words), HasSubstr("1 already cached and 0 compiled"));
 }

@@ -19,10 +19,10 @@ using testing::MatrixLayout;
 struct Job {
   Job(Device& device, const MatrixLayout& layout, bool splits)
       : split(splits),
-        width(split ? 2 * round_up<int64_t>(layout.cols, 32)
+        width(split ? 3 * round_up<int64_t>(layout.cols, 32)
                     : round_up<int64_t>(layout.cols, 16 / size_of(layout.type))),
         from(device, layout),
-        to(device, {.type = layout.type,
+        to(device, {.type = split ? DataType::bf16 : layout.type,
                     .rows = layout.rows,
                     .cols = width,
                     .leading = width + 16,
@@ -35,17 +35,21 @@ struct Job {
   }
 
   [[nodiscard]] copies::detail::RelayoutCopy copy(const AnyConstView& source) const {
-    return copies::detail::describe_relayout(source, to.view().data, (width + 16) * size_of(source.type), split);
+    return copies::detail::describe_relayout(source, to.view().data, (width + 16) * size_of(to.layout().type), split);
   }
 
   [[nodiscard]] double expected(int64_t row, int64_t place, int64_t batch) const {
-    const int64_t col = split ? (place / 64 * 32) + (place % 32) : place;
-    double value = col < from.layout().cols ? from.get(row, col, batch) : 0;
-    if (!split || value == 0) return value;
-    value = std::ldexp(value, 13);  // See split_scaled().
-    const double unit = std::ldexp(1, std::ilogb(value) - 10);
-    const double high = std::round(value / unit) * unit;
-    return place % 64 < 32 ? high : value - high;
+    const int64_t col = split ? (place / 96 * 32) + (place % 32 / 8 * 8) + (place % 8 / 2) + (4 * (place % 2)) : place;
+    double rest = col < from.layout().cols ? from.get(row, col, batch) : 0;
+    if (!split) return rest;
+    rest *= 0x1p16;
+    double part = 0;
+    for (int64_t i = 0; i <= place % 96 / 32; ++i) {
+      rest -= part;
+      const double unit = rest == 0 ? 1 : std::ldexp(1, std::ilogb(rest) - 7);
+      part = std::nearbyint(rest / unit) * unit;
+    }
+    return part;
   }
 
   Status check() {

@@ -87,7 +87,7 @@ class BadRoutineCalls : LinalgNames {
         [](C, O options) { options.beta = {0, -1}; });
     add({syrk, trmm}, "options.alpha points to f32: it must point to f64",
         [](C call, O options) { options.alpha = {call.a.data, f32}; });
-    add(kAsynchronous, "needs f32 inputs", [](C, O options) { options.precision = Precision::f32x3; });
+    add(kAsynchronous, "needs f32 or c64 inputs", [](C, O options) { options.precision = Precision::f32x3; });
     add({syrk}, "options.precision is f16_sums", [](C, O options) { options.precision = Precision::f16_sums; });
   }
 };

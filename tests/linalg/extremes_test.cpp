@@ -79,6 +79,33 @@ TEST_P(LinalgExtremes, AUnitDiagonalLeavesAComplexInfinityAlone) {
   EXPECT_EQ(b.read()[0], Number(kInfinite, 1));
 }
 
+TEST_P(LinalgExtremes, TheOtherTriangleOfTrmmMeetsNoInfinity) {
+  constexpr int kRows = 200;
+  constexpr int kPlace = 100;
+  for (const Triangle triangle : {Triangle::lower, Triangle::upper}) {
+    std::vector<double> values(size_t{kRows} * 9, 1);
+    values[kPlace] = kInfinite;
+    const Small<double> a(device(), kRows, std::vector<double>(size_t{kRows} * kRows, 1));
+    const Small<double> b(device(), kRows, values);
+    ASSERT_OK(kukri::trmm(Side::left, triangle, Diagonal::stored, a.view, b.view));
+    values = b.read();
+    for (int row = 0; row < kRows; ++row) {
+      const int terms = triangle == Triangle::lower ? row + 1 : kRows - row;
+      EXPECT_EQ(values[row], lies_in(triangle, row, kPlace) ? kInfinite : terms) << row;
+    }
+  }
+}
+
+TEST_P(LinalgExtremes, ComplexDivisionKeepsToTheRangeOfItsType) {
+  using Number = std::complex<float>;
+  for (const float scale : {0x1p-147F, 0x1p-100F, 1.F, 0x1p125F}) {
+    const Small<Number> a(device(), 1, {Number(4, 4) * scale});
+    const Small<Number> b(device(), 1, {Number(0, 4) * scale});
+    ASSERT_OK(kukri::trsm(Side::left, Triangle::lower, Diagonal::stored, a.view, b.view));
+    EXPECT_EQ(b.read()[0], Number(0.5, 0.5)) << scale;
+  }
+}
+
 TEST_P(LinalgExtremes, ASymmetricMatrixThatABatchSharesIsMirroredOnce) {
   const AnyView a = column_major(static_cast<double*>(nullptr), 64, 64);
   const AnyView vectors = a.block(0, 0, 64, 1).batched(10000, 64);

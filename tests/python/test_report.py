@@ -98,10 +98,12 @@ def test_plot_has_a_mark_for_each_case_on_a_log_scale(made_up):
 
 def test_readme_changes_only_in_its_table_and_only_once(made_up):
     before = made_up.read("README.md")
-    made_up.output("large", [product("9.000"), product("4.000")])
+    bf16 = [product("9.000", suite="layers_decode"), product("4.000", suite="layers_train")]
+    made_up.output("drawn", [*bf16, product("0.500", suite="any_c128")])
     made_up.render()
     after, plot = made_up.read("README.md"), made_up.read("docs/speed-up.svg")
-    assert "| Geometric mean | 6.000" in after and "| Lowest | 4.000" in after and ESCAPED_CARD in after
+    figures = "| bf16 | c128 |\n| --- | --: | --: |\n| Geometric mean | 6.00x | 0.50x |\n| Lowest | 4.00x | 0.50x |"
+    assert figures in after.replace("\N{MULTIPLICATION SIGN}", "x") and ESCAPED_CARD in after
     assert after.startswith(before[: before.index("<!-- scripts/report")])
     assert after.endswith(before[before.index("<!-- to here") :])
     made_up.render()
@@ -126,7 +128,7 @@ def test_other_forms_of_case(made_up):
     assert "| decode, tuned | cuBLASLt's best of 8 | 1 | 0 | 1.750 |" in page
     assert "| 2x8x8, 3→4, 3x3, tf32, stride 1x2 | 11.11 | 1.100 |  |  | 11.11 | **0.250** |" in page
     assert "| lu_factor, n = 5, f64, order row | 11.11 | 22.22 | 33.33 | 1.200 | 1e-16 | 2e-16 |" in page
-    assert "The main suites were not measured." in made_up.read("README.md")
+    assert "The drawn suites were not measured." in made_up.read("README.md")
 
 
 @pytest.mark.parametrize(

@@ -51,8 +51,9 @@ def matmul(
         scale_a, scale_b: float32 factors: one, one to a row of a or a column of b, or one to a block of float8.
         out: Gets d, and is returned.
         out_dtype: By default that of a. float8 gives bfloat16, and 8-bit integers int32, or float32 with scales.
-        precision: For float32 inputs "f32", "tf32" or "f32x3". "f16_sums" and "fast_sums" trade the accuracy of float16
-            and float8 sums.
+        precision: The default for float32 and complex64, "f32", is as exact as SGEMM. It picks among "f32x3" on the
+            tensor cores, "fma" on the CUDA cores, and sums in float64. "tf32", "f16_sums" and "fast_sums" trade the
+            accuracy of float32, float16 and float8 products.
         batch_invariant: The bits of a row of d then do not depend on the other rows, or on how many there are.
         pre_activation: Gets x.
         clamp: The lowest and the highest result. Either may be None.

@@ -1,7 +1,8 @@
 """Factorisations and solves, with the conventions of torch.linalg.
 
 All arrays of a call are of one kind, on one device and of one dtype: float32, float64, complex64 or complex128. They
-may have any strides, and their batch dimensions broadcast. `precision` is for the products inside a float32 call.
+may have any strides, and their batch dimensions broadcast. `precision` is for the products inside a float32 or
+complex64 call.
 """
 
 from typing import Any

@@ -10,9 +10,9 @@ namespace {
 
 constexpr double kClocks = 1800;  ///< In a microsecond.
 
+// As bench/fit_planner.cpp prints it, for an H200.
 // clang-format off
 constexpr MultistageModel kModels[] = {
-// MODELS
     {0.694, 1.32, 1.71, 17.5, 25.3, 2.16e+03, 0.266, 188, 1.37, 0.736, 359, 1.35e+03, 62.5, 0.6, 0.15, 1.31, 0.234, 4.78e+06, 1.43e+05, 1.16e+07, 2.23, 1.24, 1.13, 0.203, 3.14, 0.928, 0.885, 14.1, 38.7, 117, 217, 559, 1.41, 0.941, 0.272, 1.76, 1.14, 1.54, 0.3, 3, 0.5},  // narrow
     {1.81, 0.6, 4.39, 58.2, 49.9, 182, 1.92, 50.6, 0.404, 0.383, 66.7, 202, 66.9, 0.6, 0.15, 0.984, 0.201, 1.89e+06, 6.6e+04, 4.97e+06, 0.718, 1.04, 1.99, 0.242, 1.2, 2.5, 1.2, 10, 40, 60, 60, 300, 3, 1, 0.159, 0.613, 0.86, 0.761, 0.3, 3, 0.5},  // tf32
     {0.557, 0.605, 16.1, 33, 53.9, 116, 0.304, 28.1, 1.25, 0.271, 135, 224, 1.35e+03, 0.6, 0.15, 1.17, 0.322, 1.91e+06, 6.28e+04, 5.02e+06, 0.805, 1.47, 1.24, 0.447, 2.15, 1.85, 0.819, 14.5, 61.2, 71.1, 784, 257, 2.62, 1.07, 0.262, 0.275, 0.877, 0.96, 0.3, 3, 0.5},  // f32
@@ -21,7 +21,6 @@ constexpr MultistageModel kModels[] = {
     {2.18, 0.229, 149, 148, 116, 160, 0.245, 48.8, 0.276, 0.664, 259, 571, 239, 1.33, 0.17, 1.08, 2.29, 2.2e+06, 2.16e+05, 1.96e+07, 0.4, 1.3, 1.65, 0.299, 1.2, 2.5, 1.2, 10, 40, 60, 400, 300, 3, 0.885, 0.854, 1.96, 1.5, 1, 1.01, 20.3, 0.245},  // c128
     {1.43, 0.6, 45.6, 142, 45.5, 162, 1.82, 58.6, 0.499, 0.37, 73.2, 365, 62.9, 0.6, 0.15, 1.08, 0.255, 1.2e+06, 1.16e+05, 7.16e+06, 0.361, 1.47, 1.38, 0.245, 1.2, 2.5, 1.2, 10, 40, 60, 200, 300, 3, 1, 0.3, 1, 1, 1, 0.3, 3, 0.5},  // fma
     {0.989, 1.41, 23.6, 298, 28.4, 301, 1.06, 40.2, 1.03, 1.24, 63.9, 1.04e+03, 101, 0.6, 0.15, 1.55, 0.238, 8.95e+05, 1.58e+05, 1.13e+07, 0.201, 0.804, 7.7, 0.207, 1.2, 2.5, 1.2, 10, 40, 60, 60, 300, 3, 1, 0.3, 1, 1, 1, 0.3, 3, 0.5},  // split
-// END
 };
 // clang-format on
 
@@ -219,6 +218,10 @@ Estimate estimate_any(const gemm::detail::Problem& problem, const gemm::Config& 
   if (config.backend != gemm::Backend::hopper) return estimate_multistage({problem, config, device, model});
   if (problem.a.type == DataType::f64 || problem.a.type == DataType::c128) return estimate_doubles({problem, config, device, model});
   Estimate result = estimate(problem, config, device);
+  if (size_of(problem.a.type) <= 2) {  // The ranking among these stays as it was fitted.
+    result.microseconds = model.hopper_offset + (model.hopper_scale * result.microseconds);
+    return result;
+  }
   // A lane's neighbours in a row of an unaligned D are stored one at a time, each to half of its sectors.
   const bool by_halves = problem.a.type == DataType::c64 && !tma_reaches(problem.d, detail::order_of(problem.d)) &&
                          config.swap == (detail::order_of(problem.d) == Order::column_major);

@@ -56,7 +56,8 @@ TEST_F(Refusals, OfTypesAndPrecisions) {
       {"and D s32", product(f16, f16, s32), unsupported},
       {"tf32, which needs f32 inputs, and A is e4m3", fp8({.precision = Precision::tf32})},
       {"fast_sums, which needs FP8 inputs, and A is s8", integers({.precision = Precision::fast_sums})},
-      {"f32x3, which needs f32 inputs, and A is c64", complex({.precision = Precision::f32x3})},
+      {"tf32, which needs f32 inputs, and A is c64", complex({.precision = Precision::tf32})},
+      {"fma, which needs f32 or c64 inputs, and A is s8", integers({.precision = Precision::fma})},
       {"options.activation 9", fp8({.activation = static_cast<Activation>(9)})},
   });
 }

@@ -18,7 +18,7 @@ TEST_P(Blas, SizesAroundTheTilesAndTheLeaves) {
 
 TEST_P(Blas, GemvOfLongRowsAndLongColumns) {
   const Cases shapes{
-      {.n = 1, .k = 3001}, {.n = 3001, .k = 1}, {.n = 7, .k = 5003}, {.n = 2050, .k = 9}, {.n = 300, .k = 515}};
+      {.n = 1, .k = 3001}, {.n = 3001, .k = 1}, {.n = 7, .k = 5003}, {.n = 4099, .k = 9}, {.n = 300, .k = 515}};
   verify(thinned(shapes.of(kEveryType).in_every_order().spaced({Spacing::aligned, Spacing::odd}), 3));
 }
 
@@ -54,7 +54,6 @@ TEST_P(Blas, SyrkOfFewRowsAndADeepKIsCutIntoSlices) {
 }
 
 TEST_P(Blas, F32RunsOnTheTensorCoresToo) {
-  // A smaller product under f32x3 would stay on the CUDA cores.
   const Cases cases{{.type = f32, .n = 140, .k = 45, .precision = Precision::tf32},
                     {.type = f32, .n = 701, .k = 299, .precision = Precision::f32x3}};
   verify(cases.of({syrk}) + if_thorough(cases.of({syr2k, symm})));

@@ -21,6 +21,11 @@ TEST_P(Solvers, FactorisationsAroundEverySizeOfLeaf) {
   verify(thinned(all.sized({1, 2, 3, 16, 31, 32, 33, 63, 64, 65, 127, 128, 129, 255, 256, 257, 300}), 3));
 }
 
+TEST_P(Solvers, BatchesOfSmallMatricesShareWarps) {
+  const Cases all = Cases{{.k = 3, .batches = 37}, {.k = 35, .batches = 9}}.of({trmm, trsm, cholesky, lu_factor}).of(kEveryType);
+  verify(thinned(all.in_every_form().sized({1, 3, 4, 5, 8, 13, 16, 17, 31, 32}).spaced({Spacing::packed, Spacing::odd}), 60));
+}
+
 TEST_P(Solvers, SolvesOfFewAndOfManyColumns) {
   const Cases all = Cases{{}}.of(kSolves).of(kEveryType).in_every_form();
   verify(thinned(all.sized({1, 31, 64, 65, 128, 129, 259}).with(&Case::k, {1, 4, 5, 70}), 24));
@@ -40,8 +45,7 @@ TEST_P(Solvers, IllConditionedAndBadlyScaledMatrices) {
   verify(cases.sized({41}) + thinned(cases.in_every_form().sized({7, 139, 301}), 24));
 }
 
-// Only on a GPU are the products large enough for f32x3 to leave the CUDA cores.
-TEST_P(Solvers, F32x3IsAsExactAsF32AndTf32IsNot) {
+TEST_P(Solvers, TheDefaultIsAsExactAsFmaAndTf32IsNot) {
   const Cases plain{{.type = f32, .n = on_gpu() ? 1411 : 140, .k = on_gpu() ? 500 : 9}};
   for_each_trial(plain.of({trsm, cholesky, lu_factor}), [&](RoutineTrial& trial) {
     const auto residual = [&](Precision precision) {
@@ -52,7 +56,7 @@ TEST_P(Solvers, F32x3IsAsExactAsF32AndTf32IsNot) {
       return other.residual;
     };
     ASSERT_OK(trial.verify());
-    EXPECT_LT(residual(Precision::f32x3), 4 * trial.residual);
+    EXPECT_LT(trial.residual, 2 * residual(Precision::fma));
     EXPECT_GT(residual(Precision::tf32) * 0x1p13, 4 * trial.residual);  // Its unit is 2^13 times as large.
   });
   if (on_gpu())
