@@ -68,14 +68,14 @@ class Gemv {
         KUKRI_UNROLL
         for (int r = 0; r < each; ++r) {
           // Several rows are only for a row stride of 1.
-          left[i][r] = i * step < count && 32 * r < rows ? a.shifted(32 * r).load(0, 0) : T{0};
+          left[i][r] = i * step < count && 32 * r < rows ? a.as_stored().shifted(32 * r).load(0, 0) : T{0};
         }
-        right[i] = i * step < count && !ones ? x.load(0, 0) : T{1};
+        right[i] = i * step < count && !ones ? x.as_stored().load(0, 0) : T{1};
         a = a.from(0, step);
         x = x.from(step, 0);
       }
       KUKRI_UNROLL
-      for (int i = 0; i < kBatch * each; ++i) sums[i % each] = fused_add(left[i / each][i % each], right[i / each], sums[i % each]);
+      for (int i = 0; i < kBatch * each; ++i) sums[i % each] = fused_add(a.seen(left[i / each][i % each]), x.seen(right[i / each]), sums[i % each]);
     }
     return sums;
   }

@@ -38,6 +38,13 @@ class Strided {
   KUKRI_DEVICE void copy_to(arch::SharedAddress to, int64_t row, int64_t col) const { arch::cp_async<sizeof(T)>(to, at(row, col)); }
   [[nodiscard]] KUKRI_DEVICE T seen(T value) const { return conjugate_ ? conjugate(value) : value; }
 
+  /// The same without its conjugation. A load() of a complex element waits for it, to conjugate it. So a kernel loads
+  /// many from this, and then calls seen(), unless conjugating its input would only conjugate its output.
+  [[nodiscard]] KUKRI_DEVICE Strided as_stored() const {
+    Strided stored = *this;
+    stored.conjugate_ = false;
+    return stored;
+  }
   [[nodiscard]] KUKRI_DEVICE Strided transposed() const {
     Strided turned = *this;
     turned.row_stride_ = col_stride_;

@@ -150,7 +150,7 @@ class TriangularRows {
   /// Of the square on the diagonal it takes only what lies under that.
   template <bool on_diagonal>
   KUKRI_DEVICE void fetch(int square) {
-    const Strided<T> a = in_a_.in(a_.from(0, square * kSide));
+    const Strided<T> a = in_a_.in(a_.as_stored().from(0, square * kSide));
     const int count = in_a_.count(rows_, kSide);
     KUKRI_UNROLL
     for (int i = 0; i < kEach; ++i) {
@@ -160,23 +160,23 @@ class TriangularRows {
   KUKRI_DEVICE void put(int offset) const {
     KUKRI_UNROLL
     for (int i = 0; i < kEach; ++i) {
-      arch::st_shared(memory_of(warp) + offset + in_a_.offset(i, sizeof(T), kColumnBytes), coming_[i]);
+      arch::st_shared(memory_of(warp) + offset + in_a_.offset(i, sizeof(T), kColumnBytes), a_.seen(coming_[i]));
     }
   }
 
   KUKRI_DEVICE void load() {
     const int lane = tile::lane_index();
-    const T diagonal = !unit_ && lane < lesser(rows_, kSide) ? a_.load(lane, (warp * kSide) + lane) : T{1};
+    const T diagonal = !unit_ && lane < lesser(rows_, kSide) ? a_.as_stored().load(lane, (warp * kSide) + lane) : T{1};
     fetch<true>(warp);
-    const Strided<T> b = in_b_.in(b_);
+    const Strided<T> b = in_b_.in(b_.as_stored());
     KUKRI_UNROLL
     for (int i = 0; i < kSide; ++i) x_[i] = i < count_in_b_ ? b.load(i, 0) : T{0};
     put(0);
     if (warp > 0) fetch<false>(0);
     KUKRI_UNROLL
-    for (int i = 0; i < kSide; ++i) arch::st_shared(place_in_b(i), x_[i]);
+    for (int i = 0; i < kSide; ++i) arch::st_shared(place_in_b(i), b_.seen(x_[i]));
     arch::sync_warp();
-    if (lane < kSide) put_diagonal<solves, kSide>(memory_of(warp), lane, diagonal);
+    if (lane < kSide) put_diagonal<solves, kSide>(memory_of(warp), lane, a_.seen(diagonal));
     KUKRI_UNROLL
     for (int i = 0; i < kSide; ++i) x_[i] = arch::ld_shared<T>(element_of(warp, i, lane));
     arch::sync_warp();

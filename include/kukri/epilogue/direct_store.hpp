@@ -307,8 +307,13 @@ class DirectStore {
           if (!wanted(n / kHalves)) continue;
           const auto stored = *address;  // Straight from memory, bit_cast would load byte by byte.
           const auto input = bit_cast<ElementOf<signature.operands[i].type>>(stored);
-          Invoker::template value<i>(arguments[n / kHalves], half) =
-              as_seen(convert<Wide<signature.operands[i].type>>(input), invoker_.operand(i, half).view);
+          Invoker::template value<i>(arguments[n / kHalves], half) = convert<Wide<signature.operands[i].type>>(input);
+        }
+        // Conjugating waits for a load, so it comes after them all.
+        KUKRI_UNROLL
+        for (int n = 0; n < count * kHalves; ++n) {
+          auto& value = Invoker::template value<i>(arguments[n / kHalves], n % kHalves);
+          if (is_complex(signature.operands[i].type) && wanted(n / kHalves)) value = as_seen(value, invoker_.operand(i, n % kHalves).view);
         }
       }
       read_inputs<i + 1>(arguments, wanted, origin, distance);

@@ -80,12 +80,23 @@ struct Formula : Constants {
     const Real product = kHas<Term::alpha> && first == Real{0} ? Real{0} : convert<Real>(sum);
 
     // Adding -0 changes no number, so without a bias the compiler leaves a plain product.
-    Real x = fused_add(factor, product, value<Term::bias>(at, -Real{0}));
+    Real x = add_multiple(factor, product, value<Term::bias>(at, -Real{0}));
     if constexpr (kHas<Term::c>) {
       const Real second = value<Term::beta>(at, beta.as<Real>());
-      x = kHas<Term::beta> && second == Real{0} ? x : fused_add(second, value<Term::c>(at, {}), x);
+      x = kHas<Term::beta> && second == Real{0} ? x : add_multiple(second, value<Term::c>(at, {}), x);
     }
     return x;
+  }
+
+  /// The imaginary part of a real factor meets nothing, since 0 times an infinity is NaN.
+  static KUKRI_DEVICE Real add_multiple(Real factor, Real x, Real y) {
+    if constexpr (kukri::detail::kIsComplex<Real>) {
+      const Real across = factor.im == 0 ? Real{0} : x;
+      return {fused_add(-factor.im, across.im, fused_add(factor.re, x.re, y.re)),
+              fused_add(factor.im, across.re, fused_add(factor.re, x.im, y.im))};
+    } else {
+      return fused_add(factor, x, y);
+    }
   }
 
   template <class Where>

@@ -40,7 +40,7 @@ class Cholesky {
       const AnyView& view = late ? params.earlier : params.panel.a;
       const auto n = static_cast<int>(view.cols);
       const int top = n + (share * kHeight);
-      const Job job{{view, batch}, n, top, static_cast<int>(view.rows) - top, !solves || late || params.shares() == 1};
+      const Job job{Matrix(view, batch).as_stored(), n, top, static_cast<int>(view.rows) - top, !solves || late || params.shares() == 1};
       if (arch::thread_index() < kShape.rows()) {
         const int failure = factor_strips(job, memory);
         if (arch::thread_index() == order - 1 && share == 0) params.panel.report(batch, failure);

@@ -31,7 +31,7 @@ class LuColumns {
       int32_t* const pivots = panel.pivots + (batch * panel.pivots_stride) + panel.origin;
       Candidate pivot;
       if (col >= 0) pivot = best_in_block(thread < params.parts ? candidates(col)[thread] : Candidate{}, 0);
-      const Candidate next = best_in_block(eliminate(params, Matrix(panel.a, batch), part, pivots, pivot), 1);
+      const Candidate next = best_in_block(eliminate(params, Matrix(panel.a, batch).as_stored(), part, pivots, pivot), 1);
       if (thread != 0) return;
       candidates(col + 1)[part] = next;
       if (part != 0 || col < 0) return;

@@ -27,7 +27,7 @@ class LuPanel {
     const auto cols = static_cast<int>(params.a.cols);
     arch::griddepcontrol_wait();
     for (int64_t batch = arch::block_index() / blocks; batch < params.jobs(); batch += arch::block_count() / blocks) {
-      LuPanel panel(search, Matrix(params.a, batch), static_cast<int>(params.a.rows));
+      LuPanel panel(search, Matrix(params.a, batch).as_stored(), static_cast<int>(params.a.rows));
       int32_t* const pivots = params.pivots + (batch * params.pivots_stride) + params.origin;
       KUKRI_NO_UNROLL
       for (int first = 0; first < cols; first += kWidth) {

@@ -22,7 +22,7 @@ class SwapRows {
       const int64_t batch = job / params.strips();
       const int64_t col = job % params.strips() * kColumns;
       const int32_t* const pivots = params.pivots + (batch * params.pivots_stride);
-      const auto strip = blas::detail::Strided<T>(params.a, batch).from(0, col);
+      const auto strip = blas::detail::Strided<T>(params.a, batch).as_stored().from(0, col);
       const auto cols = static_cast<int>(params.a.cols - col);
       if (params.checks && !are_in_range(params, pivots)) {
         fill_with_nan(strip, params.a.rows, cols);
