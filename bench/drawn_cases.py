@@ -72,7 +72,9 @@ def products() -> Iterator[Case]:
 def routines() -> Iterator[Case]:
     yield "suite", "operation", "n", "dtype", "batch"
     solvers = ("trsm", "cholesky", "lu")
-    for routine, dtype, ends in product(("syrk", "trmm", *solvers), ("f32", "f64", "c64", "c128"), ((64, 700), (700, 6000))):
+    for routine, dtype, ends in product(
+        ("syrk", "trmm", *solvers), ("f32", "f64", "c64", "c128"), ((64, 700), (700, 6000))
+    ):
         yield "any_routine", routine, side(*ends), dtype, 1
     for routine, dtype, ends in product(solvers, ("f32", "f64"), ((3, 32), (33, 400))):
         n = side(*ends)

@@ -36,10 +36,12 @@ void read_shapes(const std::string& path, const kukri::DeviceInfo& device, std::
   const size_t before = shapes.size();
   for (auto& [problem, measured] : kukri::bench::read_sweep(path)) {
     Shape shape{problem, {}};
-    for (const std::optional<Backend> backend : std::array<std::optional<Backend>, 3>{{{}, Backend::ampere, Backend::cuda_cores}}) {
+    for (const std::optional<Backend> backend :
+         std::array<std::optional<Backend>, 3>{{{}, Backend::ampere, Backend::cuda_cores}}) {
       for (const kukri::gemm::Config& config : kukri::runtime::candidate_configs(problem, device, backend)) {
         if (const auto time = measured.extract(kukri::runtime::initializer(config)))
-          shape.trials.push_back({config, time.mapped(), kukri::runtime::estimate_any(problem, config, device).microseconds});
+          shape.trials.push_back(
+              {config, time.mapped(), kukri::runtime::estimate_any(problem, config, device).microseconds});
       }
     }
     if (!shape.trials.empty()) shapes.push_back(shape);
@@ -96,7 +98,8 @@ void minimise(Values& values, int rounds, Loss loss_with) {
     }
     if (round % 4 != 0) continue;
     for (Values changed = values; true;) {
-      std::ranges::transform(values, earlier, changed.begin(), [](double now, double then) { return now * now / then; });
+      std::ranges::transform(values, earlier, changed.begin(),
+                             [](double now, double then) { return now * now / then; });
       if (!gains(changed)) break;
     }
     earlier = values;
@@ -106,10 +109,12 @@ void minimise(Values& values, int rounds, Loss loss_with) {
 /// Fits the first `count` fields of the model to the trials that it `covers`: to their times, or `for_regret` to the
 /// choice among them too, and then it prints them.
 template <size_t count, class Model, class Covers, class Estimate>
-void fit(const char* name, Model& model, std::vector<Shape>& all, int rounds, bool for_regret, Covers covers, Estimate estimate) {
+void fit(const char* name, Model& model, std::vector<Shape>& all, int rounds, bool for_regret, Covers covers,
+         Estimate estimate) {
   std::vector<Shape*> shapes;
   for (Shape& shape : all) {
-    if (std::ranges::any_of(shape.trials, [&](const Trial& trial) { return covers(shape, trial); })) shapes.push_back(&shape);
+    if (std::ranges::any_of(shape.trials, [&](const Trial& trial) { return covers(shape, trial); }))
+      shapes.push_back(&shape);
   }
   std::array<double, count> present{};
   std::memcpy(present.data(), &model, sizeof present);
@@ -132,8 +137,10 @@ void fit(const char* name, Model& model, std::vector<Shape>& all, int rounds, bo
     const double regret = score(shapes).regret;
     minimise(values, rounds, loss_with);
     loss_with(values);
-    fmt::print(stderr, "{}, {} shapes: the choice was {:.2f}% slower than the best, and is now {:.2f}%; times are off by {:.1f}%\n", name,
-               shapes.size(), 100 * regret, 100 * score(shapes).regret, 100 * std::sqrt(score(shapes).error));
+    fmt::print(
+        stderr,
+        "{}, {} shapes: the choice was {:.2f}% slower than the best, and is now {:.2f}%; times are off by {:.1f}%\n",
+        name, shapes.size(), 100 * regret, 100 * score(shapes).regret, 100 * std::sqrt(score(shapes).error));
   }
   if (for_regret) fmt::print("    {{{:.3g}}},  // {}\n", fmt::join(values, ", "), name);
 }
@@ -159,20 +166,29 @@ int main(int argc, char** argv) try {
   for (const std::string& path : paths) read_shapes(path, device, shapes);
   CostModel of_hopper;
   std::map<Arithmetic, MultistageModel> models;
-  for (const Arithmetic arithmetic : kukri::runtime::enumerators<Arithmetic>()) models[arithmetic] = multistage_model(arithmetic);
+  for (const Arithmetic arithmetic : kukri::runtime::enumerators<Arithmetic>())
+    models[arithmetic] = multistage_model(arithmetic);
   for (const bool for_regret : {false, true}) {  // The regret has many local minima, so the times come first.
     if (hopper) {
       fit<offsetof(CostModel, drift) / sizeof(double)>(  // The rest are set by hand.
           "hopper", of_hopper, shapes, rounds, for_regret,
-          [](const Shape& shape, const Trial& trial) { return trial.config.backend == Backend::hopper && size_of(shape.problem.a.type) == 2; },
-          [&](const Shape& shape, const Trial& trial, const CostModel& model) { return estimate(shape.problem, trial.config, device, model); });
+          [](const Shape& shape, const Trial& trial) {
+            return trial.config.backend == Backend::hopper && size_of(shape.problem.a.type) == 2;
+          },
+          [&](const Shape& shape, const Trial& trial, const CostModel& model) {
+            return estimate(shape.problem, trial.config, device, model);
+          });
       continue;
     }
     for (auto& [arithmetic, fitted] : models) {
       fit<sizeof(MultistageModel) / sizeof(double)>(
           name_of(arithmetic), fitted, shapes, rounds, for_regret,
-          [&](const Shape& shape, const Trial& trial) { return kukri::runtime::arithmetic_of(shape.problem.a.type, trial.config) == arithmetic; },
-          [&](const Shape& shape, const Trial& trial, const MultistageModel& model) { return estimate_any(shape.problem, trial.config, device, model); });
+          [&](const Shape& shape, const Trial& trial) {
+            return kukri::runtime::arithmetic_of(shape.problem.a.type, trial.config) == arithmetic;
+          },
+          [&](const Shape& shape, const Trial& trial, const MultistageModel& model) {
+            return estimate_any(shape.problem, trial.config, device, model);
+          });
     }
   }
   return 0;

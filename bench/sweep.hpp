@@ -17,7 +17,8 @@ struct SweptCase {
   std::map<std::string, double> microseconds;  ///< By the initializer of the configuration.
 };
 
-/// A line such as `case M N K BATCH f32 rc tf32`, with the orders of A and B and the precision, is followed by lines of a time and a configuration.
+/// A line such as `case M N K BATCH f32 rc tf32`, with the orders of A and B and the precision, is followed by lines of
+/// a time and a configuration.
 inline std::vector<SweptCase> read_sweep(const std::filesystem::path& path) {
   std::ifstream file(path);
   std::vector<SweptCase> cases;
@@ -35,7 +36,9 @@ inline std::vector<SweptCase> read_sweep(const std::filesystem::path& path) {
         return AnyView(nullptr, runtime::enumerator_named<DataType>(type).value(),
                        {rows, cols, order == 'r' ? cols : 1, order == 'r' ? 1 : rows, batch, rows * cols});
       };
-      const gemm::detail::Problem problem{matrix(m, k, orders.at(0)), matrix(k, n, orders.at(1)), matrix(m, n, 'r'),
+      const gemm::detail::Problem problem{matrix(m, k, orders.at(0)),
+                                          matrix(k, n, orders.at(1)),
+                                          matrix(m, n, 'r'),
                                           {.precision = runtime::enumerator_named<Precision>(precision).value()}};
       cases.push_back({runtime::with_placeholders(problem), {}});
     } else if (std::string config; !cases.empty() && std::getline(file >> std::ws, config)) {

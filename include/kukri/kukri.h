@@ -54,10 +54,10 @@ enum {
 
 /// For kukri_options::precision.
 enum {
-  KUKRI_PRECISION_FULL = 0,      ///< Exact products, summed in f32, or in f64 or i32 for those inputs.
-  KUKRI_PRECISION_F16_SUMS = 1,  ///< For f16 inputs: every partial sum is rounded to f16, on the CUDA cores.
-  KUKRI_PRECISION_TF32 = 2,      ///< For f32 inputs: they are rounded to 11 significant bits, for the tensor cores.
-  KUKRI_PRECISION_F32X3 = 3,     ///< For f32 and c64: each is split into three bf16 values, as exact as FULL.
+  KUKRI_PRECISION_FULL = 0,       ///< Exact products, summed in f32, or in f64 or i32 for those inputs.
+  KUKRI_PRECISION_F16_SUMS = 1,   ///< For f16 inputs: every partial sum is rounded to f16, on the CUDA cores.
+  KUKRI_PRECISION_TF32 = 2,       ///< For f32 inputs: they are rounded to 11 significant bits, for the tensor cores.
+  KUKRI_PRECISION_F32X3 = 3,      ///< For f32 and c64: each is split into three bf16 values, as exact as FULL.
   KUKRI_PRECISION_FAST_SUMS = 4,  ///< For FP8 inputs: sums stay in the tensor cores, which keep 14 significant bits.
   KUKRI_PRECISION_FMA = 5  ///< For f32 and c64: fused multiply-adds on the CUDA cores, where FULL may choose F32X3.
 };

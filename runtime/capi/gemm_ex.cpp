@@ -99,7 +99,8 @@ Precision available(Precision allowed) {
   const runtime::Platform* platform = nullptr;
   DeviceInfo device;
   // If there is no device, the product says so.
-  if (allowed == Precision::full || allowed == Precision::fma || !runtime::open_device(platform, device).ok()) return allowed;
+  if (allowed == Precision::full || allowed == Precision::fma || !runtime::open_device(platform, device).ok())
+    return allowed;
   return arch::runs_on(arch::Target::sm_80, device.capability) ? allowed : Precision::full;
 }
 

@@ -128,8 +128,8 @@ void list_hopper_products() {
   for (const DataType type : {f32, f64, c64, c128}) {
     list_layer(std::string("wide_") + name_of(type), type, type, n, n, n);
     list_layer(std::string("small_") + name_of(type), type, type, 96, 97, 1665);
-    list_product(std::string("batch_") + name_of(type), matrix(type, 9, 6).batched(n, 54), matrix(type, 6, 21).batched(n, 126),
-                 matrix(type, 9, 21).batched(n, 189));
+    list_product(std::string("batch_") + name_of(type), matrix(type, 9, 6).batched(n, 54),
+                 matrix(type, 6, 21).batched(n, 126), matrix(type, 9, 21).batched(n, 189));
   }
   list_packed("int4", 16, {4, 128, false, bf16});
   list_packed("int8_weights", n, {8, 32, true, f16});

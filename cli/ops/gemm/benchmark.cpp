@@ -64,7 +64,8 @@ struct GemmCase final : Case {
   }
   /// With other types the error is mostly that of rounding to D's type, or of the reference.
   bool reports_error() const override {
-    const bool singles = shape.a.type == shape.d.type && (shape.a.type == DataType::f32 || shape.a.type == DataType::c64);
+    const bool singles =
+        shape.a.type == shape.d.type && (shape.a.type == DataType::f32 || shape.a.type == DataType::c64);
     return singles || is_plain_in_doubles(shape);
   }
   BaselineNotes baseline_notes() const override {
@@ -91,7 +92,8 @@ struct Product {
     made.examine = [this, device, examine = made.examine] {
       Finding finding = examine();
       fill(samples, PreciseErrors{terms_of(problem_of(shape, operands, 0, device.stream)), operands.d.first}, device);
-      const std::vector<Number> each = device.get(static_cast<const Number*>(samples.first.data), PreciseErrors::kSamples);
+      const std::vector<Number> each =
+          device.get(static_cast<const Number*>(samples.first.data), PreciseErrors::kSamples);
       const Number total = std::accumulate(each.begin(), each.end(), Number(0));
       finding.error = total.im > 0 ? std::sqrt(total.re / total.im) : 0;
       return finding;

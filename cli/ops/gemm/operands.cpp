@@ -47,8 +47,9 @@ double bytes_to_repack(const GemmShape& shape) {
     const int64_t line = 128 / size_of(type);
     return bytes_of({type, round_up<int64_t>(rows, line), round_up<int64_t>(cols, line), Order::row_major, 0, count});
   };
-  return (gemm::detail::suits(Precision::f32x3, shape.a.type) && shape.precision != Precision::tf32 ? 2 : 1) * (padded(shape.a.type, shape.m, shape.k, shape.batch_count) +
-                                                          padded(shape.b.type, shape.k, shape.n, matrices_of_b(shape)));
+  return (gemm::detail::suits(Precision::f32x3, shape.a.type) && shape.precision != Precision::tf32 ? 2 : 1) *
+         (padded(shape.a.type, shape.m, shape.k, shape.batch_count) +
+          padded(shape.b.type, shape.k, shape.n, matrices_of_b(shape)));
 }
 
 }  // namespace

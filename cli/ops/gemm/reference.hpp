@@ -195,7 +195,8 @@ struct PreciseErrors {
       im.add(x.im, y.re);
     }
     const Number sum(re.sum, im.sum);
-    static_cast<Number*>(samples.data)[index] = {squared(element_at(d, row, col, batch) - sum - Number(re.lost, im.lost)), squared(sum)};
+    static_cast<Number*>(samples.data)[index] = {
+        squared(element_at(d, row, col, batch) - sum - Number(re.lost, im.lost)), squared(sum)};
   }
 };
 

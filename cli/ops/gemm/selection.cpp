@@ -41,7 +41,8 @@ std::string estimates(const runtime::Matmul::Problem& problem, const gemm::Confi
     const runtime::Estimate cost = runtime::estimate_any(problem, config, target);
     const std::array parts{cost.waves, cost.multiply, cost.load,   cost.memory,
                            cost.store, cost.combine,  cost.repack, cost.microseconds};
-    text += fmt::format("    {:>9.2f}{} {}\n", fmt::join(parts, ""), config == chosen ? '*' : ' ', runtime::initializer(config));
+    text += fmt::format("    {:>9.2f}{} {}\n", fmt::join(parts, ""), config == chosen ? '*' : ' ',
+                        runtime::initializer(config));
   }
   return text;
 }
@@ -54,7 +55,8 @@ std::vector<Measurement> measurements_of(const std::vector<gemm::Config>& forced
   for (gemm::Config config : forced) {
     if (config.precision == Precision::full) config.precision = precision;
     measurements.push_back({describe(config)});
-    if (config.precision == precision || (config.precision == Precision::f32x3 && precision == Precision::full)) continue;
+    if (config.precision == precision || (config.precision == Precision::f32x3 && precision == Precision::full))
+      continue;
     measurements.back().note = fmt::format("the case's precision is {}: this kernel needs --precision={}",
                                            name_of(precision), name_of(config.precision));
   }

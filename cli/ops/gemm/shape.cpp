@@ -84,7 +84,8 @@ void GemmShape::read(Fields& fields) {
   const bool has_output = fields.add_custom({"output"}, [&](const std::string& word) { d = parse_output(word); });
   fields.add({"alpha", "X,...", "Coefficient of A * B (1)", Column::none}, alpha);
   fields.add({"beta", "X,...", "Coefficient of C (0)", Column::none}, beta);
-  add_precision(fields, precision, "full; tf32 for f32; f32x3 or fma for f32 and c64; f16_sums for f16; fast_sums for FP8 (full)");
+  add_precision(fields, precision,
+                "full; tf32 for f32; f32x3 or fma for f32 and c64; f16_sums for f16; fast_sums for FP8 (full)");
   scales = usual_scales(*this);
   fields.add({"scales", "NAME,...", "none, tensor, row or block (tensor for FP8, else none)"}, scales);
   fields.add({"epilogue", "NAME,...", "none, or bias, residual and an activation joined by _, such as bias_gelu (none)",

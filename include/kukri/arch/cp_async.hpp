@@ -22,10 +22,11 @@ KUKRI_DEVICE void cp_async(SharedAddress to, const void* from, int valid = bytes
 template <int bytes>
 KUKRI_DEVICE void cp_async_if(bool wanted, SharedAddress to, const void* from, int valid) {
   static_assert(bytes == 4 || bytes == 8 || bytes == 16, "cp.async moves 4, 8 or 16 bytes");
-#define KUKRI_CP_ASYNC(level)                                                                                        \
-  asm volatile("{ .reg .pred p; setp.ne.b32 p, %4, 0; @p cp.async." level ".shared.global.L2::128B [%0], [%1], %3, " \
-               "%2; }" ::"r"(to),                                                                                    \
-               "l"(from), "r"(valid), "n"(bytes), "r"(int{wanted})                                                   \
+#define KUKRI_CP_ASYNC(level)                                             \
+  asm volatile("{ .reg .pred p; setp.ne.b32 p, %4, 0; @p cp.async." level \
+               ".shared.global.L2::128B [%0], [%1], %3, "                 \
+               "%2; }" ::"r"(to),                                         \
+               "l"(from), "r"(valid), "n"(bytes), "r"(int{wanted})        \
                : "memory")
   if constexpr (bytes == 16) {
     KUKRI_CP_ASYNC("cg");

@@ -75,7 +75,8 @@ class Gemv {
         x = x.from(step, 0);
       }
       KUKRI_UNROLL
-      for (int i = 0; i < kBatch * each; ++i) sums[i % each] = fused_add(a.seen(left[i / each][i % each]), x.seen(right[i / each]), sums[i % each]);
+      for (int i = 0; i < kBatch * each; ++i)
+        sums[i % each] = fused_add(a.seen(left[i / each][i % each]), x.seen(right[i / each]), sums[i % each]);
     }
     return sums;
   }

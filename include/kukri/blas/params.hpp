@@ -53,7 +53,8 @@ struct GemvParams {
   static constexpr int kThreads = 256;
 
   static KUKRI_HOST_DEVICE constexpr arch::Launch launch(DataType type, int each) {
-    return {.threads = kThreads, .shared_bytes = kThreads * each * size_of(type), .blocks_per_sm = 4, .starts_early = true};
+    return {
+        .threads = kThreads, .shared_bytes = kThreads * each * size_of(type), .blocks_per_sm = 4, .starts_early = true};
   }
 
   AnyConstView a;
@@ -94,7 +95,10 @@ struct SmallShape {
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr int per_block() const { return threads() / order; }
   /// With so many squares for each matrix.
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr arch::Launch launch(int squares) const {
-    return {.target = arch::Target::sm_80, .threads = threads(), .shared_bytes = squares * threads() * line_bytes(), .starts_early = true};
+    return {.target = arch::Target::sm_80,
+            .threads = threads(),
+            .shared_bytes = squares * threads() * line_bytes(),
+            .starts_early = true};
   }
 };
 
@@ -113,7 +117,10 @@ struct TriangularParams {
   }
   static KUKRI_HOST_DEVICE constexpr arch::Launch launch(DataType type, int rows) {
     const int warps = rows / kSide;
-    return {.threads = 32 * warps, .shared_bytes = warps * warp_bytes(type), .blocks_per_sm = 2 * order(type) / rows, .starts_early = true};
+    return {.threads = 32 * warps,
+            .shared_bytes = warps * warp_bytes(type),
+            .blocks_per_sm = 2 * order(type) / rows,
+            .starts_early = true};
   }
 
   AnyConstView a;

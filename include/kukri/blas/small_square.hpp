@@ -6,7 +6,6 @@
 
 namespace kukri::blas::detail {
 
-
 /// Which elements of a square count.
 enum class Part : uint8_t { all, lower, under_diagonal };
 
@@ -19,7 +18,8 @@ class SmallSquare {
  public:
   /// Square `index` of those that this thread's group of lanes has.
   KUKRI_DEVICE explicit SmallSquare(int index = 0)
-      : memory_(tile::detail::shared_start() + (((index * copy_of<kShape>().threads()) + arch::thread_index() - lane()) * kLineBytes)) {}
+      : memory_(tile::detail::shared_start() +
+                (((index * copy_of<kShape>().threads()) + arch::thread_index() - lane()) * kLineBytes)) {}
 
   /// Within the group.
   static KUKRI_DEVICE int lane() { return arch::thread_index() & (order - 1); }
@@ -31,8 +31,8 @@ class SmallSquare {
     constexpr int kPerBlock = copy_of<kShape>().per_block();
     arch::griddepcontrol_wait();
     if (enable_pdl) arch::griddepcontrol_launch_dependents();
-    for (int64_t first = (int64_t{arch::block_index()} * kPerBlock) + ((arch::thread_index() & ~31) / order); first < count;
-         first += int64_t{arch::block_count()} * kPerBlock) {
+    for (int64_t first = (int64_t{arch::block_index()} * kPerBlock) + ((arch::thread_index() & ~31) / order);
+         first < count; first += int64_t{arch::block_count()} * kPerBlock) {
       const int64_t job = first + (tile::lane_index() / order);
       work(lesser(job, count - 1), job < count);
       arch::sync_warp();
@@ -40,7 +40,9 @@ class SmallSquare {
   }
 
   [[nodiscard]] KUKRI_DEVICE arch::SharedAddress line(int index) const { return memory_ + (index * kLineBytes); }
-  [[nodiscard]] KUKRI_DEVICE arch::SharedAddress element(int index, int along) const { return line(index) + (along * sizeof(T)); }
+  [[nodiscard]] KUKRI_DEVICE arch::SharedAddress element(int index, int along) const {
+    return line(index) + (along * sizeof(T));
+  }
 
   /// Starts to copy a part of a matrix, so that its columns become lines, or with `by_rows` its rows.
   template <Part part, bool by_rows = false>
@@ -64,8 +66,9 @@ class SmallSquare {
   template <Part part, bool by_rows = false>
   KUKRI_DEVICE void store(const Strided<T>& matrix, int rows, int cols) const {
     arch::sync_warp();
-    walk<part, by_rows>(matrix, rows, cols,
-                        [](const Strided<T>& at, arch::SharedAddress from) { at.store(0, 0, arch::ld_shared<T>(from)); });
+    walk<part, by_rows>(matrix, rows, cols, [](const Strided<T>& at, arch::SharedAddress from) {
+      at.store(0, 0, arch::ld_shared<T>(from));
+    });
   }
 
  private:

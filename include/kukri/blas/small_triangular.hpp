@@ -6,7 +6,6 @@
 
 namespace kukri::blas::detail {
 
-
 template <DataType type, int order, bool solves>
 struct SmallTriangular {
   using T = ElementOf<type>;

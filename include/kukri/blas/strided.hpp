@@ -35,7 +35,9 @@ class Strided {
   [[nodiscard]] KUKRI_DEVICE T load(int64_t row, int64_t col) const { return seen(arch::ld_global<T>(at(row, col))); }
   KUKRI_DEVICE void store(int64_t row, int64_t col, T value) const { arch::st_global(at(row, col), seen(value)); }
   /// Starts a cp.async of the element as it is stored, for seen() to make a value of.
-  KUKRI_DEVICE void copy_to(arch::SharedAddress to, int64_t row, int64_t col) const { arch::cp_async<sizeof(T)>(to, at(row, col)); }
+  KUKRI_DEVICE void copy_to(arch::SharedAddress to, int64_t row, int64_t col) const {
+    arch::cp_async<sizeof(T)>(to, at(row, col));
+  }
   [[nodiscard]] KUKRI_DEVICE T seen(T value) const { return conjugate_ ? conjugate(value) : value; }
 
   /// The same without its conjugation. A load() of a complex element waits for it, to conjugate it. So a kernel loads

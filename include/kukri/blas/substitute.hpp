@@ -6,7 +6,6 @@
 
 namespace kukri::blas::detail {
 
-
 /// Makes column `col` ready for substitute(). A solve keeps the diagonal's Inverse.
 template <bool solves, int side, class T>
 KUKRI_DEVICE void put_diagonal(arch::SharedAddress square, int col, T diagonal) {

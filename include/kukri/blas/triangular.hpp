@@ -48,8 +48,7 @@ class TriangularRows {
   static constexpr int kEach = kSide * kSide / arch::kWarpThreads;
 
  public:
-  KUKRI_DEVICE TriangularRows(const Params& params, int64_t job)
-      : TriangularRows(params, Job::of(params, job)) {}
+  KUKRI_DEVICE TriangularRows(const Params& params, int64_t job) : TriangularRows(params, Job::of(params, job)) {}
 
   /// Puts square `square` of this warp's row where add_product() takes it, and asks for the next.
   KUKRI_DEVICE void advance(int square) {
@@ -76,9 +75,7 @@ class TriangularRows {
   }
 
   /// Solves with the square on the diagonal, or multiplies by it.
-  KUKRI_DEVICE void apply_diagonal() {
-    substitute<solves>(x_, memory_of(warp), unit_);
-  }
+  KUKRI_DEVICE void apply_diagonal() { substitute<solves>(x_, memory_of(warp), unit_); }
 
   KUKRI_DEVICE void publish() const {
     KUKRI_UNROLL

@@ -151,7 +151,9 @@ struct ComplexPiece {
       mine[i] = down < from.rows && across < from.cols ? arch::ld_global<Element>(element) : Element{0};
     }
     if (turn) {
-      const auto address = [](int line, int along) { return arch::shared_memory() + (((line * (kSide + 1)) + along) * sizeof(Element)); };
+      const auto address = [](int line, int along) {
+        return arch::shared_memory() + (((line * (kSide + 1)) + along) * sizeof(Element));
+      };
       arch::sync_block();  // The last piece has been read.
       KUKRI_UNROLL
       for (int i = 0; i < kEach; ++i) arch::st_shared(address(lane, warp + (i * kWarps)), mine[i]);
@@ -162,7 +164,9 @@ struct ComplexPiece {
     KUKRI_UNROLL
     for (int i = 0; i < kEach; ++i) {
       const int64_t line = row + warp + (i * kWarps);
-      if (line < from.rows) store(copy, static_cast<char*>(copy.to) + (((batch * from.rows) + line) * copy.line_bytes), col + lane, mine[i]);
+      if (line < from.rows)
+        store(copy, static_cast<char*>(copy.to) + (((batch * from.rows) + line) * copy.line_bytes), col + lane,
+              mine[i]);
     }
   }
 
@@ -176,7 +180,8 @@ struct ComplexPiece {
     const kukri::detail::SplitPair pair = kukri::detail::split_pair(value.re, value.im);
     KUKRI_UNROLL
     for (int part = 0; part < kukri::detail::kSplitParts; ++part) {
-      arch::st_global(line + (4 * ((kukri::detail::kSplitParts * group) + (part * kGroup) + col - group)), pair.part[part]);
+      arch::st_global(line + (4 * ((kukri::detail::kSplitParts * group) + (part * kGroup) + col - group)),
+                      pair.part[part]);
     }
   }
 };

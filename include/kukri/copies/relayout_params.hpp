@@ -27,7 +27,9 @@ struct RelayoutCopy {
   Divisor per_batch;
 
   /// The elements along each side of a piece.
-  static KUKRI_HOST_DEVICE constexpr int side(int element_bytes) { return element_bytes == 1 ? 128 : (element_bytes == 4 ? 64 : 32); }
+  static KUKRI_HOST_DEVICE constexpr int side(int element_bytes) {
+    return element_bytes == 1 ? 128 : (element_bytes == 4 ? 64 : 32);
+  }
 };
 
 struct RelayoutParams {
@@ -51,8 +53,9 @@ constexpr int64_t split_line_bytes(int64_t cols) {
   return 3 * size_of(DataType::bf16) * round_up<int64_t>(cols, RelayoutCopy::kSplitGroup);
 }
 
-/// `from` is not empty, and is f32 or c64 if it is to be split, which conjugates it if its view says so. `to` and `line_bytes` are multiples of 16. Batches lie end to
-/// end, and a shared matrix is copied once. Zeros fill a line's last 16 bytes, or its last group if it is split.
+/// `from` is not empty, and is f32 or c64 if it is to be split, which conjugates it if its view says so. `to` and
+/// `line_bytes` are multiples of 16. Batches lie end to end, and a shared matrix is copied once. Zeros fill a line's
+/// last 16 bytes, or its last group if it is split.
 inline RelayoutCopy describe_relayout(const AnyConstView& from, void* to, int64_t line_bytes, bool split) {
   const int64_t side = RelayoutCopy::side(size_of(from.type));
   const auto per_line = static_cast<int>(ceil_div(from.cols, side));

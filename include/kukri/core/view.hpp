@@ -141,7 +141,8 @@ struct ErasedView : Geometry {
   template <class T>
   [[nodiscard]] KUKRI_HOST_DEVICE T* matrix_of(int64_t batch) const {
     if (batch_count == 1) batch = 0;
-    return pointers != nullptr ? static_cast<T*>(pointers[batch]) + start : static_cast<T*>(data) + (batch * batch_stride);
+    return pointers != nullptr ? static_cast<T*>(pointers[batch]) + start
+                               : static_cast<T*>(data) + (batch * batch_stride);
   }
   [[nodiscard]] KUKRI_HOST_DEVICE Void* address(int64_t row, int64_t col, int64_t batch = 0) const {
     return moved(matrix(batch), offset(row, col));

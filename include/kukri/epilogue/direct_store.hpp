@@ -32,8 +32,8 @@ class DirectStore {
     }
   }
 
-  /// So many threads, a warp or the block, ask L2 for a tile's part of matrix operand i and all later ones. Otherwise the
-  /// tiles of a wave would all wait for memory together, and leave it idle while they multiply.
+  /// So many threads, a warp or the block, ask L2 for a tile's part of matrix operand i and all later ones. Otherwise
+  /// the tiles of a wave would all wait for memory together, and leave it idle while they multiply.
   template <int rows, int cols, int threads, int i = 0>
   KUKRI_DEVICE void prefetch(const Patch& tile) const {
     if constexpr (i < signature.operands.count) {
@@ -45,7 +45,8 @@ class DirectStore {
         const char* const first =
             static_cast<const char*>(view.address(tile.origin.row(), tile.origin.column(), tile.batch));
         KUKRI_NO_UNROLL
-        for (unsigned sector = arch::thread_index() % unsigned{threads}; sector < rows * cols / kSector; sector += threads) {
+        for (unsigned sector = arch::thread_index() % unsigned{threads}; sector < rows * cols / kSector;
+             sector += threads) {
           const auto line = static_cast<int>(sector / kPerLine);
           const auto along = static_cast<int>(sector % kPerLine * kSector);
           const MatrixCoord at(kByRows ? line : along, kByRows ? along : line);
@@ -92,8 +93,9 @@ class DirectStore {
       // memory, and crashes NVRTC 13.0 for complex types.
       arguments[i] = invoker_.arguments_at(places[i], batch_);
     }
-    read_inputs(arguments, [&](int i) { return counts[i]; }, [&](int i) { return kRegular ? patch.origin : places[i]; },
-                [&](int i) { return kRegular ? at[i] : MatrixCoord(0, 0); });
+    read_inputs(
+        arguments, [&](int i) { return counts[i]; }, [&](int i) { return kRegular ? patch.origin : places[i]; },
+        [&](int i) { return kRegular ? at[i] : MatrixCoord(0, 0); });
     Stored<Element>* const first = matrix_ + d_.view.offset(patch.origin.row(), patch.origin.column());
     KUKRI_UNROLL
     for (int i = 0; i < count; ++i) {
@@ -115,7 +117,8 @@ class DirectStore {
     return batch;
   }
 
-  /// Whether lanes can store runs of neighbours in this much of a patch of the selected batch, with no test for an edge.
+  /// Whether lanes can store runs of neighbours in this much of a patch of the selected batch, with no test for an
+  /// edge.
   template <Order order>
   [[nodiscard]] KUKRI_DEVICE bool takes_runs(const Patch& patch, MatrixCoord size) const {
     return order == Order::row_major && d_.aligned && reinterpret_cast<uint64_t>(matrix_) % 16 == 0 &&
@@ -223,7 +226,8 @@ class DirectStore {
     }
   }
 
-  /// The same where some of a lane's results fall outside D, or D is not aligned. Unrolled, it can take NVVM 13.0 over a minute.
+  /// The same where some of a lane's results fall outside D, or D is not aligned. Unrolled, it can take NVVM 13.0 over
+  /// a minute.
   template <class Mma>
   KUKRI_DEVICE void store_batches(const typename Mma::Sums (&acc)[kHalves], const Patch& patch) {
     constexpr int kCount = Mma::kRows * Mma::kCols / arch::kWarpThreads;
@@ -248,7 +252,8 @@ class DirectStore {
   static KUKRI_HOST_DEVICE constexpr int period(int most) {
     constexpr int kCount = Mma::kRows * Mma::kCols / arch::kWarpThreads;
     bool repeats = kCount % most == 0;
-    for (int i = 0; i < kCount; ++i) repeats = repeats && Mma::coord(0, i) == Mma::coord(0, i - (i % most)) + Mma::coord(0, i % most);
+    for (int i = 0; i < kCount; ++i)
+      repeats = repeats && Mma::coord(0, i) == Mma::coord(0, i - (i % most)) + Mma::coord(0, i % most);
     return repeats ? most : period<Mma>(most / 2);
   }
 
@@ -297,7 +302,8 @@ class DirectStore {
 
   /// Operand i and all later ones, for each result n that is `wanted(n)`. It lies `distance(n)` from `origin(n)`.
   template <int i = 0, int count, class Wanted, class Origin, class Distance>
-  KUKRI_DEVICE void read_inputs(typename Invoker::Arguments (&arguments)[count], Wanted wanted, Origin origin, Distance distance) const {
+  KUKRI_DEVICE void read_inputs(typename Invoker::Arguments (&arguments)[count], Wanted wanted, Origin origin,
+                                Distance distance) const {
     if constexpr (i < signature.operands.count) {
       if constexpr (Invoker::is_input(i)) {
         KUKRI_UNROLL
@@ -313,7 +319,8 @@ class DirectStore {
         KUKRI_UNROLL
         for (int n = 0; n < count * kHalves; ++n) {
           auto& value = Invoker::template value<i>(arguments[n / kHalves], n % kHalves);
-          if (is_complex(signature.operands[i].type) && wanted(n / kHalves)) value = as_seen(value, invoker_.operand(i, n % kHalves).view);
+          if (is_complex(signature.operands[i].type) && wanted(n / kHalves))
+            value = as_seen(value, invoker_.operand(i, n % kHalves).view);
         }
       }
       read_inputs<i + 1>(arguments, wanted, origin, distance);
@@ -329,7 +336,8 @@ class DirectStore {
   }
   template <int i>
   KUKRI_DEVICE auto* element(MatrixCoord place, int half) const {
-    return static_cast<Stored<ElementOf<signature.operands[i].type>>*>(bases_[(i * kHalves) + half]) + offset_in<i>(place, half);
+    return static_cast<Stored<ElementOf<signature.operands[i].type>>*>(bases_[(i * kHalves) + half]) +
+           offset_in<i>(place, half);
   }
 
   template <class T>

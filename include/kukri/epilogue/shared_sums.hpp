@@ -7,7 +7,6 @@
 
 namespace kukri::epilogue::detail {
 
-
 template <SumsShape shape, class Sum>
 class SharedSums {
  public:
@@ -52,7 +51,9 @@ class SharedSums {
     constexpr int kShare = (kByRows ? shape.rows : shape.cols) / parts;
     constexpr int kPasses = ceil_div(kShare, kLines);
     constexpr int kBatch = Store::within_registers(lesser(kPasses & -kPasses, threads == arch::kWarpThreads ? 4 : 8));
-    const auto coord = [](int line, int along) { return kByRows ? MatrixCoord(line, along) : MatrixCoord(along, line); };
+    const auto coord = [](int line, int along) {
+      return kByRows ? MatrixCoord(line, along) : MatrixCoord(along, line);
+    };
     const auto first_line = static_cast<int>(thread / kWidth);
     if (first_line >= kShare) return;
     store.select(patch.batch);
@@ -66,7 +67,8 @@ class SharedSums {
       for (int line = (part * kShare) + first_line; line < end; line += kBatch * kLines) {
         Sum sums[shape.halves][kBatch];
         KUKRI_UNROLL
-        for (int i = 0; i < shape.halves * kBatch; ++i) sums[i / kBatch][i % kBatch] = read(coord(line, along) + at[i % kBatch], i / kBatch);
+        for (int i = 0; i < shape.halves * kBatch; ++i)
+          sums[i / kBatch][i % kBatch] = read(coord(line, along) + at[i % kBatch], i / kBatch);
         store.store_batch(patch.from(coord(line, along)), at, sums);
       }
       if (kWidth == kLength) break;

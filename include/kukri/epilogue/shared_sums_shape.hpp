@@ -5,7 +5,6 @@
 
 namespace kukri::epilogue::detail {
 
-
 /// Shared memory holds a tile for each half of a gated kernel, and within that for each slice of K.
 struct SumsShape {
   int rows = 0;

@@ -9,7 +9,9 @@
 namespace kukri::gemm::detail {
 
 template <Backend backend>
-using BackendOf = kukri::detail::Conditional<backend == Backend::hopper, HopperBackend, kukri::detail::Conditional<backend == Backend::batched, BatchedBackend, MultistageBackend>>;
+using BackendOf = kukri::detail::Conditional<
+    backend == Backend::hopper, HopperBackend,
+    kukri::detail::Conditional<backend == Backend::batched, BatchedBackend, MultistageBackend>>;
 
 /// Calls `use` with a value of the back end's type.
 template <class Use>

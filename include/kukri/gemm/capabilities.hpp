@@ -8,7 +8,7 @@ struct Capabilities {
   bool tma = false;
   bool persistent = false;   ///< A block stays on its SM for tile after tile, and takes any Config::slices.
   bool dequantizes = false;  ///< The kernel itself reads packed weights.
-  bool splits_b = false;  ///< For Precision::f32x3, the kernel's B is split into its three parts in the workspace.
+  bool splits_b = false;     ///< For Precision::f32x3, the kernel's B is split into its three parts in the workspace.
 };
 
 }  // namespace kukri::gemm::detail

@@ -32,16 +32,20 @@ inline Status check_decomposition(const Problem& problem, const Config& config, 
   if (problem.mode.lower && !TriangularRasterizer::suits(config)) {
     return Status::error(StatusCode::unsupported, "for a triangle, one side of a cluster's tile must divide the other");
   }
-  if (problem.mode.square % (config.swap ? config.tile.n : config.tile.m) != 0 || problem.mode.square % config.tile.k != 0) {
-    return Status::error(StatusCode::unsupported, "for a triangular A, the tile's rows and depth must divide %d", problem.mode.square);
+  if (problem.mode.square % (config.swap ? config.tile.n : config.tile.m) != 0 ||
+      problem.mode.square % config.tile.k != 0) {
+    return Status::error(StatusCode::unsupported, "for a triangular A, the tile's rows and depth must divide %d",
+                         problem.mode.square);
   }
   if (config.unaligned && !capabilities_of(config.backend).tma && problem.depth() > 0 &&
       !(tile::detail::elements_reach(problem.a) && tile::detail::elements_reach(problem.b))) {
-    return Status::error(StatusCode::unsupported, "Config::unaligned needs an A and a B that have one stride of 1, and the other under 2 GiB");
+    return Status::error(StatusCode::unsupported,
+                         "Config::unaligned needs an A and a B that have one stride of 1, and the other under 2 GiB");
   }
   const int64_t longest = greater(problem.depth(), greater(problem.d.rows, problem.d.cols));
   if (problem.a.type == DataType::c128 && capabilities_of(config.backend).tma && longest > kMaxExtent / 2 - 256) {
-    return Status::error(StatusCode::unsupported, "c128 on Backend::hopper needs an M, N and K under 2^30 - 256, as TMA counts doubles");
+    return Status::error(StatusCode::unsupported,
+                         "c128 on Backend::hopper needs an M, N and K under 2^30 - 256, as TMA counts doubles");
   }
   if (config.backend == Backend::batched) KUKRI_TRY(check_whole_matrices(problem, config));
   if (count_tiles(problem, config) > kMaxExtent) {
@@ -73,7 +77,7 @@ inline size_t partial_bytes(const Problem& problem, const Config& config) {
 struct Decomposition {
   Extent extent;
   int batches;
-  int wave;  ///< Clusters that run at once, which is mostly a block to an SM.
+  int wave;   ///< Clusters that run at once, which is mostly a block to an SM.
   int tiles;  ///< On Backend::batched, groups of matrices.
   int steps;
   StreamK stream_k;
@@ -90,19 +94,21 @@ struct Decomposition {
                          with_backend(config.backend, [&](auto backend) { return backend.blocks_per_sm(config); }) /
                          blocks_in(config.cluster),
                      1)),
-        tiles(config.backend == Backend::batched ? count_groups(problem, config, wave) : static_cast<int>(count_tiles(problem, config))),
+        tiles(config.backend == Backend::batched ? count_groups(problem, config, wave)
+                                                 : static_cast<int>(count_tiles(problem, config))),
         steps(ceil_div(extent.k, config.tile.k)),
         stream_k(tiles, steps, wave, config.slices),
         workspace_bytes(partial_bytes(problem, config) * blocks_in(config.cluster) * stream_k.partials()),
         non_persistent(problem.mode.non_persistent),
         partition(device.partition) {}
 
-  /// For a kernel with a block for each tile. A kernel that starts early gets most of its blocks on the SMs that the one
-  /// ahead left idle, where they take turns. With several microseconds of work each, that costs more than it gains.
+  /// For a kernel with a block for each tile. A kernel that starts early gets most of its blocks on the SMs that the
+  /// one ahead left idle, where they take turns. With several microseconds of work each, that costs more than it gains.
   [[nodiscard]] bool holds_back_next_kernel(const Spec& spec) const {
     const Config& config = spec.config;
     const int clusters = stream_k.first_tile() + stream_k.shares();
-    const double bytes = 1.0 * tiles * steps / clusters / config.cluster.k * config.tile.k * (config.tile.m + config.tile.n) * size_of(spec.a.type);
+    const double bytes = 1.0 * tiles * steps / clusters / config.cluster.k * config.tile.k *
+                         (config.tile.m + config.tile.n) * size_of(spec.a.type);
     return clusters > wave / 2 && bytes >= (is_complex(spec.a.type) ? 128 : 256) * 1024;
   }
 };

@@ -8,7 +8,9 @@
 namespace kukri::gemm::detail {
 
 template <Spec spec, class Functor>
-using KernelFor = kukri::detail::Conditional<spec.config.backend == Backend::hopper, HopperKernel<spec, Functor>,
-                                             kukri::detail::Conditional<spec.config.backend == Backend::batched, BatchedKernel<spec, Functor>, MultistageKernel<spec, Functor>>>;
+using KernelFor = kukri::detail::Conditional<
+    spec.config.backend == Backend::hopper, HopperKernel<spec, Functor>,
+    kukri::detail::Conditional<spec.config.backend == Backend::batched, BatchedKernel<spec, Functor>,
+                               MultistageKernel<spec, Functor>>>;
 
 }  // namespace kukri::gemm::detail

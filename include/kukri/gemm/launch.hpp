@@ -55,7 +55,8 @@ inline Spec spec_of(const Problem& problem, const Config& config) {
   if (problem.packed()) spec.b = {a.type, Order::column_major};
   if (problem.packed() && can.dequantizes) spec.packed = options.packing.format;
   spec.gathers = gathers_in_kernel(problem, spec);
-  spec.tma_store_only = can.tma && size_of(d.type) <= 4 && spec.grouping != Grouping::rows && epilogue::detail::tma_stores_all(d, spec.d.order);
+  spec.tma_store_only = can.tma && size_of(d.type) <= 4 && spec.grouping != Grouping::rows &&
+                        epilogue::detail::tma_stores_all(d, spec.d.order);
   for (int half = 0; half < spec.halves() && terms.pre_activation.present(); ++half) {
     spec.tma_store_only &=
         epilogue::detail::tma_stores_all(stretched(options.pre_activation, d, half), terms.pre_activation.order);
@@ -69,7 +70,8 @@ inline Status check(const Spec& spec) {
   const Extent& cluster = config.cluster;
   if (const char* const message = TypeRules{{spec}}.first_broken().message) {
     return Status::error(StatusCode::unsupported, "%s; found A %s, B %s and D %s, on %s at precision %s", message,
-                         name_of(spec.a.type), name_of(spec.b.type), name_of(spec.d.type), name_of(config.backend), name_of(config.precision));
+                         name_of(spec.a.type), name_of(spec.b.type), name_of(spec.d.type), name_of(config.backend),
+                         name_of(config.precision));
   }
   const char* const message = broken_config_rule(spec);
   if (message == nullptr) return {};
@@ -122,7 +124,8 @@ class LaunchPlan {
     params.partials = launcher.workspace + repacking.bytes();
     jobs.repack.enable_pdl = jobs.relayout.enable_pdl = jobs.expand.enable_pdl = options.max_sms == 0;
     if (spec_.triangular_a) {
-      params.staircase = {decomposition.extent, decomposition.batches, config, problem_.mode.square, problem_.mode.upper_a};
+      params.staircase = {decomposition.extent, decomposition.batches, config, problem_.mode.square,
+                          problem_.mode.upper_a};
     }
     params.groups = group_sizes(problem_);
     params.d.scatter = options.groups.scatter;

@@ -70,7 +70,8 @@ struct Launcher {
     if (holds_back && params.stream_k.tiles() == 0) params.enable_pdl = false;
     KUKRI_TRY(add(*kernels.gemm, int64_t{clusters} * kernels.gemm->launch.cluster, &params));
     if (params.stream_k.tiles() == 0) return {};
-    SplitKReduceParams sum{params.d, config, params.tiles, params.stream_k, params.partials, params.enable_pdl, holds_back};
+    SplitKReduceParams sum{params.d,          config,    params.tiles, params.stream_k, params.partials,
+                           params.enable_pdl, holds_back};
     return add(*kernels.split_k_reduce, ceil_div(sum.jobs() * arch::kWarpThreads, SplitKReduceParams::kLaunch.threads),
                &sum);
   }

@@ -89,10 +89,10 @@ class Repacking {
   /// Fails if the copies could never fit in memory.
   Status check() const {
     if (cannot_split_) {
-      return Status::error(
-          StatusCode::unsupported,
-          "Precision::f32x3 on Backend::hopper needs a K of at most %ld, or half that for c64, and no Config::swap with a gather",
-          kMaxSplitDepth);
+      return Status::error(StatusCode::unsupported,
+                           "Precision::f32x3 on Backend::hopper needs a K of at most %ld, or half that for c64, and no "
+                           "Config::swap with a gather",
+                           kMaxSplitDepth);
     }
     if (bytes_ < 0x1p40) return {};
     return Status::error(StatusCode::out_of_memory,
@@ -133,7 +133,8 @@ class Repacking {
                                                               workspace, stride);
         inputs.set_b(copy.transposed());
       } else if (way == Way::relayout || way == Way::split) {
-        jobs.relayout.copies[i] = copies::detail::describe_relayout(conjugates_ ? from.conjugated() : from, workspace, stride, way == Way::split);
+        jobs.relayout.copies[i] = copies::detail::describe_relayout(conjugates_ ? from.conjugated() : from, workspace,
+                                                                    stride, way == Way::split);
       } else {
         const Options& options = problem_.options;
         jobs.repack.copies[i] =

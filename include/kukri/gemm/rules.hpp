@@ -13,14 +13,17 @@ namespace kukri::gemm::detail {
   RULE(output_type, true, size_of(in) > 4 ? out == in : size_of(out) <= 4 && (out != DataType::s32 || is_int8(in)),   \
        "D must have the inputs' type for f64 and complex. For others it may be f16, bf16, f32, FP8 or int8, and s32 " \
        "for int8")                                                                                                    \
-  RULE(precision, config.precision != Precision::full, suits(config.precision, in) && (config.precision != Precision::f16_sums || backend == Backend::half2), \
-       "Config::precision may be tf32 for f32, f32x3 or fma for f32 and c64, fast_sums for FP8, and f16_sums on Backend::half2") \
-  RULE(core_types, backend == Backend::cuda_cores, suits(Precision::fma, in) && is_one_of(config.precision, Precision::full, Precision::fma), \
-       "Config::backend cuda_cores takes only f32 and c64, at Precision::full or fma") \
-  RULE(fma_backend, config.precision == Precision::fma, is_one_of(backend, Backend::cuda_cores, Backend::batched), \
-       "Config::backend must be cuda_cores or batched for Precision::fma") \
-  RULE(wgmma_floats, backend == Backend::hopper && suits(Precision::fma, in), config.precision != Precision::full, \
-       "Config::backend must be cuda_cores or ampere for f32 and c64 unless Config::precision is tf32 or f32x3") \
+  RULE(precision, config.precision != Precision::full,                                                                \
+       suits(config.precision, in) && (config.precision != Precision::f16_sums || backend == Backend::half2),         \
+       "Config::precision may be tf32 for f32, f32x3 or fma for f32 and c64, fast_sums for FP8, and f16_sums on "     \
+       "Backend::half2")                                                                                              \
+  RULE(core_types, backend == Backend::cuda_cores,                                                                    \
+       suits(Precision::fma, in) && is_one_of(config.precision, Precision::full, Precision::fma),                     \
+       "Config::backend cuda_cores takes only f32 and c64, at Precision::full or fma")                                \
+  RULE(fma_backend, config.precision == Precision::fma, is_one_of(backend, Backend::cuda_cores, Backend::batched),    \
+       "Config::backend must be cuda_cores or batched for Precision::fma")                                            \
+  RULE(wgmma_floats, backend == Backend::hopper && suits(Precision::fma, in), config.precision != Precision::full,    \
+       "Config::backend must be cuda_cores or ampere for f32 and c64 unless Config::precision is tf32 or f32x3")      \
   RULE(f16_backend, is_one_of(backend, Backend::volta, Backend::half2), in == DataType::f16,                          \
        "Config::backend volta and half2 take only f16; bf16 needs ampere or hopper")                                  \
   RULE(fp8_backend, is_fp8(in), backend == Backend::hopper, "Config::backend must be hopper for FP8")                 \
@@ -34,18 +37,20 @@ namespace kukri::gemm::detail {
            spec.operands.count_of(epilogue::Role::maximum) <= 1,                                                      \
        "a functor may declare one SecondOutput and one Maximum")
 
-#define KUKRI_CONFIG_RULES(RULE)                                                                                  \
-  RULE(stage_count, true, config.stages == 0 || (config.stages >= 2 && config.stages <= 32),                      \
-       "Config::stages must be from 2 to 32, or 0 to leave the choice open")                                      \
-  RULE(im2col_sides, spec.im2col,                                                                                 \
-       !config.swap && !spec.gated && !is_one_of(backend, Backend::half2, Backend::batched) &&                                                \
-           (config.precision != Precision::f32x3 || backend == Backend::ampere),                                  \
-       "a convolution takes no Config::swap, gated functor, Backend::half2 or batched, and f32x3 only on Backend::ampere") \
-  RULE(slice_count, true, config.slices >= 0 && config.slices <= 256,                                             \
-       "Config::slices must be from 1 to 256, or kStreamK")                                                       \
-  RULE(grouped_slices, spec.grouping != Grouping::none, config.slices == 1,                                       \
-       "Config::slices must be 1 with groups, whose K only Config::cluster.k can split")                          \
-  RULE(triangular_tiles, spec.triangular_a, cluster.m * cluster.n == 1 && config.slices == 1 && backend != Backend::batched, \
+#define KUKRI_CONFIG_RULES(RULE)                                                                           \
+  RULE(stage_count, true, config.stages == 0 || (config.stages >= 2 && config.stages <= 32),               \
+       "Config::stages must be from 2 to 32, or 0 to leave the choice open")                               \
+  RULE(im2col_sides, spec.im2col,                                                                          \
+       !config.swap && !spec.gated && !is_one_of(backend, Backend::half2, Backend::batched) &&             \
+           (config.precision != Precision::f32x3 || backend == Backend::ampere),                           \
+       "a convolution takes no Config::swap, gated functor, Backend::half2 or batched, and f32x3 only on " \
+       "Backend::ampere")                                                                                  \
+  RULE(slice_count, true, config.slices >= 0 && config.slices <= 256,                                      \
+       "Config::slices must be from 1 to 256, or kStreamK")                                                \
+  RULE(grouped_slices, spec.grouping != Grouping::none, config.slices == 1,                                \
+       "Config::slices must be 1 with groups, whose K only Config::cluster.k can split")                   \
+  RULE(triangular_tiles, spec.triangular_a,                                                                \
+       cluster.m* cluster.n == 1 && config.slices == 1 && backend != Backend::batched,                     \
        "a triangular A needs a Config::cluster.m, cluster.n and slices of 1, and not Backend::batched")
 
 struct TypeRules : RuleSet {

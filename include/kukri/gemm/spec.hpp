@@ -50,11 +50,11 @@ struct Spec {
   Grouping grouping = Grouping::none;        ///< Grouping::rows serves slots too.
   WeightFormat packed{};                     ///< If it has bits, B is in this format, and expands to `b.type`.
   bool gathers = false;                      ///< The kernel itself follows Groups::gather, where others read a copy.
-  bool im2col = false;     ///< It is a convolution's: A is unfolded images, and the batches are groups.
-  bool maps_rows = false;  ///< See epilogue::detail::Signature.
-  bool lower = false;      ///< See BlasMode.
+  bool im2col = false;        ///< It is a convolution's: A is unfolded images, and the batches are groups.
+  bool maps_rows = false;     ///< See epilogue::detail::Signature.
+  bool lower = false;         ///< See BlasMode.
   bool triangular_a = false;  ///< See BlasMode.
-  bool wide_sums = false;  ///< Integer sums are promoted to 64 bits after every kExactIntegerDepth of K.
+  bool wide_sums = false;     ///< Integer sums are promoted to 64 bits after every kExactIntegerDepth of K.
 
   bool operator==(const Spec&) const = default;
 

@@ -18,9 +18,10 @@ struct DeviceInfo {
   int memory_gb_per_s = 3352;  ///< The peak.
   int max_cluster = 8;         ///< The most blocks that a cluster may have, on a GPU that has clusters.
   bool partition = false;      ///< `sm_count` and `max_cluster` are those of a green context, and not of the whole GPU.
-  int f32_per_f64 = 2;  ///< How many times as fast its arithmetic is in f32 as in f64.
+  int f32_per_f64 = 2;         ///< How many times as fast its arithmetic is in f32 as in f64.
 };
-KUKRI_FIELDS(DeviceInfo, capability, sm_count, shared_bytes, l2_bytes, memory_gb_per_s, max_cluster, partition, f32_per_f64);
+KUKRI_FIELDS(DeviceInfo, capability, sm_count, shared_bytes, l2_bytes, memory_gb_per_s, max_cluster, partition,
+             f32_per_f64);
 
 namespace detail {
 

@@ -11,7 +11,6 @@
 
 namespace kukri::detail {
 
-
 /// bf16 has no bits below 2^-133, where f32 has 16 more. So both operands are split times this, which keeps every
 /// float whole,
 inline constexpr float kSplitScale = 0x1p16F;

@@ -91,7 +91,8 @@ struct Inverse {
       const Real square = fused_add(x.re, x.re, x.im * x.im);
       Real y = arch::rcp_approx(static_cast<float>(square));
       KUKRI_UNROLL
-      for (int bits = 16; bits < 8 * static_cast<int>(sizeof(Real)); bits *= 2) y = fused_add(fused_add(-square, y, Real{1}), y, y);
+      for (int bits = 16; bits < 8 * static_cast<int>(sizeof(Real)); bits *= 2)
+        y = fused_add(fused_add(-square, y, Real{1}), y, y);
       return {boost, conjugate(x) * y * scale};
     } else {
       return {boost, 1 / x};

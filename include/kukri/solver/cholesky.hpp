@@ -1,4 +1,5 @@
-// The kernel at the bottom of Cholesky's factorisation: one block for one small square, and perhaps a few rows beneath it.
+// The kernel at the bottom of Cholesky's factorisation: one block for one small square, and perhaps a few rows beneath
+// it.
 //
 // Its time is that of a chain of square roots, so the block is split in two. The first warps factor a strip of 8
 // columns with no barrier inside. The others hold the rest of the square in registers. They take that strip out of the
@@ -23,8 +24,8 @@ class Cholesky {
   static constexpr int kHeight = CholeskyShape::kHeight;
   static constexpr int kDown = order / kHeight;
   static constexpr int kRounds = kShape.rows() / kHeight;  ///< With that of the rows beneath.
-  static constexpr int kSteps = kHeight / kWidth;  ///< Strips that start in one round of rows.
-  static constexpr int kPassed = 1;                ///< The barriers.
+  static constexpr int kSteps = kHeight / kWidth;          ///< Strips that start in one round of rows.
+  static constexpr int kPassed = 1;                        ///< The barriers.
   static constexpr int kFactored = 2;
 
  public:
@@ -40,7 +41,8 @@ class Cholesky {
       const AnyView& view = late ? params.earlier : params.panel.a;
       const auto n = static_cast<int>(view.cols);
       const int top = n + (share * kHeight);
-      const Job job{Matrix(view, batch).as_stored(), n, top, static_cast<int>(view.rows) - top, !solves || late || params.shares() == 1};
+      const Job job{Matrix(view, batch).as_stored(), n, top, static_cast<int>(view.rows) - top,
+                    !solves || late || params.shares() == 1};
       if (arch::thread_index() < kShape.rows()) {
         const int failure = factor_strips(job, memory);
         if (arch::thread_index() == order - 1 && share == 0) params.panel.report(batch, failure);
@@ -90,7 +92,8 @@ class Cholesky {
         blas::detail::store_line(factored(memory, first) + (row * kRowBytes), lines[kWidth]);
       }
       arch::bar_arrive(kFactored, kLaunch.threads);
-      if (job.writes_square && row >= first && row < lesser(first + kWidth, n)) job.a.store(row, row, kukri::detail::square_root(my_pivot));
+      if (job.writes_square && row >= first && row < lesser(first + kWidth, n))
+        job.a.store(row, row, kukri::detail::square_root(my_pivot));
     }
     return failure <= n ? failure : 0;
   }

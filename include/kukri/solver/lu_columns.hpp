@@ -6,7 +6,6 @@
 
 namespace kukri::solver::detail {
 
-
 template <DataType type>
 class LuColumns {
   using T = ElementOf<type>;
@@ -31,7 +30,8 @@ class LuColumns {
       int32_t* const pivots = panel.pivots + (batch * panel.pivots_stride) + panel.origin;
       Candidate pivot;
       if (col >= 0) pivot = best_in_block(thread < params.parts ? candidates(col)[thread] : Candidate{}, 0);
-      const Candidate next = best_in_block(eliminate(params, Matrix(panel.a, batch).as_stored(), part, pivots, pivot), 1);
+      const Candidate next =
+          best_in_block(eliminate(params, Matrix(panel.a, batch).as_stored(), part, pivots, pivot), 1);
       if (thread != 0) return;
       candidates(col + 1)[part] = next;
       if (part != 0 || col < 0) return;
@@ -55,7 +55,8 @@ class LuColumns {
     }
     const auto inverse = kukri::detail::Inverse<T>::of(pivot.key == 0 ? T{1} : u[0]);
     Candidate best;
-    for (int64_t row = (part * kThreads) + arch::thread_index(); row < params.panel.a.rows; row += params.parts * kThreads) {
+    for (int64_t row = (part * kThreads) + arch::thread_index(); row < params.panel.a.rows;
+         row += params.parts * kThreads) {
       auto position = static_cast<int>(row);
       KUKRI_UNROLL
       for (int k = 0; k < kWidth; ++k) {

@@ -52,7 +52,9 @@ struct CholeskyParams {
   [[nodiscard]] KUKRI_HOST_DEVICE int64_t shares() const {
     return greater<int64_t>(ceil_div<int64_t>(panel.a.rows - panel.a.cols, CholeskyShape::kHeight), 1);
   }
-  [[nodiscard]] KUKRI_HOST_DEVICE int64_t jobs() const { return (shares() + (earlier.rows > 0 ? 1 : 0)) * panel.jobs(); }
+  [[nodiscard]] KUKRI_HOST_DEVICE int64_t jobs() const {
+    return (shares() + (earlier.rows > 0 ? 1 : 0)) * panel.jobs();
+  }
 };
 
 /// Of the kernel that factors a panel of up to kMaxColumns by LU.

@@ -47,8 +47,8 @@ KUKRI_DEVICE Candidate best_among(Candidate best) {
   using Key = kukri::detail::BitsOf<kukri::detail::RealOf<T>>;
   KUKRI_UNROLL
   for (int mask = 1; mask < lanes; mask *= 2) {
-    const Candidate other{arch::shfl_xor_sync(static_cast<Key>(best.key), mask), arch::shfl_xor_sync(best.position, mask),
-                          arch::shfl_xor_sync(best.row, mask)};
+    const Candidate other{arch::shfl_xor_sync(static_cast<Key>(best.key), mask),
+                          arch::shfl_xor_sync(best.position, mask), arch::shfl_xor_sync(best.row, mask)};
     if (other.beats(best)) best = other;
   }
   return best;

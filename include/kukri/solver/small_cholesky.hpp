@@ -6,7 +6,6 @@
 
 namespace kukri::solver::detail {
 
-
 template <DataType type, int order>
 struct SmallCholesky {
   using T = ElementOf<type>;

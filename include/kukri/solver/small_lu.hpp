@@ -6,7 +6,6 @@
 
 namespace kukri::solver::detail {
 
-
 /// The panel is no wider than it is tall. Its rows end up in their new places.
 template <DataType type, int order>
 class SmallLu {
@@ -36,7 +35,8 @@ class SmallLu {
       KUKRI_UNROLL
       for (int j = 0; j < order; ++j) {
         if (j >= cols) break;
-        const int pivot = best_position(position >= j && row < rows ? Candidate::of(mine[j], position, 0) : Candidate{});
+        const int pivot =
+            best_position(position >= j && row < rows ? Candidate::of(mine[j], position, 0) : Candidate{});
         if (position == pivot) blas::detail::store_line(square.line(j), mine, j);
         if (row == j) my_pivot = pivot;
         if (active && (position == j || position == pivot)) position = j + pivot - position;
@@ -53,7 +53,8 @@ class SmallLu {
       arch::sync_warp();
       blas::detail::store_line(square.line(position), mine);
       square.template store<Part::all, true>(a, rows, cols);
-      if (active && row < cols) params.pivots[(batch * params.pivots_stride) + params.origin + row] = params.origin + my_pivot + 1;
+      if (active && row < cols)
+        params.pivots[(batch * params.pivots_stride) + params.origin + row] = params.origin + my_pivot + 1;
       if (active && row == 0) params.report(batch, failure);
     });
   }

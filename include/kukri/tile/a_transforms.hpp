@@ -138,7 +138,8 @@ class Bf16SplitA {
 
   [[nodiscard]] KUKRI_DEVICE Fetched fetch(arch::SharedAddress tile, int row, int first_k) const {
     const auto floats = whole_.load(tile, row, first_k);
-    return Fetched::made([&](int i) { return kukri::detail::split_words(floats[i / 2][i % 2], floats[i / 2][(i % 2) + 2]); });
+    return Fetched::made(
+        [&](int i) { return kukri::detail::split_words(floats[i / 2][i % 2], floats[i / 2][(i % 2) + 2]); });
   }
 
   template <class Part, class BAt>
@@ -165,7 +166,8 @@ class ComplexSplitA {
   /// For the real parts.
   [[nodiscard]] KUKRI_DEVICE Fetched fetch(arch::SharedAddress tile, int /*row*/, int first_k) const {
     return Fetched::made([&](int i) {
-      const auto x = arch::ld_shared<Complex<float>>(tile + copy_of<config.a>().moved(offset_, 8 * (i % 2), first_k + (4 * (i / 2))));
+      const auto x = arch::ld_shared<Complex<float>>(
+          tile + copy_of<config.a>().moved(offset_, 8 * (i % 2), first_k + (4 * (i / 2))));
       return kukri::detail::split_pair(x.re * kukri::detail::kSplitScale, x.im * -kukri::detail::kSplitScale);
     });
   }
@@ -192,8 +194,8 @@ class ComplexSplitA {
 };
 
 template <MainLoopConfig config>
-using ATransformFor =
-    kukri::detail::Conditional<config.splits(), kukri::detail::Conditional<is_complex(config.a.type), ComplexSplitA<config>, Bf16SplitA<config>>,
-                               kukri::detail::Conditional<config.a_in_registers(), RegisterA<config>, SharedA<config>>>;
+using ATransformFor = kukri::detail::Conditional<
+    config.splits(), kukri::detail::Conditional<is_complex(config.a.type), ComplexSplitA<config>, Bf16SplitA<config>>,
+    kukri::detail::Conditional<config.a_in_registers(), RegisterA<config>, SharedA<config>>>;
 
 }  // namespace kukri::tile::detail

@@ -10,7 +10,6 @@
 
 namespace kukri::tile {
 
-
 /// For f32, f64 and complex types.
 template <OperandTile a, OperandTile b, int rows, int cols>
 class FmaMma : public AccumulatorStrips<ElementOf<a.type>, rows, cols> {

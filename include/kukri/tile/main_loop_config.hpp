@@ -23,7 +23,8 @@ enum class Accumulation : uint8_t {
 
 struct MainLoopConfig {
   OperandTile a;
-  OperandTile b;   ///< Under ATransform::bf16_split it has three parts for each of A's floats: see RelayoutCopy::kSplitGroup.
+  OperandTile
+      b;  ///< Under ATransform::bf16_split it has three parts for each of A's floats: see RelayoutCopy::kSplitGroup.
   int strips = 1;  ///< Of 64 rows, in one warpgroup. For c64 there are two of the same rows: real parts, and imaginary.
   ATransform a_transform = ATransform::none;
   Accumulation accumulation = Accumulation::direct;
@@ -34,7 +35,9 @@ struct MainLoopConfig {
   WeightFormat packed{};  ///< A's, under ATransform::dequantize.
 
   /// wgmma has no f64, so each warp multiplies by mma.sync: a quarter of the rows, and half of the columns.
-  [[nodiscard]] KUKRI_HOST_DEVICE constexpr bool in_doubles() const { return a.type == DataType::f64 || a.type == DataType::c128; }
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr bool in_doubles() const {
+    return a.type == DataType::f64 || a.type == DataType::c128;
+  }
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr bool dequantizes() const { return a_transform == ATransform::dequantize; }
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr bool splits() const { return a_transform == ATransform::bf16_split; }
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr bool a_in_registers() const {
@@ -65,7 +68,8 @@ struct MainLoopConfig {
   }
 
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr int accumulator_registers() const {
- return in_doubles() ? a.extent * b.extent * size_of(a.type) / 1024 : strips * b.extent / 2; }
+    return in_doubles() ? a.extent * b.extent * size_of(a.type) / 1024 : strips * b.extent / 2;
+  }
 };
 
 /// See ClusterReduction.

@@ -100,7 +100,8 @@ class Cursor {
   [[nodiscard]] KUKRI_DEVICE Span span(int access) const {
     const int line = copy_of<deal>().line(0, access);
     const bool inside = line < (inner_left_ > 0 ? lines_left_ : 0);
-    const int64_t from = line == 0 ? reinterpret_cast<int64_t>(first_) : arch::mad_wide_s32(line_bytes_, line, reinterpret_cast<int64_t>(first_));
+    const int64_t from = line == 0 ? reinterpret_cast<int64_t>(first_)
+                                   : arch::mad_wide_s32(line_bytes_, line, reinterpret_cast<int64_t>(first_));
     return {reinterpret_cast<const void*>(from), inside ? 16 : 0, inside};
   }
   [[nodiscard]] KUKRI_DEVICE bool conjugate() const { return source_.lines.conjugate; }

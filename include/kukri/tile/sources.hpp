@@ -71,7 +71,8 @@ inline bool words_reach(const AnyConstView& view, Order order) {
 inline bool elements_reach(const AnyConstView& view) {
   const Order order = kukri::detail::order_of(view);
   const Geometry lines = order == Order::row_major ? view : view.transposed();
-  return kukri::detail::has_order(view, order) && (lines.rows <= 1 || std::labs(lines.row_stride) <= kMaxExtent / size_of(view.type));
+  return kukri::detail::has_order(view, order) &&
+         (lines.rows <= 1 || std::labs(lines.row_stride) <= kMaxExtent / size_of(view.type));
 }
 
 }  // namespace detail

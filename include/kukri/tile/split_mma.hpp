@@ -9,7 +9,6 @@
 
 namespace kukri::tile {
 
-
 /// `swap` says that `a` is the caller's B, so that a real product has the same bits either way.
 ///
 /// An accumulator is NaN or infinite if an input was, or an input passed 2^111, or a sum over kDepth passed 2^95. The

@@ -91,7 +91,8 @@ class TmaLoader {
     for (int along = 0; along < storage.inner; along += storage.panel_elements()) {
       if (!kAlongK && along >= left) break;
       visit(room.plain_offset(along, first_line_), map,
-            {past(kAlongK ? k : mn, along) * (size_of(whole.type) == 16 ? 2 : 1), past(kAlongK ? mn : k, first_line_), source_->shared ? 0 : batch});
+            {past(kAlongK ? k : mn, along) * (size_of(whole.type) == 16 ? 2 : 1), past(kAlongK ? mn : k, first_line_),
+             source_->shared ? 0 : batch});
     }
   }
 

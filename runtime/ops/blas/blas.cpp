@@ -44,7 +44,8 @@ void gemv(RoutineContext& routine, GemvParams params) {
   if (!params.along_k && params.a.row_stride == 1 && y.rows >= 4096) params.each = 16 / size_of(y.type);
   // A second launch takes about as long as 32 more elements for each thread.
   const int64_t each_thread = params.a.cols / params.parts();
-  const int64_t slices = each_thread < 48 ? 1 : std::min(4 * routine.context.target().sm_count / params.jobs(), each_thread / 12);
+  const int64_t slices =
+      each_thread < 48 ? 1 : std::min(4 * routine.context.target().sm_count / params.jobs(), each_thread / 12);
   if (slices <= 1) {
     launch(params);
     return;
@@ -104,7 +105,8 @@ void update_triangle(RoutineContext& routine, const RoutineCall& call) {
   const bool of_two = call.routine == Routine::syr2k || call.routine == Routine::her2k;
   const auto add = [&](const AnyConstView& a, const AnyConstView& b, const Scalar& beta, const AnyView& c) {
     const bool lower = call.triangle == Triangle::lower;
-    multiply(routine, options.alpha, lower ? a : b, (lower ? b : a).transposed(), beta, lower ? c : c.transposed(), {.lower = true});
+    multiply(routine, options.alpha, lower ? a : b, (lower ? b : a).transposed(), beta, lower ? c : c.transposed(),
+             {.lower = true});
   };
   const auto seen = [&](const auto& view) { return hermitian ? view.conjugated() : view; };
 

@@ -88,7 +88,8 @@ Status check_options(const RoutineCall& call, const Parameters& takes, const Opt
   KUKRI_TRY(check_coefficient("options.alpha", options.alpha, herk ? real : type));
   KUKRI_TRY(check_coefficient("options.beta", options.beta, herk || call.routine == Routine::her2k ? real : type));
   if (options.precision == Precision::f16_sums) {
-    return Status::error(StatusCode::invalid_argument, "options.precision is f16_sums: it must be full, tf32, f32x3 or fma");
+    return Status::error(StatusCode::invalid_argument,
+                         "options.precision is f16_sums: it must be full, tf32, f32x3 or fma");
   }
   gemm::detail::Problem product{takes.a != nullptr ? call.a : AnyConstView(call.d), {}, {}, options};
   if (call.routine == Routine::refined_solve) product.a.type = is_complex(type) ? DataType::c64 : DataType::f32;

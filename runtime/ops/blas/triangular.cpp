@@ -32,7 +32,8 @@ TriangularParams params_of(const Triangular& a, const AnyView& b) {
 
 void launch_squares(RoutineContext& routine, const TriangularParams& params, int order, bool solves) {
   const DataType type = params.b.type;
-  routine.context.launch(jit_kernel(solves ? kTrsm : kTrmm, TriangularParams::launch(type, order), type, order), params);
+  routine.context.launch(jit_kernel(solves ? kTrsm : kTrmm, TriangularParams::launch(type, order), type, order),
+                         params);
 }
 
 /// One half of B depends on itself alone, and the other on both. A solve does the former first, and a product last.
@@ -45,8 +46,8 @@ void apply_in_halves(RoutineContext& routine, const Triangular& given, const Any
   if (n <= SmallShape::kMaxOrder) {
     const SmallShape shape = SmallShape::of(b.type, n);
     const int64_t groups = ceil_div<int64_t>(b.cols, shape.order) * b.batch_count;
-    routine.context.launch(jit_kernel(kSmallTriangular, shape.launch(2), b.type, shape.order, solves), params_of(given, b),
-                           ceil_div<int64_t>(groups, shape.per_block()));
+    routine.context.launch(jit_kernel(kSmallTriangular, shape.launch(2), b.type, shape.order, solves),
+                           params_of(given, b), ceil_div<int64_t>(groups, shape.per_block()));
     return;
   }
   if (n <= leaf) return launch_squares(routine, params_of(given, b), n <= 64 ? 64 : leaf, solves);
@@ -79,7 +80,8 @@ void multiply_in_two_launches(RoutineContext& routine, const Triangular& a, cons
   params.copy = lower ? kept : reversed(kept, false);
   launch_squares(routine, params, side, false);
   if (lower) {
-    multiply(routine, 1, a.a.block(side, 0, n - side, last), rows_of(kept, 0, last), 1, rows_of(b, side, n), {.square = side});
+    multiply(routine, 1, a.a.block(side, 0, n - side, last), rows_of(kept, 0, last), 1, rows_of(b, side, n),
+             {.square = side});
   } else {
     multiply(routine, 1, a.a.block(0, side, last, n - side), rows_of(kept, side, n), 1, rows_of(b, 0, last),
              {.square = side, .upper_a = true});
@@ -88,13 +90,16 @@ void multiply_in_two_launches(RoutineContext& routine, const Triangular& a, cons
 
 }  // namespace
 
-void solve_triangular(RoutineContext& routine, const Triangular& a, const AnyView& b) { apply_in_halves(routine, a, b, true); }
+void solve_triangular(RoutineContext& routine, const Triangular& a, const AnyView& b) {
+  apply_in_halves(routine, a, b, true);
+}
 
 void multiply_triangular(RoutineContext& routine, const Triangular& a, const AnyView& b) {
   constexpr double kLargestCopy = 1 << 29;
   const double column_bytes = static_cast<double>(b.rows * b.batch_count) * size_of(b.type);
   const int64_t width = static_cast<int64_t>(kLargestCopy / std::max(column_bytes, 1.0)) / 256 * 256;
-  if (b.rows <= TriangularParams::order(b.type) || b.cols <= kFewVectors || width == 0) return apply_in_halves(routine, a, b, false);
+  if (b.rows <= TriangularParams::order(b.type) || b.cols <= kFewVectors || width == 0)
+    return apply_in_halves(routine, a, b, false);
   for (int64_t first = 0; first < b.cols; first += width) {
     multiply_in_two_launches(routine, a, columns_of(b, first, std::min(first + width, b.cols)));
   }

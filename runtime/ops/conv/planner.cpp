@@ -69,7 +69,8 @@ bool has_narrow_groups(const conv::detail::Problem& problem) {
 /// In the order in which they are tried.
 std::vector<Backend> backends_for(const conv::detail::Problem& problem, const DeviceInfo& device) {
   const DataType type = problem.a.type;
-  if (type == DataType::f32 && gemm::detail::is_one_of(problem.options.precision, Precision::full, Precision::fma)) return {Backend::cuda_cores};
+  if (type == DataType::f32 && gemm::detail::is_one_of(problem.options.precision, Precision::full, Precision::fma))
+    return {Backend::cuda_cores};
   if (device.capability == 90) return {Backend::hopper, Backend::ampere};
   return {device.capability >= 80 || type != DataType::f16 ? Backend::ampere : Backend::volta};
 }
@@ -94,7 +95,8 @@ gemm::Config adapted_to_taps(gemm::Config config, const conv::detail::Problem& p
 double multistage_cost(const gemm::detail::Problem& product, const gemm::Config& config, const DeviceInfo& device) {
   const gemm::detail::Decomposition decomposition(product, config, device);
   const auto [m, n, k] = config.tile;
-  return 1.0 * ceil_div(decomposition.tiles, decomposition.wave) * (decomposition.steps + 1) * (k + 2) * ((m * n) + (32 * (m + n)));
+  return 1.0 * ceil_div(decomposition.tiles, decomposition.wave) * (decomposition.steps + 1) * (k + 2) *
+         ((m * n) + (32 * (m + n)));
 }
 
 /// Only slices give a few tiles of a deep K to all SMs, which each hold several of these blocks.

@@ -158,69 +158,94 @@ constexpr Config swapped(Config config) {
 }
 
 constexpr Config kF64[] = {
-    mma({128, 128, 16}, 4, {4, 2}), mma({128, 96, 16}, 4, {4, 2}), mma({128, 64, 32}, 3, {4, 2}),
-    mma({64, 64, 16}, 4, {2, 2}), mma({64, 64, 32}, 3, {2, 2, 2}), mma({32, 64, 32}, 4, {1, 2, 2}),
-    mma({64, 32, 16}, 4, {2, 2}), mma({32, 32, 32}, 4, {1, 1, 4}), mma({32, 32, 16}, 4, {2, 2}),
+    mma({128, 128, 16}, 4, {4, 2}),  mma({128, 96, 16}, 4, {4, 2}),   mma({128, 64, 32}, 3, {4, 2}),
+    mma({64, 64, 16}, 4, {2, 2}),    mma({64, 64, 32}, 3, {2, 2, 2}), mma({32, 64, 32}, 4, {1, 2, 2}),
+    mma({64, 32, 16}, 4, {2, 2}),    mma({32, 32, 32}, 4, {1, 1, 4}), mma({32, 32, 16}, 4, {2, 2}),
     mma({16, 32, 64}, 4, {1, 1, 4}), mma({16, 16, 64}, 4, {1, 1, 4}),
 };
 constexpr Config kC128[] = {
     swapped(mma({64, 64, 16}, 3, {4, 1})), swapped(mma({32, 64, 16}, 3, {2, 2})), swapped(mma({32, 32, 16}, 3, {2, 2})),
-    mma({32, 32, 16}, 3, {2, 1, 2}), mma({16, 32, 32}, 3, {1, 1, 4}), mma({16, 16, 32}, 4, {1, 1, 4}), mma({16, 16, 32}, 4, {1, 1, 4}, 2),
+    mma({32, 32, 16}, 3, {2, 1, 2}),       mma({16, 32, 32}, 3, {1, 1, 4}),       mma({16, 16, 32}, 4, {1, 1, 4}),
+    mma({16, 16, 32}, 4, {1, 1, 4}, 2),
 };
 constexpr Config kWidenedF32[] = {
-    mma({64, 64, 32}, 4, {2, 2}), mma({32, 64, 32}, 4, {1, 2, 2}), mma({32, 32, 64}, 4, {1, 1, 4}),
-    mma({32, 32, 32}, 4, {2, 2}), mma({16, 64, 32}, 3, {1, 4}), mma({16, 32, 64}, 4, {1, 1, 4}), mma({16, 16, 128}, 3, {1, 1, 4}),
+    mma({64, 64, 32}, 4, {2, 2}),     mma({32, 64, 32}, 4, {1, 2, 2}), mma({32, 32, 64}, 4, {1, 1, 4}),
+    mma({32, 32, 32}, 4, {2, 2}),     mma({16, 64, 32}, 3, {1, 4}),    mma({16, 32, 64}, 4, {1, 1, 4}),
+    mma({16, 16, 128}, 3, {1, 1, 4}),
 };
 constexpr Config kWidenedC64[] = {
-    mma({64, 64, 16}, 4, {2, 2}), mma({32, 32, 16}, 4, {2, 2}), mma({16, 32, 32}, 4, {1, 1, 4}), mma({16, 16, 64}, 3, {1, 1, 4}),
+    mma({64, 64, 16}, 4, {2, 2}),
+    mma({32, 32, 16}, 4, {2, 2}),
+    mma({16, 32, 32}, 4, {1, 1, 4}),
+    mma({16, 16, 64}, 3, {1, 1, 4}),
 };
 constexpr Config kSplitF32[] = {
-    mma({128, 64, 32}, 4, {2, 2}), mma({64, 64, 32}, 4, {2, 2}), mma({32, 64, 32}, 4, {1, 2, 2}), mma({32, 32, 64}, 4, {1, 1, 4}), mma({16, 16, 128}, 3, {1, 1, 8}),
+    mma({128, 64, 32}, 4, {2, 2}),   mma({64, 64, 32}, 4, {2, 2}),     mma({32, 64, 32}, 4, {1, 2, 2}),
+    mma({32, 32, 64}, 4, {1, 1, 4}), mma({16, 16, 128}, 3, {1, 1, 8}),
 };
 constexpr Config kSplitC64[] = {
-    mma({64, 64, 16}, 4, {2, 2}), mma({32, 64, 16}, 4, {1, 2, 2}), mma({32, 32, 32}, 4, {1, 1, 4}), mma({16, 16, 64}, 3, {1, 1, 8}),
+    mma({64, 64, 16}, 4, {2, 2}),
+    mma({32, 64, 16}, 4, {1, 2, 2}),
+    mma({32, 32, 32}, 4, {1, 1, 4}),
+    mma({16, 16, 64}, 3, {1, 1, 8}),
 };
 constexpr Config kMoreTf32[] = {
-    mma({64, 64, 32}, 4, {2, 2}), mma({64, 64, 64}, 3, {2, 2, 2}), mma({32, 64, 32}, 4, {1, 2, 2}), mma({32, 32, 64}, 4, {1, 1, 4}), mma({16, 16, 128}, 3, {1, 1, 4}),
+    mma({64, 64, 32}, 4, {2, 2}),    mma({64, 64, 64}, 3, {2, 2, 2}),  mma({32, 64, 32}, 4, {1, 2, 2}),
+    mma({32, 32, 64}, 4, {1, 1, 4}), mma({16, 16, 128}, 3, {1, 1, 4}),
 };
 // For 16-bit elements. Those of int8 are twice as deep.
 constexpr Config kMoreNarrow[] = {
-    mma({128, 64, 64}, 4, {2, 2}), mma({64, 64, 128}, 3, {2, 2, 2}), mma({32, 64, 128}, 4, {1, 2, 2}),
-    mma({16, 64, 128}, 4, {1, 2, 2}), mma({32, 32, 128}, 4, {1, 1, 4}), mma({16, 16, 256}, 4, {1, 1, 4}), mma({32, 32, 64}, 3, {2, 2}),
+    mma({128, 64, 64}, 4, {2, 2}),    mma({64, 64, 128}, 3, {2, 2, 2}), mma({32, 64, 128}, 4, {1, 2, 2}),
+    mma({16, 64, 128}, 4, {1, 2, 2}), mma({32, 32, 128}, 4, {1, 1, 4}), mma({16, 16, 256}, 4, {1, 1, 4}),
+    mma({32, 32, 64}, 3, {2, 2}),
 };
 // For f32. Those of c64 are half as deep.
 constexpr Config kMoreCores[] = {
-    cores({64, 64, 16}, 4, {2, 2}), cores({32, 64, 32}, 4, {1, 2, 2}), cores({32, 32, 32}, 4, {1, 1, 4}), cores({32, 32, 16}, 3, {2, 2}),
-    cores({16, 16, 64}, 4, {1, 1, 4}),
+    cores({64, 64, 16}, 4, {2, 2}), cores({32, 64, 32}, 4, {1, 2, 2}), cores({32, 32, 32}, 4, {1, 1, 4}),
+    cores({32, 32, 16}, 3, {2, 2}), cores({16, 16, 64}, 4, {1, 1, 4}),
 };
 
 constexpr Config whole(int rows, int cols, int warps) {
   return {.tile = {rows, cols}, .backend = Backend::batched, .warps = {warps}};
 }
 constexpr Config kBatched[] = {
-    whole(16, 16, 4), whole(16, 32, 4), whole(32, 32, 4), whole(16, 16, 8), whole(16, 32, 8), whole(32, 32, 8), whole(16, 16, 16), whole(16, 32, 16), whole(32, 32, 16),
+    whole(16, 16, 4), whole(16, 32, 4),  whole(32, 32, 4),  whole(16, 16, 8),  whole(16, 32, 8),
+    whole(32, 32, 8), whole(16, 16, 16), whole(16, 32, 16), whole(32, 32, 16),
 };
 
 // Like all of Hopper's, these have the depth that they would have with 16-bit elements.
 constexpr Config kHopperSplit[] = {
-    {.tile = {128, 128, 64}, .cluster = {2, 1}}, {.tile = {128, 128, 64}}, {.tile = {128, 96, 64}}, {.tile = {192, 96, 64}},
-    {.tile = {128, 64, 64}}, {.tile = {128, 32, 64}},
-    {.tile = {128, 128, 64}, .swap = true}, {.tile = {128, 96, 64}, .swap = true}, {.tile = {128, 64, 64}, .swap = true}, {.tile = {128, 32, 64}, .swap = true},
+    {.tile = {128, 128, 64}, .cluster = {2, 1}},
+    {.tile = {128, 128, 64}},
+    {.tile = {128, 96, 64}},
+    {.tile = {192, 96, 64}},
+    {.tile = {128, 64, 64}},
+    {.tile = {128, 32, 64}},
+    {.tile = {128, 128, 64}, .swap = true},
+    {.tile = {128, 96, 64}, .swap = true},
+    {.tile = {128, 64, 64}, .swap = true},
+    {.tile = {128, 32, 64}, .swap = true},
     {.tile = {128, 64, 64}, .cluster = {1, 1, 2}},
 };
 
 constexpr Config kHopperComplex[] = {
-    {.tile = {128, 96, 64}}, {.tile = {128, 64, 64}}, {.tile = {128, 32, 64}},
-    {.tile = {128, 96, 64}, .swap = true}, {.tile = {128, 64, 64}, .swap = true}, {.tile = {128, 32, 64}, .swap = true},
+    {.tile = {128, 96, 64}},
+    {.tile = {128, 64, 64}},
+    {.tile = {128, 32, 64}},
+    {.tile = {128, 96, 64}, .swap = true},
+    {.tile = {128, 64, 64}, .swap = true},
+    {.tile = {128, 32, 64}, .swap = true},
     {.tile = {128, 64, 64}, .cluster = {1, 1, 2}},
 };
 
 constexpr Config kHopperF64[] = {
-    {.tile = {128, 128, 64}}, {.tile = {128, 96, 64}}, {.tile = {128, 64, 128}}, {.tile = {64, 96, 128}}, {.tile = {64, 64, 128}}, {.tile = {64, 32, 128}},
+    {.tile = {128, 128, 64}}, {.tile = {128, 96, 64}}, {.tile = {128, 64, 128}},
+    {.tile = {64, 96, 128}},  {.tile = {64, 64, 128}}, {.tile = {64, 32, 128}},
 };
 
 constexpr Config kHopperC128[] = {
-    swapped({.tile = {64, 128, 128}}), swapped({.tile = {64, 96, 128}}), swapped({.tile = {64, 64, 128}}), swapped({.tile = {64, 32, 128}}), {.tile = {64, 32, 128}},
+    swapped({.tile = {64, 128, 128}}), swapped({.tile = {64, 96, 128}}), swapped({.tile = {64, 64, 128}}),
+    swapped({.tile = {64, 32, 128}}),  {.tile = {64, 32, 128}},
 };
 
 constexpr Config kVolta[] = {
@@ -281,13 +306,15 @@ std::vector<Config> product_candidates(Backend backend, DataType type, Precision
     }
   };
   const int size = size_of(type);
-  if (backend != Backend::ampere || size <= 2 || precision == Precision::tf32) add(candidate_kernels(backend, type), size);
+  if (backend != Backend::ampere || size <= 2 || precision == Precision::tf32)
+    add(candidate_kernels(backend, type), size);
   if (backend == Backend::cuda_cores) add(kMoreCores, 4);
   if (backend != Backend::ampere) return configs;
   const bool splits = precision == Precision::f32x3;
   if (size <= 2) add(kMoreNarrow, 2);
   if (precision == Precision::tf32) add(kMoreTf32, size);
-  if (type == DataType::f32 && precision != Precision::tf32) add(splits ? std::span<const Config>(kSplitF32) : kWidenedF32, size);
+  if (type == DataType::f32 && precision != Precision::tf32)
+    add(splits ? std::span<const Config>(kSplitF32) : kWidenedF32, size);
   if (type == DataType::c64) add(splits ? std::span<const Config>(kSplitC64) : kWidenedC64, size);
   if (type == DataType::f64) add(kF64, size);
   if (type == DataType::c128) add(kC128, size);

@@ -73,7 +73,9 @@ class Estimator {
   }
 
  private:
-  [[nodiscard]] bool by_tma() const { return !is_complex(problem_.d.type) && tma_reaches(problem_.d, detail::order_of(problem_.d)); }
+  [[nodiscard]] bool by_tma() const {
+    return !is_complex(problem_.d.type) && tma_reaches(problem_.d, detail::order_of(problem_.d));
+  }
 
   [[nodiscard]] double launch_time() const {
     const double jobs = decomposition_.stream_k.first_tile() + decomposition_.stream_k.shares();
@@ -134,8 +136,8 @@ class Estimator {
     add_waves(ceil_div(stream_k.shares(), wave), std::min(stream_k.shares(), wave), steps, false);
     busy_ = before + overlapped(busy_ - before, scattered_bytes() / memory_rate());
     const int slices = stream_k.shares() % stream_k.tiles() == 0 ? stream_k.shares() : stream_k.partials();
-    const double each =
-        1.0 * std::max(size_, 4) * std::min<double>(config_.tile.m, 16 * std::ceil(rows_ / 16)) * config_.tile.n * spec_.halves();
+    const double each = 1.0 * std::max(size_, 4) * std::min<double>(config_.tile.m, 16 * std::ceil(rows_ / 16)) *
+                        config_.tile.n * spec_.halves();
     const double all = each * slices * blocks_;
     result_.combine = model_.split_k_reduce + (model_.slice_batch * std::ceil(slices / 8.0 / stream_k.tiles())) +
                       (ceil_div(slices, stream_k.shares()) * each / model_.store_rate) +
@@ -329,9 +331,12 @@ gemm::detail::Decomposition expected_decomposition(const gemm::detail::Problem& 
   return decomposition;
 }
 
-double estimate_repack(const gemm::detail::Problem& problem, const gemm::detail::Spec& spec, const DeviceInfo& device, const CostModel& model) {
+double estimate_repack(const gemm::detail::Problem& problem, const gemm::detail::Spec& spec, const DeviceInfo& device,
+                       const CostModel& model) {
   const auto bytes = static_cast<double>(gemm::detail::Repacking(problem, spec).bytes());
-  return bytes == 0 ? 0 : model.repack + (model.repack_passes * bytes / (model.memory_share * 1e3 * std::max(device.memory_gb_per_s, 1)));
+  return bytes == 0 ? 0
+                    : model.repack + (model.repack_passes * bytes /
+                                      (model.memory_share * 1e3 * std::max(device.memory_gb_per_s, 1)));
 }
 
 Estimate estimate(const gemm::detail::Problem& problem, const gemm::Config& config, const DeviceInfo& device,

@@ -101,7 +101,8 @@ gemm::detail::Decomposition expected_decomposition(const gemm::detail::Problem& 
                                                    const DeviceInfo& device);
 
 /// The time of any copies that the kernel needs.
-double estimate_repack(const gemm::detail::Problem& problem, const gemm::detail::Spec& spec, const DeviceInfo& device, const CostModel& model = {});
+double estimate_repack(const gemm::detail::Problem& problem, const gemm::detail::Spec& spec, const DeviceInfo& device,
+                       const CostModel& model = {});
 
 /// The problem has been checked and is not empty, and check_decomposition() passes. Each element of A that is in memory
 /// stands for `repeats` of the matrix, as when that is unfolded images.

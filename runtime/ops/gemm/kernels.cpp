@@ -42,7 +42,8 @@ std::string ProductKernel::description() const {
   if (of == &kSplitKReduceKernel) return "the kernel that adds up slices for " + outputs;
   return fmt::format("the kernel {} for A {}, B {}, {}{}{}{}", initializer(spec.config), text(spec.a),
                      spec.packed.bits != 0 ? fmt::format("int{}", spec.packed.bits) : text(spec.b), outputs, of->role,
-                     spec.grouping != Grouping::none ? " in groups" : "", spec.lower || spec.triangular_a ? " in a triangle" : "");
+                     spec.grouping != Grouping::none ? " in groups" : "",
+                     spec.lower || spec.triangular_a ? " in a triangle" : "");
 }
 
 const JitKernel& repack_kernel() {

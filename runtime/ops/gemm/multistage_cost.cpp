@@ -33,7 +33,8 @@ double soft_maximum(std::initializer_list<double> times, double sharpness) {
 /// What the kernels' estimates share.
 class Product {
  public:
-  Product(const gemm::detail::Problem& given, const gemm::Config& config, const DeviceInfo& gpu, const MultistageModel& fitted)
+  Product(const gemm::detail::Problem& given, const gemm::Config& config, const DeviceInfo& gpu,
+          const MultistageModel& fitted)
       : problem(given),
         device(gpu),
         model(fitted),
@@ -72,7 +73,8 @@ class Product {
   /// Whether narrow elements are unaligned, and stay so.
   [[nodiscard]] bool loads_elements() const {
     const auto unaligned = [](const AnyConstView& view) { return !tma_reaches(view, detail::order_of(view)); };
-    return size_of(problem.a.type) <= 2 && (unaligned(problem.a) || unaligned(problem.b)) && !gemm::detail::Repacking(problem, spec).needs_repack();
+    return size_of(problem.a.type) <= 2 && (unaligned(problem.a) || unaligned(problem.b)) &&
+           !gemm::detail::Repacking(problem, spec).needs_repack();
   }
   /// 2 for c64, where it shares the model of f32.
   [[nodiscard]] double parts() const {
@@ -109,25 +111,35 @@ Estimate estimate_multistage(const Product& product) {
   const double blocks = wholes + shares;
   const double sm_steps = (wholes * steps) + (shares * share);
   const int operands = (warp.m + warp.n) * traits.depth * traits.size() / (traits.splits || traits.widens ? 32 : 64);
-  const double occupancy = product.occupancy(traits.launch(), (halves * warp.m * warp.n * traits.sums.sum_bytes / (traits.widens ? 64 : 128)) + operands + 56);
+  const double occupancy = product.occupancy(
+      traits.launch(), (halves * warp.m * warp.n * traits.sums.sum_bytes / (traits.widens ? 64 : 128)) + operands + 56);
   const double idle = 1 - ((whole_blocks + stream_k.shares()) / (blocks * usable));
   const bool holds_back = occupancy > blocks && product.decomposition.holds_back_next_kernel(product.spec);
-  const double crowding = 1 + (occupancy > blocks && !holds_back && whole_blocks + stream_k.shares() > usable / 4 ? model.uneven * idle / blocks : 0);
+  const double crowding = 1 + (occupancy > blocks && !holds_back && whole_blocks + stream_k.shares() > usable / 4
+                                   ? model.uneven * idle / blocks
+                                   : 0);
 
   // One warp's clocks. Through registers, the CUDA cores' operands come four to a load.
   const double multiply = product.product_clocks() * warp.m * warp.n * warp.k / 1024;
-  const double other = product.parts() * ((model.fragment * (traits.async ? 1 : 0.4) * (warp.m + warp.n) * warp.k) +
-                        ((config.unaligned || product.loads_elements() ? model.element_copy : model.copy) * (config.tile.m + config.tile.n) * config.tile.k / warps)) / 1024;
+  const double other = product.parts() *
+                       ((model.fragment * (traits.async ? 1 : 0.4) * (warp.m + warp.n) * warp.k) +
+                        ((config.unaligned || product.loads_elements() ? model.element_copy : model.copy) *
+                         (config.tile.m + config.tile.n) * config.tile.k / warps)) /
+                       1024;
   const bool in_runs = !traits.reduces() && product.aligned_d;
-  const double finish = tile / warps / 1024 * (((in_runs ? model.store : model.shared_store) / config.cluster.k) + (model.reduce * (traits.warps.k - 1)));
+  const double finish =
+      tile / warps / 1024 *
+      (((in_runs ? model.store : model.shared_store) / config.cluster.k) + (model.reduce * (traits.warps.k - 1)));
 
   Estimate result;
   result.waves = (whole_blocks + stream_k.shares()) / usable;
-  result.multiply = crowding * warps / 4 * ((sm_steps * (multiply + (model.overlap * other))) + (blocks * finish)) / kClocks;
+  result.multiply =
+      crowding * warps / 4 * ((sm_steps * (multiply + (model.overlap * other))) + (blocks * finish)) / kClocks;
   // A block by itself, whose warps may share schedulers.
   const double together = std::max(warps / 4, 1.0);
-  const double lone_step = std::max(((together * multiply) + (other * (1 + ((together - 1) * model.overlap))) + model.step) / kClocks,
-                                    model.latency / (traits.stages - 1));
+  const double lone_step =
+      std::max(((together * multiply) + (other * (1 + ((together - 1) * model.overlap))) + model.step) / kClocks,
+               model.latency / (traits.stages - 1));
   const double rounds = std::ceil(blocks / occupancy);
   const double chain = rounds * (model.fill + (sm_steps / blocks * lone_step) + (together * finish / kClocks));
   const double step_bytes = 1.0 * (std::min(config.tile.m, extent.m) + std::min(config.tile.n, extent.n)) *
@@ -135,11 +147,13 @@ Estimate estimate_multistage(const Product& product) {
   result.load = step_bytes * std::max(crowding * sm_steps / model.sm_rate,
                                       ((whole_blocks * steps) + (stream_k.shares() * share)) / model.l2_rate);
   result.memory = product.memory_time();
-  if (config.cluster.k > 1) result.combine = rounds * (model.cluster + (model.cluster_size * std::log2(config.cluster.k)));
+  if (config.cluster.k > 1)
+    result.combine = rounds * (model.cluster + (model.cluster_size * std::log2(config.cluster.k)));
   result.combine += product.split_k_time();
   result.repack = estimate_repack(product.problem, product.spec, product.device);
-  result.microseconds = model.launch + (holds_back || occupancy == 1 ? model.late_start : 0) + result.combine + result.repack +
-                        soft_maximum({soft_maximum({result.multiply, chain}, 8), result.load, result.memory}, model.sharpness);
+  result.microseconds =
+      model.launch + (holds_back || occupancy == 1 ? model.late_start : 0) + result.combine + result.repack +
+      soft_maximum({soft_maximum({result.multiply, chain}, 8), result.load, result.memory}, model.sharpness);
   return result;
 }
 
@@ -161,16 +175,20 @@ Estimate estimate_batched(const Product& product) {
   const int down = ceil_div(m, tile.m);
   const double jobs = matrices * down * ceil_div(n, tile.n);
   const double depth = round_up(k, std::max(32 / size_of(product.problem.a.type), 4));
-  const double job = model.job + (((depth * ((product.product_clocks() * tile.m * tile.n) + (model.gather * (tile.m + tile.n)))) +
-                                   (model.result * tile.n * round_up(ceil_div(m, down), 8))) / 1024);
+  const double job =
+      model.job + (((depth * ((product.product_clocks() * tile.m * tile.n) + (model.gather * (tile.m + tile.n)))) +
+                    (model.result * tile.n * round_up(ceil_div(m, down), 8))) /
+                   1024);
 
   Estimate result;
   result.waves = groups / product.sms;
   result.multiply = blocks * ((jobs * job) + copies) / 4 / kClocks;
   result.memory = product.memory_time();
-  const double chain = std::ceil(blocks / product.occupancy(traits.launch(), 96)) *
-                       (model.group + (model.lone_warp * ((std::ceil(jobs / traits.warps) * job) + (copies / traits.warps)) / kClocks));
-  result.microseconds = model.group_launch + soft_maximum({soft_maximum({result.multiply, chain}, 4), result.memory}, model.group_sharpness);
+  const double chain =
+      std::ceil(blocks / product.occupancy(traits.launch(), 96)) *
+      (model.group + (model.lone_warp * ((std::ceil(jobs / traits.warps) * job) + (copies / traits.warps)) / kClocks));
+  result.microseconds = model.group_launch +
+                        soft_maximum({soft_maximum({result.multiply, chain}, 4), result.memory}, model.group_sharpness);
   return result;
 }
 
@@ -183,13 +201,16 @@ Estimate estimate_doubles(const Product& product) {
   const double wholes = std::ceil(stream_k.first_tile() / product.sms);
   const double shares = std::ceil(stream_k.shares() / product.sms);
   const double share = stream_k.tiles() > 0 ? std::ceil(steps * stream_k.tiles() / stream_k.shares()) : 0;
-  const bool whole_sectors = product.spec.as_computed().d.order == Order::column_major || (product.aligned_d && product.problem.a.type == DataType::f64);
+  const bool whole_sectors = product.spec.as_computed().d.order == Order::column_major ||
+                             (product.aligned_d && product.problem.a.type == DataType::f64);
   const double products = (is_complex(product.problem.a.type) ? 4.0 : 1.0) * tile.m * tile.n;
 
   Estimate result;
   result.waves = product.decomposition.tiles / product.sms;
-  result.multiply = model.hopper_scale * ((wholes * steps) + (shares * share)) * tile.k * (products + (model.hopper_load * (tile.m + tile.n))) / 128 / kClocks;
-  result.store = (wholes + shares) * (model.hopper_tile + (model.hopper_store * 0.15 * tile.m * tile.n / 1024 * (whole_sectors ? 1 : 1 + model.half_sectors)));
+  result.multiply = model.hopper_scale * ((wholes * steps) + (shares * share)) * tile.k *
+                    (products + (model.hopper_load * (tile.m + tile.n))) / 128 / kClocks;
+  result.store = (wholes + shares) * (model.hopper_tile + (model.hopper_store * 0.15 * tile.m * tile.n / 1024 *
+                                                           (whole_sectors ? 1 : 1 + model.half_sectors)));
   result.memory = product.memory_time();
   result.combine = model.hopper_combine * product.split_k_time();
   result.repack = model.hopper_repack * estimate_repack(product.problem, product.spec, product.device);
@@ -216,7 +237,8 @@ Estimate estimate_any(const gemm::detail::Problem& problem, const gemm::Config& 
                       const MultistageModel& model) {
   if (config.backend == gemm::Backend::batched) return estimate_batched({problem, config, device, model});
   if (config.backend != gemm::Backend::hopper) return estimate_multistage({problem, config, device, model});
-  if (problem.a.type == DataType::f64 || problem.a.type == DataType::c128) return estimate_doubles({problem, config, device, model});
+  if (problem.a.type == DataType::f64 || problem.a.type == DataType::c128)
+    return estimate_doubles({problem, config, device, model});
   Estimate result = estimate(problem, config, device);
   if (size_of(problem.a.type) <= 2) {  // The ranking among these stays as it was fitted.
     result.microseconds = model.hopper_offset + (model.hopper_scale * result.microseconds);
@@ -230,7 +252,8 @@ Estimate estimate_any(const gemm::detail::Problem& problem, const gemm::Config& 
   if (by_halves) result.store += model.half_sectors * distinct_bytes(problem.d) / 1e6;
   result.combine *= model.hopper_combine;
   result.repack *= model.hopper_repack;
-  result.microseconds = model.hopper_offset + (model.hopper_scale * main_loop) + result.store + result.combine + result.repack;
+  result.microseconds =
+      model.hopper_offset + (model.hopper_scale * main_loop) + result.store + result.combine + result.repack;
   return result;
 }
 

@@ -6,8 +6,8 @@
 namespace kukri::runtime {
 
 /// There is one for each kind of arithmetic. Times are in microseconds and rates in bytes a microsecond. Work is in
-/// clocks of one of an SM's four schedulers. bench/fit_planner.cpp fits each model's values all together, so each is only
-/// roughly the quantity that it is named for.
+/// clocks of one of an SM's four schedulers. bench/fit_planner.cpp fits each model's values all together, so each is
+/// only roughly the quantity that it is named for.
 struct MultistageModel {
   double launch;
   double late_start;    ///< More, if the next kernel's blocks cannot start beside this one's.
@@ -29,20 +29,20 @@ struct MultistageModel {
   double slice_rate;
   double sm_rate;  ///< Into one SM.
   double l2_rate;
-  double memory_share;  ///< Of the peak.
+  double memory_share;     ///< Of the peak.
   double unaligned_store;  ///< Times as long for memory, if D is not aligned.
-  double sharpness;     ///< How completely the longest of the parts hides the others.
-  double uneven;        ///< The share of one more block that the busiest SM gets, since early ones crowd the idle SMs.
+  double sharpness;        ///< How completely the longest of the parts hides the others.
+  double uneven;  ///< The share of one more block that the busiest SM gets, since early ones crowd the idle SMs.
   // Of the batched kernel.
   double group_launch;
   double group_sharpness;
-  double group;      ///< From a block's start until its matrices have come.
-  double vector;     ///< Clocks to copy 32 vectors,
+  double group;        ///< From a block's start until its matrices have come.
+  double vector;       ///< Clocks to copy 32 vectors,
   double line_vector;  ///< or so many a line at a time,
-  double job;        ///< to start on a tile,
-  double gather;     ///< to load 1024 elements one by one,
-  double result;     ///< and to store 1024 results.
-  double lone_warp;  ///< Times as long for a warp by itself.
+  double job;          ///< to start on a tile,
+  double gather;       ///< to load 1024 elements one by one,
+  double result;       ///< and to store 1024 results.
+  double lone_warp;    ///< Times as long for a warp by itself.
   // The Hopper kernel's model is fitted to bf16, so its estimate is adjusted before the two are compared.
   double hopper_scale;
   double hopper_offset;
@@ -74,7 +74,8 @@ const MultistageModel& multistage_model(Arithmetic arithmetic);
 Estimate estimate_any(const gemm::detail::Problem& problem, const gemm::Config& config, const DeviceInfo& device,
                       const MultistageModel& model);
 
-inline Estimate estimate_any(const gemm::detail::Problem& problem, const gemm::Config& config, const DeviceInfo& device) {
+inline Estimate estimate_any(const gemm::detail::Problem& problem, const gemm::Config& config,
+                             const DeviceInfo& device) {
   return estimate_any(problem, config, device, multistage_model(arithmetic_of(problem.a.type, config)));
 }
 

@@ -68,15 +68,16 @@ std::vector<Family> families_for(const gemm::detail::Problem& problem, const Dev
   if (device.capability < 80 && type == DataType::f16) return {{Backend::volta, asked}};
 
   std::vector<Family> families;
-  const bool batches = problem.d.batch_count > 1 && problem.grouping() == Grouping::none && !problem.packed() && !invariant;
+  const bool batches =
+      problem.d.batch_count > 1 && problem.grouping() == Grouping::none && !problem.packed() && !invariant;
   if (batches) families.push_back({Backend::batched, asked == Precision::tf32 ? asked : Precision::full});
   if (asked == Precision::fma) {
     families.push_back({Backend::cuda_cores, Precision::full});
     return families;
   }
   // Only GPUs for data centres do six products in bf16 sooner than one in f32. A group may have any part of K.
-  const bool splits = gemm::detail::is_one_of(device.capability, 80, 90, 100, 103) && problem.depth() >= kLeastSplitDepth &&
-                      problem.grouping() != Grouping::depth;
+  const bool splits = gemm::detail::is_one_of(device.capability, 80, 90, 100, 103) &&
+                      problem.depth() >= kLeastSplitDepth && problem.grouping() != Grouping::depth;
   const bool hopper = (precision == asked || splits) && suits_hopper(problem, device, precision);
   if (hopper) families.push_back({Backend::hopper, precision});
   // For elements of 16 bits or fewer it hardly ever needs a copy, and nothing else comes near it.
@@ -110,7 +111,8 @@ struct Planning<gemm::detail::HopperBackend> {
   static std::vector<Config> candidates(const gemm::detail::Problem& problem, Family family) {
     if (problem.packed()) return {packed_candidates().begin(), packed_candidates().end()};
     if (problem.groups_rows()) return {grouped_candidates().begin(), grouped_candidates().end()};
-    if (family.precision == Precision::f32x3 || size_of(problem.a.type) > 4) return {heavy_candidates(problem.a.type).begin(), heavy_candidates(problem.a.type).end()};
+    if (family.precision == Precision::f32x3 || size_of(problem.a.type) > 4)
+      return {heavy_candidates(problem.a.type).begin(), heavy_candidates(problem.a.type).end()};
     const std::span<const Config> listed = candidate_kernels(family.backend, problem.a.type);
     std::vector<Config> configs(listed.begin(), listed.end());
     if (has_unaligned_operand(problem))
@@ -152,9 +154,10 @@ struct Planning<gemm::detail::MultistageBackend> {
   static std::span<const Config> fallbacks(const gemm::detail::Problem& /*problem*/) { return {}; }
 
   static void adapt(Config& config, const gemm::detail::Problem& problem) {
-    const bool aligned = problem.depth() == 0 ||
-                         (has_whole_vectors(problem.a, Order::row_major) && has_whole_vectors(problem.b, Order::column_major));
-    config.unaligned = !aligned && tile::detail::elements_reach(problem.a) && tile::detail::elements_reach(problem.b) && gemm::detail::MultistageTraits::is_async(config) &&
+    const bool aligned = problem.depth() == 0 || (has_whole_vectors(problem.a, Order::row_major) &&
+                                                  has_whole_vectors(problem.b, Order::column_major));
+    config.unaligned = !aligned && tile::detail::elements_reach(problem.a) && tile::detail::elements_reach(problem.b) &&
+                       gemm::detail::MultistageTraits::is_async(config) &&
                        gemm::detail::is_one_of(size_of(problem.a.type), 4, 8);
   }
 };
@@ -220,7 +223,8 @@ std::vector<Ranked> rank(const gemm::detail::Problem& problem, const DeviceInfo&
 Config listed_config(const gemm::detail::Problem& problem, const DeviceInfo& device) {
   // The products' depths differ, so none is split unless it asks for that.
   const Precision asked = problem.options.precision;
-  const bool by_fma = gemm::detail::suits(Precision::fma, problem.a.type) && (asked == Precision::full || asked == Precision::fma);
+  const bool by_fma =
+      gemm::detail::suits(Precision::fma, problem.a.type) && (asked == Precision::full || asked == Precision::fma);
   Backend backend = device.capability < 80 && problem.a.type == DataType::f16 ? Backend::volta : Backend::ampere;
   if (by_fma) backend = Backend::cuda_cores;
   if (asked == Precision::f16_sums) backend = Backend::half2;
@@ -234,7 +238,8 @@ std::vector<int> slice_counts(const gemm::detail::Problem& problem, const Config
   const Decomposition decomposition(problem, config, device);
   const int left = decomposition.tiles % decomposition.wave;
   const bool one_k = problem.grouping() == Grouping::none && problem.mode.square == 0;
-  if (config.cluster.k > 1 || problem.options.batch_invariant || !one_k || config.backend == Backend::batched || left == 0)
+  if (config.cluster.k > 1 || problem.options.batch_invariant || !one_k || config.backend == Backend::batched ||
+      left == 0)
     return counts;
   const int most = std::min({clusters_at_once(decomposition, config, device) / left, decomposition.steps / 2, 256});
   if (most >= 2) counts.push_back(most);

@@ -30,7 +30,8 @@ class Cholesky {
   void factor(int64_t begin, int64_t end) {
     const int64_t width = end - begin;
     // While SMs would be idle, the kernel solves for the rows beneath too. Then only f32 has the registers for 128.
-    const bool solves = a_.rows > 64 && ceil_div<int64_t>(a_.rows - begin, CholeskyShape::kHeight) * a_.batch_count <= routine_.context.usable_sms();
+    const bool solves = a_.rows > 64 && ceil_div<int64_t>(a_.rows - begin, CholeskyShape::kHeight) * a_.batch_count <=
+                                            routine_.context.usable_sms();
     const CholeskyShape shape{a_.type, solves && a_.type != DataType::f32 ? 64 : leaf_, solves};
     if (width > shape.order) {
       const int64_t cut = begin + first_half(width, shape.order);
@@ -40,10 +41,12 @@ class Cholesky {
       return;
     }
     const AnyView square = a_.block(begin, begin, width, width);
-    const CholeskyParams params{{solves ? a_.block(begin, begin, a_.rows - begin, width) : square, static_cast<int>(begin), info_}, unwritten_};
+    const CholeskyParams params{
+        {solves ? a_.block(begin, begin, a_.rows - begin, width) : square, static_cast<int>(begin), info_}, unwritten_};
     routine_.context.launch(jit_kernel(kCholesky, shape.launch(), shape.type, shape.order, shape.solves), params);
     unwritten_ = params.shares() > 1 ? square : AnyView{};
-    if (!solves) solve_triangular(routine_, {square.conjugated()}, a_.block(end, begin, a_.rows - end, width).transposed());
+    if (!solves)
+      solve_triangular(routine_, {square.conjugated()}, a_.block(end, begin, a_.rows - end, width).transposed());
   }
 
   void update(int64_t begin, int64_t end, int64_t first, int64_t last) {

@@ -72,9 +72,11 @@ class Lu {
       return;
     }
     const bool moves_rows = shape && shape->blocks == 1 && end - begin == panel.cols;
-    const PanelParams params{columns_of(rows, begin, end), static_cast<int>(origin + begin), info_, pivots_, n_, moves_rows};
+    const PanelParams params{
+        columns_of(rows, begin, end), static_cast<int>(origin + begin), info_, pivots_, n_, moves_rows};
     if (shape) {
-      routine_.context.launch(jit_kernel(kLuPanel, shape->launch(), a_.type, shape->threads, shape->rows, shape->blocks), params);
+      routine_.context.launch(
+          jit_kernel(kLuPanel, shape->launch(), a_.type, shape->threads, shape->rows, shape->blocks), params);
     } else {
       factor_tall(params);
     }
@@ -86,7 +88,8 @@ class Lu {
     const Context::Scope scope(routine_.context);
     const int64_t parts = std::min({ceil_div<int64_t>(panel.a.rows, kThreads), int64_t{kThreads},
                                     ceil_div<int64_t>(2 * routine_.context.usable_sms(), a_.batch_count)});
-    ColumnParams params{panel, routine_.context.allocate(DataType::c128, 2 * parts * a_.batch_count, 1).data, static_cast<int>(parts)};
+    ColumnParams params{panel, routine_.context.allocate(DataType::c128, 2 * parts * a_.batch_count, 1).data,
+                        static_cast<int>(parts)};
     for (; params.column < panel.a.cols; ++params.column) {
       routine_.context.launch(jit_kernel(kLuColumns, ColumnParams::kLaunch, a_.type), params);
     }

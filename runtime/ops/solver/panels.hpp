@@ -14,7 +14,8 @@
 namespace kukri::runtime {
 
 /// For a kernel of a SmallShape, and a panel that is no wider than it is tall.
-inline void launch_small(RoutineContext& routine, const KernelTemplate& kernel, const solver::detail::PanelParams& params) {
+inline void launch_small(RoutineContext& routine, const KernelTemplate& kernel,
+                         const solver::detail::PanelParams& params) {
   const auto shape = blas::detail::SmallShape::of(params.a.type, params.a.rows);
   routine.context.launch(jit_kernel(kernel, shape.launch(1), shape.type, shape.order), params,
                          ceil_div<int64_t>(params.jobs(), shape.per_block()));

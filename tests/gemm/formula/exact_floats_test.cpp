@@ -55,7 +55,9 @@ TEST_P(ExactFloats, AnyFiniteMatrixTimesTheIdentityIsItself) {
     // Subnormal numbers, those that the split takes, and all.
     for (const uint32_t exponents : {2U, 200U, 255U}) {
       for (const auto& [any, identity] : {std::pair("A", "B"), {"B", "A"}}) {
-        fill_parts(trial[any], [&] { return std::bit_cast<float>(static_cast<uint32_t>((random() & 0x807fffffU) | (random() % exponents) << 23)); });
+        fill_parts(trial[any], [&] {
+          return std::bit_cast<float>(static_cast<uint32_t>((random() & 0x807fffffU) | (random() % exponents) << 23));
+        });
         trial[identity].fill([](int64_t row, int64_t col, int64_t) { return row == col ? 1 : 0; });
         run(trial);
         for (int i = 0; i < kSide * kSide; ++i)
@@ -73,7 +75,10 @@ TEST_P(ExactFloats, EveryElementKeepsTheBoundOfFusedMultiplyAdds) {
       const double terms = depth * (is_complex(trial.call.a.type) ? 2 : 1);
       for (const unsigned spread : {1, 13, 40}) {
         for (const char* name : {"A", "B"}) {
-          fill_parts(trial[name], [&] { return std::bit_cast<float>(static_cast<uint32_t>((random() & 0x7fffffU) | (127 - (random() % spread)) << 23)); });
+          fill_parts(trial[name], [&] {
+            return std::bit_cast<float>(
+                static_cast<uint32_t>((random() & 0x7fffffU) | (127 - (random() % spread)) << 23));
+          });
         }
         run(trial);
         for (int i = 0; i < 19 * 21; ++i) {

@@ -28,28 +28,35 @@ class Candidates : public RuntimeTest {
   };
 
   /// Each tile of the planner's gets a random layout and a random way of slicing. The emulator takes one in `share`.
-  void check(DataType type, Size size, std::optional<Backend> backend, int share, Precision precision = Precision::full) {
+  void check(DataType type, Size size, std::optional<Backend> backend, int share,
+             Precision precision = Precision::full) {
     const auto draw = [&](DataType of, int rows, int cols) {
-      MatrixLayout layout = padded({of, dice_.one_of({Order::row_major, Order::column_major})}, rows, cols, size.batches, dice_.one_of({0, 0, 1}));
+      MatrixLayout layout = padded({of, dice_.one_of({Order::row_major, Order::column_major})}, rows, cols,
+                                   size.batches, dice_.one_of({0, 0, 1}));
       layout.conjugate = is_complex(of) && dice_.below(2) == 0;
       return layout;
     };
     std::vector<Case> cases;
     std::set<std::string> seen;
     for (int turn = 0; turn < 60; ++turn) {
-      const Case drawn{draw(type, size.m, size.k), draw(type, size.k, size.n), draw(sum_type(type), size.m, size.n), {}};
+      const Case drawn{
+          draw(type, size.m, size.k), draw(type, size.k, size.n), draw(sum_type(type), size.m, size.n), {}};
       const GemmCase test(device(), drawn.a, drawn.b, drawn.d);
-      const std::vector<Config> configs = runtime::candidate_configs(test.problem({.precision = precision}), info, backend);
+      const std::vector<Config> configs =
+          runtime::candidate_configs(test.problem({.precision = precision}), info, backend);
       ASSERT_FALSE(configs.empty());
       const Config config = configs[dice_.below(std::ssize(configs))];
-      const Config tile{.tile = config.tile, .cluster = config.cluster, .backend = config.backend, .warps = config.warps};
+      const Config tile{
+          .tile = config.tile, .cluster = config.cluster, .backend = config.backend, .warps = config.warps};
       if (seen.insert(runtime::initializer(tile)).second && (GetParam() == kGpu || (seen.size() - 1) % share == 0))
         cases.emplace_back(drawn).config = config;
     }
     for_each_in_parallel(cases, [&](const Case& given) {
       GemmCase test(device(), given.a, given.b, given.d);
-      EXPECT_OK(test.verify([&] { return runtime::run<runtime::Matmul>(test.problem({.precision = precision}), given.config); }))
-          << name_of(type) << " " << size << " with " << runtime::initializer(given.config);
+      EXPECT_OK(test.verify([&] {
+        return runtime::run<runtime::Matmul>(test.problem({.precision = precision}), given.config);
+      })) << name_of(type)
+          << " " << size << " with " << runtime::initializer(given.config);
     });
   }
 
@@ -71,7 +78,8 @@ TEST_P(Candidates, OfGpusWithoutWgmma) {
 }
 
 TEST_P(Candidates, OfBatchesOfSmallMatrices) {
-  for (const DataType type : {bf16, s8, f32, c64, f64, c128}) check(type, {13, 35, 6, (5 * info.sm_count) + 3}, Backend::batched, 9);
+  for (const DataType type : {bf16, s8, f32, c64, f64, c128})
+    check(type, {13, 35, 6, (5 * info.sm_count) + 3}, Backend::batched, 9);
   check(f32, {33, 5, 41, 7}, Backend::batched, 9, Precision::tf32);
 }
 
@@ -103,9 +111,11 @@ TEST_P(LongCandidates, DoublesBehindTmaAgreeWithTheMultistageKernel) {
 }
 
 /// The back ends and precisions of the candidates for f32.
-std::set<std::pair<Backend, Precision>> families(const DeviceInfo& device, int64_t depth, Precision precision = Precision::full) {
+std::set<std::pair<Backend, Precision>> families(const DeviceInfo& device, int64_t depth,
+                                                 Precision precision = Precision::full) {
   const auto matrix = [](int64_t rows, int64_t cols) { return AnyView(nullptr, f32, {rows, cols, cols, 1}); };
-  const gemm::detail::Problem problem{matrix(512, depth), matrix(depth, 512), matrix(512, 512), {.precision = precision}};
+  const gemm::detail::Problem problem{
+      matrix(512, depth), matrix(depth, 512), matrix(512, 512), {.precision = precision}};
   std::set<std::pair<Backend, Precision>> found;
   for (const Config& config : runtime::candidate_configs(runtime::with_placeholders(problem), device))
     found.emplace(config.backend, config.precision);

@@ -22,8 +22,10 @@ TEST_P(Solvers, FactorisationsAroundEverySizeOfLeaf) {
 }
 
 TEST_P(Solvers, BatchesOfSmallMatricesShareWarps) {
-  const Cases all = Cases{{.k = 3, .batches = 37}, {.k = 35, .batches = 9}}.of({trmm, trsm, cholesky, lu_factor}).of(kEveryType);
-  verify(thinned(all.in_every_form().sized({1, 3, 4, 5, 8, 13, 16, 17, 31, 32}).spaced({Spacing::packed, Spacing::odd}), 60));
+  const Cases all =
+      Cases{{.k = 3, .batches = 37}, {.k = 35, .batches = 9}}.of({trmm, trsm, cholesky, lu_factor}).of(kEveryType);
+  verify(thinned(all.in_every_form().sized({1, 3, 4, 5, 8, 13, 16, 17, 31, 32}).spaced({Spacing::packed, Spacing::odd}),
+                 60));
 }
 
 TEST_P(Solvers, SolvesOfFewAndOfManyColumns) {

@@ -6,7 +6,6 @@
 
 namespace kukri::gemm::detail {
 
-
 /// It reads its operands where they lie, as the multistage kernel does.
 struct BatchedBackend : MultistageBackend {
   using Rules = BatchedRules;

@@ -12,7 +12,6 @@
 
 namespace kukri::gemm::detail {
 
-
 template <Spec spec, class Functor>
 class BatchedKernel {
   static constexpr BatchedTraits kTraits{spec};
@@ -55,12 +54,14 @@ class BatchedKernel {
     arch::griddepcontrol_wait();
     if (params.enable_pdl) arch::griddepcontrol_launch_dependents();
 
-    for (int64_t start = int64_t{group} * arch::block_index(); start < batches; start += int64_t{group} * arch::block_count()) {
+    for (int64_t start = int64_t{group} * arch::block_index(); start < batches;
+         start += int64_t{group} * arch::block_count()) {
       const auto first = static_cast<int>(start);
       const int count = lesser(group, batches - first);
       if (first != group * arch::block_index()) arch::sync_block();
       const HeldOperand<kA> a(params.strided_a.lines, layout.a, memory, first);
-      const HeldOperand<kB> b(params.strided_b.lines, layout.b, memory + round_up((group * layout.a.matrix_bytes) + 16, 16), first);
+      const HeldOperand<kB> b(params.strided_b.lines, layout.b,
+                              memory + round_up((group * layout.a.matrix_bytes) + 16, 16), first);
       a.template fetch<kLaunch.threads>(count);
       b.template fetch<kLaunch.threads>(count);
       arch::cp_async_commit_group();
@@ -105,7 +106,8 @@ class BatchedKernel {
   }
 
   /// The next Mma::kDepth of K. The matrices end `depth` after the lane's first.
-  static KUKRI_DEVICE void add(typename Mma::Sums& acc, const Params& params, const Rows& rows, const Columns& columns, int depth) {
+  static KUKRI_DEVICE void add(typename Mma::Sums& acc, const Params& params, const Rows& rows, const Columns& columns,
+                               int depth) {
     typename Mma::Operands operands;
     if constexpr (kByFma) {
       using T = ElementOf<spec.a.type>;
@@ -140,7 +142,8 @@ class BatchedKernel {
       uint32_t bits = 0;
       KUKRI_UNROLL
       for (int e = 0; e < 4 / kSize; ++e) {
-        bits |= uint32_t{lines.template read<kukri::detail::Unsigned<8 * kSize>>(i, k + e, k + e < depth)} << (8 * kSize * e);
+        bits |= uint32_t{lines.template read<kukri::detail::Unsigned<8 * kSize>>(i, k + e, k + e < depth)}
+                << (8 * kSize * e);
       }
       return bits;
     }

@@ -5,7 +5,6 @@
 
 namespace kukri::gemm::detail {
 
-
 /// One operand. It is copied in aligned vectors: a line at a time, or if it is `dense` all its lines at once. Every
 /// element keeps its address modulo 16, so any alignment costs the same.
 struct RunLayout {

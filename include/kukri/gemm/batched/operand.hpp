@@ -8,7 +8,6 @@
 
 namespace kukri::gemm::detail {
 
-
 /// Of `tile`, only the type and the Major count.
 template <tile::OperandTile tile>
 class HeldOperand {
@@ -42,17 +41,22 @@ class HeldOperand {
   template <int count, class Places>
   class Lines {
    public:
-    KUKRI_DEVICE Lines(const HeldOperand& operand, int held, int first, int k) : line_bytes_(operand.layout_.line_bytes) {
-      const arch::SharedAddress start = operand.start_of(held) + (kAlongK ? k * kSize : (k * line_bytes_) + (first * kSize));
+    KUKRI_DEVICE Lines(const HeldOperand& operand, int held, int first, int k)
+        : line_bytes_(operand.layout_.line_bytes) {
+      const arch::SharedAddress start =
+          operand.start_of(held) + (kAlongK ? k * kSize : (k * line_bytes_) + (first * kSize));
       KUKRI_UNROLL
       for (int i = 0; i < kStarts; ++i) {
-        starts_[i] = start + (kAlongK ? lesser(first + Places::of(i), static_cast<int>(operand.lines_.rows) - 1) * line_bytes_ : 0);
+        starts_[i] =
+            start +
+            (kAlongK ? lesser(first + Places::of(i), static_cast<int>(operand.lines_.rows) - 1) * line_bytes_ : 0);
       }
     }
 
     template <class T>
     [[nodiscard]] KUKRI_DEVICE T read(int i, int k, bool inside) const {
-      const arch::SharedAddress address = kAlongK ? starts_[i % kStarts] + (k * kSize) : starts_[0] + (k * line_bytes_) + (Places::of(i) * kSize);
+      const arch::SharedAddress address =
+          kAlongK ? starts_[i % kStarts] + (k * kSize) : starts_[0] + (k * line_bytes_) + (Places::of(i) * kSize);
       return inside ? arch::ld_shared<T>(address) : T{0};
     }
 
@@ -71,7 +75,9 @@ class HeldOperand {
  private:
   using Bits = kukri::detail::Unsigned<8 * lesser(kSize, 8)>;
 
-  static KUKRI_DEVICE int skew(const void* address) { return static_cast<int>(reinterpret_cast<uint64_t>(address) % 16); }
+  static KUKRI_DEVICE int skew(const void* address) {
+    return static_cast<int>(reinterpret_cast<uint64_t>(address) % 16);
+  }
 
   [[nodiscard]] KUKRI_DEVICE const char* matrix(int held) const {
     return reinterpret_cast<const char*>(lines_.matrix_of<const ElementOf<tile.type>>(first_ + held));
@@ -89,7 +95,8 @@ class HeldOperand {
     KUKRI_UNROLL_4
     for (; at + 16 <= bytes; at += 16 * team) arch::cp_async<16>(to + at, from + at);
     if (at < bytes) arch::cp_async<16>(to + at, from + at, bytes - at);
-    if (const int mine = thread * sizeof(Bits); mine < head) arch::st_shared(to + mine, arch::ld_global<Bits>(from + mine));
+    if (const int mine = thread * sizeof(Bits); mine < head)
+      arch::st_shared(to + mine, arch::ld_global<Bits>(from + mine));
   }
 
   KUKRI_DEVICE void copy_lines(arch::SharedAddress to, const char* from, int lines, int thread, int team) const {
@@ -105,7 +112,8 @@ class HeldOperand {
       // What a first vector holds ahead of its line is never used, but has to be a part of the operand.
       if (start + along < from) {
         KUKRI_NO_UNROLL
-        for (int at = 0; at < along + valid; at += sizeof(Bits)) arch::st_shared(place + at, arch::ld_global<Bits>(start + at));
+        for (int at = 0; at < along + valid; at += sizeof(Bits))
+          arch::st_shared(place + at, arch::ld_global<Bits>(start + at));
       } else if (valid > 0) {
         arch::cp_async<16>(place + along, start + along, valid);
       }

@@ -6,7 +6,6 @@
 
 namespace kukri::gemm::detail {
 
-
 inline Status prepare(BatchedBackend /*backend*/, const Launcher& launcher, const Spec& spec, const Problem& problem,
                       const GemmOperands& inputs, const BoundOperands& operands, Params& params) {
   KUKRI_TRY(prepare(MultistageBackend{}, launcher, spec, problem, inputs, operands, params));

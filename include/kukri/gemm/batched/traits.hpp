@@ -7,7 +7,6 @@
 
 namespace kukri::gemm::detail {
 
-
 /// Shared memory holds the A of a group of matrices, their B, and then each warp's accumulators.
 struct BatchedTraits {
   static constexpr int kBytesPerWarp = 6 << 10;  ///< Of the matrices.
@@ -20,8 +19,12 @@ struct BatchedTraits {
   KUKRI_HOST_DEVICE constexpr explicit BatchedTraits(const Spec& spec)
       : warps(warps_of(spec.config)), sums{spec.config.tile.m, spec.config.tile.n, size_of(sum_type(spec.a.type))} {}
 
-  static KUKRI_HOST_DEVICE constexpr int warps_of(const Config& config) { return config.warps.m != 0 ? config.warps.m : 4; }
-  static KUKRI_HOST_DEVICE constexpr int blocks_per_sm_of(const Config& config) { return greater(20 / warps_of(config), 1); }
+  static KUKRI_HOST_DEVICE constexpr int warps_of(const Config& config) {
+    return config.warps.m != 0 ? config.warps.m : 4;
+  }
+  static KUKRI_HOST_DEVICE constexpr int blocks_per_sm_of(const Config& config) {
+    return greater(20 / warps_of(config), 1);
+  }
 
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr arch::Launch launch() const {
     return {.target = arch::Target::sm_80,

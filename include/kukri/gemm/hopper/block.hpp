@@ -31,7 +31,8 @@ struct HopperBlock {
   /// The stages in which the epilogue's matrix operands follow a tile's last step.
   static constexpr int kOperandStages = kTraits.finisher.staging.stages();
   /// Whether consumers read the stages with other instructions than wgmma.
-  static constexpr bool kReadsStages = kTraits.main_loop.synchronous() || kTraits.main_loop.dequantizes() || kTraits.main_loop.in_doubles();
+  static constexpr bool kReadsStages =
+      kTraits.main_loop.synchronous() || kTraits.main_loop.dequantizes() || kTraits.main_loop.in_doubles();
 
   using Ring = tile::Ring<kTraits.stages, kTraits.needs.stage_bytes, spec.config.cluster.m * spec.config.cluster.n,
                           kReadsStages>;

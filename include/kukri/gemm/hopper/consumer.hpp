@@ -10,15 +10,15 @@
 
 namespace kukri::gemm::detail {
 
-  /// A null pointer to what says how the accumulators of a DirectFinisher lie.
+/// A null pointer to what says how the accumulators of a DirectFinisher lie.
 template <Spec spec>
 KUKRI_HOST_DEVICE constexpr auto* direct_layout() {
-    if constexpr (HopperBlock<spec>::kTraits.main_loop.in_doubles()) {
-      return static_cast<typename DoublesMainLoop<spec>::Mma*>(nullptr);
-    } else {
-      return static_cast<ComplexStrips<spec.config.tile.n>*>(nullptr);
-    }
+  if constexpr (HopperBlock<spec>::kTraits.main_loop.in_doubles()) {
+    return static_cast<typename DoublesMainLoop<spec>::Mma*>(nullptr);
+  } else {
+    return static_cast<ComplexStrips<spec.config.tile.n>*>(nullptr);
   }
+}
 
 template <Spec spec, class Functor, class Tiles>
 class HopperConsumer {
@@ -37,9 +37,11 @@ class HopperConsumer {
   static constexpr bool kDirect = kTraits.stores_directly();
 
   using Direct = decltype(kukri::detail::pointee(direct_layout<spec>()));
-  using Accumulators = kukri::detail::Conditional<kDirect, typename Direct::Sums,
-                           tile::Accumulator<kTraits.main_loop.strips, kTraits.main_loop.b.extent, SumOf<spec>>>;
-  using Finisher = kukri::detail::Conditional<kDirect, DirectFinisher<spec, Functor, Direct>, epilogue::Finisher<kTraits.finisher, Functor>>;
+  using Accumulators =
+      kukri::detail::Conditional<kDirect, typename Direct::Sums,
+                                 tile::Accumulator<kTraits.main_loop.strips, kTraits.main_loop.b.extent, SumOf<spec>>>;
+  using Finisher = kukri::detail::Conditional<kDirect, DirectFinisher<spec, Functor, Direct>,
+                                              epilogue::Finisher<kTraits.finisher, Functor>>;
 
  public:
   /// `warp` counts the consumers' warps only.

@@ -8,7 +8,6 @@
 
 namespace kukri::gemm::detail {
 
-
 /// A warp's two strips of accumulators as complex numbers, in the terms of a warp-level product.
 template <int cols>
 struct ComplexStrips : tile::AccumulatorStrips<Complex<float>, 16, cols> {
@@ -32,7 +31,7 @@ class DirectFinisher {
 
  public:
   KUKRI_DEVICE DirectFinisher(const Functor& functor, const epilogue::Output& d, arch::SharedAddress /*buffers*/,
-                               const epilogue::Output* operands, int /*first_row*/)
+                              const epilogue::Output* operands, int /*first_row*/)
       : inputs{Store(functor, d, operands)} {}
 
   KUKRI_DEVICE void finish(const typename Mma::Sums& acc, const epilogue::Patch& patch, bool /*hold*/) {

@@ -10,7 +10,6 @@
 
 namespace kukri::gemm::detail {
 
-
 /// A lane's loads of mma.sync fragments from a tile as TMA has swizzled it.
 ///
 /// An instruction may take K in any order that A and B agree on. The four lanes of a row take 0, 3, 12 and 15 of f64,
@@ -28,7 +27,8 @@ class DoubleFragments {
     KUKRI_UNROLL
     for (int i = 0; i < kHalves * kTurns; ++i) {
       const int turn = i % kTurns;
-      const int k = kComplex ? (2 * (lane & 3)) + turn : ((3 * (lane & 1)) + (6 * (lane & 2))) ^ ((turn & 1) + (2 * (turn & 2)));
+      const int k =
+          kComplex ? (2 * (lane & 3)) + turn : ((3 * (lane & 1)) + (6 * (lane & 2))) ^ ((turn & 1) + (2 * (turn & 2)));
       // The shuffle keeps the compiler from working it out again in the loop.
       offsets_[i] = arch::shfl_sync(copy_of<tile>().offset(first + (lane >> 2) + (8 * (i / kTurns)), k), lane);
     }
@@ -38,7 +38,8 @@ class DoubleFragments {
   [[nodiscard]] KUKRI_DEVICE Fragment<double, 4> load(arch::SharedAddress start, int mn, int slice) const {
     Fragment<double, 4> block;
     const auto address = [&](int half, int turn) {
-      return start + offsets_[(half % kHalves * kTurns) + turn] + copy_of<tile>().plain_offset(mn + (kHalves == 1 ? 8 * half : 0), slice / 2 * kSide);
+      return start + offsets_[(half % kHalves * kTurns) + turn] +
+             copy_of<tile>().plain_offset(mn + (kHalves == 1 ? 8 * half : 0), slice / 2 * kSide);
     };
     KUKRI_UNROLL
     for (int half = 0; half < 2; ++half) {
@@ -48,7 +49,8 @@ class DoubleFragments {
         block[(2 * half) + 1] = element.im;
       } else {
         KUKRI_UNROLL
-        for (int k = 0; k < 2; ++k) block[is_b ? (2 * half) + k : half + (2 * k)] = arch::ld_shared<double>(address(half, (2 * (slice % 2)) + k));
+        for (int k = 0; k < 2; ++k)
+          block[is_b ? (2 * half) + k : half + (2 * k)] = arch::ld_shared<double>(address(half, (2 * (slice % 2)) + k));
       }
     }
     return block;
@@ -68,14 +70,16 @@ class DoublesMainLoop {
   static constexpr int kBlocks = !is_complex(kA.type) && kRows * kCols >= 2048 ? 2 : 1;
 
  public:
-  using Mma = kukri::detail::Conditional<is_complex(kA.type), tile::ComplexMma<kA, kB, kRows, kCols>, tile::WarpMma<kA, kB, kRows, kCols, kBlocks>>;
+  using Mma = kukri::detail::Conditional<is_complex(kA.type), tile::ComplexMma<kA, kB, kRows, kCols>,
+                                         tile::WarpMma<kA, kB, kRows, kCols, kBlocks>>;
 
   KUKRI_DEVICE DoublesMainLoop(const Params& params, const typename Block::WarpCoord& coord)
       : a_(coord.warp_row), b_(coord.warp_col), mma_(product_of(params)) {}
 
   template <class Overlap, class InLastStep>
-  KUKRI_DEVICE void run(typename Mma::Sums& acc, int steps, const typename Block::WarpCoord& /*coord*/, bool /*last_tile*/,
-                        typename Block::Ring& ring, Overlap /*overlap*/, InLastStep /*in_last_step*/) const {
+  KUKRI_DEVICE void run(typename Mma::Sums& acc, int steps, const typename Block::WarpCoord& /*coord*/,
+                        bool /*last_tile*/, typename Block::Ring& ring, Overlap /*overlap*/,
+                        InLastStep /*in_last_step*/) const {
     constexpr int kSlices = kA.depth / Mma::kDepth;
     acc.clear();
     if constexpr (kBlocks > 1) {
@@ -130,9 +134,11 @@ class DoublesMainLoop {
   [[nodiscard]] KUKRI_DEVICE typename Mma::Operands load(arch::SharedAddress stage, int slice) const {
     typename Mma::Operands operands;
     KUKRI_UNROLL
-    for (int i = 0; i < kBlocks * kRows / 16; ++i) operands.of_a[i] = a_.load(stage, 16 * (i / kBlocks), (slice * kBlocks) + (i % kBlocks));
+    for (int i = 0; i < kBlocks * kRows / 16; ++i)
+      operands.of_a[i] = a_.load(stage, 16 * (i / kBlocks), (slice * kBlocks) + (i % kBlocks));
     KUKRI_UNROLL
-    for (int j = 0; j < kBlocks * kCols / 16; ++j) operands.of_b[j] = b_.load(stage + Block::kOffsetOfB, 16 * (j / kBlocks), (slice * kBlocks) + (j % kBlocks));
+    for (int j = 0; j < kBlocks * kCols / 16; ++j)
+      operands.of_b[j] = b_.load(stage + Block::kOffsetOfB, 16 * (j / kBlocks), (slice * kBlocks) + (j % kBlocks));
     return operands;
   }
 

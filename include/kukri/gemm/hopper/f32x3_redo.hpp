@@ -12,7 +12,6 @@
 
 namespace kukri::gemm::detail {
 
-
 template <tile::detail::MainLoopConfig shape>
 class F32x3Redo {
   static constexpr int kCount = shape.b.extent / 2;  ///< A lane's accumulators in a strip.
@@ -21,8 +20,9 @@ class F32x3Redo {
   static constexpr int kAll = kStrips * kCount;
   static constexpr int kStripsPerHalf = kStrips / shape.a.halves;
   static constexpr int kHalfCols = shape.b.extent / shape.b.halves;
-  static constexpr int kEach = lesser<int>(kHalfCols & -kHalfCols, 128 / sizeof(T)) / 2;  ///< A lane's accumulators in a piece.
-  static constexpr int kDepth = 8;                                      ///< Whose loads are on their way together.
+  static constexpr int kEach =
+      lesser<int>(kHalfCols & -kHalfCols, 128 / sizeof(T)) / 2;  ///< A lane's accumulators in a piece.
+  static constexpr int kDepth = 8;                               ///< Whose loads are on their way together.
   using Piece = Fragment<T, kEach>;
 
  public:
@@ -36,8 +36,8 @@ class F32x3Redo {
 
     KUKRI_NO_UNROLL
     for (int first = 0; first < kAll; first += kEach) {
-      const epilogue::Patch patch = work.patch().from(
-          {warp_row + (64 * (first / kCount % kStripsPerHalf)), 2 * (first % kCount) % kHalfCols});
+      const epilogue::Patch patch =
+          work.patch().from({warp_row + (64 * (first / kCount % kStripsPerHalf)), 2 * (first % kCount) % kHalfCols});
       uint32_t pending = 0;
       KUKRI_UNROLL
       for (int i = 0; i < kAll; ++i) {  // Registers can only be indexed by constants.
@@ -105,9 +105,9 @@ class F32x3Redo {
       const T* from = next_;
       KUKRI_UNROLL
       for (int i = 0; i < count; ++i, from += 8 * lines_.row_stride) {
- const T value = inside && 8 * i < lines_left_ ? *from : T{0};
- values[i] = lines_.conjugate ? conjugate(value) : value;
-}
+        const T value = inside && 8 * i < lines_left_ ? *from : T{0};
+        values[i] = lines_.conjugate ? conjugate(value) : value;
+      }
       next_ += 4 * lines_.col_stride;
     }
 

@@ -127,7 +127,8 @@ struct MixedInputMainLoop {
 };
 
 template <Spec spec>
-KUKRI_DEVICE auto main_loop_for([[maybe_unused]] const Params& params, [[maybe_unused]] const typename HopperBlock<spec>::WarpCoord& coord) {
+KUKRI_DEVICE auto main_loop_for([[maybe_unused]] const Params& params,
+                                [[maybe_unused]] const typename HopperBlock<spec>::WarpCoord& coord) {
   constexpr tile::detail::MainLoopConfig loop = HopperBlock<spec>::kTraits.main_loop;
   if constexpr (loop.in_doubles()) {
     return DoublesMainLoop<spec>(params, coord);

@@ -54,7 +54,7 @@ KUKRI_HOST_DEVICE constexpr Resources a_transform_needs(const tile::detail::Main
     return {.consumer_registers = loop.strips * ((loop.a.depth / 128 * (32 + loop.packed.bits)) + 4)};
   }
   if (loop.in_doubles()) return {.consumer_registers = 64};  // Both operands.
-  if (loop.splits()) return {.consumer_registers = 32};  // The parts, and the floats that are yet to be split.
+  if (loop.splits()) return {.consumer_registers = 32};      // The parts, and the floats that are yet to be split.
   return {.consumer_registers = loop.a_in_registers() ? loop.depth() / 2 : 0};
 }
 

@@ -28,7 +28,8 @@ inline Status prepare(HopperBackend /*backend*/, const Launcher& launcher, const
   for (int i = 0; i < inputs.count; ++i) {
     const bool is_b = GemmOperands::is_b(spec, i);
     const tile::OperandTile tile = (is_b ? traits.main_loop.b : traits.main_loop.a).half();
-    const AnyConstView view = problem.depth() > 0 ? inputs.of[i] : unread(splits_b(spec) ? tile.type : spec.a.type, problem.d);
+    const AnyConstView view =
+        problem.depth() > 0 ? inputs.of[i] : unread(splits_b(spec) ? tile.type : spec.a.type, problem.d);
     const Order order = GemmOperands::order(spec, i);
     tile::TmaSource& source = i == 2 ? params.second_half : (is_b ? params.b : params.a);
     const int peers = is_b ? config.cluster.m : config.cluster.n;

@@ -15,15 +15,21 @@ namespace kukri::gemm::detail {
   RULE(tile_n, true, tile.n >= 8 && tile.n <= 256 && tile.n % 8 == 0, "Config::tile.n must be one of 8, 16, ... 256")  \
   RULE(tile_k, true,                                                                                                   \
        is_one_of(int64_t{tile.k} * size_of(in), 64, 128, 256, 512) &&                                                  \
-           (config.precision != Precision::f32x3 || tile.k * size_of(in) >= 128),                                                     \
+           (config.precision != Precision::f32x3 || tile.k * size_of(in) >= 128),                                      \
        "Config::tile.k must be 32, 64, 128 or 256 for 16-bit types, twice that for 8-bit ones, half for tf32, and "    \
-       "32, 64 or 128 for f32x3, or half that for c64") \
-  RULE(doubles_tile, is_one_of(in, DataType::f64, DataType::c128), tile.m <= 128 && tile.n % 32 == 0 && tile.m * tile.n * size_of(in) <= 128 << 10 && tile.k * size_of(in) >= 128, \
- "for f64 and c128 on Backend::hopper, Config::tile.m must be 64 or 128, tile.n a multiple of 32, and tile.k 16, 32 or 64, or half that for c128. The tile may reach 128 x 128, or 128 x 64 for c128") \
-  RULE(doubles_use, is_one_of(in, DataType::f64, DataType::c128), !spec.gated && spec.grouping == Grouping::none && cluster.k == 1 && config.schedule == Schedule::cooperative, \
- "f64 and c128 need Backend::ampere for a gated functor, groups or Config::cluster.k, and take no Schedule::pingpong") \
-  RULE(complex_rows, in == DataType::c64, tile.m <= 192 && (tile.m == 64 || config.schedule == Schedule::cooperative) && spec.grouping == Grouping::none, \
- "c64 on Backend::hopper takes no groups, and 64 of Config::tile.m for each consumer: up to 192, or 64 under Schedule::pingpong")                                                                                      \
+       "32, 64 or 128 for f32x3, or half that for c64")                                                                \
+  RULE(doubles_tile, is_one_of(in, DataType::f64, DataType::c128),                                                     \
+       tile.m <= 128 && tile.n % 32 == 0 && tile.m * tile.n * size_of(in) <= 128 << 10 && tile.k * size_of(in) >= 128, \
+       "for f64 and c128 on Backend::hopper, Config::tile.m must be 64 or 128, tile.n a multiple of 32, and tile.k "   \
+       "16, 32 or 64, or half that for c128. The tile may reach 128 x 128, or 128 x 64 for c128")                      \
+  RULE(doubles_use, is_one_of(in, DataType::f64, DataType::c128),                                                      \
+       !spec.gated && spec.grouping == Grouping::none && cluster.k == 1 && config.schedule == Schedule::cooperative,   \
+       "f64 and c128 need Backend::ampere for a gated functor, groups or Config::cluster.k, and take no "              \
+       "Schedule::pingpong")                                                                                           \
+  RULE(complex_rows, in == DataType::c64,                                                                              \
+       tile.m <= 192 && (tile.m == 64 || config.schedule == Schedule::cooperative) && spec.grouping == Grouping::none, \
+       "c64 on Backend::hopper takes no groups, and 64 of Config::tile.m for each consumer: up to 192, or 64 under "   \
+       "Schedule::pingpong")                                                                                           \
   RULE(scale_depth, spec.a.scales != epilogue::Role::none || spec.b.scales != epilogue::Role::none, tile.k >= 128,     \
        "Config::tile.k must be at least 128 with scales in blocks")                                                    \
   RULE(wide_whole, spec.wide_sums, cluster.k == 1,                                                                     \
@@ -44,7 +50,7 @@ namespace kukri::gemm::detail {
        lesser(cluster.m, lesser(cluster.n, cluster.k)) >= 1 &&                                                         \
            greater(cluster.m, greater(cluster.n, cluster.k)) <= 8 && cluster.m * cluster.n * cluster.k <= 8,           \
        "Config::cluster must have from 1 to 8 blocks")                                                                 \
-  RULE(no_warps, true, config.warps == Config{}.warps, "Config::warps must be zeros on Backend::hopper") \
+  RULE(no_warps, true, config.warps == Config{}.warps, "Config::warps must be zeros on Backend::hopper")               \
   RULE(one_split, cluster.k > 1,                                                                                       \
        cluster.m * cluster.n == 1 && config.slices == 1 && config.schedule == Schedule::cooperative,                   \
        "Config::cluster.k above 1 needs a cluster.m, cluster.n and slices of 1, and Schedule::cooperative")            \

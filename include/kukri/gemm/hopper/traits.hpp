@@ -137,7 +137,8 @@ struct HopperTraits {
 
  private:
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr int stages_of(const Config& config) const {
-    return config.stages != 0 ? config.stages : lesser(spare_bytes() / (needs.stage_bytes + needs.side_bytes), kMaxStages);
+    return config.stages != 0 ? config.stages
+                              : lesser(spare_bytes() / (needs.stage_bytes + needs.side_bytes), kMaxStages);
   }
 
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr Resources needs_of(const Spec& spec) const {

@@ -7,7 +7,6 @@
 
 namespace kukri::gemm::detail {
 
-
 /// It has the calls of tile::AsyncLoader, for elements of 4 or 8 bytes that are adjacent, in lines under 2 GiB apart.
 template <class Storage, int threads>
 class ElementLoader {
@@ -46,9 +45,11 @@ class ElementLoader {
       if (pass * parts / kPasses != part) continue;
       const int along = pass % kAlong * kLength;
       const int line = pass / kAlong * kLines;
-      arch::cp_async_if<kSize>(wanted, tile + Storage::moved(offset_, along, line),
-reinterpret_cast<const char*>(line == 0 ? first_ : arch::mad_wide_s32(line_bytes_, line, first_)) + (along * kSize),
-                               line < (along < inner_left_ ? lines_left_ : 0) ? kSize : 0);
+      arch::cp_async_if<kSize>(
+          wanted, tile + Storage::moved(offset_, along, line),
+          reinterpret_cast<const char*>(line == 0 ? first_ : arch::mad_wide_s32(line_bytes_, line, first_)) +
+              (along * kSize),
+          line < (along < inner_left_ ? lines_left_ : 0) ? kSize : 0);
     }
   }
 

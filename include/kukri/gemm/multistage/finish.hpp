@@ -8,7 +8,6 @@
 
 namespace kukri::gemm::detail {
 
-
 /// A warp's place in its block's tile.
 struct WarpPlace {
   MatrixCoord corner;
@@ -79,7 +78,8 @@ class MultistageFinish {
         store, work.patch(), arch::thread_index(), arch::cluster_rank(), [&](MatrixCoord at, int half) {
           Sum sum = arch::ld_shared_cluster<Sum>(sums.address(at, half), 0);
           KUKRI_UNROLL
-          for (int rank = 1; rank < kBlocks; ++rank) sum = sum + arch::ld_shared_cluster<Sum>(sums.address(at, half), rank);
+          for (int rank = 1; rank < kBlocks; ++rank)
+            sum = sum + arch::ld_shared_cluster<Sum>(sums.address(at, half), rank);
           return sum;
         });
     // No block may exit, or fill its stages again, while another still reads them.

@@ -20,7 +20,6 @@
 
 namespace kukri::gemm::detail {
 
-
 /// A null pointer to the warp-level product that a Spec needs.
 template <Spec spec>
 KUKRI_HOST_DEVICE constexpr auto warp_product_for() {
@@ -56,15 +55,15 @@ class MultistageKernel {
   using VectorLoader = kukri::detail::Conditional<kTraits.async, tile::AsyncLoader<Storage, kThreads, Cursor>,
                                                   tile::RegisterLoader<Storage, kThreads, Cursor>>;
   template <class Storage, template <tile::detail::Deal> class Cursor>
-  using Loader =
-      kukri::detail::Conditional<spec.config.unaligned, ElementLoader<Storage, kThreads>, VectorLoader<Storage, Cursor>>;
+  using Loader = kukri::detail::Conditional<spec.config.unaligned, ElementLoader<Storage, kThreads>,
+                                            VectorLoader<Storage, Cursor>>;
 
   /// Lines of under 64 bytes fill only a part of each row of banks.
   template <class Storage>
-  static constexpr bool kSound = (copy_of<Storage::kTile>().storage().inner * kTraits.size() < 64 ||
-                                  tile::detail::store_conflicts<VectorLoader<Storage>, Storage>() == 0) &&
-                                 tile::detail::load_conflicts<Storage>() == 0 &&
-                                 Storage::kBytes == kTraits.bytes_of(Storage::kTile);
+  static constexpr bool kSound =
+      (copy_of<Storage::kTile>().storage().inner * kTraits.size() < 64 ||
+       tile::detail::store_conflicts<VectorLoader<Storage>, Storage>() == 0) &&
+      tile::detail::load_conflicts<Storage>() == 0 && Storage::kBytes == kTraits.bytes_of(Storage::kTile);
   static_assert(kSound<typename Mma::StorageA> && kSound<typename Mma::StorageB>, "a tile has bank conflicts");
 
  public:
@@ -136,8 +135,10 @@ class MultistageKernel {
   /// Blocks that need the same rows of A, or columns of B, each ask for different steps of them.
   static KUKRI_DEVICE void prefetch(const Params& params, const Work& work) {
     constexpr int kSteps = kTraits.stages - 1;
-    prefetch_steps<kTraits.a, kSteps, kThreads>(params.strided_a.lines, work, 0, work.origin.column() / spec.config.tile.n);
-    prefetch_steps<kTraits.b, kSteps, kThreads>(params.strided_b.lines, work, 1, work.origin.row() / spec.config.tile.m);
+    prefetch_steps<kTraits.a, kSteps, kThreads>(params.strided_a.lines, work, 0,
+                                                work.origin.column() / spec.config.tile.n);
+    prefetch_steps<kTraits.b, kSteps, kThreads>(params.strided_b.lines, work, 1,
+                                                work.origin.row() / spec.config.tile.m);
   }
 
   static KUKRI_DEVICE WarpPlace warp_place() {
@@ -145,13 +146,15 @@ class MultistageKernel {
     constexpr unsigned kAcross = kTraits.warps.n;
     const unsigned warp = arch::thread_index() / static_cast<unsigned>(arch::kWarpThreads);
     const unsigned slice = kTraits.warps.k > 1 ? warp / (kDown * kAcross) : 0;
-    return {{static_cast<int>(warp % kDown) * Mma::kRows, static_cast<int>((warp / kDown) - (slice * kAcross)) * Mma::kCols},
+    return {{static_cast<int>(warp % kDown) * Mma::kRows,
+             static_cast<int>((warp / kDown) - (slice * kAcross)) * Mma::kCols},
             static_cast<int>(slice)};
   }
 
   static KUKRI_DEVICE void compute(const Sources& sources, Store& store, const Work& work, void* partials) {
     // It gains up to 10% for a short K, but costs the large tiles of the CUDA cores 4%.
-    if constexpr (kTraits.async) store.template prefetch<spec.config.tile.m, spec.config.tile.n, kThreads>(work.patch());
+    if constexpr (kTraits.async)
+      store.template prefetch<spec.config.tile.m, spec.config.tile.n, kThreads>(work.patch());
     const arch::SharedAddress memory = tile::detail::shared_start();
     // A gated kernel goes through K once for each half of the caller's B.
     constexpr int kHalves = spec.halves();

@@ -9,7 +9,6 @@
 
 namespace kukri::gemm::detail {
 
-
 /// It goes once through the steps of a Work. The loaders are those of tile/predicated_loader.hpp.
 template <Spec spec, class LoaderA, class LoaderB>
 class MultistageMainLoop {

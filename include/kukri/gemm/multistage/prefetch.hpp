@@ -7,7 +7,6 @@
 
 namespace kukri::gemm::detail {
 
-
 /// The block's `threads` threads ask L2 for one of a Work's runs of `steps` steps, of A for `axis` 0 and else of B.
 template <tile::OperandTile tile, int steps, int threads>
 KUKRI_DEVICE void prefetch_steps(const AnyConstView& lines, const Work& work, int axis, int run) {

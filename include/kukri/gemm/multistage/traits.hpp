@@ -8,7 +8,6 @@
 
 namespace kukri::gemm::detail {
 
-
 /// Shared memory holds the stages, each A and then B. After the main loop it may hold the tile's accumulators.
 struct MultistageTraits {
   /// The most that each of two blocks can have on an H100.
@@ -16,7 +15,7 @@ struct MultistageTraits {
 
   tile::OperandTile a;
   tile::OperandTile b;
-  bool async = true;   ///< cp.async fills the stages. Otherwise the operands come through registers.
+  bool async = true;    ///< cp.async fills the stages. Otherwise the operands come through registers.
   bool splits = false;  ///< See Precision::f32x3.
   bool widens = false;  ///< The f64 tensor cores multiply f32 or c64.
   bool skewed = false;  ///< The stages are those of tile::CoreStorage.
@@ -31,7 +30,8 @@ struct MultistageTraits {
         b(spec.tile_of_b()),
         async(is_async(spec.config)),
         splits(spec.config.precision == Precision::f32x3),
-        widens(spec.config.backend == Backend::ampere && spec.config.precision == Precision::full && suits(Precision::fma, a.type)),
+        widens(spec.config.backend == Backend::ampere && spec.config.precision == Precision::full &&
+               suits(Precision::fma, a.type)),
         skewed(!async && spec.config.backend != Backend::volta),
         cluster(spec.config.cluster.k),
         warps(spec.config.warps) {

@@ -8,9 +8,9 @@
 
 namespace kukri::gemm::detail {
 
-
 template <tile::OperandTile a, tile::OperandTile b, int rows, int cols>
-class WideningMma : public tile::WarpOperands<a, b, rows, cols>, public tile::AccumulatorStrips<ElementOf<a.type>, rows, cols> {
+class WideningMma : public tile::WarpOperands<a, b, rows, cols>,
+                    public tile::AccumulatorStrips<ElementOf<a.type>, rows, cols> {
   using Base = tile::WarpOperands<a, b, rows, cols>;
   static constexpr int kParts = is_complex(a.type) ? 2 : 1;
   static constexpr int kCount = rows * cols / arch::kWarpThreads;
@@ -48,7 +48,8 @@ class WideningMma : public tile::WarpOperands<a, b, rows, cols>, public tile::Ac
         for (int turn = 0; turn < cols / 8; ++turn) {
           const int j = Base::column_at(i, turn);
           const auto* const y = &operands.of_b[j / 2][2 * (j % 2)];
-          arch::mma_m16n8k8(&acc[((of_a ^ of_b) * kCount) + (i * cols / 2) + (4 * j)], x, part(y[0], of_b, b_sign_), part(y[1], of_b, b_sign_));
+          arch::mma_m16n8k8(&acc[((of_a ^ of_b) * kCount) + (i * cols / 2) + (4 * j)], x, part(y[0], of_b, b_sign_),
+                            part(y[1], of_b, b_sign_));
         }
       }
     }

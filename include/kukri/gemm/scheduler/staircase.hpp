@@ -6,7 +6,6 @@
 
 namespace kukri::gemm::detail {
 
-
 /// See BlasMode::square. Rows and columns are the caller's.
 struct Staircase {
   Extent problem;
@@ -57,9 +56,17 @@ class StaircaseScheduler {
     const int row = (stairs_.upper ? turn : stairs_.down - 1 - turn) * kHeight;
     const int col = stairs_.across.remainder(in_row) * kWidth;
     const int diagonal = row - stairs_.square.remainder(row);
-    const int steps = ceil_div(stairs_.upper ? stairs_.problem.k - diagonal : diagonal + stairs_.square.value(), config.tile.k);
-    const auto seen = [](int down, int across) { return config.swap ? MatrixCoord(across, down) : MatrixCoord(down, across); };
-    Work work{stairs_.across.quotient(in_row), seen(row, col), seen(stairs_.problem.m - row, stairs_.problem.n - col), 0, steps, -1};
+    const int steps =
+        ceil_div(stairs_.upper ? stairs_.problem.k - diagonal : diagonal + stairs_.square.value(), config.tile.k);
+    const auto seen = [](int down, int across) {
+      return config.swap ? MatrixCoord(across, down) : MatrixCoord(down, across);
+    };
+    Work work{stairs_.across.quotient(in_row),
+              seen(row, col),
+              seen(stairs_.problem.m - row, stairs_.problem.n - col),
+              0,
+              steps,
+              -1};
     if constexpr (kBlocks > 1) work.split_in_cluster<kBlocks>(steps, rank_);
     if (stairs_.upper && work.first_step >= 0) work.first_step += diagonal / config.tile.k;
     return work;
