@@ -155,7 +155,7 @@ ForcedConfigs read_config_flags(const GivenFlags& given) {
   for (const auto& [flag, wanted] : flags) {
     if (!given.has(flag.name)) continue;
     if (forced.configs.empty()) forced.configs.push_back({.backend = forced.backend.value_or(gemm::Config{}.backend)});
-    const int least = wanted.find('.') == std::string::npos ? 0 : 1;
+    const int least = wanted.find('.') == std::string::npos || wanted.starts_with("warps") ? 0 : 1;
     given.cross(forced.configs, flag.name, [&, &wanted = wanted](gemm::Config& config, const std::string& word) {
       for_each_scalar(config, [&]<class T>(const std::string& path, T& value) {
         if (path == wanted) value = parse_config_value<T>(word, least);

@@ -42,7 +42,7 @@ struct Job {
     const int64_t col = split ? (place / 96 * 32) + (place % 32 / 8 * 8) + (place % 8 / 2) + (4 * (place % 2)) : place;
     double rest = col < from.layout().cols ? from.get(row, col, batch) : 0;
     if (!split) return rest;
-    rest *= 0x1p16;
+    rest *= 0x1p23;
     double part = 0;
     for (int64_t i = 0; i <= place % 96 / 32; ++i) {
       rest -= part;

@@ -51,7 +51,9 @@ struct GemmCase final : Case {
     if (!forced.backend) return selection;
     std::vector<gemm::Config> configs = runtime::candidate_configs(problem_of(shape), target, forced.backend);
     // If the back end has no candidate, planning any kernel of its own gives the reason.
-    if (configs.empty()) configs.push_back({.tile = {64, 64, 32}, .backend = *forced.backend});
+    const gemm::Extent tile =
+        forced.backend == gemm::Backend::batched ? gemm::Extent{16, 16} : gemm::Extent{64, 64, 32};
+    if (configs.empty()) configs.push_back({.tile = tile, .backend = *forced.backend, .precision = shape.precision});
     std::ranges::transform(configs, std::back_inserter(selection.candidates.emplace()), any_config);
     return selection;
   }

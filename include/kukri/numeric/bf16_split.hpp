@@ -11,11 +11,11 @@
 
 namespace kukri::detail {
 
-/// bf16 has no bits below 2^-133, where f32 has 16 more. So both operands are split times this, which keeps every
-/// float whole,
-inline constexpr float kSplitScale = 0x1p16F;
+/// The tensor cores take a subnormal bf16 for as large as the least normal one, and drop bits of the other terms to
+/// match. So both operands are split times this, which makes every part of every float normal,
+inline constexpr float kSplitScale = 0x1p23F;
 /// and their partial sums are multiplied by this.
-inline constexpr float kSplitProductScale = 0x1p-32F;
+inline constexpr float kSplitProductScale = 0x1p-46F;
 
 inline constexpr int kSplitParts = 3;
 inline constexpr int kSplitTerms = 6;

@@ -76,13 +76,13 @@ std::vector<Family> families_for(const gemm::detail::Problem& problem, const Dev
     return families;
   }
   // Only GPUs for data centres do six products in bf16 sooner than one in f32. A group may have any part of K.
-  const bool splits = gemm::detail::is_one_of(device.capability, 80, 90, 100, 103) &&
-                      problem.depth() >= kLeastSplitDepth && problem.grouping() != Grouping::depth;
-  const bool hopper = (precision == asked || splits) && suits_hopper(problem, device, precision);
+  const bool worth_it = precision == asked || gemm::detail::is_one_of(device.capability, 80, 90, 100, 103);
+  const bool splits = worth_it && problem.depth() >= kLeastSplitDepth && problem.grouping() != Grouping::depth;
+  const bool hopper = (precision != Precision::f32x3 || splits) && suits_hopper(problem, device, precision);
   if (hopper) families.push_back({Backend::hopper, precision});
   // For elements of 16 bits or fewer it hardly ever needs a copy, and nothing else comes near it.
   if (hopper && (invariant || (size_of(type) <= 2 && !batches))) return families;
-  if (precision != asked || (asked == Precision::f32x3 && device.capability == 90)) {
+  if (precision != asked || (asked == Precision::f32x3 && device.capability >= 80)) {
     families.push_back(exact_family(device, splits));
   } else {
     families.push_back({Backend::ampere, precision});

@@ -99,6 +99,15 @@ TEST_P(ExactFloats, EveryElementKeepsTheBoundOfFusedMultiplyAdds) {
   }
 }
 
+TEST_P(ExactFloats, TheLeastSubnormalKeepsTheBoundToo) {
+  for_each_kernel({19, 21, 32}, [](Trial& trial) {
+    trial["A"].fill([](int64_t, int64_t k, int64_t) { return k == 0 ? 0x1p40 : (k == 1 ? 0x1.fcp23 : 0); });
+    trial["B"].fill([](auto...) { return 0x1p-149; });
+    run(trial);
+    EXPECT_EQ(trial["D"].get_complex(18, 20), Number(0x1p-109 + 0x1.fcp-126));
+  });
+}
+
 TEST_P(ExactFloats, InfinitiesAndNansReachTheElementsThatTheyWouldByFma) {
   constexpr Size kSize{70, 41, 45};
   for_each_kernel(kSize, [&](Trial& trial) {

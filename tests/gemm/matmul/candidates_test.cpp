@@ -135,6 +135,8 @@ TEST(Families, F32TakesTheTensorCoresOnlyWhereTheyAreExactAndFaster) {
   EXPECT_EQ(families({.capability = 80}, 512), Set{kSplit});
   EXPECT_EQ(families({.capability = 80}, runtime::kLeastSplitDepth - 1), Set{kCores});
   EXPECT_EQ(families({.capability = 89}, 512), Set{kCores});
+  EXPECT_EQ(families({.capability = 89}, 512, Precision::f32x3), Set{kSplit});
+  EXPECT_EQ(families({.capability = 89}, runtime::kLeastSplitDepth - 1, Precision::f32x3), Set{kCores});
 }
 
 }  // namespace

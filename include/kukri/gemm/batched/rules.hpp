@@ -14,7 +14,7 @@ namespace kukri::gemm::detail {
        is_one_of(tile.m, 16, 32) && is_one_of(tile.n, 16, 32, 64) && tile.k == 1 &&                                   \
            BatchedTraits(spec).sums.bytes() <= 6144,                                                                  \
        "Config::tile is a warp's on Backend::batched: {16, 16}, or for sums of up to 8 bytes {16, 32} or {32, 16}, "  \
-       "or for sums of 4 bytes {32, 32} or {16, 64}")                                                                 \
+       "or for sums of 4 bytes {32, 32} or {16, 64}. Its k is 1")                                                     \
   RULE(warp_count, config.warps != Config{}.warps,                                                                    \
        is_one_of(config.warps.m, 2, 4, 8, 16) && config.warps.n == 1 && config.warps.k == 1,                          \
        "Config::warps must be {2}, {4}, {8}, {16} or zeros on Backend::batched")                                      \
