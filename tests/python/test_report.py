@@ -81,7 +81,7 @@ def test_page_has_each_case_under_its_own_command_and_card(made_up):
     assert f"made-up large\n```\n\nOn {ESCAPED_CARD}, cuBLASLt 0.0.1:" in page
     assert "made-up medium\n```\n\nOn Other, cuBLASLt 0.0.2:" in page
     assert "````text\n``` made up\n<b>|\n````" in page and "unquoted" not in page
-    assert "Not measured, and so left out: `decode`, " in page and "## Decode" not in page and "{{" not in page
+    assert "Not measured, and so left out: `drawn`, " in page and "## Decode" not in page and "{{" not in page
 
 
 def test_plot_has_a_mark_for_each_case_on_a_log_scale(made_up):
