@@ -56,7 +56,7 @@ class Gemv {
  private:
   /// Of this thread's share of the next `count` of K, in an A that has `rows` more.
   static KUKRI_DEVICE Fragment<T, each> dot(const GemvParams& params, Strided<T> a, Strided<T> x, int rows, int count) {
-    constexpr int kBatch = lesser<int>(128 / ((each + 1) * sizeof(T)), 12);  // More would not fit the registers.
+    constexpr int kBatch = lesser<int>(120 / ((each + 1) * sizeof(T)), 12);  // More would not fit the registers.
     const int step = params.parts();
     const bool ones = !params.x.present();
     Fragment<T, each> sums{};

@@ -34,15 +34,17 @@ class Cholesky {
   static KUKRI_DEVICE void run(const CholeskyParams& params) {
     const arch::SharedAddress memory = tile::detail::shared_start();
     arch::griddepcontrol_wait();
-    for (int64_t index = arch::block_index(); index < params.jobs(); index += arch::block_count()) {
-      const int share = solves ? static_cast<int>(index) / static_cast<int>(params.panel.jobs()) : 0;
-      const int64_t batch = index - (share * params.panel.jobs());
+    const auto batches = static_cast<unsigned>(params.panel.jobs());
+    for (unsigned index = arch::block_index(); index < params.jobs(); index += arch::block_count()) {
+      const int share = solves ? static_cast<int>(index / batches) : 0;
+      const unsigned batch = index - (share * batches);
       const bool late = share == params.shares();
-      const AnyView& view = late ? params.earlier : params.panel.a;
-      const auto n = static_cast<int>(view.cols);
+      const AnyView& a = params.panel.a;
+      const int corner = late ? -params.earlier : 0;
+      const int n = late ? params.earlier : static_cast<int>(a.cols);
       const int top = n + (share * kHeight);
-      const Job job{Matrix(view, batch).as_stored(), n, top, static_cast<int>(view.rows) - top,
-                    !solves || late || params.shares() == 1};
+      const Job job{Matrix(a, batch).as_stored().from(corner, corner), n, top,
+                    late ? 0 : static_cast<int>(a.rows) - top, !solves || late || params.shares() == 1};
       if (arch::thread_index() < kShape.rows()) {
         const int failure = factor_strips(job, memory);
         if (arch::thread_index() == order - 1 && share == 0) params.panel.report(batch, failure);
@@ -121,10 +123,11 @@ class Cholesky {
           memory_(memory),
           invites_next_(enable_pdl) {
       KUKRI_UNROLL
-      for (int k = 0; k < kDown * kSteps; ++k) {
+      for (int i = 0; i < kRounds; ++i) {
+        Matrix row = a_.from(start_of(i), 0);
         KUKRI_UNROLL
-        for (int i = k / kSteps; i < kRounds; ++i) {
-          if (has(i, col_ + (k * kWidth), true)) mine_[i][k] = a_.load(start_of(i), k * kWidth);
+        for (int k = 0; k < lesser(i + 1, kDown) * kSteps; ++k, row = row.from(0, kWidth)) {
+          if (has(i, col_ + (k * kWidth), true)) mine_[i][k] = row.load(0, 0);
         }
       }
       pass_on<0>();

@@ -46,15 +46,13 @@ struct CholeskyShape {
 /// is left to one more block of the next launch.
 struct CholeskyParams {
   PanelParams panel;
-  AnyView earlier{};  ///< The square that the launch before has left.
+  int earlier = 0;  ///< The order of the square just before this one, if the last launch has left it.
   bool enable_pdl = true;
 
   [[nodiscard]] KUKRI_HOST_DEVICE int64_t shares() const {
     return greater<int64_t>(ceil_div<int64_t>(panel.a.rows - panel.a.cols, CholeskyShape::kHeight), 1);
   }
-  [[nodiscard]] KUKRI_HOST_DEVICE int64_t jobs() const {
-    return (shares() + (earlier.rows > 0 ? 1 : 0)) * panel.jobs();
-  }
+  [[nodiscard]] KUKRI_HOST_DEVICE int64_t jobs() const { return (shares() + (earlier > 0 ? 1 : 0)) * panel.jobs(); }
 };
 
 /// Of the kernel that factors a panel of up to kMaxColumns by LU.

@@ -177,12 +177,17 @@ class AsyncLoader {
   KUKRI_DEVICE void copy_edge(arch::SharedAddress tile) const {
     constexpr detail::Deal deal = kDeal;
     if (cursor_.whole() || !deal.takes_part(arch::thread_index())) return;
-    KUKRI_NO_UNROLL
-    for (int i = 0; i < deal.accesses(); ++i) {
-      if (cursor_.aligned()) {
+    if (cursor_.aligned()) {
+      KUKRI_NO_UNROLL
+      for (int i = 0; i < deal.accesses(); ++i) {
         arch::cp_async<16>(place(tile, i), cursor_.address(i),
                            cursor_.has_line(i) ? cursor_.valid() * size_of(deal.tile.type) : 0);
-      } else if constexpr (size_of(deal.tile.type) >= 4) {
+      }
+      return;
+    }
+    KUKRI_NO_UNROLL
+    for (int i = 0; i < deal.accesses(); ++i) {
+      if constexpr (size_of(deal.tile.type) >= 4) {
         cursor_.gather_async(place(tile, i), i);
       } else {
         arch::st_shared(place(tile, i), cursor_.gather(i));

@@ -237,6 +237,10 @@ std::vector<int> slice_counts(const gemm::detail::Problem& problem, const Config
   std::vector<int> counts{1};
   const Decomposition decomposition(problem, config, device);
   const int left = decomposition.tiles % decomposition.wave;
+  // The largest tile of these has no registers to spare.
+  if (gemm::detail::is_one_of(config.backend, Backend::volta, Backend::half2) &&
+      config.tile.m * config.tile.n > 64 * 128)
+    return counts;
   const bool one_k = problem.grouping() == Grouping::none && problem.mode.square == 0;
   if (config.cluster.k > 1 || problem.options.batch_invariant || !one_k || config.backend == Backend::batched ||
       left == 0)

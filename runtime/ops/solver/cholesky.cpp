@@ -44,7 +44,7 @@ class Cholesky {
     const CholeskyParams params{
         {solves ? a_.block(begin, begin, a_.rows - begin, width) : square, static_cast<int>(begin), info_}, unwritten_};
     routine_.context.launch(jit_kernel(kCholesky, shape.launch(), shape.type, shape.order, shape.solves), params);
-    unwritten_ = params.shares() > 1 ? square : AnyView{};
+    unwritten_ = params.shares() > 1 ? static_cast<int>(width) : 0;
     if (!solves)
       solve_triangular(routine_, {square.conjugated()}, a_.block(end, begin, a_.rows - end, width).transposed());
   }
@@ -58,7 +58,7 @@ class Cholesky {
   RoutineContext& routine_;
   AnyView a_;
   int32_t* info_;
-  AnyView unwritten_{};  ///< See CholeskyParams::earlier.
+  int unwritten_ = 0;  ///< See CholeskyParams::earlier.
   int leaf_ = blas::detail::TriangularParams::order(a_.type);
 };
 
