@@ -135,11 +135,8 @@ constexpr Config kAmpereF32[] = {
     {.tile = {64, 64, 32}, .backend = Backend::ampere},
 };
 
-constexpr Config kAmpereF64[] = {{.tile = {64, 64, 16}, .backend = Backend::ampere}};
-
-constexpr Config kAmpereC128[] = {{.tile = {64, 64, 16}, .backend = Backend::ampere}};
-
-constexpr Config kAmpereC64[] = {{.tile = {64, 64, 16}, .backend = Backend::ampere}};
+// For lists of products in f64, c64 and c128.
+constexpr Config kAmpereWide[] = {{.tile = {64, 64, 16}, .backend = Backend::ampere}};
 
 constexpr Config on(Backend backend, gemm::Extent tile, int stages, gemm::Extent warps, int blocks_along_k = 1) {
   return {.tile = tile, .cluster = {1, 1, blocks_along_k}, .stages = stages, .backend = backend, .warps = warps};
@@ -280,9 +277,7 @@ std::span<const Config> candidate_kernels(Backend backend, DataType type) {
     case Backend::ampere:
       if (is_int8(type)) return kAmpereInt8;
       if (type == DataType::f32) return kAmpereF32;
-      if (type == DataType::f64) return kAmpereF64;
-      if (type == DataType::c128) return kAmpereC128;
-      if (type == DataType::c64) return kAmpereC64;
+      if (size_of(type) > 4) return kAmpereWide;
       return kAmpere;
     case Backend::volta:
       return kVolta;

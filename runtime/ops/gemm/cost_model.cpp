@@ -302,6 +302,11 @@ bool straddles_lines(const AnyConstView& view) {
   return tma_reaches(view, order) && leading * size_of(view.type) % 128 != 0;
 }
 
+bool has_unaligned_operand(const gemm::detail::Problem& problem) {
+  const auto unaligned = [](const AnyConstView& view) { return !tma_reaches(view, detail::order_of(view)); };
+  return problem.depth() > 0 && (unaligned(problem.a) || unaligned(problem.b));
+}
+
 bool has_aligned_words(const AnyConstView& view) {
   const int64_t leading = detail::order_of(view) == Order::row_major ? view.row_stride : view.col_stride;
   const int64_t steps = leading | (detail::shares_matrix(view) ? 0 : view.batch_stride);

@@ -88,6 +88,9 @@ double distinct_bytes(const AnyConstView& view);
 /// Whether the rows of a TMA box each touch two 128-byte lines of L2. Those of a repacked operand do not.
 bool straddles_lines(const AnyConstView& view);
 
+/// Whether something is summed from an A or a B that TMA cannot reach.
+bool has_unaligned_operand(const gemm::detail::Problem& problem);
+
 /// Whether the lines of a matrix are a multiple of 4 bytes apart. The pointer plays no part, so that the kernels
 /// prepared for one unaligned pointer serve them all.
 bool has_aligned_words(const AnyConstView& view);

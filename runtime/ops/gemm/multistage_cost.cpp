@@ -72,8 +72,7 @@ class Product {
   }
   /// Whether narrow elements are unaligned, and stay so.
   [[nodiscard]] bool loads_elements() const {
-    const auto unaligned = [](const AnyConstView& view) { return !tma_reaches(view, detail::order_of(view)); };
-    return size_of(problem.a.type) <= 2 && (unaligned(problem.a) || unaligned(problem.b)) &&
+    return size_of(problem.a.type) <= 2 && has_unaligned_operand(problem) &&
            !gemm::detail::Repacking(problem, spec).needs_repack();
   }
   /// 2 for c64, where it shares the model of f32.

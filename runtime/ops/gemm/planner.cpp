@@ -97,11 +97,6 @@ Family family_of(const gemm::detail::Problem& problem, Backend backend) {
   return {backend, asked == Precision::fma && backend != Backend::ampere ? Precision::full : asked};
 }
 
-bool has_unaligned_operand(const gemm::detail::Problem& problem) {
-  const auto unaligned = [](const AnyConstView& view) { return !tma_reaches(view, detail::order_of(view)); };
-  return problem.depth() > 0 && (unaligned(problem.a) || unaligned(problem.b));
-}
-
 /// What the planner asks of a back end.
 template <class Of>
 struct Planning;
