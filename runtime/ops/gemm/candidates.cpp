@@ -168,13 +168,15 @@ constexpr Config kC128[] = {
 constexpr Config kWidenedF32[] = {
     mma({64, 64, 32}, 4, {2, 2}),     mma({32, 64, 32}, 4, {1, 2, 2}), mma({32, 32, 64}, 4, {1, 1, 4}),
     mma({32, 32, 32}, 4, {2, 2}),     mma({16, 64, 32}, 3, {1, 4}),    mma({16, 32, 64}, 4, {1, 1, 4}),
-    mma({16, 16, 128}, 3, {1, 1, 4}),
+    mma({16, 16, 128}, 3, {1, 1, 4}), mma({64, 64, 16}, 3, {2, 2}), mma({32, 32, 16}, 3, {2, 2}),
 };
 constexpr Config kWidenedC64[] = {
     mma({64, 64, 16}, 4, {2, 2}),
     mma({32, 32, 16}, 4, {2, 2}),
     mma({16, 32, 32}, 4, {1, 1, 4}),
     mma({16, 16, 64}, 3, {1, 1, 4}),
+    mma({32, 64, 16}, 3, {2, 2}),
+    mma({32, 32, 32}, 3, {2, 2, 2}),
 };
 constexpr Config kSplitF32[] = {
     mma({128, 64, 32}, 4, {4, 2}),   mma({64, 64, 32}, 4, {2, 2}),     mma({32, 64, 32}, 4, {1, 2, 2}),
@@ -237,12 +239,12 @@ constexpr Config kHopperComplex[] = {
 
 constexpr Config kHopperF64[] = {
     {.tile = {128, 128, 64}}, {.tile = {128, 96, 64}}, {.tile = {128, 64, 128}},
-    {.tile = {64, 96, 128}},  {.tile = {64, 64, 128}}, {.tile = {64, 32, 128}},
+    {.tile = {64, 96, 128}},  {.tile = {64, 64, 128}}, {.tile = {64, 32, 128}}, swapped({.tile = {64, 96, 128}}), swapped({.tile = {128, 96, 64}}), swapped({.tile = {64, 32, 128}}),
 };
 
 constexpr Config kHopperC128[] = {
     swapped({.tile = {64, 128, 128}}), swapped({.tile = {64, 96, 128}}), swapped({.tile = {64, 64, 128}}),
-    swapped({.tile = {64, 32, 128}}),  {.tile = {64, 32, 128}},
+    swapped({.tile = {64, 32, 128}}),  {.tile = {64, 32, 128}}, {.tile = {64, 96, 128}},
 };
 
 constexpr Config kVolta[] = {

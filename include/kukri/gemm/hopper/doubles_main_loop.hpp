@@ -5,6 +5,7 @@
 #pragma once
 
 #include <kukri/gemm/hopper/block.hpp>
+#include <kukri/gemm/hopper/high_words.hpp>
 #include <kukri/tile/complex_mma.hpp>
 #include <kukri/tile/warp_mma.hpp>
 
@@ -68,6 +69,9 @@ class DoublesMainLoop {
   static constexpr int kCols = kB.extent / 2;
   /// The largest tile takes m16n8k16, which draws less power. It then has no registers to load ahead.
   static constexpr int kBlocks = !is_complex(kA.type) && kRows * kCols >= 2048 ? 2 : 1;
+  /// Steps between two moves of the HighWords. One takes as long as about 4 of K.
+  static constexpr int kPeriod = (Block::kTraits.main_loop.accumulator_registers() >= 96 ? 1024 : 512) / kA.depth;
+  static constexpr int kOutputOffset = Block::kTraits.output_offset();
 
  public:
   using Mma = kukri::detail::Conditional<is_complex(kA.type), tile::ComplexMma<kA, kB, kRows, kCols>,
@@ -82,15 +86,19 @@ class DoublesMainLoop {
                         InLastStep /*in_last_step*/) const {
     constexpr int kSlices = kA.depth / Mma::kDepth;
     acc.clear();
+    HighWords<Mma::Sums::kElements, 2 * arch::kWarpgroupThreads> high(ring.start() + kOutputOffset,
+                                                                      arch::thread_index() - arch::kWarpgroupThreads);
+    const auto is_due = [&](int left) { return left % kPeriod == 0 && steps - left > kPeriod / 4; };
     if constexpr (kBlocks > 1) {
       KUKRI_NO_UNROLL
       for (int left = steps; left > 0; --left) {
+        if (is_due(left)) high.take_from(acc);
         const arch::SharedAddress stage = ring.wait();
         KUKRI_UNROLL
         for (int slice = 0; slice < kSlices; ++slice) mma_.multiply(acc, load(stage, slice));
         release(ring);
       }
-      return;
+      return high.add_to(acc);
     }
     arch::SharedAddress stage = ring.wait();
     typename Mma::Operands next = load(stage, 0);
@@ -107,6 +115,7 @@ class DoublesMainLoop {
     start_step();
     KUKRI_NO_UNROLL
     for (int left = steps; left > 1; --left) {
+      if (is_due(left)) high.take_from(acc);
       const typename Mma::Operands operands = next;
       stage = ring.wait();
       next = load(stage, 0);
@@ -114,6 +123,7 @@ class DoublesMainLoop {
       start_step();
     }
     mma_.multiply(acc, next);
+    high.add_to(acc);
   }
 
  private:

@@ -9,6 +9,7 @@ namespace kukri::gemm::detail {
 struct Resources {
   int stage_bytes = 0;         ///< Shared memory in each stage,
   int side_bytes = 0;          ///< and for each stage but apart from it, with no need for a swizzle's alignment.
+  int scratch_bytes = 0;       ///< Shared memory for the block, in place of output buffers.
   int arrivals = 0;            ///< At a stage's "full" barrier, besides that of the TMA thread.
   int tma_registers = 0;       ///< For the TMA thread, beyond kProducerRegisters.
   int helper_registers = 0;    ///< For the other warps of the producer, beyond the same.
@@ -17,6 +18,7 @@ struct Resources {
   KUKRI_HOST_DEVICE constexpr Resources operator+(const Resources& other) const {
     return {stage_bytes + other.stage_bytes,
             side_bytes + other.side_bytes,
+            scratch_bytes + other.scratch_bytes,
             arrivals + other.arrivals,
             tma_registers + other.tma_registers,
             helper_registers + other.helper_registers,
@@ -63,6 +65,7 @@ KUKRI_HOST_DEVICE constexpr Resources accumulation_needs(const tile::detail::Mai
     // The totals, and an epilogue in 64 bits. ptxas also keeps more of the block's state alive in the producer.
     return {.tma_registers = 16, .consumer_registers = (2 * loop.accumulator_registers()) + 32};
   }
+  if (loop.in_doubles()) return {.scratch_bytes = loop.a.extent * loop.b.extent * size_of(loop.a.type) / 2};  // HighWords.
   return {.consumer_registers = (loop.promotes() ? loop.part_cols() / 2 : 0) + loop.column_scales()};
 }
 

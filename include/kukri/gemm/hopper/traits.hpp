@@ -7,7 +7,7 @@
 
 namespace kukri::gemm::detail {
 
-/// Shared memory holds the stages (each A, then B), every consumer warp's output buffers, the barriers, and last each
+/// Shared memory holds the stages (each A, then B), every consumer warp's output buffers or the main loop's scratch, the barriers, and last each
 /// stage's scales.
 struct HopperTraits {
   static constexpr int kMaxStages = 32;
@@ -85,7 +85,7 @@ struct HopperTraits {
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr int output_bytes() const {
     return 4 * consumers * finisher.bytes_per_warp();
   }
-  [[nodiscard]] KUKRI_HOST_DEVICE constexpr int barrier_offset() const { return output_offset() + output_bytes(); }
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr int barrier_offset() const { return output_offset() + output_bytes() + needs.scratch_bytes; }
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr int side_offset() const { return barrier_offset() + kBarrierBytes; }
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr int shared_bytes() const {
     return side_offset() + (stages * needs.side_bytes);
