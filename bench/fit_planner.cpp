@@ -156,7 +156,7 @@ int main(int argc, char** argv) try {
   app.add_option("files", paths, "Outputs of bench/compact_sweep.py; name one twice to give it twice the weight")
       ->required()
       ->check(CLI::ExistingFile);
-  app.add_flag("--hopper", hopper, "Fit CostModel, and not the table of MultistageModel");
+  app.add_flag("--hopper", hopper, "Fit layer_model(), and not the table of MultistageModel");
   app.add_option("--rounds", rounds, "How often the search tries to change each value")->check(CLI::NonNegativeNumber);
   app.add_option("--memory", device.memory_gb_per_s, "The GPU's peak in GB/s (an H100's by default)");
   app.add_option("--l2", device.l2_bytes, "The bytes of its L2 (an H100's by default)");
@@ -164,16 +164,16 @@ int main(int argc, char** argv) try {
 
   std::vector<Shape> shapes;
   for (const std::string& path : paths) read_shapes(path, device, shapes);
-  CostModel of_hopper;
+  CostModel of_hopper = kukri::runtime::layer_model();
   std::map<Arithmetic, MultistageModel> models;
   for (const Arithmetic arithmetic : kukri::runtime::enumerators<Arithmetic>())
     models[arithmetic] = multistage_model(arithmetic);
   for (const bool for_regret : {false, true}) {  // The regret has many local minima, so the times come first.
     if (hopper) {
-      fit<offsetof(CostModel, drift) / sizeof(double)>(  // The rest are set by hand.
+      fit<offsetof(CostModel, drift) / sizeof(double)>(  // The last is set by hand.
           "hopper", of_hopper, shapes, rounds, for_regret,
           [](const Shape& shape, const Trial& trial) {
-            return trial.config.backend == Backend::hopper && size_of(shape.problem.a.type) == 2;
+            return trial.config.backend == Backend::hopper && kukri::runtime::is_plain_layer(shape.problem);
           },
           [&](const Shape& shape, const Trial& trial, const CostModel& model) {
             return estimate(shape.problem, trial.config, device, model);

@@ -6,7 +6,6 @@
 #include <kukri/tile/core_mma.hpp>
 #include <kukri/tile/fma_mma.hpp>
 #include <kukri/tile/gather_loader.hpp>
-#include <kukri/tile/mixed_input_mma.hpp>
 #include <kukri/tile/operand_tile.hpp>
 #include <kukri/tile/packed_loader.hpp>
 #include <kukri/tile/predicated_loader.hpp>
@@ -15,13 +14,14 @@
 #include <kukri/tile/row_reduce.hpp>
 #include <kukri/tile/scale_loader.hpp>
 #include <kukri/tile/split_mma.hpp>
-#include <kukri/tile/synchronous_mma.hpp>
 #include <kukri/tile/tma_loader.hpp>
 #include <kukri/tile/volta_mma.hpp>
 #include <kukri/tile/warp_mma.hpp>
 #include <kukri/tile/warp_operands.hpp>
 #include <kukri/tile/warpgroup.hpp>
 #include <kukri/tile/warpgroup_mma.hpp>
+#include <kukri/tile/wgmma/mixed_input_mma.hpp>
+#include <kukri/tile/wgmma/synchronous_mma.hpp>
 
 #ifndef __CUDACC_RTC__
 #include <kukri/tile/sources.hpp>

@@ -15,6 +15,7 @@
 #include "runtime/ops/gemm/candidates.hpp"
 #include "runtime/ops/gemm/kernels.hpp"
 #include "runtime/ops/gemm/matmul.hpp"
+#include "runtime/ops/gemm/planner.hpp"
 #include "support/device.hpp"
 #include "support/empty_cache.hpp"
 #include "support/parallel.hpp"
@@ -112,39 +113,66 @@ TEST_F(Compiler, NoHopperKernelOfThePlannerSpillsOrSerialisesWgmma) {
   expect_clean(builds);
 }
 
-TEST_F(Compiler, NorDoThoseForOtherTypesEpiloguesGroupsAndWeights) {
-  std::vector<Build> builds;
-  const auto add = [&](DataType in, DataType out, std::span<const gemm::Config> configs, const Options& options,
-                       int64_t groups = 1) {
-    const auto matrix = [](DataType type, int64_t cols) { return AnyView(nullptr, type, {4096, cols, cols, 1}); };
-    const AnyConstView b = options.packing.format.bits != 0 ? PackedWeights{nullptr, 4096, 4096}.view()
-                                                            : AnyConstView(matrix(in, 4096).transposed());
-    const gemm::detail::Problem problem{matrix(in, 4096), b.batched(groups, 1 << 24),
-                                        matrix(out, is_gated(options.activation) ? 2048 : 4096), options};
-    for (const gemm::Config& config : configs) {
-      runtime::Requirements needs;
-      ASSERT_OK(runtime::find_requirements<runtime::Matmul>(problem, config, {}, needs));
+/// A layer of 4096 rows and columns.
+gemm::detail::Problem layer(DataType in, DataType out, const Options& options = {}, int64_t depth = 4096,
+                            int64_t groups = 1) {
+  const auto matrix = [](DataType type, int64_t cols) { return AnyView(nullptr, type, {4096, cols, cols, 1}); };
+  const AnyConstView b = options.packing.format.bits != 0 ? PackedWeights{nullptr, depth, 4096}.view()
+                                                          : AnyConstView(matrix(in, depth).transposed());
+  return {matrix(in, depth), b.batched(groups, 1 << 24), matrix(out, is_gated(options.activation) ? 2048 : 4096),
+          options};
+}
+
+void add_kernels(const gemm::detail::Problem& problem, const std::vector<gemm::Config>& configs,
+                 std::vector<Build>& builds) {
+  for (const gemm::Config& config : configs) {
+    runtime::Requirements needs;
+    ASSERT_OK(runtime::find_requirements<runtime::Matmul>(problem, config, {}, needs));
+    if (std::ranges::count(builds, needs.kernels.front(), &Build::kernel) == 0)
       builds.push_back({needs.kernels.front(), 90});
-    }
-  };
+  }
+}
+
+TEST_F(Compiler, NorDoThoseOfPlainLayers) {
   using enum DataType;
-  using List = std::vector<gemm::Config>;
-  constexpr auto kPingpong = gemm::Schedule::pingpong;
+  std::vector<Build> builds;
   const float* const none = nullptr;
-  add(bf16, bf16, runtime::grouped_candidates().first(3), {.groups = {Grouping::rows}}, 8);
-  add(bf16, bf16, runtime::packed_candidates(), {.packing = {.format = {4, 128, false, bf16}}});
-  add(bf16, bf16, runtime::hopper_extras().first(1), {.bias = per_column(none, 4096), .activation = Activation::gelu});
-  add(bf16, bf16, List{{.tile = {128, 64, 64}, .schedule = kPingpong}}, {.activation = Activation::swiglu});
-  add(s8, s32, List{{.tile = {128, 208, 128}, .cluster = {2, 1}, .schedule = kPingpong}}, {});
-  add(e4m3, bf16, List{{.tile = {128, 256, 128}, .cluster = {2, 1}}},
-      {.scale_a = {row_major(none, 4096, 32), 1, 128}, .scale_b = {row_major(none, 32, 32), 128, 128}});
-  add(f32, f32, List{{.tile = {128, 128, 32}, .precision = Precision::f32x3}}, {});
+  for (const gemm::detail::Problem& problem :
+       {layer(bf16, bf16, {}, 64), layer(bf16, bf16, {.packing = {.format = {4, 128, false, bf16}}}),
+        layer(e4m3, bf16, {.scale_a = per_row(none, 4096), .scale_b = per_column(none, 4096)}),
+        layer(e4m3, bf16,
+              {.scale_a = {row_major(none, 4096, 32), 1, 128}, .scale_b = {row_major(none, 32, 32), 128, 128}})}) {
+    add_kernels(problem, runtime::candidate_configs(problem, {}), builds);
+  }
+  expect_clean(builds);
+}
+
+TEST_F(Compiler, NorDoThoseForOtherTypesEpiloguesAndGroups) {
+  using enum DataType;
+  constexpr auto kPingpong = gemm::Schedule::pingpong;
+  std::vector<Build> builds;
+  const float* const none = nullptr;
+  const gemm::detail::Problem grouped = layer(bf16, bf16, {.groups = {Grouping::rows}}, 4096, 8);
+  std::vector<gemm::Config> best = runtime::candidate_configs(grouped, {});
+  best.resize(3);
+  add_kernels(grouped, best, builds);
+  add_kernels(layer(bf16, bf16, {.bias = per_column(none, 4096), .activation = Activation::gelu}),
+              {{.tile = {128, 128, 64}, .cluster = {2, 1}, .schedule = kPingpong},
+               {.tile = {128, 192, 64}, .cluster = {2, 1}, .schedule = kPingpong, .swap = true, .widest = 192}},
+              builds);
+  add_kernels(layer(bf16, bf16, {.activation = Activation::swiglu}), {{.tile = {128, 64, 64}, .schedule = kPingpong}},
+              builds);
+  add_kernels(layer(s8, s32), {{.tile = {128, 208, 128}, .cluster = {2, 1}, .schedule = kPingpong}}, builds);
+  add_kernels(layer(f32, f32), {{.tile = {128, 128, 32}, .precision = Precision::f32x3}}, builds);
   expect_clean(builds);
 }
 
 TEST_F(Compiler, NorDoThoseForUnalignedOperands) {
   std::vector<Build> builds;
-  for (const gemm::Config& config : runtime::unaligned_candidates()) {
+  std::vector<gemm::Config> configs = runtime::candidate_configs(layer(DataType::bf16, DataType::bf16, {}, 101), {});
+  std::erase_if(configs, [](const gemm::Config& config) { return !config.unaligned || config.slices != 1; });
+  ASSERT_FALSE(configs.empty());
+  for (const gemm::Config& config : configs) {
     const Order order = builds.size() % 2 == 0 ? Order::column_major : Order::row_major;
     builds.push_back({product_kernel({.config = config, .b = {DataType::bf16, order}}), 90});
   }

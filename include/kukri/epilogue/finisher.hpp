@@ -32,7 +32,7 @@ class Finisher {
   /// far quicker to compile than a copy for each chunk. It borrows the registers of the held chunks, and staged
   /// operands rule it out, as they are in registers too.
   static constexpr bool kRolledEdges = !detail::kHarmless<F> && kSignature.operands.count == 0 && kHalves == 1 &&
-                                       !kSignature.maps_rows && kCols % kChunkCols == 0 &&
+                                       !kSignature.maps_rows && !shape.d.narrows && kCols % kChunkCols == 0 &&
                                        shape.d.held * shape.d.chunk_registers() >= kChunkCols;
 
  public:
@@ -67,6 +67,8 @@ class Finisher {
     }
   }
 
+  /// How many calls of send_one() it takes until no results wait.
+  [[nodiscard]] KUKRI_DEVICE int held() const { return store_.held(); }
   KUKRI_DEVICE void send_one() { store_.send_one(); }
 
   /// Comes after the last tile.
@@ -93,19 +95,25 @@ class Finisher {
   KUKRI_DEVICE void finish_from(const Accumulators& acc, const Patch& patch, Second* seconds) {
     constexpr int kStrip = chunk / shape.d.chunks_per_strip();
     constexpr int kFirst = chunk % shape.d.chunks_per_strip() * kChunkCols;
-    if constexpr (detail::kHarmless<F> || kRolledEdges) {
-      if (!pass_through<kStrip, kFirst>(acc)) compute<false, kStrip, kFirst>(acc, patch, seconds);
-    } else if (!kSignature.maps_rows &&
-               MatrixCoord((64 * kStrip) + 16, lesser(kFirst + kChunkCols, kCols)) <= patch.extent) {
-      // Without a test around each call, the compiler is free to share and hoist the functor's own loads.
-      compute<false, kStrip, kFirst>(acc, patch, seconds);
-    } else {
-      compute<true, kStrip, kFirst>(acc, patch, seconds);
-    }
-    store_.template send_ready<kStrip, kFirst, kChunkCols>();
-    if constexpr (kSeconds > 0) seconds[0].template send_ready<kStrip, kFirst, kChunkCols>();
-    if constexpr (kSeconds > 1) seconds[1].template send_ready<kStrip, kFirst, kChunkCols>();
+    if (!shape.d.narrows || kFirst == 0 || kFirst < patch.extent.column())
+      finish_chunk<kStrip, kFirst>(acc, patch, seconds);
     if constexpr (chunk + 1 < shape.d.chunks()) finish_from<chunk + 1>(acc, patch, seconds);
+  }
+
+  template <int strip, int first_col, class Accumulators, class Second>
+  KUKRI_DEVICE void finish_chunk(const Accumulators& acc, const Patch& patch, Second* seconds) {
+    if constexpr (detail::kHarmless<F> || kRolledEdges) {
+      if (!pass_through<strip, first_col>(acc)) compute<false, strip, first_col>(acc, patch, seconds);
+    } else if (!kSignature.maps_rows &&
+               MatrixCoord((64 * strip) + 16, lesser(first_col + kChunkCols, kCols)) <= patch.extent) {
+      // Without a test around each call, the compiler is free to share and hoist the functor's own loads.
+      compute<false, strip, first_col>(acc, patch, seconds);
+    } else {
+      compute<true, strip, first_col>(acc, patch, seconds);
+    }
+    store_.template send_ready<strip, first_col, kChunkCols>();
+    if constexpr (kSeconds > 0) seconds[0].template send_ready<strip, first_col, kChunkCols>();
+    if constexpr (kSeconds > 1) seconds[1].template send_ready<strip, first_col, kChunkCols>();
   }
 
   /// One chunk, which only the running kernel knows.

@@ -55,6 +55,7 @@ struct OutputTile {
   int held = 0;           ///< How many of the last chunks wait in registers, to be sent later.
   bool tma_only = false;  ///< TMA can store all of D, so no other store is compiled.
   bool grouped = false;   ///< A Patch may end at any line, and the lines after it belong to another.
+  bool narrows = false;   ///< A Patch may have fewer than `cols` columns although D goes on: see Output::end_map.
   detail::Mask mask{};
 
   /// The widest power of two that fits in a strip and in 128 bytes.
@@ -105,11 +106,15 @@ struct Patch {
 /// D as a kernel receives it, or one of the functor's operands, stretched to D's extents.
 struct Output {
   arch::TensorMap map{};  ///< With the box of OutputTile::buffer().
+  /// Under OutputTile::narrows, for a tile's last chunk, which has only `end_cols` columns. For a row-major D it has a
+  /// fourth axis that steps 16 bytes along the rows, and its rows are that short.
+  arch::TensorMap end_map{};
   AnyView view;
   bool aligned = false;  ///< Each line is contiguous, and starts a multiple of 16 bytes after its matrix does.
   /// TMA may store a chunk that starts, along D's contiguous axis, at or before this index. It would write past the
   /// end of a line from later ones, unless lines are whole 16-byte units. It is -1 if TMA cannot reach D at all.
   int last_tma_start = -1;
+  int end_cols = 0;
   const int32_t* scatter = nullptr;  ///< See Groups::scatter.
 
   /// Where one of the caller's rows goes, out of `rows`, or a negative number for nowhere.

@@ -18,6 +18,19 @@ KUKRI_DEVICE bool staged_by_tma(const Output* operands) {
   return operands[kFirst].last_tma_start >= 0;
 }
 
+/// What TMA brings into a stage from piece `number` on, for a tile with so many columns of D.
+template <Staging staging, int number>
+KUKRI_DEVICE int bytes_from(int cols) {
+  constexpr int kCol = staging.first_col(number);
+  constexpr int kBytes = staging.piece(staging.operand_of(number)).bytes();
+  const int bytes = kCol == 0 || kCol < cols ? kBytes : 0;
+  if constexpr (number + 1 == staging.count() || (number + 1) % staging.per_stage() == 0) {
+    return bytes;
+  } else {
+    return bytes + bytes_from<staging, number + 1>(cols);
+  }
+}
+
 /// For the producer's thread, after a tile's last step of K: piece `number` and all later ones.
 template <Staging staging, int number = 0, class Ring>
 KUKRI_DEVICE void load_matrices(Ring& ring, const Output* operands, const Patch& patch,
@@ -26,17 +39,17 @@ KUKRI_DEVICE void load_matrices(Ring& ring, const Output* operands, const Patch&
     constexpr int kOperand = staging.operand_of(number);
     constexpr int kWithin = number - staging.number(kOperand, 0, 0);
     constexpr int kBinding = (kOperand * staging.signature.halves) + (kWithin / staging.pieces(kOperand));
-    constexpr int kCol = kWithin % staging.pieces(kOperand) * staging.piece_cols(kOperand);
+    constexpr int kCol = staging.first_col(number);
     constexpr int kOffset = number % staging.per_stage() * staging.place_bytes();
-    constexpr int kStageBytes = staging.bytes_in(number / staging.per_stage());
     constexpr bool kRowMajor = staging.signature.operands[kOperand].order == Order::row_major;
     constexpr layout::SwizzledTile piece = staging.piece(kOperand);
 
     const bool by_tma = staged_by_tma<staging>(operands);
-    if constexpr (kOffset == 0) filling = ring.acquire(by_tma ? kStageBytes : 0);
+    if constexpr (kOffset == 0) filling = ring.acquire(by_tma ? bytes_from<staging, number>(patch.extent.column()) : 0);
+    const bool wanted = by_tma && (kCol == 0 || kCol < patch.extent.column());
     const Output& operand = operands[kBinding];
     KUKRI_UNROLL
-    for (int along = 0; along < piece.inner && by_tma; along += piece.panel_elements()) {
+    for (int along = 0; along < piece.inner && wanted; along += piece.panel_elements()) {
       const MatrixCoord at = patch.origin + MatrixCoord(along, kCol);
       arch::tma_load(filling.data + kOffset + piece.plain_offset(along, 0), operand.map,
                      {at[kRowMajor ? 1 : 0], at[kRowMajor ? 0 : 1], operand.view.batch_count == 1 ? 0 : patch.batch},
@@ -53,7 +66,6 @@ class StagedOperands {
   static constexpr int kHalves = kStaging.signature.halves;
   static constexpr bool kMapsRows = kStaging.signature.maps_rows;
   static constexpr int kStages = kStaging.stages();
-  static constexpr int kStageBytes = kStaging.stage_bytes;
   static constexpr int kStrips = shape.d.strips;
   static constexpr int kCols = shape.d.cols;
 
@@ -95,8 +107,9 @@ class StagedOperands {
   /// Comes after the main loop. The caller gives the stages back when the warpgroup has finished its tile.
   template <class Ring>
   KUKRI_DEVICE void wait_for_matrices(Ring& ring, const Patch& patch) {
-    before_wrap_ = Ring::kStages - ring.slot();
-    ring_bytes_ = Ring::kStages * kStageBytes;
+    before_wrap_ = ring.size().stages - ring.slot();
+    stage_bytes_ = ring.size().stage_bytes;
+    ring_bytes_ = ring.size().stages * stage_bytes_;
     first_stage_ = ring.wait();
     KUKRI_UNROLL
     for (int stage = 1; stage < kStages; ++stage) ring.wait();
@@ -141,7 +154,7 @@ class StagedOperands {
     constexpr int kPieceCols = kStaging.piece_cols(i);
     const int number = kFirst + (half * kPieces) + (col / kPieceCols);
     const int stage = number / kPerStage;
-    return first_stage_ + (stage * kStageBytes) - (stage > 0 && stage >= before_wrap_ ? ring_bytes_ : 0) +
+    return first_stage_ + (stage * stage_bytes_) - (stage > 0 && stage >= before_wrap_ ? ring_bytes_ : 0) +
            (number % kPerStage * kPlaceBytes);
   }
 
@@ -226,6 +239,7 @@ class StagedOperands {
   kukri::detail::Unsigned<8 * greater(kList.widest(), 4)> held_[greater(kList.count * kHalves, 1)][8];
   arch::SharedAddress first_stage_ = 0;
   int before_wrap_ = 0;  ///< Stages from the first to the end of the ring.
+  int stage_bytes_ = 0;
   int ring_bytes_ = 0;
 };
 

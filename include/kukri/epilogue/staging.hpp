@@ -14,7 +14,7 @@ struct Staging {
   Signature signature{};
   int rows = 0;  ///< Of a tile of D.
   int cols = 0;
-  int stage_bytes = 0;
+  int stage_bytes = 0;  ///< The least that a stage has.
 
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr int piece_cols(int i) const {
     const int size = size_of(signature.operands[i].type);
@@ -53,13 +53,10 @@ struct Staging {
     if (count() == 0) return 0;
     return per_stage() == 0 ? static_cast<int>(kMaxExtent) : ceil_div(count(), per_stage());
   }
-  /// What TMA brings into a stage.
-  [[nodiscard]] KUKRI_HOST_DEVICE constexpr int bytes_in(int stage) const {
-    int bytes = 0;
-    for (int n = stage * per_stage(); n < lesser((stage + 1) * per_stage(), count()); ++n) {
-      bytes += piece(operand_of(n)).bytes();
-    }
-    return bytes;
+  /// Where a piece starts in a tile.
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr int first_col(int piece) const {
+    const int i = operand_of(piece);
+    return (piece - number(i, 0, 0)) % pieces(i) * piece_cols(i);
   }
 };
 
@@ -77,6 +74,11 @@ struct FinisherShape {
   }
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr int bytes_per_warp() const {
     return second.buffers == 0 ? d.bytes_per_warp() : second_offset(staging.signature.halves);
+  }
+
+  /// Whether no output's last chunk overlaps the one before.
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr bool has_whole_chunks() const {
+    return d.cols % d.chunk_cols() == 0 && (second.buffers == 0 || second.cols % second.chunk_cols() == 0);
   }
 
   /// Registers in which a lane keeps its share of the vectors during the main loop.

@@ -66,6 +66,8 @@ class TileStore {
     }
   }
 
+  [[nodiscard]] KUKRI_DEVICE int held() const { return shape.held > 0 ? kChunks - next_ : 0; }
+
   /// Sends the next chunk that waits, if there is one.
   KUKRI_DEVICE void send_one() {
     if (shape.held > 0 && next_ < kChunks) send<kFirstHeld, kChunks, rolled_edges>(next_++);
@@ -146,7 +148,7 @@ class TileStore {
       fill();
       arch::fence_proxy_async();
       arch::sync_warp();
-      if (arch::elect_sync()) arch::tma_store(output_.map, at, buffer);
+      if (arch::elect_sync()) store_by_tma(buffer, at, part.extent.column());
     } else if constexpr (!known && shape.by_sectors()) {
       // A strip's last chunk may overlap the one before.
       const bool joins = output_.last_tma_start < 0;
@@ -166,6 +168,16 @@ class TileStore {
       }
     }
     arch::tma_commit_group();  // One group for each use of a buffer, even if it is empty.
+  }
+
+  KUKRI_DEVICE void store_by_tma(arch::SharedAddress buffer, arch::TensorPosition at, int cols_left) const {
+    if (!shape.narrows || cols_left != output_.end_cols) return arch::tma_store(output_.map, at, buffer);
+    if constexpr (kRowMajor) {
+      constexpr unsigned kPerUnit = 16 / sizeof(Element);
+      arch::tma_store<4>(output_.end_map, {0, at.outer, at.batch, {static_cast<int>(at.inner / kPerUnit)}}, buffer);
+    } else {
+      arch::tma_store(output_.end_map, at, buffer);
+    }
   }
 
   static KUKRI_DEVICE int offset(int row, int col) {

@@ -35,12 +35,13 @@ constexpr Spec as_read(const Spec& spec) {
   return with_backend(spec.config.backend, [&](auto backend) { return backend.as_read(spec); });
 }
 
-/// Config::slices only shapes the launch. A kernel that is not always ready for partials knows whether there are any.
+/// Config::slices only shapes the launch, as does tile.n under Config::widest. A kernel that is not always ready for
+/// partials knows whether there are any.
 constexpr Spec as_compiled(Spec spec) {
   const bool always = capabilities_of(spec.config.backend).persistent || spec.im2col || spec.config.warps.k > 1;
   spec.config.slices = always || spec.config.slices == 1 ? 1 : kStreamK;
   if (spec.config.precision == Precision::fma) spec.config.precision = Precision::full;
-  return spec;
+  return spec.at_widest();
 }
 
 /// See Capabilities::splits_b.

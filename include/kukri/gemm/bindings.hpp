@@ -68,7 +68,7 @@ inline Status bind(Device& device, const Spec& spec, const epilogue::FinisherSha
     const int i = n / spec.halves();
     epilogue::Output& binding = bindings[n];
     if (list[i].role == Role::second_output) {
-      KUKRI_TRY(epilogue::make_output(device, binding.view, finisher->second, binding));
+      KUKRI_TRY(epilogue::make_output(device, binding.view, finisher->second, binding, spec.config.tile.n));
     } else if (list[i].role == Role::per_element && by_tma) {
       binding.last_tma_start = 0;
       KUKRI_TRY(make_tensor_map(device, operands.names[i], binding.view, list[i].order, finisher->staging.piece(i),

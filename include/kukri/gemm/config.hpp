@@ -68,6 +68,9 @@ struct Config {
   /// How a block's warps share its tile, except on Hopper. Those along k each sum a part of every step. Zeros leave
   /// the choice open.
   Extent warps{0, 0, 0};
+  /// On Hopper, 64, 128, 192 or 256 makes one kernel serve every tile.n that rounds up to this, so that tiles can fit
+  /// each problem at no cost in compiles. With 0 it is compiled for tile.n alone.
+  int widest = 0;
 
   bool operator==(const Config&) const = default;
 
@@ -80,6 +83,6 @@ struct Config {
     return backend == Backend::half2 ? Precision::f16_sums : precision;
   }
 };
-KUKRI_FIELDS(Config, tile, cluster, stages, schedule, swap, backend, slices, precision, unaligned, warps);
+KUKRI_FIELDS(Config, tile, cluster, stages, schedule, swap, backend, slices, precision, unaligned, warps, widest);
 
 }  // namespace kukri::gemm

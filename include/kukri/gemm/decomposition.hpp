@@ -91,7 +91,10 @@ struct Decomposition {
       : extent(extent_of(problem, config)),
         batches(static_cast<int>(problem.d.batch_count)),
         wave(greater(kukri::detail::usable_sms(device, problem.options.max_sms) *
-                         with_backend(config.backend, [&](auto backend) { return backend.blocks_per_sm(config); }) /
+                         with_backend(config.backend,
+                                      [&](auto backend) {
+                                        return backend.blocks_per_sm(config, problem.packed() && !problem.gated());
+                                      }) /
                          blocks_in(config.cluster),
                      1)),
         tiles(config.backend == Backend::batched ? count_groups(problem, config, wave)

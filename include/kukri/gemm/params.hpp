@@ -7,8 +7,7 @@
 #include <kukri/gemm/scheduler/scheduler.hpp>
 #include <kukri/gemm/scheduler/staircase.hpp>
 #include <kukri/gemm/spec.hpp>
-#include <kukri/tile/block_scales.hpp>
-#include <kukri/tile/operand_tile.hpp>
+#include <kukri/tile/main_loop_config.hpp>
 
 namespace kukri::gemm::detail {
 
@@ -26,9 +25,10 @@ struct Params {
   Rasterizer tiles;
   StreamK stream_k;
   GroupSizes groups;
-  void* partials = nullptr;  ///< In the workspace: see PartialLayout.
-  int prefetch_steps = 0;    ///< How much of its first tile a block asks L2 for while the kernel ahead finishes.
-  int prefetch_blocks = 0;   ///< The same for the multistage kernel: how many of its first blocks ask.
+  tile::detail::RingSize ring;  ///< Under Config::widest.
+  void* partials = nullptr;     ///< In the workspace: see PartialLayout.
+  int prefetch_steps = 0;       ///< How much of its first tile a block asks L2 for while the kernel ahead finishes.
+  int prefetch_blocks = 0;      ///< The same for the multistage kernel: how many of its first blocks ask.
   /// Programmatic dependent launch lets the next kernel start early. Under Options::max_sms its blocks would take the
   /// SMs that are to stay free.
   bool enable_pdl = true;

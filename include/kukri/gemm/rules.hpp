@@ -45,6 +45,8 @@ namespace kukri::gemm::detail {
            (config.precision != Precision::f32x3 || backend == Backend::ampere),                           \
        "a convolution takes no Config::swap, gated functor, Backend::half2 or batched, and f32x3 only on " \
        "Backend::ampere")                                                                                  \
+  RULE(widest_backend, config.widest != 0, backend == Backend::hopper,                                     \
+       "Config::widest must be 0 except on Backend::hopper")                                               \
   RULE(slice_count, true, config.slices >= 0 && config.slices <= 256,                                      \
        "Config::slices must be from 1 to 256, or kStreamK")                                                \
   RULE(grouped_slices, spec.grouping != Grouping::none, config.slices == 1,                                \

@@ -69,6 +69,26 @@ struct Spec {
     return spec;
   }
 
+  /// With the tile that the kernel has room for. See Config::widest.
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr Spec at_widest() const {
+    Spec spec = *this;
+    if (config.widest != 0) spec.config.tile.n = config.widest;
+    return spec;
+  }
+
+  /// The kernel that has this one of the widths alone.
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr Spec only_for(int width) const {
+    Spec spec = *this;
+    spec.config.tile.n = width;
+    spec.config.widest = 0;
+    return spec;
+  }
+  /// Between the widths of Config::widest.
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr int width_step() const { return size_of(a.type) == 1 ? 16 : 8; }
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr int narrowest() const {
+    return config.widest == 0 ? config.tile.n : config.widest - 64 + width_step();
+  }
+
   /// A gated kernel has two sets of accumulators: for the gate half of B, and for the up half.
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr int halves() const { return gated ? 2 : 1; }
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr int binding_count() const { return operands.count * halves(); }

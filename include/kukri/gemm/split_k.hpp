@@ -42,21 +42,20 @@ class Partials {
   static constexpr int kHalves = spec.halves();
 
  public:
-  /// A warp's wgmma accumulators, whose rows start at `warp_row`.
+  /// A warp's wgmma accumulators, whose rows start at `warp_row` of a tile `width` wide.
   template <class Accumulators>
-  static KUKRI_DEVICE void store(const Accumulators& acc, int warp_row, void* partials, const Work& work) {
+  static KUKRI_DEVICE void store(const Accumulators& acc, int warp_row, int width, void* partials, const Work& work) {
     if (warp_row >= work.extent.row()) return;
-    constexpr PartialLayout kLayout(spec.config.tile.m, spec.config.tile.n, kHalves);
+    const PartialLayout layout(spec.config.tile.m, width, kHalves);
     constexpr int kStrips = Accumulators::kStrips / (spec.config.swap ? kHalves : 1);
-    Quad* const mine = static_cast<Quad*>(partials) + kLayout.offset(work.partial, 0, kLayout.unit_of(warp_row, 0)) +
-                       tile::lane_index();
-    tile::detail::for_each_quad(acc, [&](int index, const Sum* four) {
-      constexpr PartialLayout kSame = kLayout;  // Device code cannot refer to the other.
+    Quad* const mine =
+        static_cast<Quad*>(partials) + layout.offset(work.partial, 0, layout.unit_of(warp_row, 0)) + tile::lane_index();
+    tile::detail::for_each_quad(acc, spec.config.swap ? width : kHalves * width, [&](int index, const Sum* four) {
       const int strip = index / (Accumulators::kCols / 8);
       const int col = 8 * index % Accumulators::kCols;
       const int half = spec.config.swap ? strip / kStrips : col / spec.config.tile.n;
       tile::detail::store_quad(
-          mine + kSame.offset(0, half, kSame.unit_of(64 * (strip % kStrips), col % spec.config.tile.n)), four);
+          mine + layout.offset(0, half, layout.unit_of(64 * (strip % kStrips), col % spec.config.tile.n)), four);
     });
   }
 

@@ -54,6 +54,27 @@ inline bool shares_matrix(const AnyConstView& view) {
   return view.batch_count == 1 || (view.batch_stride == 0 && view.pointers == nullptr);
 }
 
+/// For a view that is not empty, and that TMA reaches.
+inline TensorDescription describe(const AnyConstView& view, Order order, const layout::SwizzledTile& box,
+                                  bool to_tf32 = false) {
+  const int size = size_of(view.type);
+  const AnyConstView lines = order == Order::row_major ? view : view.transposed();
+  // The stride of an axis of extent 1 is never used, but must still be legal.
+  const int64_t line_bytes = lines.rows > 1 ? lines.row_stride * size : round_up(lines.cols * size, int64_t{16});
+  const int units = size == 16 ? 2 : 1;  // TMA has no element of 16 bytes.
+  return {.data = view.data,
+          .element_bytes = size / units,
+          .inner = lines.cols * units,
+          .outer = lines.rows,
+          .batches = shares_matrix(view) ? 1 : view.batch_count,
+          .outer_stride = line_bytes,
+          .batch_stride = shares_matrix(view) ? line_bytes : view.batch_stride * size,
+          .box_inner = box.panel_elements() * units,
+          .box_outer = box.outer,
+          .swizzle = box.width,
+          .to_tf32 = to_tf32};
+}
+
 }  // namespace detail
 
 /// Encodes a map for a view that is not empty. Each copy through it moves one panel of `box`.
@@ -71,22 +92,7 @@ inline Status make_tensor_map(Device& device, const char* name, const AnyConstVi
                          "pointer that is a multiple of 16, one stride of 1 and the others positive multiples of %d",
                          name, view.data, view.row_stride, view.col_stride, view.batch_stride, 16 / size);
   }
-  const AnyConstView lines = order == Order::row_major ? view : view.transposed();
-  // The stride of an axis of extent 1 is never used, but must still be legal.
-  const int64_t line_bytes = lines.rows > 1 ? lines.row_stride * size : round_up(lines.cols * size, int64_t{16});
-  const int units = size == 16 ? 2 : 1;  // TMA has no element of 16 bytes.
-  return device.encode({.data = view.data,
-                        .element_bytes = size / units,
-                        .inner = lines.cols * units,
-                        .outer = lines.rows,
-                        .batches = detail::shares_matrix(view) ? 1 : view.batch_count,
-                        .outer_stride = line_bytes,
-                        .batch_stride = detail::shares_matrix(view) ? line_bytes : view.batch_stride * size,
-                        .box_inner = box.panel_elements() * units,
-                        .box_outer = box.outer,
-                        .swizzle = box.width,
-                        .to_tf32 = to_tf32},
-                       map);
+  return device.encode(detail::describe(view, order, box, to_tf32), map);
 }
 
 }  // namespace kukri

@@ -15,7 +15,7 @@ struct NoReduction {
   KUKRI_DEVICE NoReduction(arch::SharedAddress /*buffer*/, arch::SharedAddress /*barriers*/) {}
   static KUKRI_DEVICE void init() {}
   template <class Accumulators>
-  static KUKRI_DEVICE bool reduce(Accumulators& /*acc*/, int /*warp*/) {
+  static KUKRI_DEVICE bool reduce(Accumulators& /*acc*/, int /*warp*/, int /*cols*/) {
     return true;
   }
   static KUKRI_DEVICE void wait_until_emptied() {}
@@ -36,23 +36,24 @@ class ClusterReduction {
   }
 
   /// Every warp of every block calls it, once it has no other use for the buffer's memory. Says whether `acc` are now
-  /// the totals, which they are in one of the blocks.
+  /// the totals, which they are in one of the blocks. Only the first `cols` columns count.
   template <class Accumulators>
-  KUKRI_DEVICE bool reduce(Accumulators& acc, int warp) {
+  KUKRI_DEVICE bool reduce(Accumulators& acc, int warp, int cols) {
     const int rank = arch::cluster_rank();
     const int owner = warp / kShare;
     if (warp == 0 && lane_index() == 0) {
       const int owned = greater(lesser(shape.warps - (rank * kShare), kShare), 0);
       // A phase that nobody waits for must not end.
       if (kEachOwns || owned > 0)
-        arch::mbarrier_arrive_expect_tx(landed_, owned * (shape.blocks - 1) * shape.warp_bytes);
+        arch::mbarrier_arrive_expect_tx(landed_,
+                                        owned * (shape.blocks - 1) * (shape.warp_bytes / Accumulators::kCols) * cols);
     }
     arrive_everywhere<false>(ready_);
     arch::mbarrier_wait_cluster(ready_, parity_);
     if (rank == owner) {
-      receive(acc, warp);
+      receive(acc, warp, cols);
     } else {
-      send(acc, warp, owner, rank > owner ? rank - owner : rank + shape.blocks - owner);
+      send(acc, warp, cols, owner, rank > owner ? rank - owner : rank + shape.blocks - owner);
     }
     parity_ ^= 1;
     return rank == owner;
@@ -71,20 +72,20 @@ class ClusterReduction {
   static constexpr int kUnitBytes = 16 * arch::kWarpThreads;
 
   template <class Accumulators>
-  KUKRI_DEVICE void send(const Accumulators& acc, int warp, int owner, int distance) const {
+  KUKRI_DEVICE void send(const Accumulators& acc, int warp, int cols, int owner, int distance) const {
     const arch::SharedAddress to = arch::mapa(place(warp, distance), owner);
     const arch::SharedAddress barrier = arch::mapa(landed_, owner);
-    for_each_quad(acc, [&](int index, const typename Accumulators::Sum* four) {
+    for_each_quad(acc, cols, [&](int index, const typename Accumulators::Sum* four) {
       arch::st_async(to + (index * kUnitBytes), bit_cast<Fragment<uint32_t, 4>>(quad_at(four)), barrier);
     });
   }
 
   template <class Accumulators>
-  KUKRI_DEVICE void receive(Accumulators& acc, int warp) const {
+  KUKRI_DEVICE void receive(Accumulators& acc, int warp, int cols) const {
     arch::mbarrier_wait_cluster(landed_, parity_);
     KUKRI_UNROLL
     for (int distance = 1; distance < shape.blocks; ++distance) {
-      for_each_quad(acc, [&](int index, typename Accumulators::Sum* four) {
+      for_each_quad(acc, cols, [&](int index, typename Accumulators::Sum* four) {
         add(four, arch::ld_shared<Quad<typename Accumulators::Sum>>(place(warp, distance) + (index * kUnitBytes)));
       });
     }

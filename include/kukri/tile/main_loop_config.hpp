@@ -21,6 +21,12 @@ enum class Accumulation : uint8_t {
   widened,   ///< 32-bit integer accumulators are added to 64-bit totals before they can overflow.
 };
 
+/// How a Ring divides its memory.
+struct RingSize {
+  int stages = 0;
+  int stage_bytes = 0;
+};
+
 struct MainLoopConfig {
   OperandTile a;
   OperandTile
@@ -32,7 +38,8 @@ struct MainLoopConfig {
   bool swap = false;  ///< A is the caller's B.
   ScaleTile scale_a{};
   ScaleTile scale_b{};
-  WeightFormat packed{};  ///< A's, under ATransform::dequantize.
+  WeightFormat packed{};    ///< A's, under ATransform::dequantize.
+  bool overlapped = false;  ///< There are registers for two batches: see OverlappedMma.
 
   /// wgmma has no f64, so each warp multiplies by mma.sync: a quarter of the rows, and half of the columns.
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr bool in_doubles() const {
@@ -44,7 +51,7 @@ struct MainLoopConfig {
     return splits() || a_transform == ATransform::to_registers;
   }
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr bool promotes() const { return accumulation == Accumulation::promoted; }
-  /// Whether the warpgroup waits for each batch of wgmmas before it issues the next.
+  /// Whether the warpgroup works on each batch of wgmmas, before they start or once they have ended.
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr bool synchronous() const { return a_in_registers() || promotes(); }
   /// The K of such a batch.
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr int depth() const { return lesser(a.depth, 128 / size_of(a.type)); }

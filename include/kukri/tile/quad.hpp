@@ -52,14 +52,16 @@ KUKRI_DEVICE void add(Sum* totals, const Quad<Sum>& acc) {
   for (int i = 0; i < 4; ++i) totals[i] = static_cast<Sum>(static_cast<Term>(totals[i]) + static_cast<Term>(acc[i]));
 }
 
-/// Calls `visit(index, four)` with the address of each quad of an Accumulator, strip by strip.
+/// Calls `visit(index, four)` with the address of each quad in an Accumulator's first `cols` columns, strip by strip.
 template <class Accumulators, class Visit>
-KUKRI_DEVICE void for_each_quad(Accumulators& acc, Visit visit) {
+KUKRI_DEVICE void for_each_quad(Accumulators& acc, int cols, Visit visit) {
   constexpr int kAcross = Accumulators::kCols / 8;
   KUKRI_UNROLL
   for (int s = 0; s < Accumulators::kStrips; ++s) {
     KUKRI_UNROLL
-    for (int i = 0; i < kAcross; ++i) visit((s * kAcross) + i, &acc.strip[s][4 * i]);
+    for (int i = 0; i < kAcross; ++i) {
+      if (8 * i < cols) visit((s * kAcross) + i, &acc.strip[s][4 * i]);
+    }
   }
 }
 

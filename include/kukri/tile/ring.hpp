@@ -5,6 +5,7 @@
 #pragma once
 
 #include <kukri/arch.hpp>
+#include <kukri/tile/main_loop_config.hpp>
 
 namespace kukri::tile {
 
@@ -23,7 +24,10 @@ class Ring {
     arch::SharedAddress barrier;  ///< For the copies that fill it.
   };
 
-  KUKRI_DEVICE Ring(arch::SharedAddress data, arch::SharedAddress barriers) : data_(data), barriers_(barriers) {}
+  /// A `size` that only the launch knows may have fewer stages, and larger ones.
+  KUKRI_DEVICE Ring(arch::SharedAddress data, arch::SharedAddress barriers,
+                    detail::RingSize size = {stages, stage_bytes})
+      : data_(data), barriers_(barriers), size_(size) {}
 
   /// One thread calls it, before a fence_mbarrier_init() and a barrier across all the blocks. `consumers` is the
   /// number of warpgroups in one block that read each stage, and `helpers` that of the threads that join().
@@ -35,8 +39,10 @@ class Ring {
   }
 
   [[nodiscard]] KUKRI_DEVICE arch::SharedAddress start() const { return data_; }
+  [[nodiscard]] KUKRI_DEVICE detail::RingSize size() const { return size_; }
   /// The number of the stage that this thread comes to next.
   [[nodiscard]] KUKRI_DEVICE int slot() const { return slot_; }
+  [[nodiscard]] KUKRI_DEVICE arch::SharedAddress next_data() const { return data(slot_); }
 
   /// Producer: waits until the next stage is free, and announces the bytes that will fill it.
   KUKRI_DEVICE Stage acquire(int bytes) {
@@ -56,7 +62,7 @@ class Ring {
   /// Producer: keeps the block alive until no peer will arrive at its barriers any more.
   KUKRI_DEVICE void drain() {
     if constexpr (blocks > 1) {
-      for (int i = 0; i < stages; ++i, advance()) wait_for(empty(slot_), parity_ ^ 1);
+      for (int i = 0; i < size_.stages; ++i, advance()) wait_for(empty(slot_), parity_ ^ 1);
     }
   }
 
@@ -78,15 +84,15 @@ class Ring {
     } else {
       if (thread == 0) arch::mbarrier_arrive(empty(held_));
     }
-    held_ = held_ + 1 == stages ? 0 : held_ + 1;
+    held_ = held_ + 1 == size_.stages ? 0 : held_ + 1;
   }
 
   /// Consumer, holding no stage: passes over those that another consumer reads. A parity tells only two phases
   /// apart, so the next wait() must come after the other consumer's last one.
   KUKRI_DEVICE void skip(int count) {
     const auto place = static_cast<unsigned>(slot_ + count);
-    parity_ ^= static_cast<int>(place / stages) & 1;
-    held_ = slot_ = static_cast<int>(place % stages);
+    parity_ ^= static_cast<int>(place / size_.stages) & 1;
+    held_ = slot_ = static_cast<int>(place % size_.stages);
   }
 
  private:
@@ -98,12 +104,12 @@ class Ring {
     }
   }
 
-  [[nodiscard]] KUKRI_DEVICE arch::SharedAddress data(int slot) const { return data_ + (slot * stage_bytes); }
+  [[nodiscard]] KUKRI_DEVICE arch::SharedAddress data(int slot) const { return data_ + (slot * size_.stage_bytes); }
   [[nodiscard]] KUKRI_DEVICE arch::SharedAddress full(int slot) const { return barriers_ + (8 * slot); }
   [[nodiscard]] KUKRI_DEVICE arch::SharedAddress empty(int slot) const { return full(stages + slot); }
 
   KUKRI_DEVICE void advance() {
-    if (++slot_ == stages) {
+    if (++slot_ == size_.stages) {
       slot_ = 0;
       parity_ ^= 1;
     }
@@ -111,6 +117,7 @@ class Ring {
 
   arch::SharedAddress data_;
   arch::SharedAddress barriers_;
+  detail::RingSize size_;
   int slot_ = 0;
   int parity_ = 0;
   int held_ = 0;

@@ -14,11 +14,12 @@ inline Status make_source(Device& device, const char* name, const AnyConstView& 
   return make_tensor_map(device, name, view, order, box, source.map, to_tf32);
 }
 
-/// After make_source(), lets a TmaLoader leave out what lies past the end of M or N, which is `extent` long.
+/// After make_source(), lets a TmaLoader leave out what lies past the end of M or N, which is `extent` long. Tiles
+/// start `step` apart, if that is less than their extent.
 inline Status trim_edge(Device& device, const AnyConstView& view, Order order, const OperandTile& tile, int extent,
-                        TmaSource& source, bool to_tf32 = false) {
+                        TmaSource& source, bool to_tf32 = false, int step = 0) {
   layout::SwizzledTile box = tile.storage();
-  box.outer = extent % tile.extent;
+  box.outer = extent % (step != 0 ? step : tile.extent);
   source.edge_map = source.map;
   if (tile.major != arch::Major::k || box.outer == 0) return {};
   return make_tensor_map(device, "the operand", view, order, box, source.edge_map, to_tf32);

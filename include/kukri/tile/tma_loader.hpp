@@ -41,6 +41,15 @@ class TmaLoader {
     }
   }
 
+  /// The same loader for tiles of a smaller extent, of which each peer has whole groups of 8 lines. The source's boxes
+  /// are those of that tile.
+  [[nodiscard]] KUKRI_DEVICE TmaLoader narrowed(int extent) const {
+    TmaLoader loader = *this;
+    loader.extent_ = extent;
+    if constexpr (kAlongK) loader.first_line_ = first_line_ / kShareLines * (extent / peers);
+    return loader;
+  }
+
   /// The same loader for another matrix.
   [[nodiscard]] KUKRI_DEVICE TmaLoader reading(const TmaSource& source) const {
     TmaLoader loader = *this;
@@ -84,7 +93,7 @@ class TmaLoader {
   KUKRI_DEVICE void for_each_box(int mn, int k, int batch, int left, Visit visit) const {
     constexpr layout::SwizzledTile storage = whole.half().storage();
     constexpr layout::SwizzledTile room = whole.storage();
-    const bool edge = kAlongK && left < kExtent;  // The first peer fetches all of it.
+    const bool edge = kAlongK && left < extent_;  // The first peer fetches all of it.
     if (left <= 0 || first_line_ >= (edge ? 1 : storage.outer)) return;
     const arch::TensorMap& map = edge ? source_->edge_map : source_->map;
     KUKRI_UNROLL
@@ -101,6 +110,7 @@ class TmaLoader {
 
   const TmaSource* source_;
   int first_line_;
+  int extent_ = kExtent;
   uint16_t blocks_ = 0;
 };
 

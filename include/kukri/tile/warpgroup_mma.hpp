@@ -16,6 +16,20 @@ namespace detail {
 template <DataType type>
 using WgmmaElement = kukri::detail::Conditional<type == DataType::f32, tfloat32_t, ElementOf<type>>;
 
+/// The accumulators of a strip's first columns.
+template <int cols, class Sum, int count>
+KUKRI_DEVICE Fragment<Sum, cols / 2>& first_cols(Fragment<Sum, count>& strip) {
+  return reinterpret_cast<Fragment<Sum, cols / 2>&>(strip);
+}
+
+/// Where a warpgroup finds one step's operands.
+struct OperandStage {
+  arch::SharedAddress a;
+  uint64_t a_descriptor;  ///< Of the warpgroup's first row.
+  uint64_t b_descriptor;
+  arch::SharedAddress scales;
+};
+
 }  // namespace detail
 
 /// A warp's accumulators: `strips` strips of 16 rows by `cols`, each laid out as layout::accumulator_coord() says.
@@ -39,6 +53,28 @@ struct Accumulator {
   }
 };
 
+namespace detail {
+
+/// multiply(), for B's first `cols` columns.
+template <OperandTile a, OperandTile b, int cols, int strips, class Sum>
+KUKRI_DEVICE void multiply_cols(Accumulator<strips, b.extent, Sum>& acc, uint64_t a_start, uint64_t b_start,
+                                bool accumulate) {
+  constexpr OperandTile kA = a;
+  constexpr OperandTile kB = b;
+  KUKRI_UNROLL
+  for (int k = 0; k < a.depth; k += 32 / size_of(a.type)) {
+    KUKRI_UNROLL
+    for (int s = 0; s < strips; ++s) {
+      arch::wgmma<WgmmaElement<a.type>, a.major, b.major, WgmmaElement<b.type>>(
+          first_cols<cols>(acc.strip[s]),
+          arch::advance_descriptor(a_start, kA.plain_offset(kA.strip_row(s, strips), k)),
+          arch::advance_descriptor(b_start, kB.plain_offset(0, k)), accumulate || k > 0);
+    }
+  }
+}
+
+}  // namespace detail
+
 /// Issues acc += A * B, or acc = A * B without `accumulate`, for the rows of A from `first_row` on.
 /// The caller puts wgmma_fence() before it and wgmma_commit_group() after.
 template <OperandTile a, OperandTile b, int strips, class Sum>
@@ -49,15 +85,7 @@ KUKRI_DEVICE void multiply(Accumulator<strips, b.extent, Sum>& acc, arch::Shared
   constexpr OperandTile kB = b;
   const uint64_t a_start = kA.descriptor(a_tile + kA.plain_offset(first_row, 0));
   const uint64_t b_start = kB.descriptor(b_tile);
-  KUKRI_UNROLL
-  for (int k = 0; k < a.depth; k += 32 / size_of(a.type)) {
-    KUKRI_UNROLL
-    for (int s = 0; s < strips; ++s) {
-      arch::wgmma<detail::WgmmaElement<a.type>, a.major, b.major, detail::WgmmaElement<b.type>>(
-          acc.strip[s], arch::advance_descriptor(a_start, kA.plain_offset(kA.strip_row(s, strips), k)),
-          arch::advance_descriptor(b_start, kB.plain_offset(0, k)), accumulate || k > 0);
-    }
-  }
+  detail::multiply_cols<a, b, b.extent>(acc, a_start, b_start, accumulate);
 }
 
 /// An A operand of 16-bit elements in a warp's registers: `strips` strips of 16 rows by `depth`.

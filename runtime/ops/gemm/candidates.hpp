@@ -9,28 +9,21 @@
 
 namespace kukri::runtime {
 
+struct Candidates {
+  std::vector<gemm::Config> common;
+  /// They are chosen only for a clear gain, so that a layer needs few kernels for all its numbers of rows.
+  std::vector<gemm::Config> occasional{};
+};
+
+constexpr gemm::Config swapped(gemm::Config config) {
+  config.swap = true;
+  return config;
+}
+
 /// As they would be for a row-major D, and inputs of this type.
 std::span<const gemm::Config> candidate_kernels(gemm::Backend backend, DataType type = DataType::f16);
 
 /// For kukri::matmul on any back end but Hopper's. Beside those above they have smaller tiles, and ways to split K.
 std::vector<gemm::Config> product_candidates(gemm::Backend backend, DataType type, Precision precision);
-
-/// For Precision::f32x3, f64 and c128 on Backend::hopper, whose products take far longer than their loads.
-std::span<const gemm::Config> heavy_candidates(DataType type);
-
-/// For packed weights on Backend::hopper, whatever D's order.
-std::span<const gemm::Config> packed_candidates();
-
-/// The same for groups of rows.
-std::span<const gemm::Config> grouped_candidates();
-
-/// Hopper kernels with Config::unaligned.
-std::span<const gemm::Config> unaligned_candidates();
-
-/// More for Backend::hopper, which a plain product of 16-bit elements does not gain from.
-std::span<const gemm::Config> hopper_extras();
-
-/// For Backend::hopper, when the matrix operands of a functor fit the stages of no other.
-std::span<const gemm::Config> last_resorts();
 
 }  // namespace kukri::runtime

@@ -11,6 +11,11 @@ namespace {
 
 using gemm::detail::blocks_in;
 
+// As bench/fit_planner.cpp prints it, for an H200.
+// clang-format off
+constexpr CostModel kLayerModel{1.17, 0.307, 0.0869, 0.00107, 1.65e+03, 0.192, 1.33, 0.186, 0.0109, 0.833, 2.79e+05, 5.42, 1.96e+07, 2.05, 2.13, 0.975, 0.0826, 0.726, 0.36, 0.284, 1.99, 1, 0.0971, 7.44e+04, 6.48e+06, 0.0522, 2.13e+04, 1.37e+06, 7.64e+03, 1.88e+06, 25.2, 1.18, 0.94, 0.348, 0.163, 1.92e+04, 0.803, 0.325, 1.58e+06, 1.9, 3.71, 2.15, 2.94e+04, 0.165, 0.505, 1.59, 1.31, 0.131, 1.02, 0.00608, 28.9, 37, 28.7, 62.4, 0.411, 3.95, 0.105, 0.119, 0.498, 0.316, 0.123, 0.515, 0.0641, 1.29, 0.779};
+// clang-format on
+
 /// The time of two things that overlap, but less than perfectly when they are about as long.
 double overlapped(double first, double second) {
   const auto eighth_power = [](double x) { return x * x * x * x * x * x * x * x; };
@@ -46,7 +51,10 @@ class Estimator {
     cols_ = 1.0 * n / (ceil_div(n, config.tile.n * config.cluster.n) * config.cluster.n);
     straddles_[config.swap ? 1 : 0] = straddles_lines(problem.a);
     straddles_[config.swap ? 0 : 1] = straddles_lines(problem.b);
-    if (traits_.main_loop.b.storage().width < 128) straddles_[1] = true;  // Half-lines take twice the requests too.
+    // Half-lines take twice the requests too.
+    const tile::OperandTile& b = traits_.main_loop.b;
+    if (b.storage().width < 128 || (b.major == arch::Major::mn && config.tile.n * size_ % 128 != 0))
+      straddles_[1] = true;
     depth_ = problem.grouping() == Grouping::depth ? config.tile.k : 1.0 * k / std::max(decomposition_.steps, 1);
   }
 
@@ -60,10 +68,12 @@ class Estimator {
     if (stream_k.tiles() > 0) add_stream_k(wave);
     if (config_.cluster.k > 1) {
       // The reduction takes place in the stages, so each further tile starts with an empty ring.
-      const double each = model_.exchange + (traits_.reduction.bytes() / model_.exchange_rate);
+      const double each = model_.exchange + (traits_.reduction.bytes() * used_share() / model_.exchange_rate);
       result_.combine = (std::ceil(1.0 * decomposition_.tiles / wave) * (each + model_.latency)) - model_.latency;
     }
     if (!by_tma()) result_.store += model_.direct_launch;
+    const epilogue::OutputTile& d = traits_.finisher.d;
+    if (d.buffers > 0) result_.store += model_.one_buffer * (ceil_div(d.chunks(), d.buffers) - 1);
     result_.waves = 1.0 * decomposition_.tiles / wave;
     result_.memory = memory_time();
     result_.repack = estimate_repack(problem_, spec_, device_, model_);
@@ -77,9 +87,13 @@ class Estimator {
     return !is_complex(problem_.d.type) && tma_reaches(problem_.d, detail::order_of(problem_.d));
   }
 
+  /// Of the columns that the kernel has room for.
+  [[nodiscard]] double used_share() const { return 1.0 * config_.tile.n / traits_.finisher.d.cols; }
+
   [[nodiscard]] double launch_time() const {
     const double jobs = decomposition_.stream_k.first_tile() + decomposition_.stream_k.shares();
-    return model_.launch + (2 * jobs > decomposition_.wave ? model_.wide_launch : 0) +
+    return model_.launch + (config_.widest != 0 ? model_.narrowing : 0) +
+           (2 * jobs > decomposition_.wave ? model_.wide_launch : 0) +
            (model_.cold_code * traits_.main_loop.accumulator_registers()) +
            (model_.cluster_launch * (std::bit_width(static_cast<unsigned>(blocks_)) - 1));
   }
@@ -89,20 +103,25 @@ class Estimator {
     if (count == 0) return;
     const double sms = 1.0 * clusters * blocks_;
     const double crowd = std::ceil(sms / device_.sm_count);  // Blocks on one SM.
-    const double multiply = steps * crowd * multiply_time();
+    const double at_work = sms / crowd / device_.sm_count;
+    const double multiply = steps * crowd * multiply_time(crowd) *
+                            (1 + (model_.product_throttle * at_work * rows_ * cols_ / config_.tile.m / config_.tile.n));
     const double load = (steps + (stores ? traits_.finisher.staging.stages() : 0)) * load_time(sms) *
-                        (crowd > 1 ? model_.word_crowding : 1);
+                        (crowd > 1 && config_.unaligned ? model_.word_crowding : 1) *
+                        (traits_.consumers == 1 ? 1 + model_.lone_load : 1);
     const bool alternates = config_.schedule == gemm::Schedule::pingpong;
-    const bool paired = alternates && blocks_ > 1 && decomposition_.tiles > decomposition_.wave;
-    const double throttle = model_.load_throttle * (paired ? model_.paired_throttle : 1);
+    const double hidden = blocks_ > 1 ? model_.paired_throttle : model_.hidden_throttle;
+    const double throttle =
+        model_.load_throttle * (alternates && decomposition_.tiles > decomposition_.wave ? hidden : 1);
     const double main_loop =
-        overlapped(multiply, load) + (throttle * std::min(multiply, load) * sms / crowd / device_.sm_count) +
+        overlapped(overlapped(multiply, load), steps * model_.least_step) +
+        (throttle * std::min(multiply, load) * at_work) +
         (steps * (model_.step + (model_.multicast * ((config_.cluster.m * config_.cluster.n) - 1))));
     const double store = stores ? store_time(sms, count > 1 ? traits_.consumers : traits_.readers) : 0;
     const double gap = stores ? gap_time(main_loop, store) : model_.tile * (alternates ? model_.hidden_tile : 1);
     // Each tile's store overlaps the next one's main loop.
     busy_ += (started_ ? overlapped(main_loop + gap, result_.store) : main_loop) +
-             ((count - 1) * overlapped(main_loop + gap, store));
+             ((count - 1) * overlapped(overlapped(main_loop + gap, store), model_.least_tile));
     started_ = true;
     result_.multiply += count * multiply;
     result_.load += count * load;
@@ -145,14 +164,17 @@ class Estimator {
   }
 
   /// A wgmma takes 32 bytes of K in n / 2 clocks, unless reading its operands at 128 bytes a clock takes longer.
-  [[nodiscard]] double multiply_time() const {
-    const tile::detail::MainLoopConfig& loop = traits_.main_loop;
+  [[nodiscard]] double multiply_time(double crowd) const {
+    const gemm::detail::HopperTraits traits =
+        config_.widest == 0 ? traits_ : gemm::detail::HopperTraits(spec_.only_for(config_.tile.n));
+    const tile::detail::MainLoopConfig& loop = traits.main_loop;
     const int m = loop.a.extent;
     const int n = loop.b.extent;
     const double strips = m / 64.0 * (is_complex(loop.a.type) ? 2 : 1);
     if (loop.dequantizes()) {
-      const double expansion = traits_.readers > 1 ? model_.expansion : model_.lone_expansion;
-      return ((strips * std::hypot(n / 2.0, expansion) * config_.tile.k / 16) + model_.expansion_step) / model_.clock;
+      const double expansion = traits_.readers * crowd > 1 ? model_.expansion : model_.lone_expansion;
+      return ((strips * std::hypot(n / 2.0, expansion) * config_.tile.k / 16) + (model_.expansion_step / crowd)) /
+             model_.clock;
     }
     const double passes = loop.splits() ? 3 : 1;
     const double reads_of_a = loop.a_in_registers() ? 1 / passes : loop.parts;
@@ -163,8 +185,8 @@ class Estimator {
 
     // A warpgroup's pauses come between its own products, and under those of the others.
     const double batches = 1.0 * config_.tile.k / loop.depth() * loop.strips * loop.parts;
-    const double each =
-        model_.pause + (traits_.needs.consumer_registers * (loop.splits() || loop.column_scales() > 8 ? 2 : 1));
+    const double promotion = loop.overlapped ? 0 : traits.needs.consumer_registers * (loop.splits() ? 2 : 1);
+    const double each = model_.pause + promotion + (model_.swapped_scales * loop.column_scales());
     const double alone = (clocks / traits_.readers) + (batches * each);
     return (std::max(clocks, alone) + (model_.paused_loss * batches * each)) / model_.clock;
   }
@@ -176,6 +198,10 @@ class Estimator {
                              : 1;
   }
 
+  [[nodiscard]] int loaded_cols() const {
+    return config_.widest == 0 ? config_.tile.n : traits_.tile_of_b_for(config_, config_.tile.n).extent;
+  }
+
   [[nodiscard]] double load_time(double sms) const {
     const auto [m, n, k] = config_.tile;
     const tile::detail::MainLoopConfig& loop = traits_.main_loop;
@@ -184,13 +210,14 @@ class Estimator {
               (cols * loop.b.halves * (loop.splits() ? 1.5 : 1) * (straddles_[1] ? straddled : 1))) *
              size_;
     };
-    const double into_sm =
-        weigh(std::min(m, decomposition_.extent.m), std::min(n, decomposition_.extent.n), model_.straddled_sm) *
-        (depth_ + (model_.padding * (k - depth_))) / model_.sm_rate;
-    const double from_l2 = sms * weigh(rows_ / config_.cluster.n, cols_ / config_.cluster.m, model_.straddled_l2) *
-                           depth_ / model_.l2_rate;
+    const double into_sm = weigh(std::min(m, decomposition_.extent.m), std::min(loaded_cols(), decomposition_.extent.n),
+                                 model_.straddled_sm) *
+                           (depth_ + (model_.padding * (k - depth_))) / model_.sm_rate;
+    const double from_l2 =
+        sms * weigh(rows_ / config_.cluster.n, cols_ * loaded_cols() / n / config_.cluster.m, model_.straddled_l2) *
+        depth_ / model_.l2_rate * (config_.cluster.k > 1 ? model_.cluster_crowding : 1);
     return overlapped(overlapped(config_.unaligned ? word_time() : into_sm, from_l2),
-                      model_.latency / (traits_.stages - 1));
+                      model_.latency / (traits_.ring_for(config_, n).stages - 1));
   }
 
   /// The mean over the steps, of which a ragged last one goes through registers. See tile::UnalignedLoader.
@@ -215,8 +242,8 @@ class Estimator {
   [[nodiscard]] double store_time(double sms, int writers) const {
     const double size = size_of(problem_.d.type);
     // A tile's last chunk may repeat some of the one before.
-    const double repeats =
-        1.0 * traits_.finisher.d.chunks_per_strip() * traits_.finisher.d.chunk_cols() / traits_.finisher.d.cols;
+    const epilogue::OutputTile& d = traits_.finisher.d;
+    const double repeats = 1.0 * d.chunks_per_strip() * d.chunk_cols() / d.cols;
     const double bytes = rows_ * cols_ * size * (1 + (model_.repeated_store * (repeats - 1))) / config_.cluster.k;
     if (!by_tma()) {
       const double row = size * (traits_.finisher.d.order == Order::row_major ? cols_ : std::min(rows_, 16.0)) *
@@ -227,7 +254,9 @@ class Estimator {
                         sms * bytes * (1 + (model_.direct_row / row)) /
                             (by_sectors ? model_.all_sector_rate : model_.all_direct_rate));
     }
-    const double slowdown = 1 + (model_.narrow_store * ((128.0 / traits_.finisher.d.buffer().width) - 1));
+    const bool ragged = d.order == Order::row_major && config_.tile.n * size_of(d.type) % 32 != 0;
+    const double slowdown =
+        1 + (model_.narrow_store * ((128.0 / d.buffer().width) - 1)) + (ragged ? model_.ragged_store : 0);
     return slowdown * overlapped(bytes / model_.store_rate, sms * bytes / model_.all_store_rate);
   }
 
@@ -290,6 +319,14 @@ class Estimator {
 };
 
 }  // namespace
+
+bool is_plain_layer(const gemm::detail::Problem& problem) {
+  const DataType type = problem.a.type;
+  return (size_of(type) == 2 || (is_fp8(type) && problem.options.precision != Precision::fast_sums)) &&
+         problem.grouping() == Grouping::none && !problem.gated() && !problem.mode.lower && problem.mode.square == 0;
+}
+
+const CostModel& layer_model() { return kLayerModel; }
 
 double distinct_bytes(const AnyConstView& view) {
   return static_cast<double>(view.rows * view.cols) *

@@ -8,8 +8,9 @@
 
 namespace kukri::runtime {
 
-/// Times are in microseconds and rates in bytes a microsecond. bench/fit_planner.cpp fits them to measurements
-/// on an H200, all together, so each is only roughly the quantity that it is named for.
+/// Times are in microseconds and rates in bytes a microsecond. The values are fitted to measurements on an H200, all
+/// together, so each is only roughly the quantity that it is named for. Those here serve convolutions and whatever
+/// else layer_model() does not.
 struct CostModel {
   double launch = 1.41;           ///< From the end of the kernel ahead to the first product.
   double wide_launch = 0.138;     ///< More with over half the SMs, which cannot start beside such a kernel.
@@ -60,15 +61,32 @@ struct CostModel {
   double word_crowding = 1.25;     ///< Times as long for the loads of two blocks on one SM.
   double direct_launch = 0.185;    ///< More for the first store without TMA.
   double paired_throttle = 0.422;  ///< Of load_throttle, under ping-pong with multicast and several waves.
-  // These are set by hand.
-  double drift = 1.6;           ///< Of read_again, for groups of rows under Schedule::cooperative.
-  double multicast = 0.0166;    ///< More for each step and each other block that shares its loads and is waited for.
-  double expansion = 30;        ///< Clocks that a warp takes to expand 16 x 16 weights beside other warps,
-  double lone_expansion = 40;   ///< and alone.
-  double expansion_step = 100;  ///< More for each step.
+  double multicast = 0.0166;       ///< More for each step and each other block that shares its loads and is waited for.
+  double expansion = 30;           ///< Clocks that a warp takes to expand 16 x 16 weights beside other warps,
+  double lone_expansion = 40;      ///< and alone.
+  double expansion_step = 100;     ///< More for each step.
   double pause = 150;           ///< Clocks between a warpgroup's batches of wgmmas, besides one for each instruction.
   double paused_loss = 0.1;     ///< The share of that which shows although another warpgroup fills it.
+  double swapped_scales = 3.6;  ///< Clocks more for each of a lane's scales along a row.
+  double product_throttle = 0;  ///< How much slower the clock is while all the tensor cores are at work.
+  double least_step = 0;        ///< The instructions of a step, in the producer or in a lone consumer.
+  double least_tile = 0;        ///< The same for a tile.
+  double narrowing = 0;         ///< More for a launch under Config::widest,
+  double one_buffer = 0;        ///< and for each chunk of the last tile that waits for its buffer.
+  double ragged_store = 0;      ///< The extra time for stores if tiles do not start at multiples of 32 bytes.
+  double lone_load = 0;  ///< The share by which loads are slower for a lone consumer, which releases stages late.
+  double cluster_crowding = 1;  ///< Times as long for L2 when a cluster splits K.
+  double hidden_throttle = 1;  ///< Of load_throttle, under ping-pong without multicast.
+  // This is set by hand.
+  double drift = 1.6;  ///< Of read_again, for groups of rows under Schedule::cooperative.
 };
+
+/// Whether it is a product of 16-bit floats, of FP8 whose sums are promoted, or by packed weights, and has no groups,
+/// gate or triangle.
+bool is_plain_layer(const gemm::detail::Problem& problem);
+
+/// For those. bench/fit_planner.cpp fits it.
+const CostModel& layer_model();
 
 /// The parts overlap, so the total is not their sum.
 struct Estimate {

@@ -13,14 +13,14 @@ constexpr double kClocks = 1800;  ///< In a microsecond.
 // As bench/fit_planner.cpp prints it, for an H200.
 // clang-format off
 constexpr MultistageModel kModels[] = {
-    {0.694, 1.32, 1.71, 17.5, 25.3, 2.16e+03, 0.266, 188, 1.37, 0.736, 359, 1.35e+03, 62.5, 0.6, 0.15, 1.31, 0.234, 4.78e+06, 1.43e+05, 1.16e+07, 2.23, 1.24, 1.13, 0.203, 3.14, 0.928, 0.885, 14.1, 38.7, 117, 217, 559, 1.41, 0.941, 0.272, 1.76, 1.14, 1.54, 0.3, 3, 0.5},  // narrow
-    {1.81, 0.6, 4.39, 58.2, 49.9, 182, 1.92, 50.6, 0.404, 0.383, 66.7, 202, 66.9, 0.6, 0.15, 0.984, 0.201, 1.89e+06, 6.6e+04, 4.97e+06, 0.718, 1.04, 1.99, 0.242, 1.2, 2.5, 1.2, 10, 40, 60, 60, 300, 3, 1, 0.159, 0.613, 0.86, 0.761, 0.3, 3, 0.5},  // tf32
-    {0.557, 0.605, 16.1, 33, 53.9, 116, 0.304, 28.1, 1.25, 0.271, 135, 224, 1.35e+03, 0.6, 0.15, 1.17, 0.322, 1.91e+06, 6.28e+04, 5.02e+06, 0.805, 1.47, 1.24, 0.447, 2.15, 1.85, 0.819, 14.5, 61.2, 71.1, 784, 257, 2.62, 1.07, 0.262, 0.275, 0.877, 0.96, 0.3, 3, 0.5},  // f32
-    {1.53, 0.679, 139, 124, 65.4, 206, 0.288, 45.2, 0.341, 0.7, 197, 460, 208, 0.6, 0.15, 1.36, 0.91, 1.21e+06, 1.11e+05, 7.18e+06, 0.626, 1.31, 1.79, 0.269, 1.2, 2.5, 1.2, 10, 40, 60, 400, 300, 3, 1.1, 0.224, 0.144, 0.919, 0.895, 0.447, 3, 0.5},  // c64
-    {0.8, 0.44, 19.6, 48.8, 73.5, 335, 0.609, 61.3, 1.1, 0.413, 542, 758, 106, 0.853, 0.173, 0.693, 0.755, 1.85e+06, 8.76e+04, 5.91e+06, 0.959, 1.9, 1.81, 0.295, 2.38, 1.59, 1.04, 10.5, 53.8, 98.3, 51.7, 331, 4.27, 0.848, 1.08, 0.689, 1.46, 1.23, 0.344, 7.11, 0.297},  // f64
-    {2.18, 0.229, 149, 148, 116, 160, 0.245, 48.8, 0.276, 0.664, 259, 571, 239, 1.33, 0.17, 1.08, 2.29, 2.2e+06, 2.16e+05, 1.96e+07, 0.4, 1.3, 1.65, 0.299, 1.2, 2.5, 1.2, 10, 40, 60, 400, 300, 3, 0.885, 0.854, 1.96, 1.5, 1, 1.01, 20.3, 0.245},  // c128
-    {1.43, 0.6, 45.6, 142, 45.5, 162, 1.82, 58.6, 0.499, 0.37, 73.2, 365, 62.9, 0.6, 0.15, 1.08, 0.255, 1.2e+06, 1.16e+05, 7.16e+06, 0.361, 1.47, 1.38, 0.245, 1.2, 2.5, 1.2, 10, 40, 60, 200, 300, 3, 1, 0.3, 1, 1, 1, 0.3, 3, 0.5},  // fma
-    {0.989, 1.41, 23.6, 298, 28.4, 301, 1.06, 40.2, 1.03, 1.24, 63.9, 1.04e+03, 101, 0.6, 0.15, 1.55, 0.238, 8.95e+05, 1.58e+05, 1.13e+07, 0.201, 0.804, 7.7, 0.207, 1.2, 2.5, 1.2, 10, 40, 60, 60, 300, 3, 1, 0.3, 1, 1, 1, 0.3, 3, 0.5},  // split
+    {0.474, 0.659, 1.6, 61.6, 23.1, 2.38e+03, 0.0873, 73.5, 1.24, 0.819, 529, 1.77e+03, 86.9, 0.6, 0.15, 1.5, 0.126, 3.49e+06, 1.58e+05, 1.9e+07, 4.19, 0.97, 0.965, 0.0936, 3.03, 0.797, 0.784, 22.6, 37.5, 122, 209, 590, 1.13, 0.759, 0.996, 1.76, 1.14, 1.54, 0.3, 3, 0.5, 9e+06, 0.757, 0.526, 64},  // narrow
+    {1.96, 0.6, 3.18, 51.3, 90.9, 144, 2.76, 45.2, 0.267, 0.332, 75.3, 215, 91.4, 0.6, 0.15, 0.898, 0.13, 1.9e+06, 9.79e+04, 6.92e+06, 0.556, 0.944, 2.26, 0.148, 1.2, 2.5, 1.2, 10, 40, 60, 60, 300, 3, 1.01, 0.125, 0.601, 0.858, 0.759, 0.3, 3, 0.5, 9e+06, 0.612, 0.922, 45.1},  // tf32
+    {0.829, 0.593, 20.1, 18.3, 57.1, 148, 2.41, 14.2, 1.35, 0.444, 478, 240, 1.56e+03, 0.6, 0.15, 1.27, 0.242, 3.75e+06, 1.26e+05, 8.2e+06, 1.58, 3.45, 1.33, 0.626, 2.12, 2.91, 0.389, 130, 101, 128, 506, 436, 2.05, 1.08, 0.206, 0.113, 0.846, 1.02, 0.3, 3, 0.5, 9e+06, 0.686, 0.867, 27.2},  // f32
+    {1.32, 0.28, 153, 50.1, 53.6, 288, 0.523, 30, 0.101, 1.09, 274, 285, 2.09e+03, 0.6, 0.15, 1.33, 0.624, 9.98e+05, 1.47e+05, 1.26e+07, 0.707, 1.24, 2.93, 0.15, 1.2, 2.5, 1.2, 10, 40, 60, 400, 300, 3, 1.08, 0.192, 0.0803, 0.879, 1, 0.487, 3, 0.5, 9e+06, 1.56, 0.87, 54.5},  // c64
+    {0.884, 0.153, 19.9, 45.2, 60.4, 107, 1.38, 104, 1.11, 0.388, 1.12e+03, 1.53e+03, 158, 0.853, 0.173, 0.764, 0.907, 2.45e+06, 1.16e+05, 7.62e+06, 1.1, 1.95, 1.66, 0.27, 2.86, 2.2, 0.343, 85.5, 120, 124, 32.7, 457, 3.63, 0.863, 1.43, 1.22, 1.3, 1.08, 1.6, 2.74, 0.0536, 9.53e+06, 0.269, 0.977, 56.2},  // f64
+    {2.06, 0.158, 145, 143, 88.1, 160, 0.284, 33.5, 0.0591, 0.775, 1.34e+03, 902, 1.71e+03, 1.35, 0.169, 0.844, 2.57, 2.08e+06, 2.73e+05, 1.65e+07, 0.526, 1.3, 1.61, 0.305, 1.2, 2.5, 1.2, 10, 40, 60, 400, 300, 3, 0.89, 1.26, 2.09, 1.37, 1, 1.49, 18.5, 0.0814, 9.21e+06, 0.489, 0.544, 64},  // c128
+    {1.57, 0.6, 44.4, 128, 60.3, 110, 2.34, 51.8, 0.274, 0.358, 123, 679, 69.7, 0.6, 0.15, 0.97, 0.205, 9.8e+05, 1.73e+05, 8.02e+06, 0.369, 1.5, 1.51, 0.161, 1.2, 2.5, 1.2, 10, 40, 60, 200, 300, 3, 1, 0.3, 1, 1, 1, 0.3, 3, 0.5, 9e+06, 0.567, 0.911, 44.8},  // fma
+    {1.53, 0.315, 5.53, 413, 13.5, 237, 1.44, 51.9, 0.164, 1.02, 136, 410, 795, 0.6, 0.15, 1.83, 0.112, 9.15e+05, 1.83e+05, 1.38e+07, 0.264, 1.52, 4.52, 0.0988, 1.2, 2.5, 1.2, 10, 40, 60, 60, 300, 3, 1, 0.3, 1, 1, 1, 0.3, 3, 0.5, 9e+06, 3.71, 0.722, 40.7},  // split
 };
 // clang-format on
 
@@ -60,8 +60,15 @@ class Product {
     const gemm::detail::StreamK& stream_k = decomposition.stream_k;
     if (stream_k.tiles() == 0) return 0;
     const double slices = stream_k.shares() % stream_k.tiles() == 0 ? stream_k.shares() : stream_k.partials();
+    const double bytes = slices * static_cast<double>(gemm::detail::partial_bytes(problem, spec.config));
     return model.split_k_reduce + (model.slice_batch * slices / stream_k.tiles() / 8) +
-           (slices * static_cast<double>(gemm::detail::partial_bytes(problem, spec.config)) / model.slice_rate);
+           (bytes / model.slice_rate * (1 + (model.slice_crowding * bytes / device.l2_bytes)));
+  }
+  /// What the steps of all the shares of stream-K load, in steps of whole tiles.
+  [[nodiscard]] double shared_steps(double each) const {
+    const gemm::detail::StreamK& stream_k = decomposition.stream_k;
+    if (stream_k.tiles() == 0) return 0;
+    return stream_k.shares() * each * (stream_k.shares() % stream_k.tiles() == 0 ? 1 : 1 + model.scattered);
   }
 
   /// Clocks for 1024 multiply-adds.
@@ -140,11 +147,17 @@ Estimate estimate_multistage(const Product& product) {
       std::max(((together * multiply) + (other * (1 + ((together - 1) * model.overlap))) + model.step) / kClocks,
                model.latency / (traits.stages - 1));
   const double rounds = std::ceil(blocks / occupancy);
-  const double chain = rounds * (model.fill + (sm_steps / blocks * lone_step) + (together * finish / kClocks));
-  const double step_bytes = 1.0 * (std::min(config.tile.m, extent.m) + std::min(config.tile.n, extent.n)) *
-                            std::min(config.tile.k, extent.k) * traits.size();
+  const double chain_steps = std::max(rounds * sm_steps / blocks, std::ceil(wholes / occupancy) * steps);
+  const double chain = (rounds * (model.fill + (together * finish / kClocks))) + (chain_steps * lone_step);
+  const auto bytes_of = [&](const tile::OperandTile& operand, int inside) {
+    const double across = std::min(operand.extent, inside);
+    const double along = std::min(operand.depth, extent.k);
+    const double lines = operand.major == arch::Major::k ? across : along;
+    return (across * along * traits.size()) + (config.unaligned ? lines * model.straddled : 0);
+  };
+  const double step_bytes = bytes_of(traits.a, extent.m) + bytes_of(traits.b, extent.n);
   result.load = step_bytes * std::max(crowding * sm_steps / model.sm_rate,
-                                      ((whole_blocks * steps) + (stream_k.shares() * share)) / model.l2_rate);
+                                      ((whole_blocks * steps) + product.shared_steps(share)) / model.l2_rate);
   result.memory = product.memory_time();
   if (config.cluster.k > 1)
     result.combine = rounds * (model.cluster + (model.cluster_size * std::log2(config.cluster.k)));
@@ -191,7 +204,7 @@ Estimate estimate_batched(const Product& product) {
   return result;
 }
 
-/// The Hopper kernel for f64 and c128, whose loads all hide.
+/// The Hopper kernel for f64 and c128.
 Estimate estimate_doubles(const Product& product) {
   const MultistageModel& model = product.model;
   const gemm::Extent tile = product.spec.config.tile;
@@ -211,10 +224,12 @@ Estimate estimate_doubles(const Product& product) {
   result.store = (wholes + shares) * (model.hopper_tile + (model.hopper_store * 0.15 * tile.m * tile.n / 1024 *
                                                            (whole_sectors ? 1 : 1 + model.half_sectors)));
   result.memory = product.memory_time();
+  result.load = ((stream_k.first_tile() * steps) + product.shared_steps(share)) * (tile.m + tile.n) * tile.k *
+                size_of(product.problem.a.type) / model.hopper_rate;
   result.combine = model.hopper_combine * product.split_k_time();
   result.repack = model.hopper_repack * estimate_repack(product.problem, product.spec, product.device);
   result.microseconds = model.hopper_offset + result.combine + result.repack +
-                        soft_maximum({result.multiply + result.store, result.memory}, 4);
+                        soft_maximum({result.multiply + result.store, result.load, result.memory}, 4);
   return result;
 }
 
@@ -238,7 +253,7 @@ Estimate estimate_any(const gemm::detail::Problem& problem, const gemm::Config& 
   if (config.backend != gemm::Backend::hopper) return estimate_multistage({problem, config, device, model});
   if (problem.a.type == DataType::f64 || problem.a.type == DataType::c128)
     return estimate_doubles({problem, config, device, model});
-  Estimate result = estimate(problem, config, device);
+  Estimate result = estimate(problem, config, device, is_plain_layer(problem) ? layer_model() : CostModel{});
   if (size_of(problem.a.type) <= 2) {  // The ranking among these stays as it was fitted.
     result.microseconds = model.hopper_offset + (model.hopper_scale * result.microseconds);
     return result;

@@ -51,7 +51,12 @@ struct MultistageModel {
   double hopper_repack;
   double half_sectors;  ///< What stores cost more if each fills only half of its sectors.
   double hopper_load;   ///< For f64 and c128, which it models by itself: an element of a stage, in products,
-  double hopper_tile;   ///< and the time for each tile.
+  double hopper_tile;   ///< the time for each tile,
+  double hopper_rate;   ///< and L2's rate.
+  /// Loads take this share longer under stream-K, whose blocks are at different places in K and so share none.
+  double scattered;
+  double slice_crowding;  ///< The extra time for slices, if they were as large as L2.
+  double straddled;       ///< The bytes that an unaligned line of a tile costs beyond its own.
 };
 
 /// `f32` and `c64` are for all their kernels but two kinds: `fma` for the CUDA cores' tiles, and `split` for f32x3 by

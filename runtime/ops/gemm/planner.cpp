@@ -4,7 +4,7 @@
 
 #include <kukri/gemm/launch.hpp>
 
-#include "runtime/ops/gemm/candidates.hpp"
+#include "runtime/ops/gemm/hopper_candidates.hpp"
 #include "runtime/ops/gemm/multistage_cost.hpp"
 
 namespace kukri::runtime {
@@ -13,6 +13,8 @@ namespace {
 using gemm::Backend;
 using gemm::Config;
 using gemm::detail::Decomposition;
+
+constexpr double kClearGain = 1.02;  ///< See Candidates::occasional.
 
 struct Ranked {
   double cost;
@@ -103,21 +105,8 @@ struct Planning;
 
 template <>
 struct Planning<gemm::detail::HopperBackend> {
-  static std::vector<Config> candidates(const gemm::detail::Problem& problem, Family family) {
-    if (problem.packed()) return {packed_candidates().begin(), packed_candidates().end()};
-    if (problem.groups_rows()) return {grouped_candidates().begin(), grouped_candidates().end()};
-    if (family.precision == Precision::f32x3 || size_of(problem.a.type) > 4)
-      return {heavy_candidates(problem.a.type).begin(), heavy_candidates(problem.a.type).end()};
-    const std::span<const Config> listed = candidate_kernels(family.backend, problem.a.type);
-    std::vector<Config> configs(listed.begin(), listed.end());
-    if (has_unaligned_operand(problem))
-      configs.insert(configs.end(), unaligned_candidates().begin(), unaligned_candidates().end());
-    const bool costly = problem.options.activation > Activation::relu || problem.options.epilogue.text != nullptr;
-    for (const Config& config : hopper_extras()) {
-      const bool hides = is_int8(problem.a.type) || (costly && config.tile.n == 128);
-      if (config.swap ? problem.a.type == DataType::f32 : hides) configs.push_back(config);
-    }
-    return configs;
+  static Candidates candidates(const gemm::detail::Problem& problem, Family family) {
+    return hopper_candidates(problem, family.precision);
   }
 
   /// For when no candidate is possible.
@@ -142,8 +131,8 @@ bool has_whole_vectors(const AnyConstView& view, Order along_k) {
 
 template <>
 struct Planning<gemm::detail::MultistageBackend> {
-  static std::vector<Config> candidates(const gemm::detail::Problem& problem, Family family) {
-    return product_candidates(family.backend, problem.a.type, family.precision);
+  static Candidates candidates(const gemm::detail::Problem& problem, Family family) {
+    return {product_candidates(family.backend, problem.a.type, family.precision)};
   }
 
   static std::span<const Config> fallbacks(const gemm::detail::Problem& /*problem*/) { return {}; }
@@ -180,10 +169,32 @@ Status check_candidate(const gemm::detail::Problem& problem, const Config& confi
   return splits_b(spec) && !problem.empty() ? gemm::detail::Repacking(problem, spec).check() : Status{};
 }
 
+/// The values of tile.n that are worth an estimate: the widest that wastes no columns, and the two whose waves waste
+/// the least time.
+std::vector<int> widths_for(const gemm::detail::Problem& problem, Config config, const DeviceInfo& device) {
+  if (config.widest == 0 || problem.empty()) return {config.tile.n};
+  constexpr int kColumnsPerWave = 24;  // What a wave costs by itself.
+  const int step = size_of(problem.a.type) == 1 || size_of(problem.d.type) == 1 ? 16 : 8;
+  const int narrowest = config.widest - 64 + step;
+  const int cols = gemm::detail::extent_of(problem, config).n;
+  const int wave = clusters_at_once(Decomposition(problem, config, device), config, device);
+  std::vector<std::pair<int64_t, int>> by_time;
+  for (int most = config.widest; most >= narrowest; most = config.tile.n - step) {
+    const int across = ceil_div(cols, most * config.cluster.n) * config.cluster.n;
+    config.tile.n = std::max(round_up(ceil_div(cols, across), step), narrowest);
+    const int64_t waves = ceil_div<int64_t>(gemm::detail::count_tiles(problem, config), wave);
+    by_time.emplace_back(waves * (config.tile.n + kColumnsPerWave), config.tile.n);
+  }
+  std::sort(by_time.begin() + 1, by_time.end());
+  std::vector<int> widths;
+  for (size_t i = 0; i < std::min<size_t>(by_time.size(), 3); ++i) widths.push_back(by_time[i].second);
+  return widths;
+}
+
 void rank_family(const gemm::detail::Problem& problem, const DeviceInfo& device, Family family,
                  std::vector<Ranked>& ranked, Status& refusal) {
   gemm::detail::with_backend(family.backend, [&]<class Of>(Of /*backend*/) {
-    const auto add = [&](std::span<const Config> configs) {
+    const auto add = [&](std::span<const Config> configs, double handicap) {
       for (const Config& listed : configs) {
         Config config = oriented(listed, problem, family.precision);
         Planning<Of>::adapt(config, problem);
@@ -192,15 +203,22 @@ void rank_family(const gemm::detail::Problem& problem, const DeviceInfo& device,
           refusal = std::move(status);
           continue;
         }
-        for (const int slices : problem.empty() ? std::vector{1} : slice_counts(problem, config, device)) {
-          config.slices = slices;
-          ranked.push_back({problem.empty() ? 0 : estimate_any(problem, config, device).microseconds, config});
+        for (const int width : widths_for(problem, config, device)) {
+          config.tile.n = width;
+          config.slices = 1;
+          for (const int slices : problem.empty() ? std::vector{1} : slice_counts(problem, config, device)) {
+            config.slices = slices;
+            ranked.push_back(
+                {problem.empty() ? 0 : handicap * estimate_any(problem, config, device).microseconds, config});
+          }
         }
       }
     };
     const size_t before = ranked.size();
-    add(Planning<Of>::candidates(problem, family));
-    if (ranked.size() == before) add(Planning<Of>::fallbacks(problem));
+    const Candidates candidates = Planning<Of>::candidates(problem, family);
+    add(candidates.common, 1);
+    add(candidates.occasional, kClearGain);
+    if (ranked.size() == before) add(Planning<Of>::fallbacks(problem), 1);
   });
 }
 

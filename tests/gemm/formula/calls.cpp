@@ -301,6 +301,31 @@ std::vector<Call> each_kind_of_scale() {
   return calls;
 }
 
+std::vector<Call> widest_calls() {
+  return {
+      {.name = "multicast", .config = Config{.tile = {128, 192, 64}, .cluster = {2, 1}, .widest = 192}, .d = {bf16}},
+      {.name = "by rows, in slices",
+       .config = Config{.tile = {64, 128, 64}, .schedule = kPingpong, .slices = 2, .widest = 128},
+       .a = {f16, kColumns},
+       .b = {f16, kRows}},
+      with_all_terms({.name = "all terms",
+                      .config = Config{.tile = {128, 128, 64}, .cluster = {1, 2}, .swap = true, .widest = 128},
+                      .d = {bf16}}),
+      {.name = "gated, in a cluster",
+       .config = Config{.tile = {64, 64, 128}, .cluster = {1, 1, 2}, .swap = true, .widest = 64},
+       .alpha = kSmall,
+       .activation = swiglu},
+      {.name = "FP8",
+       .config = Config{.tile = {128, 256, 128}, .widest = 256},
+       .a = {e4m3},
+       .d = {e4m3},
+       .scale_b = {column},
+       .amax = true},
+      {.name = "FP8, overlapped", .config = Config{.tile = {64, 128, 128}, .widest = 128}, .a = {e4m3}, .beta = {1}},
+      {.name = "int8", .config = Config{.tile = {64, 64, 128}, .cluster = {4, 1}, .widest = 64}, .a = {s8}},
+  };
+}
+
 std::vector<Call> all_terms_on_each_route() {
   constexpr Config kRoutes[] = {{.tile = {128, 32, 64}, .cluster = {2, 2}},
                                 {.tile = {64, 32, 64}, .schedule = kPingpong},

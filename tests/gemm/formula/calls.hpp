@@ -15,6 +15,9 @@ const std::vector<Call>& core_calls();
 /// One of those.
 Call core_call(const std::string& name);
 
+/// With Config::widest. A test sets tile.n and the size.
+std::vector<Call> widest_calls();
+
 /// The rest is for a GPU, or for the emulator if KUKRI_TEST_EVERYTHING is set.
 std::vector<Call> each_type_and_layout();
 std::vector<Call> each_term_alone();

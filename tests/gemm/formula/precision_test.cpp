@@ -122,6 +122,22 @@ TEST_P(Precisions, F32x3HasAtMostTwiceTheErrorOfFmas) {
   });
 }
 
+/// Every term is 1 + 2^-43. A sum past 2^10 has no room for that last bit, so one running sum would lose nearly all.
+TEST_P(Precisions, DoublesAreSummedInTwoLevelsOnHopper) {
+  constexpr int kDepth = 8192;
+  for (const DataType type : {DataType::f64, DataType::c128}) {
+    Trial trial(device(), {.config = gemm::Config{.tile = {64, 32, 16}}, .size = {3, 2, kDepth}, .a = {type}});
+    trial["A"].fill([](int64_t row, int64_t k, int64_t) {
+      return row == 2 && k == 700 ? std::numeric_limits<double>::infinity() : 1 + 0x1p-43;
+    });
+    trial["B"].fill([](int64_t, int64_t col, int64_t) { return col == 0 ? 1 : -1; });
+    ASSERT_OK(trial.run());
+    ASSERT_OK(trial["D"].check_guards());
+    EXPECT_NEAR(trial["D"].get_complex(1, 0).real(), kDepth * (1 + 0x1p-43), kDepth * 0x1p-45);
+    EXPECT_EQ(trial["D"].get_complex(2, 1).real(), -std::numeric_limits<double>::infinity());
+  }
+}
+
 TEST_P(Precisions, BatchInvariantRowsKeepTheirBitsWhateverMIs) {
   const std::vector<Call> calls{
       {.name = "FP8", .a = {DataType::e4m3}, .scale_a = {Per::strip}, .scale_b = {Per::block}},

@@ -1,4 +1,5 @@
-// What the planner weighs for wide elements, for batches and on other GPUs: which kernels, and that each is right.
+// What the planner weighs for plain layers, for wide elements, for batches and on other GPUs: which kernels, and that
+// each is right.
 #include <set>
 
 #include <kukri/gemm/launch.hpp>
@@ -46,8 +47,11 @@ class Candidates : public RuntimeTest {
           runtime::candidate_configs(test.problem({.precision = precision}), info, backend);
       ASSERT_FALSE(configs.empty());
       const Config config = configs[dice_.below(std::ssize(configs))];
-      const Config tile{
-          .tile = config.tile, .cluster = config.cluster, .backend = config.backend, .warps = config.warps};
+      const Config tile{.tile = {config.tile.m, config.widest != 0 ? 0 : config.tile.n, config.tile.k},
+                        .cluster = config.cluster,
+                        .backend = config.backend,
+                        .warps = config.warps,
+                        .widest = config.widest};
       if (seen.insert(runtime::initializer(tile)).second && (GetParam() == kGpu || (seen.size() - 1) % share == 0))
         cases.emplace_back(drawn).config = config;
     }
@@ -67,6 +71,11 @@ RUN_ON(Candidates, kGpu, kEmulator);
 
 TEST_P(Candidates, OfWideElements) {
   for (const DataType type : {f32, c64, f64, c128}) check(type, {141, 139, 275}, {}, 4);
+}
+
+TEST_P(Candidates, OfPlainLayers) {
+  for (const DataType type : {bf16, e4m3}) check(type, {341, 339, 555}, {}, 8);
+  check(bf16, {541, 39, 24}, {}, 8);
 }
 
 TEST_P(Candidates, OfGpusWithoutWgmma) {

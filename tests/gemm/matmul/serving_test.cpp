@@ -117,9 +117,11 @@ TEST_F(Serving, PreparingRefusesABadRangeAtOnce) {
 }
 
 TEST_F(Serving, ASweepOfMNeedsFewKernels) {
-  runtime::Requirements needs;
-  ASSERT_OK(runtime::find_requirements_of_rows(linear(8192, 4096, 4096), 1, {}, needs));
-  EXPECT_LE(needs.kernels.size(), 25U);
+  for (const auto& [n, k] : {std::pair(4096, 4096), {1536, 8960}, {2304, 9216}, {28672, 4096}, {768, 3072}}) {
+    runtime::Requirements needs;
+    ASSERT_OK(runtime::find_requirements_of_rows(linear(8192, n, k), 1, {}, needs));
+    EXPECT_LE(needs.kernels.size(), 20U) << n << " x " << k;
+  }
 }
 
 TEST_F(Serving, AnUnalignedProductIsCopiedOnlyIfItIsLarge) {

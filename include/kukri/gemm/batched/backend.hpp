@@ -11,7 +11,9 @@ struct BatchedBackend : MultistageBackend {
   using Rules = BatchedRules;
   using Traits = BatchedTraits;
 
-  static constexpr int blocks_per_sm(const Config& config) { return BatchedTraits::blocks_per_sm_of(config); }
+  static constexpr int blocks_per_sm(const Config& config, bool /*packed*/) {
+    return BatchedTraits::blocks_per_sm_of(config);
+  }
 };
 
 }  // namespace kukri::gemm::detail

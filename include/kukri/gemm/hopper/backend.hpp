@@ -11,7 +11,9 @@ struct HopperBackend {
   using Rules = HopperRules;
   using Traits = HopperTraits;
 
-  static constexpr int blocks_per_sm(const Config& config) { return HopperTraits::blocks_per_sm_of(config); }
+  static constexpr int blocks_per_sm(const Config& config, bool packed) {
+    return HopperTraits::blocks_per_sm_of(config, packed);
+  }
 
   /// wgmma takes only 16-bit elements in either order, though its A may also come through registers, which 32-bit ones
   /// do.

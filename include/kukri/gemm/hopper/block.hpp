@@ -7,6 +7,7 @@
 #include <kukri/tile/cluster_reduction.hpp>
 #include <kukri/tile/ring.hpp>
 #include <kukri/tile/warpgroup.hpp>
+#include <kukri/tile/warpgroup_mma.hpp>
 
 namespace kukri::gemm::detail {
 
@@ -21,6 +22,29 @@ KUKRI_DEVICE bool by_tma(const Params& params, int side) {
   return !spec.config.unaligned || (side == 0 ? params.strided_a : params.strided_b).lines.rows == 0;
 }
 
+/// What a main loop is to multiply.
+struct Task {
+  int steps;
+  int cols;  ///< Those that D has. Under Config::widest the wgmmas leave out the others.
+  int held;  ///< Chunks of the tile before, which wait for calls of `overlap()`.
+  bool last_tile;
+};
+
+/// Calls `Loop::run_at<width>(arguments...)` with the least of the kernel's widths that covers `cols`. wgmmas may be in
+/// flight across the branches, but those take too long to come between every two steps.
+template <Spec spec, class Loop, int least = copy_of<spec>().narrowest(), int most = spec.config.tile.n,
+          class... Arguments>
+KUKRI_DEVICE void run_at_width([[maybe_unused]] int cols, Arguments&&... arguments) {
+  constexpr int kStep = copy_of<spec>().width_step();
+  if constexpr (least == most) {
+    Loop::template run_at<most>(arguments...);
+  } else if (constexpr int kMiddle = (least + most) / (2 * kStep) * kStep; cols <= kMiddle) {
+    run_at_width<spec, Loop, least, kMiddle>(cols, arguments...);
+  } else {
+    run_at_width<spec, Loop, kMiddle + kStep, most>(cols, arguments...);
+  }
+}
+
 template <Spec spec>
 struct HopperBlock {
   static constexpr HopperTraits kTraits{spec};
@@ -33,9 +57,10 @@ struct HopperBlock {
   /// Whether consumers read the stages with other instructions than wgmma.
   static constexpr bool kReadsStages =
       kTraits.main_loop.synchronous() || kTraits.main_loop.dequantizes() || kTraits.main_loop.in_doubles();
+  static constexpr bool kNarrows = spec.config.widest != 0;
 
-  using Ring = tile::Ring<kTraits.stages, kTraits.needs.stage_bytes, spec.config.cluster.m * spec.config.cluster.n,
-                          kReadsStages>;
+  using Ring = tile::Ring<kTraits.ring_for(spec.config, copy_of<spec>().narrowest()).stages, kTraits.needs.stage_bytes,
+                          spec.config.cluster.m * spec.config.cluster.n, kReadsStages>;
   using Reduction =
       kukri::detail::Conditional<(spec.config.cluster.k > 1), tile::detail::ClusterReduction<kTraits.reduction>,
                                  tile::detail::NoReduction>;
@@ -64,10 +89,14 @@ struct HopperBlock {
   static KUKRI_DEVICE int stages_of(const Work& work) { return work.steps + (work.is_partial() ? 0 : kOperandStages); }
 
   /// The whole warp calls it.
-  static KUKRI_DEVICE Ring ring() {
+  static KUKRI_DEVICE Ring ring([[maybe_unused]] const Params& params) {
     const arch::SharedAddress memory = kReadsStages ? tile::detail::shared_start() : arch::shared_memory();
+    if constexpr (kNarrows) return {memory, memory + kBarrierOffset, params.ring};
     return {memory, memory + kBarrierOffset};
   }
+
+  /// Config::tile.n as the launch has it.
+  static KUKRI_DEVICE int width(const Params& params) { return kNarrows ? params.tiles.width() : spec.config.tile.n; }
 
   /// For the turns of ping-pong or for the reduction, which never come together.
   static KUKRI_DEVICE arch::SharedAddress other_barriers() {
@@ -75,6 +104,19 @@ struct HopperBlock {
   }
   /// It borrows the stages.
   static KUKRI_DEVICE Reduction reduction() { return {arch::shared_memory(), other_barriers()}; }
+
+  /// The addresses are worked out first, so that the wgmmas can follow the wait at once.
+  static KUKRI_DEVICE tile::detail::OperandStage wait_for_operands(Ring& ring, const WarpCoord& coord) {
+    constexpr tile::detail::MainLoopConfig kLoop = kTraits.main_loop;
+    const arch::SharedAddress start = ring.start();
+    const auto offset = static_cast<int>(ring.next_data() - start);
+    const tile::detail::OperandStage stage{
+        start + offset,
+        arch::advance_descriptor(kLoop.a.descriptor(start + kLoop.a.plain_offset(coord.first_row, 0)), offset),
+        arch::advance_descriptor(kLoop.b.descriptor(start + kOffsetOfB), offset), scales_of(ring)};
+    ring.wait();
+    return stage;
+  }
 
   /// Of the stage that the thread comes to next.
   static KUKRI_DEVICE arch::SharedAddress scales_of(const Ring& ring) {

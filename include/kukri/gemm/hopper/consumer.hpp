@@ -75,7 +75,8 @@ class HopperConsumer {
       if constexpr (kPingpong) turns.wait();
       Accumulators acc;
       main_loop.run(
-          acc, work.steps, coord, tiles.done(), ring, [&] { finisher.send_one(); }, [&] { pass_turn(false); });
+          acc, {work.steps, work.extent.column(), finisher.held(), tiles.done()}, coord, ring,
+          [&] { finisher.send_one(); }, [&] { pass_turn(false); });
       if constexpr (spec.a.type == DataType::c64) Direct::conjugate_if(params.strided_a.lines.conjugate, acc);
       if constexpr (kTraits.main_loop.splits()) F32x3Redo<kTraits.main_loop>::run(acc, params, work, coord.warp_row);
       if (work.is_partial()) {
@@ -83,11 +84,11 @@ class HopperConsumer {
         if constexpr (kDirect) {
           Partials<spec>::template store<Direct>({acc}, {coord.warp_row, coord.warp_col}, params.partials, work);
         } else {
-          Partials<spec>::store(acc, coord.warp_row, params.partials, work);
+          Partials<spec>::store(acc, coord.warp_row, Block::width(params), params.partials, work);
         }
         continue;
       }
-      const bool finishes = reduction.reduce(acc, warp);
+      const bool finishes = reduction.reduce(acc, warp, Block::width(params) * (spec.config.swap ? 1 : spec.halves()));
       if constexpr (kOperandStages > 0) finisher.inputs.wait_for_matrices(ring, patch);
       pass_turn(true);
       if (finishes) finisher.finish(acc, patch, !tiles.done());

@@ -38,6 +38,7 @@ class DirectFinisher {
     const typename Mma::Sums halves[] = {acc};
     inputs.store.template store_warp<copy_of<spec>().as_computed().d.order, Mma>(halves, patch);
   }
+  static KUKRI_DEVICE int held() { return 0; }
   static KUKRI_DEVICE void send_one() {}
   KUKRI_DEVICE void close() { inputs.store.close(); }
 

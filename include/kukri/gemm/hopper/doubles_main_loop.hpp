@@ -81,24 +81,33 @@ class DoublesMainLoop {
       : a_(coord.warp_row), b_(coord.warp_col), mma_(product_of(params)) {}
 
   template <class Overlap, class InLastStep>
-  KUKRI_DEVICE void run(typename Mma::Sums& acc, int steps, const typename Block::WarpCoord& /*coord*/,
-                        bool /*last_tile*/, typename Block::Ring& ring, Overlap /*overlap*/,
-                        InLastStep /*in_last_step*/) const {
-    constexpr int kSlices = kA.depth / Mma::kDepth;
+  KUKRI_DEVICE void run(typename Mma::Sums& acc, Task task, const typename Block::WarpCoord& /*coord*/,
+                        typename Block::Ring& ring, Overlap /*overlap*/, InLastStep /*in_last_step*/) const {
     acc.clear();
-    HighWords<Mma::Sums::kElements, 2 * arch::kWarpgroupThreads> high(ring.start() + kOutputOffset,
-                                                                      arch::thread_index() - arch::kWarpgroupThreads);
-    const auto is_due = [&](int left) { return left % kPeriod == 0 && steps - left > kPeriod / 4; };
+    const HighWords<Mma::Sums::kElements, 2 * arch::kWarpgroupThreads> high(
+        ring.start() + kOutputOffset, arch::thread_index() - arch::kWarpgroupThreads);
+    KUKRI_NO_UNROLL
+    for (int left = task.steps; left > 0;) {
+      const bool first = left == task.steps;
+      const int steps = left <= kPeriod + (kPeriod / 4) ? left : kPeriod;
+      add_steps(acc, steps, ring);
+      left -= steps;
+      if (!first || left > 0) high.exchange(acc, !first, left > 0);
+    }
+  }
+
+ private:
+  KUKRI_DEVICE void add_steps(typename Mma::Sums& acc, int steps, typename Block::Ring& ring) const {
+    constexpr int kSlices = kA.depth / Mma::kDepth;
     if constexpr (kBlocks > 1) {
       KUKRI_NO_UNROLL
       for (int left = steps; left > 0; --left) {
-        if (is_due(left)) high.take_from(acc);
         const arch::SharedAddress stage = ring.wait();
         KUKRI_UNROLL
         for (int slice = 0; slice < kSlices; ++slice) mma_.multiply(acc, load(stage, slice));
         release(ring);
       }
-      return high.add_to(acc);
+      return;
     }
     arch::SharedAddress stage = ring.wait();
     typename Mma::Operands next = load(stage, 0);
@@ -115,7 +124,6 @@ class DoublesMainLoop {
     start_step();
     KUKRI_NO_UNROLL
     for (int left = steps; left > 1; --left) {
-      if (is_due(left)) high.take_from(acc);
       const typename Mma::Operands operands = next;
       stage = ring.wait();
       next = load(stage, 0);
@@ -123,10 +131,8 @@ class DoublesMainLoop {
       start_step();
     }
     mma_.multiply(acc, next);
-    high.add_to(acc);
   }
 
- private:
   /// The arrival does not wait for loads, so without the fence TMA can overwrite what they have yet to read.
   static KUKRI_DEVICE void release(typename Block::Ring& ring) {
     arch::fence_proxy_async();

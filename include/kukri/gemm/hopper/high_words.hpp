@@ -10,7 +10,7 @@
 
 namespace kukri::gemm::detail {
 
-/// For one tile. Each of `threads` threads has `count` accumulators.
+/// Each of `threads` threads has `count` accumulators.
 template <int count, int threads>
 class HighWords {
  public:
@@ -19,30 +19,21 @@ class HighWords {
   /// `memory` has 4 bytes for every accumulator.
   KUKRI_DEVICE HighWords(arch::SharedAddress memory, int thread) : mine_(memory + (16 * thread)) {}
 
-  KUKRI_DEVICE void take_from(Sums& acc) {
+  /// Adds the words that it `holds` to the accumulators. If it `keeps` any, it then takes the totals' high words.
+  KUKRI_DEVICE void exchange(Sums& acc, bool holds, bool keeps) const {
     KUKRI_UNROLL
     for (int i = 0; i < count; i += 4) {
+      const arch::SharedAddress address = mine_ + (4 * i * threads);
       Words words{};
-      if (held_) words = arch::ld_shared<Words>(address(i));
+      if (holds) words = arch::ld_shared<Words>(address);
       KUKRI_UNROLL
       for (int j = 0; j < 4; ++j) {
         const double total = acc[i + j] + value_of(words[j]);
         const auto high = static_cast<uint32_t>(bit_cast<uint64_t>(total) >> 32);
-        words[j] = (high & kExponent) == kExponent ? 0 : high;  // An infinity less itself would be NaN.
+        words[j] = keeps && (high & kExponent) != kExponent ? high : 0;  // An infinity less itself would be NaN.
         acc[i + j] = total - value_of(words[j]);
       }
-      arch::st_shared(address(i), words);
-    }
-    held_ = true;
-  }
-
-  KUKRI_DEVICE void add_to(Sums& acc) const {
-    if (!held_) return;
-    KUKRI_UNROLL
-    for (int i = 0; i < count; i += 4) {
-      const auto words = arch::ld_shared<Words>(address(i));
-      KUKRI_UNROLL
-      for (int j = 0; j < 4; ++j) acc[i + j] += value_of(words[j]);
+      if (keeps) arch::st_shared(address, words);
     }
   }
 
@@ -51,10 +42,8 @@ class HighWords {
   static constexpr uint32_t kExponent = 0x7ff00000;
 
   static KUKRI_DEVICE double value_of(uint32_t high) { return bit_cast<double>(uint64_t{high} << 32); }
-  [[nodiscard]] KUKRI_DEVICE arch::SharedAddress address(int i) const { return mine_ + (4 * i * threads); }
 
   arch::SharedAddress mine_;
-  bool held_ = false;
 };
 
 }  // namespace kukri::gemm::detail

@@ -19,7 +19,7 @@ class HopperKernel {
   static KUKRI_DEVICE void run(const typename Loader::Params& params, const Functor& functor,
                                const epilogue::detail::Bindings<spec.binding_count()>& bindings) {
     const int warp = tile::warp_index();
-    auto ring = Block::ring();
+    auto ring = Block::ring(params);
     auto tiles = Loader::tiles(params);
     set_up(params, ring, warp);
 
@@ -47,6 +47,7 @@ class HopperKernel {
       if (by_tma<spec>(params, 1)) prefetch_maps(params.b);
       if (spec.gated) prefetch_maps(params.second_half);
       if (params.d.last_tma_start >= 0) arch::prefetch_tensormap(params.d.map);
+      if (Block::kNarrows && params.d.end_cols > 0) arch::prefetch_tensormap(params.d.end_map);
     }
     arch::sync_warp();
     if constexpr (kTraits.cluster > 1) {

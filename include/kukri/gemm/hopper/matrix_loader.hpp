@@ -10,7 +10,8 @@ namespace kukri::gemm::detail {
 /// The producer's one thread has it.
 template <Spec spec>
 class MatrixLoader {
-  static constexpr HopperTraits kTraits{spec};
+  using Block = HopperBlock<spec>;
+  static constexpr HopperTraits kTraits = Block::kTraits;
   static constexpr int kOffsetOfB = kTraits.main_loop.offset_of_b();
   static constexpr int kDepthOfB = kTraits.main_loop.b.depth / kTraits.main_loop.a.depth;  ///< For each of A's K.
   static constexpr int kClusterM = spec.config.cluster.m;
@@ -32,7 +33,9 @@ class MatrixLoader {
   KUKRI_DEVICE MatrixLoader(const Params& params, int rank)
       : params_(params),
         a_(params.a, rank / kClusterM % spec.config.cluster.n, kClusterM),
-        b_(params.b, rank % kClusterM, 1) {}
+        b_(params.b, rank % kClusterM, 1) {
+    if constexpr (Block::kNarrows) b_ = b_.narrowed(loaded_cols());
+  }
 
   /// Fills a stage for each step.
   template <class Ring>
@@ -75,7 +78,7 @@ class MatrixLoader {
     const int count = params_.prefetch_steps;
     constexpr Config config = spec.config;
     const unsigned down = static_cast<unsigned>(work.origin.row()) / (config.tile.m * config.cluster.m);
-    const unsigned across = static_cast<unsigned>(work.origin.column()) / (config.tile.n * config.cluster.n);
+    const unsigned across = static_cast<unsigned>(work.origin.column()) / (Block::width(params_) * config.cluster.n);
     const MatrixCoord left = left_to_tma(work);
     const auto k_of = [&](unsigned step) { return (work.first_step + static_cast<int>(step)) * config.tile.k; };
     KUKRI_NO_UNROLL
@@ -90,11 +93,17 @@ class MatrixLoader {
   }
 
  private:
+  [[nodiscard]] KUKRI_DEVICE int loaded_cols() const {
+    constexpr int kUnit = kTraits.cols_per_load(spec.config);
+    return (Block::width(params_) + kUnit - 1) & -kUnit;
+  }
+
   [[nodiscard]] KUKRI_DEVICE MatrixCoord left_to_tma(const Work& work) const {
     MatrixCoord left = work.extent;
     // Only the end of a whole matrix has a map that stops there.
     int& rows = left[spec.config.swap ? 1 : 0];
     if (spec.grouping == Grouping::rows && rows > 0) rows = kMaxExtent;
+    if (Block::kNarrows && left.column() == Block::width(params_)) left[1] = loaded_cols();
     return {by_tma<spec>(params_, 0) ? left.row() : 0, by_tma<spec>(params_, 1) ? left.column() : 0};
   }
 

@@ -65,8 +65,10 @@ KUKRI_HOST_DEVICE constexpr Resources accumulation_needs(const tile::detail::Mai
     // The totals, and an epilogue in 64 bits. ptxas also keeps more of the block's state alive in the producer.
     return {.tma_registers = 16, .consumer_registers = (2 * loop.accumulator_registers()) + 32};
   }
-  if (loop.in_doubles()) return {.scratch_bytes = loop.a.extent * loop.b.extent * size_of(loop.a.type) / 2};  // HighWords.
-  return {.consumer_registers = (loop.promotes() ? loop.part_cols() / 2 : 0) + loop.column_scales()};
+  if (loop.in_doubles())
+    return {.scratch_bytes = loop.a.extent * loop.b.extent * size_of(loop.a.type) / 2};  // HighWords.
+  return {.consumer_registers =
+              ((loop.promotes() ? loop.part_cols() / 2 : 0) + loop.column_scales()) * (loop.overlapped ? 2 : 1)};
 }
 
 }  // namespace kukri::gemm::detail

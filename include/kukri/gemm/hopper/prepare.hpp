@@ -27,7 +27,7 @@ inline Status prepare(HopperBackend /*backend*/, const Launcher& launcher, const
   const Geometry d = as_computed(problem.results(), config);
   for (int i = 0; i < inputs.count; ++i) {
     const bool is_b = GemmOperands::is_b(spec, i);
-    const tile::OperandTile tile = (is_b ? traits.main_loop.b : traits.main_loop.a).half();
+    const tile::OperandTile tile = (is_b ? traits.tile_of_b_for(config, config.tile.n) : traits.main_loop.a).half();
     const AnyConstView view =
         problem.depth() > 0 ? inputs.of[i] : unread(splits_b(spec) ? tile.type : spec.a.type, problem.d);
     const Order order = GemmOperands::order(spec, i);
@@ -52,7 +52,8 @@ inline Status prepare(HopperBackend /*backend*/, const Launcher& launcher, const
       // B is mapped as the caller has it, which matters only to a refusal's message.
       KUKRI_TRY(tile::make_source(device, i == 0 ? "A" : "B", i == 0 ? view : view.transposed(),
                                   i == 0 ? order : transposed(order), tile.share(peers), source, to_tf32));
-      KUKRI_TRY(tile::trim_edge(device, view, order, tile, static_cast<int>(is_b ? d.cols : d.rows), source, to_tf32));
+      KUKRI_TRY(tile::trim_edge(device, view, order, tile, static_cast<int>(is_b ? d.cols : d.rows), source, to_tf32,
+                                is_b ? config.tile.n : 0));
     }
     // Few groups have twice the mean.
     const int64_t groups = i > 0 && problem.grouping() == Grouping::rows ? greater<int64_t>(d.batch_count / 2, 1) : 1;
@@ -68,13 +69,14 @@ inline Status prepare(HopperBackend /*backend*/, const Launcher& launcher, const
       inputs.of[GemmOperands::kScales], options.scale_a.block_rows, problem.results().rows, problem.depth() > 0);
   (config.swap ? params.scale_a : params.scale_b) = scale_source(
       options.scale_b.values.transposed(), options.scale_b.block_cols, problem.d.cols, problem.depth() > 0);
+  params.ring = traits.ring_for(config, config.tile.n);
   // TMA works in order, so more would hold up the first loads.
-  params.prefetch_steps = ceil_div(32 << 10, traits.needs.stage_bytes);
+  params.prefetch_steps = ceil_div(32 << 10, params.ring.stage_bytes);
   if (traits.stores_directly()) {
     params.d.aligned = kukri::detail::has_aligned_strides(params.d.view, spec.as_computed().d.order);
     return bind(device, spec, nullptr, problem.results(), operands, launcher.bindings);
   }
-  KUKRI_TRY(epilogue::make_output(device, params.d.view, traits.finisher.d, params.d));
+  KUKRI_TRY(epilogue::make_output(device, params.d.view, traits.finisher.d, params.d, config.tile.n));
   return bind(device, spec, &traits.finisher, problem.results(), operands, launcher.bindings);
 }
 

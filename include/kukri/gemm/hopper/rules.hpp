@@ -18,6 +18,17 @@ namespace kukri::gemm::detail {
            (config.precision != Precision::f32x3 || tile.k * size_of(in) >= 128),                                      \
        "Config::tile.k must be 32, 64, 128 or 256 for 16-bit types, twice that for 8-bit ones, half for tf32, and "    \
        "32, 64 or 128 for f32x3, or half that for c64")                                                                \
+  RULE(widest_range, config.widest != 0, config.widest == round_up(tile.n, 64) && tile.n % spec.width_step() == 0,     \
+       "Config::widest must be 0, or tile.n rounded up to a multiple of 64. For 8-bit inputs tile.n is then a "        \
+       "multiple of 16")                                                                                               \
+  RULE(widest_use, config.widest != 0,                                                                                 \
+       size_of(in) <= 4 && config.precision != Precision::f32x3 && is_plain(spec) && (config.swap || !spec.gated),     \
+       "Config::widest is not for f32x3, f64, complex types, groups, triangles, block scales, packed weights, "        \
+       "convolutions or integer sums that may leave 32 bits, and a gated functor needs Config::swap with it")          \
+  RULE(widest_stages, config.widest != 0,                                                                              \
+       tile.k * size_of(in) >= 128 && config.stages == 0 && !config.unaligned && is_one_of(cluster.m, 1, 2, 4),        \
+       "Config::widest needs a tile.k of 128 bytes or more, stages of 0, a cluster.m of 1, 2 or 4, and no "            \
+       "Config::unaligned")                                                                                            \
   RULE(doubles_tile, is_one_of(in, DataType::f64, DataType::c128),                                                     \
        tile.m <= 128 && tile.n % 32 == 0 && tile.m * tile.n * size_of(in) <= 128 << 10 && tile.k * size_of(in) >= 128, \
        "for f64 and c128 on Backend::hopper, Config::tile.m must be 64 or 128, tile.n a multiple of 32, and tile.k "   \
@@ -68,6 +79,11 @@ namespace kukri::gemm::detail {
        "Config::tile has more sums than fit in registers: tile.n may reach 256, 256, 192 and 208 for tile.m of 64, "   \
        "128, 192 and 256, or under Schedule::pingpong 256, 208, 136 and 104, and less for FP8, f32x3, vector "         \
        "operands and integer sums that may leave 32 bits")                                                             \
+  RULE(widest_chunks, config.widest != 0,                                                                              \
+       !traits().main_loop.a_in_registers() && traits().finisher.has_whole_chunks(),                                   \
+       "Config::widest cannot be 192 with an 8-bit output, and for tf32 it needs the kernel's A to lie along K")       \
+  RULE(widest_split, config.widest != 0 && cluster.k > 1, traits().main_loop.accumulator_registers() <= 128,           \
+       "Config::widest with a cluster.k above 1 allows a warpgroup 64 x 256 sums")                                     \
   RULE(stages_fit, true, config.stages == 0 || traits().spare_bytes() >= 0,                                            \
        "Config::stages is more than shared memory holds: lower it, or leave it 0 for as many as fit")                  \
   RULE(tile_fits, true, traits().stages >= 2,                                                                          \
@@ -90,6 +106,10 @@ struct HopperRules : RuleSet {
   }
   [[nodiscard]] constexpr int second() const { return spec.operands.find(epilogue::Role::second_output); }
 
+  static constexpr bool is_plain(const Spec& spec) {
+    return spec.grouping == Grouping::none && !spec.lower && !spec.triangular_a && !spec.im2col && !spec.wide_sums &&
+           spec.packed.bits == 0 && spec.a.scales == epilogue::Role::none && spec.b.scales == epilogue::Role::none;
+  }
   static constexpr bool stores_bytes_in_rows(const Spec& spec) {
     const int i = spec.operands.find(epilogue::Role::second_output);
     return (size_of(spec.d.type) == 1 && spec.d.order == Order::row_major) ||

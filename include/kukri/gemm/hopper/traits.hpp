@@ -7,8 +7,8 @@
 
 namespace kukri::gemm::detail {
 
-/// Shared memory holds the stages (each A, then B), every consumer warp's output buffers or the main loop's scratch, the barriers, and last each
-/// stage's scales.
+/// Shared memory holds the stages (each A, then B), every consumer warp's output buffers or the main loop's scratch,
+/// the barriers, and last each stage's scales.
 struct HopperTraits {
   static constexpr int kMaxStages = 32;
   static constexpr int kBarrierBytes = (16 * kMaxStages) + 32;
@@ -21,14 +21,17 @@ struct HopperTraits {
   Resources needs;    ///< Of the loaders and the main loop.
   int consumers = 0;  ///< Warpgroups that multiply. One more is the producer.
   int readers = 0;    ///< Consumers that share each tile.
-  int stages = 0;
+  int stages = 0;     ///< With the widest tile.
+  int ring_bytes = 0;
   int cluster = 0;
   int blocks_per_sm = 1;
 
-  /// Three warps cannot keep an SM's loads going, so small tiles that they fetch come two blocks to an SM.
-  static KUKRI_HOST_DEVICE constexpr int blocks_per_sm_of(const Config& config) {
-    const bool small = config.tile.m == 64 && config.tile.n <= 128 && config.tile.k <= 128;
-    return config.unaligned && small && config.schedule == Schedule::cooperative ? 2 : 1;
+  /// Three warps cannot keep an SM's loads going, so small tiles that they fetch come two blocks to an SM. Nor can one
+  /// warpgroup dequantise `packed` weights as fast as they come. The two halves of gated ones need too many registers.
+  static KUKRI_HOST_DEVICE constexpr int blocks_per_sm_of(const Config& config, bool packed) {
+    const bool small = packed ? config.tile.n <= 16 && config.stages == 0
+                              : config.unaligned && config.tile.n <= 128 && config.tile.k <= 128;
+    return small && config.tile.m == 64 && config.schedule == Schedule::cooperative ? 2 : 1;
   }
   /// The helper warps that come to each stage. A warp that gathers waits for its copies, so those take turns.
   static KUKRI_HOST_DEVICE constexpr int helpers_per_stage(const Spec& spec) { return spec.gathers ? 1 : kHelperWarps; }
@@ -37,55 +40,73 @@ struct HopperTraits {
   }
 
   HopperTraits() = default;
-  KUKRI_HOST_DEVICE constexpr explicit HopperTraits(const Spec& given) {
+  KUKRI_HOST_DEVICE constexpr explicit HopperTraits(const Spec& asked) {
+    const Spec given = asked.at_widest();
     const Spec spec = given.as_computed();
     const Config& config = spec.config;
     cluster = config.cluster.m * config.cluster.n * config.cluster.k;
-    blocks_per_sm = blocks_per_sm_of(config);
+    blocks_per_sm = blocks_per_sm_of(config, spec.packed.bits != 0 && !spec.gated);
     const bool pingpong = config.schedule == Schedule::pingpong;
     consumers = spec.a.type == DataType::f64 || spec.a.type == DataType::c128 ? 2 : consumers_of(config);
     readers = pingpong ? 1 : consumers;
     const int strips = config.tile.m / 64 / readers;
 
     main_loop = main_loop_of(given, strips);
-    needs = needs_of(spec);
-    if (main_loop.promotes() && spare_registers() < kWorkingRegisters && main_loop.b.extent % 16 == 0) {
-      main_loop.parts = 2;
-      needs = needs_of(spec);
-    }
+    plan_promotion(spec);
     reduction = {config.cluster.k, 4 * consumers, 4 * arch::kWarpThreads * main_loop.accumulator_registers()};
 
     epilogue::OutputTile& d = finisher.d;
     d = {spec.d.type, spec.d.order, strips, config.tile.n};
     if (stores_directly()) {
       d.buffers = 0;
-      stages = stages_of(config);
+      place_ring(config);
       return;
     }
     d.tma_only = spec.tma_store_only;
     d.grouped = spec.grouping == Grouping::rows || spec.maps_rows;
     d.mask = spec.mask();
-    finisher.staging = {given.signature(), config.tile.m, config.tile.n, needs.stage_bytes};
+    d.narrows = config.widest != 0;
+    finisher.staging = {given.signature(), config.tile.m, config.tile.n, stage_bytes_for(config, spec.narrowest())};
     if (const int i = spec.operands.find(epilogue::Role::second_output); i >= 0) {
-      finisher.second = {spec.operands[i].type, spec.operands[i].order, d.strips, d.cols, 1, 0, d.tma_only, d.grouped};
+      finisher.second = {
+          spec.operands[i].type, spec.operands[i].order, d.strips, d.cols, 1, 0, d.tma_only, d.grouped, d.narrows};
     }
 
     // Stages come first. What they leave goes to further output buffers.
-    stages = stages_of(config);
-    d.buffers = lesser(1 + greater(spare_bytes() / output_bytes(), 0), 4);
+    if (d.narrows && consumers == 1) d.buffers = 2;
+    place_ring(config);
+    d.buffers = lesser(d.buffers + greater(spare_bytes() / (output_bytes() / d.buffers), 0), 4);
     // Deferred stores wait in spare registers. Under ping-pong the other consumer fills the epilogue's time anyway.
     const int unused = spare_registers() - kWorkingRegisters - (2 * finisher.second.buffers * d.chunk_registers());
-    d.held = pingpong ? 0 : lesser(greater(unused, 0) / d.chunk_registers(), d.chunks());
+    d.held = pingpong || (d.narrows && main_loop.promotes())
+                 ? 0
+                 : lesser(greater(unused, 0) / d.chunk_registers(), d.chunks());
+  }
+
+  /// Under Config::widest, B comes in whole panels, or in whole groups of 8 lines for each block that shares it.
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr int cols_per_load(const Config& config) const {
+    return main_loop.b.major == arch::Major::k ? 8 * config.cluster.m : 64;
+  }
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr tile::OperandTile tile_of_b_for(const Config& config, int width) const {
+    tile::OperandTile b = main_loop.b;
+    if (config.widest != 0) b.extent = round_up(width, cols_per_load(config));
+    return b;
+  }
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr tile::detail::RingSize ring_for(const Config& config, int width) const {
+    const int bytes = stage_bytes_for(config, width);
+    return {lesser(ring_bytes / bytes, kMaxStages), bytes};
   }
 
   /// Whether the kernel has a DirectFinisher, which needs no buffers.
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr bool stores_directly() const { return size_of(finisher.d.type) > 4; }
 
-  [[nodiscard]] KUKRI_HOST_DEVICE constexpr int output_offset() const { return stages * needs.stage_bytes; }
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr int output_offset() const { return ring_bytes; }
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr int output_bytes() const {
     return 4 * consumers * finisher.bytes_per_warp();
   }
-  [[nodiscard]] KUKRI_HOST_DEVICE constexpr int barrier_offset() const { return output_offset() + output_bytes() + needs.scratch_bytes; }
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr int barrier_offset() const {
+    return output_offset() + output_bytes() + needs.scratch_bytes;
+  }
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr int side_offset() const { return barrier_offset() + kBarrierBytes; }
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr int shared_bytes() const {
     return side_offset() + (stages * needs.side_bytes);
@@ -95,10 +116,11 @@ struct HopperTraits {
     return ((kMaxSharedBytes + kReserved) / blocks_per_sm) - kReserved - shared_bytes();
   }
 
-  /// Steps by which the first of two consumers ends its last tile ahead. Smaller tiles wait for loads, and have none
-  /// to spare.
+  /// Narrower tiles wait for loads, and have no steps to spare for a stagger().
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr int widest_unstaggered() const { return 128 * 128 / main_loop.a.extent; }
+  /// Steps by which the first of two consumers ends its last tile ahead.
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr int stagger() const {
-    const bool large = main_loop.a.extent * main_loop.b.extent > 128 * 128;
+    const bool large = main_loop.b.extent > widest_unstaggered();
     const bool plain =
         !main_loop.synchronous() && !main_loop.dequantizes() && !finisher.d.grouped && reduction.blocks == 1;
     return readers == 2 && large && plain ? lesser(stages - 1, 2) : 0;
@@ -136,9 +158,31 @@ struct HopperTraits {
   }
 
  private:
-  [[nodiscard]] KUKRI_HOST_DEVICE constexpr int stages_of(const Config& config) const {
-    return config.stages != 0 ? config.stages
-                              : lesser(spare_bytes() / (needs.stage_bytes + needs.side_bytes), kMaxStages);
+  /// A batch of FP8 gets two sets of registers, or one, or half of one: whatever fits. Two do not pay where other
+  /// warpgroups can fill a pause that has no scales to apply.
+  KUKRI_HOST_DEVICE constexpr void plan_promotion(const Spec& spec) {
+    main_loop.overlapped = main_loop.promotes() && !main_loop.splits() && main_loop.strips == 1 &&
+                           main_loop.a.depth <= 2 * main_loop.depth() && (readers == 1 || main_loop.scale_bytes() > 0);
+    needs = needs_of(spec);
+    if (spare_registers() >= kWorkingRegisters - 8 && main_loop.overlapped) return;
+    main_loop.overlapped = false;
+    needs = needs_of(spec);
+    if (!main_loop.promotes() || spare_registers() >= kWorkingRegisters || main_loop.b.extent % 16 != 0) return;
+    main_loop.parts = 2;
+    needs = needs_of(spec);
+  }
+
+  /// Under Config::widest it takes all that is left, which narrower tiles can use.
+  KUKRI_HOST_DEVICE constexpr void place_ring(const Config& config) {
+    const int room = spare_bytes();
+    stages = config.stages != 0 ? config.stages : lesser(room / (needs.stage_bytes + needs.side_bytes), kMaxStages);
+    ring_bytes = config.widest != 0 ? room / 1024 * 1024 : stages * needs.stage_bytes;
+  }
+
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr int stage_bytes_for(const Config& config, int width) const {
+    // A tile of several panels along K keeps them as far apart as the widest has them.
+    if (config.widest == 0 || main_loop.b.depth * size_of(main_loop.b.type) > 128) return needs.stage_bytes;
+    return main_loop.offset_of_b() + tile_of_b_for(config, width).footprint();
   }
 
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr Resources needs_of(const Spec& spec) const {

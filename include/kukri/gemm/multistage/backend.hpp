@@ -11,7 +11,7 @@ struct MultistageBackend {
   using Rules = MultistageRules;
   using Traits = MultistageTraits;
 
-  static constexpr int blocks_per_sm(const Config& /*config*/) { return 1; }
+  static constexpr int blocks_per_sm(const Config& /*config*/, bool /*packed*/) { return 1; }
   static constexpr Spec as_read(const Spec& spec) { return spec; }
   static constexpr bool can_gather(const Spec& /*spec*/) { return false; }
 };

@@ -16,7 +16,11 @@ class Rasterizer {
 
   /// `wave` clusters run at once. The number of tiles, from count_tiles(), must fit an int.
   KUKRI_HOST_DEVICE Rasterizer(Extent problem, int batches, const Config& config, int wave)
-      : rows_(problem.m), cols_(problem.n), steps_(ceil_div(problem.k, config.tile.k)), cuts_rows_(rows_ <= cols_) {
+      : rows_(problem.m),
+        cols_(problem.n),
+        width_(config.tile.n),
+        steps_(ceil_div(problem.k, config.tile.k)),
+        cuts_rows_(rows_ <= cols_) {
     const int height = config.tile.m * config.cluster.m;
     const int width = config.tile.n * config.cluster.n;
     const int across = cuts_rows_ ? ceil_div(rows_, height) : ceil_div(cols_, width);
@@ -50,6 +54,7 @@ class Rasterizer {
   }
 
   [[nodiscard]] KUKRI_HOST_DEVICE int count() const { return count_; }
+  [[nodiscard]] KUKRI_HOST_DEVICE int width() const { return width_; }
   [[nodiscard]] KUKRI_HOST_DEVICE int steps() const { return steps_; }
 
   /// The part of tile `index` that falls to the cluster's block `rank`. Ranks run along m first.
@@ -80,6 +85,7 @@ class Rasterizer {
 
   int rows_ = 0;
   int cols_ = 0;
+  int width_ = 0;
   int steps_ = 0;
   bool cuts_rows_ = false;  ///< A band is a few rows of tiles, and not a few columns.
   int length_ = 0;          ///< Tiles along a band.

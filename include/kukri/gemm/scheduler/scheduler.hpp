@@ -29,7 +29,7 @@ class Scheduler {
     const int position = stream_k_.begin(share) + taken_;
     const int tile = stream_k_.steps().quotient(position);
     const int left = stream_k_.begin(share + 1) - position;
-    Work work = order_.work<mask>(stream_k_.first_tile() + tile, config.tile, config.cluster, rank_);
+    Work work = work_of(stream_k_.first_tile() + tile, rank_);
     work.first_step = stream_k_.steps().remainder(position);
     work.steps = lesser(left, work.steps - work.first_step);
     work.partial = ((tile + share) * static_cast<int>(kBlocks)) + rank_;
@@ -41,9 +41,17 @@ class Scheduler {
  private:
   static constexpr unsigned kBlocks = config.cluster.m * config.cluster.n * config.cluster.k;
 
+  /// Under Config::widest the rest of the kernel takes the end of a tile for the end of D.
+  [[nodiscard]] KUKRI_HOST_DEVICE Work work_of(int index, int rank) const {
+    const int width = config.widest != 0 ? order_.width() : config.tile.n;
+    Work work = order_.work<mask>(index, {config.tile.m, width}, config.cluster, rank);
+    if constexpr (config.widest != 0) work.extent[1] = lesser(work.extent.column(), width);
+    return work;
+  }
+
   KUKRI_HOST_DEVICE Work whole_tile() {
     constexpr int kSlices = config.cluster.k;
-    Work work = order_.work<mask>(static_cast<int>(index_), config.tile, config.cluster, kSlices > 1 ? 0 : rank_);
+    Work work = work_of(static_cast<int>(index_), kSlices > 1 ? 0 : rank_);
     index_ += stride_;
     if constexpr (kSlices > 1) work.split_in_cluster<kSlices>(order_.steps(), rank_);
     return work;

@@ -1,6 +1,6 @@
 // The ways in which A reaches the wgmmas of a SynchronousMma: see ATransform.
 //
-// Each has `fetch(tile, row, k)`, which gives what a batch needs in registers, and `multiply`, which issues the batch.
+// Each has `fetch(stage, row, k)`, which gives what a batch needs in registers, and `multiply`, which issues the batch.
 #pragma once
 
 #include <kukri/arch.hpp>
@@ -14,33 +14,28 @@ namespace kukri::tile::detail {
 template <MainLoopConfig config>
 class SharedA {
  public:
-  /// The warpgroup's rows of A start at `first_row`, and the warp's at `warp_row`.
-  KUKRI_DEVICE SharedA(int first_row, int /*warp_row*/) : first_row_(first_row) {}
+  /// The warp's rows of A start at `warp_row`.
+  KUKRI_DEVICE explicit SharedA(int /*warp_row*/) {}
 
-  struct Fetched {
-    arch::SharedAddress tile;
-    int row;
-  };
-  [[nodiscard]] static KUKRI_DEVICE Fetched fetch(arch::SharedAddress tile, int row, int /*first_k*/) {
-    return {tile, row};
+  /// A descriptor.
+  using Fetched = uint64_t;
+  [[nodiscard]] static KUKRI_DEVICE Fetched fetch(const OperandStage& stage, int row, int /*first_k*/) {
+    return arch::advance_descriptor(stage.a_descriptor, copy_of<config.a>().plain_offset(row, 0));
   }
 
   /// `b_at(k)` is B's descriptor. Without `accumulate` the product replaces `part`.
   template <class Part, class BAt>
-  KUKRI_DEVICE void multiply(Part& part, const Fetched& a, int first_k, BAt b_at, bool accumulate) const {
+  static KUKRI_DEVICE void multiply(Part& part, Fetched a, int first_k, BAt b_at, bool accumulate) {
     constexpr OperandTile kA = config.a;
-    const uint64_t start = kA.descriptor(a.tile + kA.plain_offset(first_row_, 0));
     KUKRI_UNROLL
     for (int k = first_k; k < first_k + kDepth; k += 32 / size_of(kA.type)) {
       arch::wgmma<WgmmaElement<config.a.type>, arch::Major::k, arch::Major::k, WgmmaElement<config.b.type>>(
-          part, arch::advance_descriptor(start, kA.plain_offset(a.row, k)), b_at(k), accumulate || k > first_k);
+          part, arch::advance_descriptor(a, kA.plain_offset(0, k)), b_at(k), accumulate || k > first_k);
     }
   }
 
  private:
   static constexpr int kDepth = config.depth();
-
-  int first_row_;
 };
 
 /// For elements of 4 bytes.
@@ -50,10 +45,10 @@ class RegisterA {
   static constexpr int kWgmmas = config.depth() / 8;
   using Fetched = Fragment<Fragment<uint32_t, 4>, kWgmmas>;
 
-  KUKRI_DEVICE RegisterA(int /*first_row*/, int warp_row) : warp_row_(warp_row) {}
+  KUKRI_DEVICE explicit RegisterA(int warp_row) : warp_row_(warp_row) {}
 
-  [[nodiscard]] KUKRI_DEVICE Fetched fetch(arch::SharedAddress tile, int row, int first_k) const {
-    Fetched a = load(tile, row, first_k);
+  [[nodiscard]] KUKRI_DEVICE Fetched fetch(const OperandStage& stage, int row, int first_k) const {
+    Fetched a = load(stage.a, row, first_k);
     KUKRI_UNROLL
     for (int i = 0; i < kWgmmas; ++i) arch::pin(a[i]);
     return a;
@@ -134,10 +129,10 @@ class Bf16SplitA {
  public:
   using Fetched = SplitFragments<config.depth() / 16>;
 
-  KUKRI_DEVICE Bf16SplitA(int first_row, int warp_row) : whole_(first_row, warp_row) {}
+  KUKRI_DEVICE explicit Bf16SplitA(int warp_row) : whole_(warp_row) {}
 
-  [[nodiscard]] KUKRI_DEVICE Fetched fetch(arch::SharedAddress tile, int row, int first_k) const {
-    const auto floats = whole_.load(tile, row, first_k);
+  [[nodiscard]] KUKRI_DEVICE Fetched fetch(const OperandStage& stage, int row, int first_k) const {
+    const auto floats = whole_.load(stage.a, row, first_k);
     return Fetched::made(
         [&](int i) { return kukri::detail::split_words(floats[i / 2][i % 2], floats[i / 2][(i % 2) + 2]); });
   }
@@ -160,14 +155,14 @@ class ComplexSplitA {
  public:
   using Fetched = SplitFragments<kWgmmas>;
 
-  KUKRI_DEVICE ComplexSplitA(int /*first_row*/, int warp_row)
+  KUKRI_DEVICE explicit ComplexSplitA(int warp_row)
       : offset_(copy_of<config.a>().offset(warp_row + (lane_index() >> 2), lane_index() & 3)) {}
 
   /// For the real parts.
-  [[nodiscard]] KUKRI_DEVICE Fetched fetch(arch::SharedAddress tile, int /*row*/, int first_k) const {
+  [[nodiscard]] KUKRI_DEVICE Fetched fetch(const OperandStage& stage, int /*row*/, int first_k) const {
     return Fetched::made([&](int i) {
       const auto x = arch::ld_shared<Complex<float>>(
-          tile + copy_of<config.a>().moved(offset_, 8 * (i % 2), first_k + (4 * (i / 2))));
+          stage.a + copy_of<config.a>().moved(offset_, 8 * (i % 2), first_k + (4 * (i / 2))));
       return kukri::detail::split_pair(x.re * kukri::detail::kSplitScale, x.im * -kukri::detail::kSplitScale);
     });
   }

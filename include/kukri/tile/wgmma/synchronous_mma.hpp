@@ -2,8 +2,8 @@
 // or both. It waits for each batch of wgmmas, and a second warpgroup keeps the tensor cores busy in between.
 #pragma once
 
-#include <kukri/tile/a_transforms.hpp>
-#include <kukri/tile/promotion.hpp>
+#include <kukri/tile/wgmma/a_transforms.hpp>
+#include <kukri/tile/wgmma/promotion.hpp>
 
 namespace kukri::tile::detail {
 
@@ -19,19 +19,13 @@ class SynchronousMma {
  public:
   using Accumulators = Accumulator<config.strips, config.b.extent>;
 
-  struct Stage {
-    arch::SharedAddress a;
-    arch::SharedAddress b;
-    arch::SharedAddress scales;
-  };
-
-  /// The warpgroup's rows of A start at `first_row`, and the warp's at `warp_row`.
-  KUKRI_DEVICE SynchronousMma(int first_row, int warp_row) : transform_(first_row, warp_row), promotion_(warp_row) {}
+  /// The warp's rows of A start at `warp_row`.
+  KUKRI_DEVICE explicit SynchronousMma(int warp_row) : transform_(warp_row), promotion_(warp_row) {}
 
   /// Adds a stage's product to `acc`. It calls `in_first()` while the tensor cores work on the stage's first batch,
   /// `in_last()` while they work on its last, and `release()` as soon as the stage has been read.
   template <class InFirst, class InLast, class Release>
-  KUKRI_DEVICE void add(Accumulators& acc, const Stage& stage, InFirst in_first, InLast in_last,
+  KUKRI_DEVICE void add(Accumulators& acc, const OperandStage& stage, InFirst in_first, InLast in_last,
                         Release release) const {
     constexpr int kBatches = config.a.depth / kDepth * config.strips * config.parts;
     constexpr OperandTile kA = config.a;
@@ -43,9 +37,9 @@ class SynchronousMma {
       const int col = batch % config.parts * kPartCols;
       const int row = kA.strip_row(strip, config.strips);
       if constexpr (is_complex(kA.type)) {
-        if (col == 0) a = strip == 0 ? transform_.fetch(stage.a, 0, along_k * kDepth) : transform_.turned(a);
+        if (col == 0) a = strip == 0 ? transform_.fetch(stage, 0, along_k * kDepth) : transform_.turned(a);
       } else if (col == 0) {
-        a = transform_.fetch(stage.a, row, along_k * kDepth);
+        a = transform_.fetch(stage, row, along_k * kDepth);
       }
 
       Part scratch;
@@ -54,7 +48,7 @@ class SynchronousMma {
       arch::wgmma_fence();
       const auto b_at = [&](int k) {
         constexpr OperandTile kB = config.b;
-        return arch::advance_descriptor(kB.descriptor(stage.b), kB.plain_offset(col, k));
+        return arch::advance_descriptor(stage.b_descriptor, kB.plain_offset(col, k));
       };
       transform_.multiply(part, a, along_k * kDepth, b_at, !kPromotes);
       arch::wgmma_commit_group();
