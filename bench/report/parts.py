@@ -36,10 +36,10 @@ def script(name: str, last_lines: int = 0) -> Part:
     return Part(name, (f"python3 bench/{name}.py",), last_lines=last_lines)
 
 
-def drawn(name: str, kind: str, peer: str, selection: str = "") -> Part:
+def drawn(name: str, kind: str, peer: str, selection: str = "", rounds: int = 5) -> Part:
     draw = f"python3 bench/drawn_cases.py {kind} --seed={{seed}} > shapes.csv"
     cases = f"--cases=shapes.csv {selection}".strip()
-    commands = (draw, f"kukri profile {cases} --rounds=5 --output={CASES_FILE}")
+    commands = (draw, f"kukri profile {cases} --rounds={rounds} --output={CASES_FILE}")
     return Part(name, commands, "drawn", peer, ahead=(draw, f"kukri compile {cases}"), timeout=300)
 
 
@@ -48,9 +48,9 @@ _MAIN = f"--cases=bench/gemm.csv --suite={','.join(MAIN_SUITES)}"
 
 # In the order in which they run: the headline first, and the longest last.
 PARTS = (
-    drawn("drawn", "gemm", "cuBLASLt"),
+    drawn("drawn", "gemm", "cuBLASLt", rounds=15),
     drawn("drawn_routines", "solver", "cuBLAS or cuSOLVER"),
-    *map(gemm_suite, (*MAIN_SUITES, "types", "fused")),
+    *map(gemm_suite, (*MAIN_SUITES, "types", "fp8_blocks", "fused")),
     gemm_suite("overhead", "plain kukri"),
     gemm_suite("grouped", "cuBLASLt loop"),
     gemm_suite("int4", "cuBLASLt bf16"),
