@@ -6,7 +6,7 @@
 #include <ctime>
 #include <fstream>
 
-#include <kukri/gemm/params.hpp>
+#include <kukri/gemm/launch.hpp>
 #include <kukri/host/packed_weights.hpp>
 
 #include "runtime/jit/cache.hpp"
@@ -138,11 +138,17 @@ TEST_F(Compiler, NorDoThoseOfPlainLayers) {
   std::vector<Build> builds;
   const float* const none = nullptr;
   for (const gemm::detail::Problem& problem :
-       {layer(bf16, bf16, {}, 64), layer(bf16, bf16, {.packing = {.format = {4, 128, false, bf16}}}),
+       {layer(bf16, bf16), layer(bf16, bf16, {.packing = {.format = {4, 128, false, bf16}}}),
         layer(e4m3, bf16, {.scale_a = per_row(none, 4096), .scale_b = per_column(none, 4096)}),
         layer(e4m3, bf16,
               {.scale_a = {row_major(none, 4096, 32), 1, 128}, .scale_b = {row_major(none, 32, 32), 128, 128}})}) {
-    add_kernels(problem, runtime::candidate_configs(problem, {}), builds);
+    std::vector<gemm::Config> configs = runtime::candidate_configs(problem, {});
+    // Of the others, only those are short of registers that share an SM or have two sets of accumulators.
+    std::erase_if(configs, [&](const gemm::Config& config) {
+      const gemm::detail::HopperTraits traits(gemm::detail::spec_of(problem, config));
+      return config.widest == 0 && traits.blocks_per_sm == 1 && !(traits.main_loop.overlapped && config.tile.n == 128);
+    });
+    add_kernels(problem, configs, builds);
   }
   expect_clean(builds);
 }

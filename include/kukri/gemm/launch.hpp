@@ -75,10 +75,11 @@ inline Status check(const Spec& spec) {
   }
   const char* const message = broken_config_rule(spec);
   if (message == nullptr) return {};
-  return Status::error(StatusCode::unsupported,
-                       "%s; found tile {%d, %d, %d}, cluster {%d, %d, %d}, stages %d, slices %d and warps {%d, %d, %d}",
-                       message, tile.m, tile.n, tile.k, cluster.m, cluster.n, cluster.k, config.stages, config.slices,
-                       config.warps.m, config.warps.n, config.warps.k);
+  return Status::error(
+      StatusCode::unsupported,
+      "%s; found tile {%d, %d, %d}, cluster {%d, %d, %d}, stages %d, slices %d, widest %d and warps {%d, %d, %d}",
+      message, tile.m, tile.n, tile.k, cluster.m, cluster.n, cluster.k, config.stages, config.slices, config.widest,
+      config.warps.m, config.warps.n, config.warps.k);
 }
 
 /// The template front's kernels are compiled before K is known, and their functors take an int.

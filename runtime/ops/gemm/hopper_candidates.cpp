@@ -40,26 +40,26 @@ constexpr Config kCommon[] = {
 constexpr Config kOccasional[] = {
     {.tile = {64, 16, 64}},
     {.tile = {64, 32, 64}},
-    swapped({.tile = {64, 32, 128}}),
     {.tile = {64, 96, 64}, .cluster = {2, 1}},
-    {.tile = {64, 64, 64}, .schedule = kPingpong},
-    {.tile = {64, 128, 64}, .schedule = kPingpong},
     {.tile = {192, 64, 64}},
     swapped(up_to(64, 128, {1, 2})),
     swapped(up_to(64, 192, {1, 2})),
     up_to(64, 128),
-    up_to(64, 192, {2, 1}),
     up_to(128, 128),
-    up_to(128, 192),
     swapped(up_to(128, 128, {4, 1})),
     swapped(up_to(128, 256)),
     swapped(up_to(192, 128, {1, 2})),
     // Little of D and a deep K.
-    swapped(up_to(192, 128, {1, 1, 2})),
     {.tile = {128, 160, 64}, .cluster = {1, 1, 2}},
     {.tile = {128, 64, 64}, .cluster = {1, 1, 2}},
     swapped({.tile = {64, 32, 128}, .cluster = {1, 1, 4}}),
     swapped({.tile = {64, 16, 128}, .cluster = {1, 1, 8}}),
+};
+
+// For a K of up to 32 steps, where the epilogue counts.
+constexpr Config kShallow[] = {
+    {.tile = {64, 64, 64}, .schedule = kPingpong},
+    {.tile = {64, 128, 64}, .schedule = kPingpong},
 };
 
 // For a K of one step and a narrow D, where all the time goes to memory.
@@ -93,7 +93,7 @@ constexpr Config kOccasionalFp8[] = {
     swapped(up_to(64, 128)),
     swapped(up_to(192, 128)),
     {.tile = {128, 256, 64}},
-    swapped(up_to(192, 128, {1, 1, 2})),
+    {.tile = {128, 160, 64}, .cluster = {1, 1, 2}},
     swapped({.tile = {64, 32, 128}, .cluster = {1, 1, 2}}),
     swapped({.tile = {64, 16, 128}, .cluster = {1, 1, 8}}),
 };
@@ -303,6 +303,7 @@ Candidates hopper_candidates(const gemm::detail::Problem& problem, Precision pre
   } else {
     add(all.common, kCommon);
     add(all.occasional, kOccasional);
+    if (problem.depth() <= 2048) add(all.occasional, kShallow);
     if (problem.depth() <= 64) add(all.common, kThin);
   }
   if (has_unaligned_operand(problem)) add(all.common, kUnaligned);

@@ -254,8 +254,9 @@ Estimate estimate_any(const gemm::detail::Problem& problem, const gemm::Config& 
   if (problem.a.type == DataType::f64 || problem.a.type == DataType::c128)
     return estimate_doubles({problem, config, device, model});
   Estimate result = estimate(problem, config, device, is_plain_layer(problem) ? layer_model() : CostModel{});
-  if (size_of(problem.a.type) <= 2) {  // The ranking among these stays as it was fitted.
-    result.microseconds = model.hopper_offset + (model.hopper_scale * result.microseconds);
+  if (size_of(problem.a.type) <= 2) {  // Other back ends compete only for batches.
+    if (problem.d.batch_count > 1)
+      result.microseconds = model.hopper_offset + (model.hopper_scale * result.microseconds);
     return result;
   }
   // A lane's neighbours in a row of an unaligned D are stored one at a time, each to half of its sectors.

@@ -14,7 +14,7 @@ using gemm::Backend;
 using gemm::Config;
 using gemm::detail::Decomposition;
 
-constexpr double kClearGain = 1.02;  ///< See Candidates::occasional.
+constexpr double kClearGain = 1.03;  ///< See Candidates::occasional.
 
 struct Ranked {
   double cost;

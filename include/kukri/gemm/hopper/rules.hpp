@@ -21,10 +21,13 @@ namespace kukri::gemm::detail {
   RULE(widest_range, config.widest != 0, config.widest == round_up(tile.n, 64) && tile.n % spec.width_step() == 0,     \
        "Config::widest must be 0, or tile.n rounded up to a multiple of 64. For 8-bit inputs tile.n is then a "        \
        "multiple of 16")                                                                                               \
-  RULE(widest_use, config.widest != 0,                                                                                 \
-       size_of(in) <= 4 && config.precision != Precision::f32x3 && is_plain(spec) && (config.swap || !spec.gated),     \
-       "Config::widest is not for f32x3, f64, complex types, groups, triangles, block scales, packed weights, "        \
-       "convolutions or integer sums that may leave 32 bits, and a gated functor needs Config::swap with it")          \
+  RULE(widest_types, config.widest != 0, size_of(in) <= 4 && config.precision != Precision::f32x3,                     \
+       "Config::widest must be 0 for f32x3, f64 and complex types")                                                    \
+  RULE(widest_use, config.widest != 0, is_plain(spec),                                                                 \
+       "Config::widest must be 0 with groups, triangles, block scales, packed weights, convolutions and integer sums " \
+       "that may leave 32 bits")                                                                                       \
+  RULE(widest_gate, config.widest != 0 && spec.gated, config.swap,                                                     \
+       "Config::widest needs Config::swap with a gated functor")                                                       \
   RULE(widest_stages, config.widest != 0,                                                                              \
        tile.k * size_of(in) >= 128 && config.stages == 0 && !config.unaligned && is_one_of(cluster.m, 1, 2, 4),        \
        "Config::widest needs a tile.k of 128 bytes or more, stages of 0, a cluster.m of 1, 2 or 4, and no "            \
@@ -78,12 +81,15 @@ namespace kukri::gemm::detail {
            traits().main_loop.accumulator_registers() <= 208,                                                          \
        "Config::tile has more sums than fit in registers: tile.n may reach 256, 256, 192 and 208 for tile.m of 64, "   \
        "128, 192 and 256, or under Schedule::pingpong 256, 208, 136 and 104, and less for FP8, f32x3, vector "         \
-       "operands and integer sums that may leave 32 bits")                                                             \
-  RULE(widest_chunks, config.widest != 0,                                                                              \
-       !traits().main_loop.a_in_registers() && traits().finisher.has_whole_chunks(),                                   \
-       "Config::widest cannot be 192 with an 8-bit output, and for tf32 it needs the kernel's A to lie along K")       \
-  RULE(widest_split, config.widest != 0 && cluster.k > 1, traits().main_loop.accumulator_registers() <= 128,           \
-       "Config::widest with a cluster.k above 1 allows a warpgroup 64 x 256 sums")                                     \
+       "operands and integer sums that may leave 32 bits. A gated kernel has twice the sums, and Config::widest "      \
+       "counts in place of tile.n")                                                                                    \
+  RULE(widest_order, config.widest != 0, !traits().main_loop.a_in_registers(),                                         \
+       "Config::widest needs a row-major A for tf32, or under Config::swap a column-major B")                          \
+  RULE(widest_chunks, config.widest != 0, traits().finisher.has_whole_chunks(),                                        \
+       "Config::widest cannot be 192 with an 8-bit output")                                                            \
+  RULE(widest_split, config.widest != 0 && cluster.k > 1,                                                              \
+       traits().consumers <= 2 && traits().main_loop.accumulator_registers() <= 128,                                   \
+       "Config::widest with a cluster.k above 1 allows two consumers, with 64 x 256 sums each")                        \
   RULE(stages_fit, true, config.stages == 0 || traits().spare_bytes() >= 0,                                            \
        "Config::stages is more than shared memory holds: lower it, or leave it 0 for as many as fit")                  \
   RULE(tile_fits, true, traits().stages >= 2,                                                                          \

@@ -78,9 +78,9 @@ struct HopperTraits {
     d.buffers = lesser(d.buffers + greater(spare_bytes() / (output_bytes() / d.buffers), 0), 4);
     // Deferred stores wait in spare registers. Under ping-pong the other consumer fills the epilogue's time anyway.
     const int unused = spare_registers() - kWorkingRegisters - (2 * finisher.second.buffers * d.chunk_registers());
-    d.held = pingpong || (d.narrows && main_loop.promotes())
-                 ? 0
-                 : lesser(greater(unused, 0) / d.chunk_registers(), d.chunks());
+    // A reduction's loads need those registers, and NarrowingMainLoop has no place to send from.
+    const bool holds = !pingpong && reduction.blocks == 1 && !(d.narrows && main_loop.promotes());
+    d.held = holds ? lesser(greater(unused, 0) / d.chunk_registers(), d.chunks()) : 0;
   }
 
   /// Under Config::widest, B comes in whole panels, or in whole groups of 8 lines for each block that shares it.
