@@ -74,9 +74,9 @@ struct CostModel {
   double narrowing = 0;         ///< More for a launch under Config::widest,
   double one_buffer = 0;        ///< and for each chunk of the last tile that waits for its buffer.
   double ragged_store = 0;      ///< The extra time for stores if tiles do not start at multiples of 32 bytes.
-  double lone_load = 0;  ///< The share by which loads are slower for a lone consumer, which releases stages late.
+  double lone_load = 0;         ///< The share by which a lone consumer's loads are slower.
   double cluster_crowding = 1;  ///< Times as long for L2 when a cluster splits K.
-  double hidden_throttle = 1;  ///< Of load_throttle, under ping-pong without multicast.
+  double hidden_throttle = 1;   ///< Of load_throttle, under ping-pong without multicast.
   // This is set by hand.
   double drift = 1.6;  ///< Of read_again, for groups of rows under Schedule::cooperative.
 };

@@ -33,7 +33,6 @@ constexpr Config kCommon[] = {
     swapped(up_to(128, 128, {1, 2}, kPingpong)),
     swapped(up_to(128, 192, {2, 1}, kPingpong)),
     {.tile = {128, 256, 64}, .cluster = {2, 1}},
-    {.tile = {128, 128, 64}, .schedule = kPingpong},
     {.tile = {128, 192, 64}, .cluster = {2, 1}, .schedule = kPingpong},
 };
 
@@ -56,8 +55,9 @@ constexpr Config kOccasional[] = {
     swapped({.tile = {64, 16, 128}, .cluster = {1, 1, 8}}),
 };
 
-// For a K of up to 32 steps, where the epilogue counts.
+// For a K of up to 48 steps, where the epilogue counts. Deeper ones need the multicast that these lack.
 constexpr Config kShallow[] = {
+    {.tile = {128, 128, 64}, .schedule = kPingpong},
     {.tile = {64, 64, 64}, .schedule = kPingpong},
     {.tile = {64, 128, 64}, .schedule = kPingpong},
 };
@@ -303,8 +303,8 @@ Candidates hopper_candidates(const gemm::detail::Problem& problem, Precision pre
   } else {
     add(all.common, kCommon);
     add(all.occasional, kOccasional);
-    if (problem.depth() <= 2048) add(all.occasional, kShallow);
-    if (problem.depth() <= 64) add(all.common, kThin);
+    if (problem.depth() <= 3072) add(all.common, kShallow);
+    if (problem.depth() <= 64 && problem.d.batch_count == 1) add(all.common, kThin);
   }
   if (has_unaligned_operand(problem)) add(all.common, kUnaligned);
   const bool costly = options.activation > Activation::relu || options.epilogue.text != nullptr;

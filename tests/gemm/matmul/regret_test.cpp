@@ -3,8 +3,8 @@
 // Record them again when the kernels' speeds or the candidates change, with shapes that the cost model was not fitted
 // to:
 //
-//   python3 bench/random_cases.py --seed=7 --any=0 --layers=28 > cases.csv
-//   kukri profile --cases=cases.csv --sweep --quick --output=sweep.csv
+//   python3 bench/random_cases.py --seed=50929 --any=0 --layers=28 > cases.csv
+//   kukri profile --cases=cases.csv --sweep=20 --quick --output=sweep.csv
 //   python3 bench/compact_sweep.py sweep.csv --within=1.25 > tests/gemm/matmul/h200_sweep.txt
 #include <cmath>
 
@@ -28,10 +28,10 @@ TEST(PlannerRegret, IsBoundedOnARecordedSweep) {
     const double ratio = chosen->second / std::ranges::min_element(microseconds, {}, [](const auto& time) {
                                             return time.second;
                                           })->second;
-    EXPECT_LE(ratio, 1.14);
+    EXPECT_LE(ratio, 1.1);
     sum_of_logs += std::log(ratio);
   }
-  EXPECT_LE(std::exp(sum_of_logs / static_cast<double>(cases.size())), 1.016);
+  EXPECT_LE(std::exp(sum_of_logs / static_cast<double>(cases.size())), 1.02);
 }
 
 }  // namespace

@@ -131,8 +131,10 @@ struct HopperTraits {
     if (consumers == 3) return 32;
     const int needed = kProducerRegisters + greater(lesser(needs.tma_registers, 16), needs.helper_registers);
     const int accumulators = main_loop.accumulator_registers();
-    const bool crowded =
-        accumulators + needs.consumer_registers >= 192 || (accumulators >= 128 && finisher.vector_registers() > 0);
+    // Under ping-pong no results wait in registers.
+    const bool roomy = readers == 1 && accumulators + scratch_registers() <= 176;
+    const bool crowded = accumulators + needs.consumer_registers >= 192 ||
+                         (accumulators >= 128 && finisher.vector_registers() > 0 && !roomy);
     return crowded ? needed : greater(needed, 40);
   }
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr int consumer_registers() const {
@@ -161,13 +163,15 @@ struct HopperTraits {
   /// A batch of FP8 gets two sets of registers, or one, or half of one: whatever fits. Two do not pay where other
   /// warpgroups can fill a pause that has no scales to apply.
   KUKRI_HOST_DEVICE constexpr void plan_promotion(const Spec& spec) {
-    main_loop.overlapped = main_loop.promotes() && !main_loop.splits() && main_loop.strips == 1 &&
-                           main_loop.a.depth <= 2 * main_loop.depth() && (readers == 1 || main_loop.scale_bytes() > 0);
+    needs = needs_of(spec);
+    if (!main_loop.promotes()) return;
+    main_loop.overlapped = !main_loop.splits() && main_loop.strips == 1 && main_loop.a.depth <= 2 * main_loop.depth() &&
+                           (readers == 1 || main_loop.scale_bytes() > 0);
     needs = needs_of(spec);
     if (spare_registers() >= kWorkingRegisters - 8 && main_loop.overlapped) return;
     main_loop.overlapped = false;
     needs = needs_of(spec);
-    if (!main_loop.promotes() || spare_registers() >= kWorkingRegisters || main_loop.b.extent % 16 != 0) return;
+    if (spare_registers() >= kWorkingRegisters || main_loop.b.extent % 16 != 0) return;
     main_loop.parts = 2;
     needs = needs_of(spec);
   }
