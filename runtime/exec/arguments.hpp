@@ -24,19 +24,19 @@ class PlanKey {
 
  private:
   static constexpr uintptr_t kAlignment = 256;
+  static constexpr size_t kMostBytes = 10;  ///< Of one number.
 
-  /// In as few bytes as it needs.
-  void add_number(uint64_t number) {
-    for (; number >= 0x80; number >>= 7) push(0x80 | number);
-    push(number);
-  }
-  void push(uint64_t byte) {
-    if (size_ == sizeof bytes_) throw std::length_error("a call has too many arguments for its plan's key");
-    bytes_[size_++] = static_cast<char>(byte);
-  }
+  /// Each in as few bytes as it needs.
   template <class... Numbers>
   void add_numbers(Numbers... numbers) {
-    (add_number(static_cast<uint64_t>(numbers)), ...);
+    if (size_ + (kMostBytes * sizeof...(numbers)) > sizeof bytes_)
+      throw std::length_error("a call has too many arguments for its plan's key");
+    char* end = bytes_ + size_;
+    for (uint64_t number : {static_cast<uint64_t>(numbers)...}) {
+      for (; number >= 0x80; number >>= 7) *end++ = static_cast<char>(0x80 | number);
+      *end++ = static_cast<char>(number);
+    }
+    size_ = end - bytes_;
   }
 
   template <class T>
@@ -71,6 +71,10 @@ class PlanKey {
   void add(const char* text) { add_numbers(text != nullptr ? std::hash<std::string_view>{}(text) : 0); }
   void add(const PerAxis& axes) { add_numbers(axes[0] + 1, axes[1] + 1, axes[2] + 1); }
   void add(const Clamp& clamp) { add_numbers(clamp.limits()); }
+  void add(const Packing& packing) {
+    add(packing.format);
+    add_numbers(packing.version, packing.permutation != nullptr, packing.scale_beyond_f16 != 0);
+  }
   void add(const Workspace& /*workspace*/) {}
   void add(cudaStream_t /*stream*/) {}
 

@@ -100,9 +100,10 @@ class LaunchPlan {
 
   [[nodiscard]] size_t workspace_bytes() const { return repacking.bytes() + decomposition.workspace_bytes; }
 
-  /// `repacking` has passed its check. Whatever can fail does so before the first launch.
+  /// `repacking` has passed its check. Whatever can fail does so before the first launch. An operand that is copied
+  /// has the copy's view afterwards.
   Status launch(Device& device, const Kernels& kernels, const void* functor, char* workspace,
-                BoundOperands operands) const {
+                BoundOperands& operands) const {
     return Launcher::open(device, problem_.options, kernels, functor, workspace, operands.list.count,
                           [&](const Launcher& launcher) { return launch(launcher, operands); });
   }

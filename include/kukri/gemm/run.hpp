@@ -106,7 +106,7 @@ Status bind_functor([[maybe_unused]] const F& functor, [[maybe_unused]] const Pr
 
 /// `given` has the caller's orders.
 template <Spec given, class F>
-Status instantiate_and_launch(const Problem& problem, const F& functor, const BoundOperands& operands) {
+Status instantiate_and_launch(const Problem& problem, const F& functor, BoundOperands operands) {
   static constexpr Spec kSpec = as_read(given);
   using Bindings = epilogue::detail::Bindings<kSpec.binding_count()>;
   Kernels kernels{&kernel_of<KernelFor<as_compiled(kSpec), F>, Params, F, Bindings>()};

@@ -83,30 +83,14 @@ class CudaDevice final : public Device {
   Status resident_clusters(const Kernel& kernel, int& count) override {
     const Gpu* gpu = nullptr;
     KUKRI_TRY(open_current(gpu));
-    int* const note = &kernel.resident[gpu->ordinal];
-    count = __atomic_load_n(note, __ATOMIC_ACQUIRE);
-    if (count > 0) return {};
-    // CUDA counts clusters in the current context. In a green one they are estimated instead, and noted as negative.
-    const bool estimates = kernel.launch.cluster > 1 && GreenContext(nullptr).exists();
-    count = -count;
-    if (count > 0 && estimates) return {};
-    const DeviceInfo& info = gpu->info;
-    const AllowedInCapture allowed;
-    cudaFuncAttributes compiled{};
-    KUKRI_TRY(check_runnable(kernel, info, compiled));
-    // Hopper also runs PTX for older GPUs, in which griddepcontrol_wait() is empty.
-    __atomic_store_n(&kernel.waits[gpu->ordinal], compiled.ptxVersion >= 90, __ATOMIC_RELAXED);
-    KUKRI_TRY(to_status(allow_shared_memory(kernel), "reserve the kernel's shared memory"));
-    KUKRI_TRY(count_resident(kernel, info, estimates, count));
-    __atomic_store_n(note, estimates ? -count : count, __ATOMIC_RELEASE);
-    return {};
+    return set_up(kernel, *gpu, count);
   }
 
   Status launch(const Kernel& kernel, int blocks, void** arguments, cudaStream_t stream) override {
-    int resident = 0;
-    KUKRI_TRY(resident_clusters(kernel, resident));
     const Gpu* gpu = nullptr;
     KUKRI_TRY(open_current(gpu));
+    int resident = 0;
+    KUKRI_TRY(set_up(kernel, *gpu, resident));
     arch::Launch needs = kernel.launch;
     if (!__atomic_load_n(&kernel.waits[gpu->ordinal], __ATOMIC_RELAXED)) needs.starts_early = false;
     cudaLaunchAttribute attributes[2];
@@ -186,6 +170,27 @@ class CudaDevice final : public Device {
       if (opened.pool != nullptr) static_cast<void>(cudaMemPoolDestroy(opened.pool));
       delete mine;
     }
+    return {};
+  }
+
+  /// Makes a kernel ready to launch, unless it has been, and counts its resident clusters.
+  static Status set_up(const Kernel& kernel, const Gpu& gpu, int& count) {
+    int* const note = &kernel.resident[gpu.ordinal];
+    count = __atomic_load_n(note, __ATOMIC_ACQUIRE);
+    if (count > 0) return {};
+    // CUDA counts clusters in the current context. In a green one they are estimated instead, and noted as negative.
+    const bool estimates = kernel.launch.cluster > 1 && GreenContext(nullptr).exists();
+    count = -count;
+    if (count > 0 && estimates) return {};
+    const DeviceInfo& info = gpu.info;
+    const AllowedInCapture allowed;
+    cudaFuncAttributes compiled{};
+    KUKRI_TRY(check_runnable(kernel, info, compiled));
+    // Hopper also runs PTX for older GPUs, in which griddepcontrol_wait() is empty.
+    __atomic_store_n(&kernel.waits[gpu.ordinal], compiled.ptxVersion >= 90, __ATOMIC_RELAXED);
+    KUKRI_TRY(to_status(allow_shared_memory(kernel), "reserve the kernel's shared memory"));
+    KUKRI_TRY(count_resident(kernel, info, estimates, count));
+    __atomic_store_n(note, estimates ? -count : count, __ATOMIC_RELEASE);
     return {};
   }
 

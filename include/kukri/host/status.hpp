@@ -34,7 +34,9 @@ class [[nodiscard]] Status {
     text_ = other.text_;
     other.text_ = old;
   }
-  ~Status() { std::free(text_); }
+  ~Status() {
+    if (text_ != nullptr) std::free(text_);  // A warm call ends dozens of successes, and free() is never inlined.
+  }
 
   /// A failure whose message is formatted as by printf.
   __attribute__((format(printf, 2, 3))) static Status error(StatusCode code, const char* format, ...) {

@@ -38,8 +38,8 @@ Status enqueue_product(Context& context, const Matmul::Problem& problem, const g
   if (context.plans()) return {};
   // The terms change what the functor does, and not its bytes.
   const auto constants = gemm::detail::constants_of(options, kernel.formula_type, problem.depth() == 0);
-  return plan.launch(context.device(), kernels, &constants, workspace,
-                     gemm::detail::bind_operands(kernel.terms, options));
+  gemm::detail::BoundOperands operands = gemm::detail::bind_operands(kernel.terms, options);
+  return plan.launch(context.device(), kernels, &constants, workspace, operands);
 }
 
 /// See Groups::zero_unused.
