@@ -54,6 +54,7 @@ inline Spec spec_of(const Problem& problem, const Config& config) {
   if (options.groups.gather != nullptr || options.packing.permutation != nullptr) spec.a.order = Order::row_major;
   if (problem.packed()) spec.b = {a.type, Order::column_major};
   if (problem.packed() && can.dequantizes) spec.packed = options.packing.format;
+  spec.extreme_scales = spec.packed.bits != 0 && options.packing.scale_beyond_f16 != 0;
   spec.gathers = gathers_in_kernel(problem, spec);
   spec.tma_store_only = can.tma && size_of(d.type) <= 4 && spec.grouping != Grouping::rows &&
                         epilogue::detail::tma_stores_all(d, spec.d.order);

@@ -49,6 +49,7 @@ struct Spec {
   epilogue::detail::OperandList operands{};  ///< The functor's.
   Grouping grouping = Grouping::none;        ///< Grouping::rows serves slots too.
   WeightFormat packed{};                     ///< If it has bits, B is in this format, and expands to `b.type`.
+  bool extreme_scales = false;               ///< Those may lie outside the range of f16: see Packing::scale_beyond_f16.
   bool gathers = false;                      ///< The kernel itself follows Groups::gather, where others read a copy.
   bool im2col = false;        ///< It is a convolution's: A is unfolded images, and the batches are groups.
   bool maps_rows = false;     ///< See epilogue::detail::Signature.
@@ -115,8 +116,8 @@ struct Spec {
             right.order == Order::row_major ? arch::Major::mn : arch::Major::k};
   }
 };
-KUKRI_FIELDS(Spec, config, a, b, d, tma_store_only, gated, operands, grouping, packed, gathers, im2col, maps_rows,
-             lower, triangular_a, wide_sums);
+KUKRI_FIELDS(Spec, config, a, b, d, tma_store_only, gated, operands, grouping, packed, extreme_scales, gathers, im2col,
+             maps_rows, lower, triangular_a, wide_sums);
 
 /// The type of a kernel's complete sums.
 template <Spec spec>

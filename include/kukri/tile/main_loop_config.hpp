@@ -38,8 +38,9 @@ struct MainLoopConfig {
   bool swap = false;  ///< A is the caller's B.
   ScaleTile scale_a{};
   ScaleTile scale_b{};
-  WeightFormat packed{};    ///< A's, under ATransform::dequantize.
-  bool overlapped = false;  ///< There are registers for two batches: see OverlappedMma.
+  WeightFormat packed{};       ///< A's, under ATransform::dequantize.
+  bool by_subnormals = false;  ///< See SubnormalDequantizer.
+  bool overlapped = false;     ///< There are registers for two batches: see OverlappedMma.
 
   /// wgmma has no f64, so each warp multiplies by mma.sync: a quarter of the rows, and half of the columns.
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr bool in_doubles() const {

@@ -121,6 +121,7 @@ struct MixedInputMainLoop {
     arch::wgmma_wait_group<0>();
     acc.pin();
     ring.release();
+    mma.finish(acc);
   }
 };
 

@@ -94,8 +94,8 @@ class MatrixLoader {
 
  private:
   [[nodiscard]] KUKRI_DEVICE int loaded_cols() const {
-    constexpr int kUnit = kTraits.cols_per_load(spec.config);
-    return (Block::width(params_) + kUnit - 1) & -kUnit;
+    constexpr unsigned kUnit = kTraits.cols_per_load(spec.config);
+    return static_cast<int>(round_up<unsigned>(Block::width(params_), kUnit));
   }
 
   [[nodiscard]] KUKRI_DEVICE MatrixCoord left_to_tma(const Work& work) const {

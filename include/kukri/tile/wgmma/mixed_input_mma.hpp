@@ -7,57 +7,9 @@
 #include <kukri/numeric/convert.hpp>
 #include <kukri/tile/main_loop_config.hpp>
 #include <kukri/tile/warpgroup_mma.hpp>
+#include <kukri/tile/wgmma/dequantizers.hpp>
 
 namespace kukri::tile::detail {
-
-/// Turns integers into pairs of 16-bit floats without a conversion: bits put at the bottom of a power of two's
-/// mantissa count in ones. Only the last multiplication rounds.
-template <DataType type, WeightFormat format>
-class Dequantizer {
-  static constexpr bool kF16 = type == DataType::f16;
-  static constexpr uint32_t kPower = kF16 ? 0x64006400 : 0x43004300;  // 1024, or 128.
-  static constexpr uint32_t kOne = kF16 ? 0x3c003c00 : 0x3f803f80;
-  static constexpr uint32_t kSigns = 0x80008000;
-  static constexpr bool kTwoParts = !kF16 && format.bits == 8;  // bf16 has only seven bits of mantissa.
-
- public:
-  /// For a thread's two rows, which are the halves of each word. Without zero points `zeros` is ignored.
-  KUKRI_DEVICE void set(uint32_t scales, uint32_t zeros) {
-    using Stored = ElementOf<format.scale_type>;
-    if constexpr (format.scale_type != type) {
-      const auto wide = NumericArrayConverter<float, Stored, 2>::convert(bit_cast<Array<Stored, 2>>(scales));
-      scales = bit_cast<uint32_t>(NumericArrayConverter<ElementOf<type>, float, 2>::convert(wide));
-    }
-    if constexpr (!format.zero_points) zeros = 0x00010001U << (format.bits - 1);
-    zeros = (kTwoParts ? centred(zeros) : zeros | kPower) ^ kSigns;
-    KUKRI_UNROLL
-    for (int row = 0; row < 2; ++row) {
-      scale_[row] = arch::prmt(scales, scales, row == 0 ? 0x1010 : 0x3232);
-      minus_zero_[row] = format.zero_points ? arch::prmt(zeros, zeros, row == 0 ? 0x1010 : 0x3232) : zeros;
-    }
-  }
-
-  /// The integers at the bottom of each half of `bits`.
-  [[nodiscard]] KUKRI_DEVICE uint32_t expand(uint32_t bits, int row) const {
-    constexpr uint32_t kMask = 0x00010001U * ((1 << format.bits) - 1);
-    uint32_t x = kTwoParts ? centred(bits) : arch::lop3<0xea>(bits, kMask, kPower);  // (a & b) | c
-    if constexpr (!kTwoParts || format.zero_points) x = fma(x, kOne, minus_zero_[row]);
-    return fma(x, scale_[row], kSigns);
-  }
-
- private:
-  static KUKRI_DEVICE uint32_t fma(uint32_t a, uint32_t b, uint32_t c) {
-    return kF16 ? arch::fma_f16x2(a, b, c) : arch::fma_bf16x2(a, b, c);
-  }
-  /// Each byte less 128: 128 plus its low seven bits, less 128 if its top bit is set, or else 256.
-  static KUKRI_DEVICE uint32_t centred(uint32_t bits) {
-    return fma(arch::lop3<0xea>(bits, 0x007f007f, kPower), kOne,
-               arch::lop3<0x6a>(bits, 0x00800080, 0xc380c380));  // (a & b) ^ c
-  }
-
-  uint32_t scale_[2];
-  uint32_t minus_zero_[2];
-};
 
 template <MainLoopConfig shape>
 class MixedInputMma {
@@ -103,12 +55,19 @@ class MixedInputMma {
     }
   }
 
+  /// Comes once the last batch has ended.
+  static KUKRI_DEVICE void finish(Accumulators& acc) {
+    constexpr int kCount = Accumulators::kCols / 2;
+    KUKRI_UNROLL
+    for (int i = 0; i < kStrips * kCount; ++i) acc.strip[i / kCount][i % kCount] *= DequantizerFor<shape>::kSumScale;
+  }
+
  private:
   using Expanded = RegisterOperand<shape.b.type, kStrips, kDepth>;
 
   struct Packed {
     Fragment<uint32_t, 4> words[kStrips][kVectors];
-    Dequantizer<shape.b.type, shape.packed> groups[kStrips][kGroups];
+    DequantizerFor<shape> groups[kStrips][kGroups];
   };
 
   KUKRI_DEVICE void read(Packed& packed, arch::SharedAddress tile, int k) const {
@@ -131,10 +90,18 @@ class MixedInputMma {
         const int first = in_block + (g * format.group);
         const arch::SharedAddress mine = block + (thread & ~3);
         packed.groups[s][g].set(
-            arch::ld_shared<uint32_t>(mine + format.scale_byte(first, 0)),
+            converted(arch::ld_shared<uint32_t>(mine + format.scale_byte(first, 0))),
             format.zero_points ? arch::ld_shared<uint32_t>(mine + format.zero_point_byte(first, 0)) : 0);
       }
     }
+  }
+
+  /// Two scales, in the type of the other operand.
+  static KUKRI_DEVICE uint32_t converted(uint32_t scales) {
+    using Stored = ElementOf<shape.packed.scale_type>;
+    if (shape.packed.scale_type == shape.b.type) return scales;
+    const auto wide = NumericArrayConverter<float, Stored, 2>::convert(bit_cast<Array<Stored, 2>>(scales));
+    return bit_cast<uint32_t>(NumericArrayConverter<ElementOf<shape.b.type>, float, 2>::convert(wide));
   }
 
   static KUKRI_DEVICE void expand(Expanded& a, const Packed& packed) {
@@ -145,7 +112,7 @@ class MixedInputMma {
       for (int r = 0; r < kDepth / 4; ++r) {
         const int word = r * kBits / 16;
         a.step[s][r / 4][r % 4] = packed.groups[s][r * kGroups / (kDepth / 4)].expand(
-            packed.words[s][word / 4][word % 4] >> (r * kBits % 16), r % 2);
+            packed.words[s][word / 4][word % 4], r * kBits % 16, r % 2);
       }
     }
   }
