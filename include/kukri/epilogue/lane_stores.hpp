@@ -1,4 +1,4 @@
-// Two ways to store a chunk from a warp's buffer in shared memory, where neither TMA nor SectorStore serves.
+// The ways to store a chunk from a warp's buffer in shared memory, where neither TMA nor SectorStore serves.
 #pragma once
 
 #include <kukri/arch.hpp>
@@ -40,6 +40,33 @@ KUKRI_DEVICE void scatter_store(const Output& output, const Patch& chunk, arch::
                       arch::ld_shared<Vector>(buffer + staged.offset(along, line + (i * kLines))));
     }
   }
+}
+
+/// For 16-bit elements, a pair to a lane. It stores nothing and returns false unless all pairs are whole and aligned.
+template <OutputTile shape>
+KUKRI_DEVICE bool pair_store(const Output& output, const Patch& chunk, arch::SharedAddress buffer) {
+  constexpr int kAxis = shape.order == Order::row_major ? 1 : 0;
+  constexpr layout::SwizzledTile staged = shape.buffer();
+  constexpr unsigned kLanes = staged.inner / 2;  // That share a line.
+  constexpr int kLines = arch::kWarpThreads / kLanes;
+  const AnyView d = kAxis == 1 ? output.view : output.view.transposed();
+  const int length = lesser(chunk.extent[kAxis], staged.inner);
+  auto* const first =
+      static_cast<uint16_t*>(d.matrix(chunk.batch)) + d.offset(chunk.origin[1 - kAxis], chunk.origin[kAxis]);
+  if (d.col_stride != 1 || ((reinterpret_cast<uint64_t>(first) / 2) | d.row_stride | length) % 2 != 0) return false;
+
+  const auto along = static_cast<int>(2 * (tile::lane_index() % kLanes));
+  const auto line = static_cast<int>(tile::lane_index() / kLanes);
+  uint32_t pairs[staged.outer / kLines];
+  KUKRI_UNROLL
+  for (int down = 0; down < staged.outer; down += kLines)
+    pairs[down / kLines] = arch::ld_shared<uint32_t>(buffer + staged.offset(along, line + down));
+  uint16_t* to = first + (line * d.row_stride) + along;
+  KUKRI_UNROLL
+  for (int down = 0; down < staged.outer; down += kLines, to += kLines * d.row_stride) {
+    if (along < length && line + down < chunk.extent[1 - kAxis]) arch::st_global(to, pairs[down / kLines]);
+  }
+  return true;
 }
 
 /// Neighbouring lanes store neighbouring elements, so the stores coalesce at any alignment.

@@ -57,6 +57,7 @@ struct OutputTile {
   bool grouped = false;   ///< A Patch may end at any line, and the lines after it belong to another.
   bool narrows = false;   ///< A Patch may have fewer than `cols` columns although D goes on: see Output::end_map.
   detail::Mask mask{};
+  bool tries_pairs = false;  ///< See pair_store(), which is more code to compile.
 
   /// The widest power of two that fits in a strip and in 128 bytes.
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr int chunk_cols() const {

@@ -163,6 +163,8 @@ class TileStore {
       arch::sync_warp();
       if (shape.grouped && output_.aligned && part.extent[kRowMajor ? 1 : 0] >= kBufferInner) {
         scatter_store<shape>(output_, part, buffer);
+      } else if constexpr (shape.tries_pairs) {
+        if (!pair_store<shape>(output_, part, buffer)) element_store<shape>(output_, part, buffer);
       } else {
         element_store<shape>(output_, part, buffer);
       }

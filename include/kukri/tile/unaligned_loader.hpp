@@ -9,7 +9,7 @@ namespace kukri::tile::detail {
 
 /// A lane moves a word at a time, and a warp a piece: some lines of one panel. The warps take the pieces in turn.
 ///
-/// Where every word is aligned and whole they go by cp.async, and otherwise through registers, so the caller arrives
+/// Where every word is aligned they go by cp.async, and otherwise through registers, so the caller arrives
 /// at its barrier for both. What lies past the end of K becomes zeros, and what lies past M or N is of no account.
 template <OperandTile tile, int warps>
 class UnalignedLoader {
@@ -55,7 +55,9 @@ class UnalignedLoader {
       constexpr layout::SwizzledTile storage = tile.storage();
       const int start = static_cast<int>(to) + storage.offset(along, line);
       if (aligned && depth_ >= tile.depth) {
-        copy(start, line, along);
+        copy<false>(start, line, along);
+      } else if (aligned) {
+        copy<true>(start, line, along);
       } else {
         relay(start, line, along);
       }
@@ -70,6 +72,8 @@ class UnalignedLoader {
     return (uint64_t{line} * stride_) + (2 * uint64_t{along});
   }
 
+  /// K ends inside a `ragged` tile.
+  template <bool ragged>
   KUKRI_DEVICE void copy(int start, int line, int along) const {
     constexpr layout::SwizzledTile storage = tile.storage();
     // In 32 bits, or the compiler merges it with each line's product and spends six instructions where one does.
@@ -77,7 +81,9 @@ class UnalignedLoader {
     const int lines = across_ - line;
     KUKRI_UNROLL
     for (int down = 0; down < kAccesses * kLines; down += kLines) {
-      if (!kAlongK || down < lines) arch::cp_async<4>(storage.moved(start, 0, down), from + offset(down, 0));
+      const int inside = kAlongK ? greater(lesser(depth_ - along, 2), 0) : (line + down < depth_ ? 2 : 0);
+      if (!kAlongK || down < lines)
+        arch::cp_async<4>(storage.moved(start, 0, down), from + offset(down, 0), ragged ? 2 * inside : 4);
     }
   }
 

@@ -220,7 +220,7 @@ class Estimator {
                       model_.latency / (traits_.ring_for(config_, n).stages - 1));
   }
 
-  /// The mean over the steps, of which a ragged last one goes through registers. See tile::UnalignedLoader.
+  /// Of a step. See tile::UnalignedLoader.
   [[nodiscard]] double word_time() const {
     constexpr double kPieceBytes = 2048;
     double copied = 0;
@@ -229,11 +229,11 @@ class Estimator {
       const AnyConstView& view = is_b == config_.swap ? problem_.a : problem_.b;
       if (tma_reaches(view, detail::order_of(view))) continue;
       const double bytes = (is_b ? cols_ : rows_) * config_.tile.k * size_;
-      const double whole = has_aligned_words(view) ? std::floor(decomposition_.extent.k / (1.0 * config_.tile.k)) /
-                                                         std::max(decomposition_.steps, 1)
-                                                   : 0;
-      copied += whole * bytes;
-      relayed += (1 - whole) * std::ceil(bytes / kPieceBytes) / 3;
+      if (has_aligned_words(view)) {
+        copied += bytes;
+      } else {
+        relayed += std::ceil(bytes / kPieceBytes) / 3;
+      }
     }
     return model_.word_step + (copied / model_.word_rate) + (relayed * model_.relay);
   }
@@ -321,9 +321,8 @@ class Estimator {
 }  // namespace
 
 bool is_plain_layer(const gemm::detail::Problem& problem) {
-  const DataType type = problem.a.type;
-  return (size_of(type) == 2 || (is_fp8(type) && problem.options.precision != Precision::fast_sums)) &&
-         problem.grouping() == Grouping::none && !problem.gated() && !problem.mode.lower && problem.mode.square == 0;
+  return size_of(problem.a.type) <= 2 && !problem.needs_wide_sums() && problem.grouping() == Grouping::none &&
+         !problem.mode.lower && problem.mode.square == 0;
 }
 
 const CostModel& layer_model() { return kLayerModel; }

@@ -81,8 +81,7 @@ struct CostModel {
   double drift = 1.6;  ///< Of read_again, for groups of rows under Schedule::cooperative.
 };
 
-/// Whether it is a product of 16-bit floats, of FP8 whose sums are promoted, or by packed weights, and has no groups,
-/// gate or triangle.
+/// Whether its elements have 16 bits or fewer, its sums stay in 32, and it has no groups or triangle.
 bool is_plain_layer(const gemm::detail::Problem& problem);
 
 /// For those. bench/fit_planner.cpp fits it.

@@ -66,6 +66,7 @@ struct HopperTraits {
     d.grouped = spec.grouping == Grouping::rows || spec.maps_rows;
     d.mask = spec.mask();
     d.narrows = config.widest != 0;
+    d.tries_pairs = config.unaligned && size_of(d.type) == 2 && !spec.lower;
     finisher.staging = {given.signature(), config.tile.m, config.tile.n, stage_bytes_for(config, spec.narrowest())};
     if (const int i = spec.operands.find(epilogue::Role::second_output); i >= 0) {
       finisher.second = {
