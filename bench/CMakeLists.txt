@@ -8,6 +8,7 @@ kukri_optimise_less(-O1)
 add_bench(first_call kukri::runtime)
 if(KUKRI_BUILD_CLI)
   add_bench(host_cost kukri::runtime CUDA::cublasLt)
+  add_bench(sweep_planner kukri_cli_internal CLI11::CLI11)
   add_bench(fit_planner kukri_runtime_internal fmt::fmt CLI11::CLI11)
 endif()
 

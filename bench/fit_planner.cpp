@@ -1,4 +1,4 @@
-// Fits the planner's cost models to times from bench/compact_sweep.py, and prints their values.
+// Fits the planner's cost models to times from bench_sweep_planner, and prints their values.
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -34,7 +34,7 @@ struct Shape {
 /// It leaves out the configurations that are candidates no more.
 void read_shapes(const std::string& path, const kukri::DeviceInfo& device, std::vector<Shape>& shapes) {
   const size_t before = shapes.size();
-  for (auto& [problem, measured] : kukri::bench::read_sweep(path)) {
+  for (auto& [name, problem, measured] : kukri::bench::read_sweep(path)) {
     Shape shape{problem, {}};
     for (const std::optional<Backend> backend :
          std::array<std::optional<Backend>, 3>{{{}, Backend::ampere, Backend::cuda_cores}}) {
@@ -153,13 +153,12 @@ int main(int argc, char** argv) try {
   int rounds = 60;
   bool hopper = false;
   kukri::DeviceInfo device;
-  app.add_option("files", paths, "Outputs of bench/compact_sweep.py; name one twice to give it twice the weight")
+  app.add_option("files", paths, "Outputs of bench_sweep_planner; name one twice to give it twice the weight")
       ->required()
       ->check(CLI::ExistingFile);
   app.add_flag("--hopper", hopper, "Fit layer_model(), and not the table of MultistageModel");
   app.add_option("--rounds", rounds, "How often the search tries to change each value")->check(CLI::NonNegativeNumber);
-  app.add_option("--memory", device.memory_gb_per_s, "The GPU's peak in GB/s (an H100's by default)");
-  app.add_option("--l2", device.l2_bytes, "The bytes of its L2 (an H100's by default)");
+  kukri::bench::add_device_options(app, device);
   CLI11_PARSE(app, argc, argv);
 
   std::vector<Shape> shapes;

@@ -1,9 +1,10 @@
-// Measured times of the planner's candidates, as bench/compact_sweep.py writes them.
+// Measured times of the planner's candidates, as bench/sweep_planner.cpp prints them.
 #pragma once
 
 #include <filesystem>
 #include <fstream>
 #include <map>
+#include <sstream>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -15,13 +16,15 @@
 namespace kukri::bench {
 
 struct SweptCase {
+  std::string name;
   gemm::detail::Problem problem;               ///< Its matrices are packed, and lie nowhere.
   std::map<std::string, double> microseconds;  ///< By the initializer of the configuration.
 };
 
 /// From the rest of a line such as `case M N K BATCH f32 rc tf32`, with the orders of A and B and the precision.
-/// `tensor` or `block` may follow for scales, and `int4` or `int8` for packed weights.
-inline gemm::detail::Problem read_case(std::istream& file) {
+/// `tensor` or `block` may follow for scales, `int4` or `int8` for packed weights, or `swiglu`.
+inline gemm::detail::Problem read_case(const std::string& name) {
+  std::istringstream file(name);
   int64_t m = 0;
   int64_t n = 0;
   int64_t k = 0;
@@ -35,12 +38,14 @@ inline gemm::detail::Problem read_case(std::istream& file) {
     return AnyView(nullptr, of, {rows, cols, order == 'r' ? cols : 1, order == 'r' ? 1 : rows, batch, rows * cols});
   };
   const DataType in = runtime::enumerator_named<DataType>(type).value();
+  const DataType out = is_fp8(in) ? DataType::bf16 : (is_int8(in) ? DataType::s32 : in);
   gemm::detail::Problem problem{matrix(in, m, k, orders.at(0)),
                                 matrix(in, k, n, orders.at(1)),
-                                matrix(is_fp8(in) ? DataType::bf16 : in, m, n, 'r'),
+                                matrix(out, m, extra == " swiglu" ? n / 2 : n, 'r'),
                                 {.precision = runtime::enumerator_named<Precision>(precision).value()}};
   Options& options = problem.options;
   const auto blocks = [](int64_t length) { return ceil_div<int64_t>(length, 128); };
+  if (extra == " swiglu") options.activation = Activation::swiglu;
   if (extra == " tensor") options.scale_a = options.scale_b = {matrix(DataType::f32, 1, 1, 'r')};
   if (extra == " block") {
     options.scale_a = {matrix(DataType::f32, m, blocks(k), 'c'), 1, 128};
@@ -53,22 +58,30 @@ inline gemm::detail::Problem read_case(std::istream& file) {
   return runtime::with_placeholders(problem);
 }
 
-/// Each line of a case is followed by lines of a time and a configuration.
+/// The line of a case may be followed by lines of a time and a configuration.
 inline std::vector<SweptCase> read_sweep(const std::filesystem::path& path) {
   std::ifstream file(path);
   std::vector<SweptCase> cases;
   for (std::string word; file >> word;) {
+    std::string rest;
+    std::getline(file >> std::ws, rest);
     if (word == "case") {
-      cases.push_back({read_case(file), {}});
-    } else if (std::string config; !cases.empty() && std::getline(file >> std::ws, config)) {
-      cases.back().microseconds[config] = std::stod(word);
+      cases.push_back({rest, read_case(rest), {}});
+    } else if (!cases.empty()) {
+      cases.back().microseconds[rest] = std::stod(word);
     } else {
       break;
     }
   }
   if (cases.empty() || !file.eof())
-    throw std::runtime_error(path.string() + " is not an output of bench/compact_sweep.py");
+    throw std::runtime_error(path.string() + " is not an output of planner_cases.py or bench_sweep_planner");
   return cases;
+}
+
+/// For a CLI::App.
+inline void add_device_options(auto& app, DeviceInfo& device) {
+  app.add_option("--memory", device.memory_gb_per_s, "The GPU's peak in GB/s (an H100's by default)");
+  app.add_option("--l2", device.l2_bytes, "The bytes of its L2 (an H100's by default)");
 }
 
 }  // namespace kukri::bench

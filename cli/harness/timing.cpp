@@ -45,6 +45,16 @@ class Timing {
   Event stop_;
 };
 
+}  // namespace
+
+cudaStream_t create_stream() {
+  cudaStream_t stream = nullptr;
+  require(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "create a stream");
+  return stream;
+}
+
+void Graph::launch(cudaStream_t stream) const { require(cudaGraphLaunch(executable.get(), stream), "launch a graph"); }
+
 Graph capture(const Call& call, int calls, cudaStream_t stream) {
   require(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal), "start a graph");
   Status status;
@@ -59,16 +69,6 @@ Graph capture(const Call& call, int calls, cudaStream_t stream) {
   require(cudaGraphInstantiateWithFlags(&executable, handle, 0), "instantiate a graph");
   return {decltype(Graph::executable)(executable), calls};
 }
-
-}  // namespace
-
-cudaStream_t create_stream() {
-  cudaStream_t stream = nullptr;
-  require(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "create a stream");
-  return stream;
-}
-
-void Graph::launch(cudaStream_t stream) const { require(cudaGraphLaunch(executable.get(), stream), "launch a graph"); }
 
 int calls_per_graph(int sets, double seconds_per_call, Pace pace) {
   const double laps = std::round(pace.graph_seconds / (sets * seconds_per_call));

@@ -45,10 +45,13 @@ struct Graph {
   void launch(cudaStream_t stream) const;
 };
 
+/// Launches nothing. The call's kernels must be loaded already.
+Graph capture(const Call& call, int calls, cudaStream_t stream);
+
 /// How many calls fill a graph, in whole laps of the `sets` sets of inputs.
 int calls_per_graph(int sets, double seconds_per_call, Pace pace = {});
 
-/// Captures calls_per_graph() calls. The call's kernels must be loaded already.
+/// Captures calls_per_graph() calls, for which it times a lap.
 Graph record(const Call& call, int sets, Pace pace, cudaStream_t stream);
 
 /// Of one call outside any graph, which includes any time that the GPU waits for its launches.

@@ -18,7 +18,7 @@ TEST(PlannerRegret, IsBoundedOnARecordedSweep) {
   constexpr DeviceInfo kH200{.sm_count = 132, .l2_bytes = 60 << 20, .memory_gb_per_s = 4814};
   const auto cases = bench::read_sweep(std::filesystem::path(__FILE__).parent_path() / "h200_sweep.txt");
   double sum_of_logs = 0;
-  for (const auto& [problem, microseconds] : cases) {
+  for (const auto& [name, problem, microseconds] : cases) {
     gemm::Config config;
     ASSERT_OK(runtime::Matmul::choose(problem, kH200, config));
     SCOPED_TRACE(::testing::Message() << problem.d.rows << " x " << problem.d.cols << " x " << problem.a.cols
