@@ -10,6 +10,7 @@ if(KUKRI_BUILD_CLI)
   add_bench(host_cost kukri::runtime CUDA::cublasLt)
   add_bench(sweep_planner kukri_cli_internal CLI11::CLI11)
   add_bench(fit_planner kukri_runtime_internal fmt::fmt CLI11::CLI11)
+  add_bench(planner_features kukri_runtime_internal fmt::fmt CLI11::CLI11)
 endif()
 
 add_executable(bench_cutlass_compat cutlass_compat.cu)

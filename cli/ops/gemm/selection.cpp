@@ -4,6 +4,7 @@
 
 #include <kukri/gemm/launch.hpp>
 
+#include "runtime/ops/gemm/correction.hpp"
 #include "runtime/ops/gemm/multistage_cost.hpp"
 
 namespace kukri::cli {
@@ -39,8 +40,9 @@ std::string estimates(const runtime::Matmul::Problem& problem, const gemm::Confi
   text += fmt::format("    {:>9}  Config\n", fmt::join(names, ""));
   for (const gemm::Config& config : configs) {
     const runtime::Estimate cost = runtime::estimate_any(problem, config, target);
-    const std::array parts{cost.waves, cost.multiply, cost.load,   cost.memory,
-                           cost.store, cost.combine,  cost.repack, cost.microseconds};
+    const std::array parts{
+        cost.waves, cost.multiply, cost.load,   cost.memory,
+        cost.store, cost.combine,  cost.repack, runtime::corrected_time(problem, config, target, cost)};
     text += fmt::format("    {:>9.2f}{} {}\n", fmt::join(parts, ""), config == chosen ? '*' : ' ',
                         runtime::initializer(config));
   }

@@ -9,11 +9,7 @@
 
 namespace kukri::runtime {
 
-struct Candidates {
-  std::vector<gemm::Config> common;
-  /// They are chosen only for a clear gain, so that a layer needs few kernels for all its numbers of rows.
-  std::vector<gemm::Config> occasional{};
-};
+inline constexpr auto kPingpong = gemm::Schedule::pingpong;
 
 constexpr gemm::Config swapped(gemm::Config config) {
   config.swap = true;

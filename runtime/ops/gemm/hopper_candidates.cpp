@@ -7,116 +7,6 @@ namespace {
 
 using gemm::Config;
 
-constexpr auto kPingpong = gemm::Schedule::pingpong;
-
-/// The planner fits its tile.n to the problem.
-constexpr Config up_to(int rows, int widest, gemm::Extent cluster = {},
-                       gemm::Schedule schedule = gemm::Schedule::cooperative) {
-  return {.tile = {rows, widest, 64}, .cluster = cluster, .schedule = schedule, .widest = widest};
-}
-
-// For plain products. A swap lets the width run along M, which is the size that changes from call to call.
-constexpr Config kCommon[] = {
-    swapped({.tile = {64, 8, 128}}),
-    swapped({.tile = {64, 48, 128}}),
-    {.tile = {64, 32, 128}},
-    swapped({.tile = {64, 64, 128}, .widest = 64}),
-    {.tile = {64, 64, 128}, .widest = 64},
-    swapped({.tile = {64, 32, 128}, .cluster = {1, 1, 2}}),
-    swapped(up_to(64, 128)),
-    swapped(up_to(64, 192)),
-    swapped(up_to(128, 128)),
-    swapped(up_to(128, 192)),
-    swapped(up_to(192, 128)),
-    swapped(up_to(192, 192)),
-    swapped(up_to(256, 128)),
-    swapped(up_to(128, 128, {1, 2}, kPingpong)),
-    swapped(up_to(128, 192, {2, 1}, kPingpong)),
-    {.tile = {128, 256, 64}, .cluster = {2, 1}},
-    {.tile = {128, 192, 64}, .cluster = {2, 1}, .schedule = kPingpong},
-};
-
-constexpr Config kOccasional[] = {
-    {.tile = {64, 16, 64}},
-    {.tile = {64, 32, 64}},
-    {.tile = {64, 96, 64}, .cluster = {2, 1}},
-    {.tile = {192, 64, 64}},
-    swapped(up_to(64, 128, {1, 2})),
-    swapped(up_to(64, 192, {1, 2})),
-    up_to(64, 128),
-    up_to(128, 128),
-    swapped(up_to(128, 128, {4, 1})),
-    swapped(up_to(128, 256)),
-    swapped(up_to(192, 128, {1, 2})),
-    // Little of D and a deep K.
-    {.tile = {128, 160, 64}, .cluster = {1, 1, 2}},
-    {.tile = {128, 64, 64}, .cluster = {1, 1, 2}},
-    swapped({.tile = {64, 32, 128}, .cluster = {1, 1, 4}}),
-    swapped({.tile = {64, 16, 128}, .cluster = {1, 1, 8}}),
-};
-
-// For a K of up to 48 steps, where the epilogue counts. Deeper ones need the multicast that these lack.
-constexpr Config kShallow[] = {
-    {.tile = {128, 128, 64}, .schedule = kPingpong},
-    {.tile = {64, 64, 64}, .schedule = kPingpong},
-    {.tile = {64, 128, 64}, .schedule = kPingpong},
-};
-
-// For a K of one step and a narrow D, where all the time goes to memory.
-constexpr Config kThin[] = {
-    {.tile = {256, 16, 32}, .schedule = kPingpong}, {.tile = {256, 32, 32}, .schedule = kPingpong},
-    {.tile = {256, 64, 32}, .schedule = kPingpong}, {.tile = {256, 64, 64}, .schedule = kPingpong},
-    {.tile = {64, 256, 32}, .schedule = kPingpong}, {.tile = {128, 128, 32}, .schedule = kPingpong},
-};
-
-// For FP8 whose sums are promoted.
-constexpr Config kCommonFp8[] = {
-    swapped({.tile = {64, 16, 128}}),
-    swapped({.tile = {64, 32, 128}}),
-    swapped({.tile = {64, 64, 128}}),
-    {.tile = {64, 32, 128}},
-    up_to(64, 128),
-    up_to(128, 128),
-    swapped(up_to(128, 128)),
-    up_to(128, 192),
-    swapped(up_to(128, 192)),
-    swapped(up_to(128, 256)),
-    swapped(up_to(256, 128)),
-    {.tile = {128, 256, 64}, .cluster = {2, 1}},
-    {.tile = {192, 160, 64}},
-    swapped(up_to(128, 192, {2, 1})),
-    swapped(up_to(192, 128, {1, 2})),
-};
-
-constexpr Config kOccasionalFp8[] = {
-    swapped({.tile = {64, 48, 128}}),
-    swapped(up_to(64, 128)),
-    swapped(up_to(192, 128)),
-    {.tile = {128, 256, 64}},
-    {.tile = {128, 160, 64}, .cluster = {1, 1, 2}},
-    swapped({.tile = {64, 32, 128}, .cluster = {1, 1, 2}}),
-    swapped({.tile = {64, 16, 128}, .cluster = {1, 1, 8}}),
-};
-
-// After a swap, the scales of A's rows run along a lane's accumulators, and cost far more.
-constexpr Config kBlockScaled[] = {
-    {.tile = {128, 256, 64}},
-    {.tile = {128, 256, 64}, .cluster = {2, 1}},
-    {.tile = {128, 192, 64}, .cluster = {2, 1}},
-    {.tile = {128, 128, 64}, .cluster = {2, 1}},
-    {.tile = {128, 128, 64}, .cluster = {1, 2}},
-    {.tile = {192, 64, 64}},
-    {.tile = {64, 160, 64}, .cluster = {2, 1}},
-    {.tile = {64, 96, 64}, .cluster = {2, 1}},
-    {.tile = {64, 128, 64}, .schedule = kPingpong},
-    {.tile = {64, 64, 64}, .schedule = kPingpong},
-    {.tile = {64, 32, 128}},
-    swapped({.tile = {64, 32, 128}}),
-    {.tile = {128, 112, 64}, .cluster = {1, 1, 2}},
-    {.tile = {128, 64, 64}, .cluster = {1, 1, 2}},
-    swapped({.tile = {64, 32, 128}, .cluster = {1, 1, 4}}),
-};
-
 constexpr Config kFixedWidths[] = {
     // Large problems. The sizes differ so that one of them fills the last wave.
     {.tile = {128, 256, 64}},
@@ -178,10 +68,13 @@ constexpr Config kUnaligned[] = {
     {.tile = {64, 64, 64}, .stages = 4, .unaligned = true},
     {.tile = {64, 128, 64}, .stages = 3, .unaligned = true},
     {.tile = {64, 16, 128}, .stages = 4, .swap = true, .unaligned = true},
+    {.tile = {64, 32, 32}, .stages = 4, .swap = true, .unaligned = true},
+    {.tile = {64, 32, 64}, .stages = 4, .swap = true, .unaligned = true},
     {.tile = {64, 48, 64}, .stages = 5, .swap = true, .unaligned = true},
+    {.tile = {64, 128, 64}, .stages = 4, .swap = true, .unaligned = true},
 };
 
-// The weights are the kernel's A, so tile.n runs along M.
+// For groups and gates. The weights are the kernel's A, so tile.n runs along M.
 constexpr Config kPacked[] = {
     {.tile = {256, 128, 128}, .swap = true},
     {.tile = {128, 192, 128}, .cluster = {2, 1}, .swap = true},
@@ -282,35 +175,20 @@ std::span<const Config> fixed_width_candidates() { return kFixedWidths; }
 
 std::span<const Config> last_resorts() { return kLastResorts; }
 
-Candidates hopper_candidates(const gemm::detail::Problem& problem, Precision precision) {
-  Candidates all;
-  const auto add = [](std::vector<Config>& to, std::span<const Config> listed) {
-    to.insert(to.end(), listed.begin(), listed.end());
-  };
-  const auto only = [&](std::span<const Config> listed) { return Candidates{{listed.begin(), listed.end()}}; };
+std::vector<Config> hopper_candidates(const gemm::detail::Problem& problem, Precision precision) {
+  const auto all_of = [](std::span<const Config> listed) { return std::vector(listed.begin(), listed.end()); };
   const DataType type = problem.a.type;
-  const Options& options = problem.options;
-  if (problem.packed()) return only(kPacked);
-  if (problem.groups_rows()) return only(kGrouped);
-  if (precision == Precision::f32x3 || size_of(type) > 4) return only(heavy_candidates(type));
-  if (!is_plain_layer(problem)) {
-    add(all.common, kFixedWidths);
-  } else if (options.scale_a.in_blocks() || options.scale_b.in_blocks()) {
-    add(all.common, kBlockScaled);
-  } else if (is_fp8(type)) {
-    add(all.common, kCommonFp8);
-    add(all.occasional, kOccasionalFp8);
-  } else {
-    add(all.common, kCommon);
-    add(all.occasional, kOccasional);
-    if (problem.depth() <= 3072) add(all.common, kShallow);
-    if (problem.depth() <= 64 && problem.d.batch_count == 1) add(all.common, kThin);
-  }
-  if (has_unaligned_operand(problem)) add(all.common, kUnaligned);
-  const bool costly = options.activation > Activation::relu || options.epilogue.text != nullptr;
+  const bool plain = is_plain_layer(problem);
+  if (problem.packed()) return plain && !problem.gated() ? layer_candidates(problem) : all_of(kPacked);
+  if (problem.groups_rows()) return all_of(kGrouped);
+  if (precision == Precision::f32x3 || size_of(type) > 4) return all_of(heavy_candidates(type));
+  std::vector<Config> all = plain ? layer_candidates(problem) : all_of(kFixedWidths);
+  if (has_unaligned_operand(problem)) all.insert(all.end(), std::begin(kUnaligned), std::end(kUnaligned));
+  if (plain) return all;
+  const bool costly = problem.options.activation > Activation::relu || problem.options.epilogue.text != nullptr;
   for (const Config& config : kExtras) {
     const bool hides = is_int8(type) || (costly && config.tile.n == 128);
-    if (config.swap ? type == DataType::f32 : hides) all.common.push_back(config);
+    if (config.swap ? type == DataType::f32 : hides) all.push_back(config);
   }
   return all;
 }

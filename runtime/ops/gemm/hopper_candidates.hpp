@@ -9,7 +9,10 @@
 namespace kukri::runtime {
 
 /// For kukri::matmul. The planner fits the tile.n of those with Config::widest.
-Candidates hopper_candidates(const gemm::detail::Problem& problem, Precision precision);
+std::vector<gemm::Config> hopper_candidates(const gemm::detail::Problem& problem, Precision precision);
+
+/// Those of them that are for is_plain_layer().
+std::vector<gemm::Config> layer_candidates(const gemm::detail::Problem& problem);
 
 /// For convolutions, and the products that are not is_plain_layer().
 std::span<const gemm::Config> fixed_width_candidates();

@@ -4,6 +4,7 @@
 
 #include <kukri/gemm/launch.hpp>
 
+#include "runtime/ops/gemm/correction.hpp"
 #include "runtime/ops/gemm/hopper_candidates.hpp"
 #include "runtime/ops/gemm/multistage_cost.hpp"
 
@@ -14,11 +15,13 @@ using gemm::Backend;
 using gemm::Config;
 using gemm::detail::Decomposition;
 
-constexpr double kClearGain = 1.03;  ///< See Candidates::occasional.
+/// A candidate whose estimate is over this many times the least is not worth a corrected_time().
+constexpr double kCorrectedRange = 1.4;
 
 struct Ranked {
   double cost;
   Config config;
+  Estimate estimate;
 };
 
 /// A back end, and the precision of its kernels.
@@ -105,7 +108,7 @@ struct Planning;
 
 template <>
 struct Planning<gemm::detail::HopperBackend> {
-  static Candidates candidates(const gemm::detail::Problem& problem, Family family) {
+  static std::vector<Config> candidates(const gemm::detail::Problem& problem, Family family) {
     return hopper_candidates(problem, family.precision);
   }
 
@@ -131,8 +134,8 @@ bool has_whole_vectors(const AnyConstView& view, Order along_k) {
 
 template <>
 struct Planning<gemm::detail::MultistageBackend> {
-  static Candidates candidates(const gemm::detail::Problem& problem, Family family) {
-    return {product_candidates(family.backend, problem.a.type, family.precision)};
+  static std::vector<Config> candidates(const gemm::detail::Problem& problem, Family family) {
+    return product_candidates(family.backend, problem.a.type, family.precision);
   }
 
   static std::span<const Config> fallbacks(const gemm::detail::Problem& /*problem*/) { return {}; }
@@ -194,7 +197,7 @@ std::vector<int> widths_for(const gemm::detail::Problem& problem, Config config,
 void rank_family(const gemm::detail::Problem& problem, const DeviceInfo& device, Family family,
                  std::vector<Ranked>& ranked, Status& refusal) {
   gemm::detail::with_backend(family.backend, [&]<class Of>(Of /*backend*/) {
-    const auto add = [&](std::span<const Config> configs, double handicap) {
+    const auto add = [&](std::span<const Config> configs) {
       for (const Config& listed : configs) {
         Config config = oriented(listed, problem, family.precision);
         Planning<Of>::adapt(config, problem);
@@ -208,17 +211,15 @@ void rank_family(const gemm::detail::Problem& problem, const DeviceInfo& device,
           config.slices = 1;
           for (const int slices : problem.empty() ? std::vector{1} : slice_counts(problem, config, device)) {
             config.slices = slices;
-            ranked.push_back(
-                {problem.empty() ? 0 : handicap * estimate_any(problem, config, device).microseconds, config});
+            const Estimate estimate = problem.empty() ? Estimate{} : estimate_any(problem, config, device);
+            ranked.push_back({estimate.microseconds, config, estimate});
           }
         }
       }
     };
     const size_t before = ranked.size();
-    const Candidates candidates = Planning<Of>::candidates(problem, family);
-    add(candidates.common, 1);
-    add(candidates.occasional, kClearGain);
-    if (ranked.size() == before) add(Planning<Of>::fallbacks(problem), 1);
+    add(Planning<Of>::candidates(problem, family));
+    if (ranked.size() == before) add(Planning<Of>::fallbacks(problem));
   });
 }
 
@@ -228,6 +229,10 @@ std::vector<Ranked> rank(const gemm::detail::Problem& problem, const DeviceInfo&
   for (const Family family : backend ? std::vector{family_of(problem, *backend)} : families_for(problem, device)) {
     rank_family(problem, device, family, ranked, refusal);
   }
+  if (ranked.empty() || problem.empty()) return ranked;
+  const double range = kCorrectedRange * std::ranges::min(ranked, {}, &Ranked::cost).cost;
+  for (auto& [cost, config, estimate] : ranked)
+    cost = cost <= range ? corrected_time(problem, config, device, estimate) : cost * kLargestCorrection;
   return ranked;
 }
 

@@ -47,6 +47,28 @@ TEST_P(PackedProducts, PowersOfTwoAsScalesGiveExactResults) {
   verify(calls);
 }
 
+/// Ordinary scales go through tile::SubnormalDequantizer, and the others must not, although the calls are alike.
+TEST_P(PackedProducts, EachWeightIsRoundedOnceAtEveryMagnitudeOfScales) {
+  constexpr int kDepth = 32;
+  constexpr int kCols = 128;
+  testing::Matrix identity(device(), {DataType::bf16, kDepth, kDepth});
+  identity.fill([](int64_t row, int64_t col, int64_t /*batch*/) { return row == col ? 1.0 : 0.0; });
+  for (const int exponent : {0, -14, 11, -120, 20, 120}) {
+    Quantized q({4, kDepth, false, DataType::bf16}, kDepth, kCols);
+    testing::Reference reference;
+    for (int col = 0; col < kCols; ++col)
+      q.scales[col] = std::ldexp(col % 2 == 0 ? 128 + col : -128 - col, exponent - 7);
+    for (int i = 0; i < kDepth * kCols; ++i) reference.push_back({q.weight(i / kCols, i % kCols, 0, DataType::bf16)});
+    HostWeights host;
+    ASSERT_OK(pack_weights(q.source(), q.quantization(), host));
+    EXPECT_EQ(host.scale_beyond_f16 != 0, std::abs(exponent) > 14);
+    const DeviceVector<uint8_t> bytes(device(), host.bytes);
+    testing::Matrix d(device(), {DataType::f32, kDepth, kCols});
+    ASSERT_OK(matmul(identity.view(), host.at(bytes.data()), d.view()));
+    EXPECT_OK(testing::check_exact(d, reference)) << "scales from 2^" << exponent;
+  }
+}
+
 using PackedRefusals = FakePlatformTest;
 
 TEST_F(PackedRefusals, NameWhatWouldWorkAndLaunchNothing) {

@@ -74,7 +74,8 @@ TEST_P(Candidates, OfWideElements) {
 }
 
 TEST_P(Candidates, OfPlainLayers) {
-  for (const DataType type : {bf16, e4m3}) check(type, {341, 339, 555}, {}, 8);
+  for (const DataType type : {bf16, e4m3, s8}) check(type, {341, 339, 555}, {}, 8);
+  check(f16, {200, 136, 1608}, {}, 12);
   check(bf16, {541, 39, 24}, {}, 8);
 }
 

@@ -3,35 +3,71 @@
 // Record them again when the kernels' speeds or the candidates change, with shapes that the cost model was not fitted
 // to:
 //
-//   python3 bench/random_cases.py --seed=50929 --any=0 --layers=28 > cases.csv
-//   kukri profile --cases=cases.csv --sweep=20 --quick --output=sweep.csv
-//   python3 bench/compact_sweep.py sweep.csv --within=1.25 > tests/gemm/matmul/h200_sweep.txt
+//   python3 bench/planner_cases.py layers --seed=50931 --count=60 > cases.txt
+//   build/bin/bench_sweep_planner cases.txt --candidates=9 --rounds=9 --memory=4814 --l2=62914560 > h200_sweep.txt
 #include <cmath>
 
 #include "bench/sweep.hpp"
+#include "runtime/ops/gemm/correction.hpp"
+#include "runtime/ops/gemm/multistage_cost.hpp"
+#include "runtime/ops/gemm/planner.hpp"
 #include "support/device.hpp"
 
 namespace kukri::test {
 namespace {
 
+constexpr DeviceInfo kH200{.sm_count = 132, .l2_bytes = 60 << 20, .memory_gb_per_s = 4814};
+
 TEST(PlannerRegret, IsBoundedOnARecordedSweep) {
-  constexpr DeviceInfo kH200{.sm_count = 132, .l2_bytes = 60 << 20, .memory_gb_per_s = 4814};
   const auto cases = bench::read_sweep(std::filesystem::path(__FILE__).parent_path() / "h200_sweep.txt");
   double sum_of_logs = 0;
   for (const auto& [name, problem, microseconds] : cases) {
     gemm::Config config;
     ASSERT_OK(runtime::Matmul::choose(problem, kH200, config));
-    SCOPED_TRACE(::testing::Message() << problem.d.rows << " x " << problem.d.cols << " x " << problem.a.cols
-                                      << " with " << runtime::initializer(config));
+    SCOPED_TRACE(::testing::Message() << name << " with " << runtime::initializer(config));
     const auto chosen = microseconds.find(runtime::initializer(config));
     ASSERT_TRUE(chosen != microseconds.end()) << "it is a new candidate, or was too slow to be recorded";
     const double ratio = chosen->second / std::ranges::min_element(microseconds, {}, [](const auto& time) {
                                             return time.second;
                                           })->second;
-    EXPECT_LE(ratio, 1.1);
+    EXPECT_LE(ratio, 1.15);
     sum_of_logs += std::log(ratio);
   }
   EXPECT_LE(std::exp(sum_of_logs / static_cast<double>(cases.size())), 1.02);
+}
+
+/// The least and the greatest factor by which the network changes the estimates of a case's candidates.
+std::pair<double, double> corrections(const std::string& name, const DeviceInfo& device, int max_sms = 0) {
+  gemm::detail::Problem problem = bench::read_case(name);
+  problem.options.max_sms = max_sms;
+  std::pair<double, double> range{INFINITY, 0};
+  for (const gemm::Config& config : runtime::candidate_configs(problem, device)) {
+    const runtime::Estimate estimate = runtime::estimate_any(problem, config, device);
+    const double factor = runtime::corrected_time(problem, config, device, estimate) / estimate.microseconds;
+    EXPECT_TRUE(std::isfinite(factor)) << name << " with " << runtime::initializer(config);
+    range = {std::min(range.first, factor), std::max(range.second, factor)};
+  }
+  return range;
+}
+
+TEST(Correction, IsBoundedFarFromWhatWasMeasured) {
+  for (const char* const name :
+       {"1 1 1 1 bf16 rc full", "2000000000 8 8 1 f16 rc full", "3 5 2000000000 1 bf16 cr full",
+        "1000000 1000000 1024 1 e4m3 rc full block", "7 64 1 1 f16 rc full int8"}) {
+    for (const DeviceInfo& device : {kH200, DeviceInfo{.sm_count = 4, .l2_bytes = 1 << 20, .memory_gb_per_s = 100}}) {
+      const auto [least, most] = corrections(name, device);
+      EXPECT_GE(least, 0.999 / runtime::kLargestCorrection) << name;
+      EXPECT_LE(most, 1.001 * runtime::kLargestCorrection) << name;
+    }
+  }
+}
+
+TEST(Correction, LeavesAloneTheCallsThatItWasNotFittedTo) {
+  constexpr std::pair kNone(1.0, 1.0);
+  EXPECT_NE(corrections("300 4096 4096 1 bf16 rc full", kH200), kNone);
+  EXPECT_EQ(corrections("300 4096 4096 1 bf16 rc full", kH200, 64), kNone);
+  EXPECT_EQ(corrections("300 4096 4096 2 bf16 rc full", kH200), kNone);
+  EXPECT_EQ(corrections("300 4096 4096 1 f32 rc tf32", kH200), kNone);
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <new>
 #include <numeric>
 
+#include "bench/sweep.hpp"
 #include "runtime/ops/gemm/matmul.hpp"
 #include "runtime/ops/gemm/planner.hpp"
 #include "support/fake_platform.hpp"
@@ -121,6 +122,12 @@ TEST_F(Serving, ASweepOfMNeedsFewKernels) {
     runtime::Requirements needs;
     ASSERT_OK(runtime::find_requirements_of_rows(linear(8192, n, k), 1, {}, needs));
     EXPECT_LE(needs.kernels.size(), 20U) << n << " x " << k;
+  }
+  for (const char* const name : {"8192 3072 4096 1 bf16 rr full", "8192 3072 4096 1 e4m3 rc full block",
+                                 "8192 3072 4096 1 s8 rc full", "8192 3072 4096 1 bf16 rc full swiglu"}) {
+    runtime::Requirements needs;
+    ASSERT_OK(runtime::find_requirements_of_rows(bench::read_case(name), 1, {}, needs));
+    EXPECT_LE(needs.kernels.size(), 20U) << name;
   }
 }
 
