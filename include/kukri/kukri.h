@@ -295,6 +295,33 @@ typedef struct kukri_rms_norm_backward_call {
   const kukri_matrix *h, *weight, *dy, *dx, *dsum, *dweight;
 } kukri_rms_norm_backward_call;
 
+/// As kukri::Attention and the structs inside it, in <kukri/attention/call.hpp>. What is absent is NULL or 0.
+/// Each tensor has 2 spatial dimensions: its count, channels and extents are batch, heads, tokens and size.
+typedef struct kukri_attention_call {
+  uint32_t size;  ///< sizeof(kukri_attention_call)
+  int32_t causal, bottom_right, batch_invariant;
+  const kukri_tensor *q, *k, *v, *out;
+  const kukri_matrix* lse;
+  const double* scale;    ///< In host memory.
+  const int64_t* window;  ///< Left and right, in host memory.
+  double softcap, dropout;
+  const kukri_tensor* mask;
+  const kukri_matrix *sinks, *seed;
+  const char* score_mod;
+  struct {
+    const char* name;
+    const kukri_tensor* values;
+  } operands[4];
+  const kukri_matrix *q_offsets, *k_offsets;
+  const kukri_matrix *lengths, *page_table, *k_scale, *v_scale;
+} kukri_attention_call;
+
+typedef struct kukri_attention_gradients {
+  uint32_t size;  ///< sizeof(kukri_attention_gradients)
+  const kukri_tensor *dout, *dq, *dk, *dv, *dmask;
+  const kukri_matrix *dlse, *dsinks;
+} kukri_attention_gradients;
+
 /// What kukri_refined_solve() did. The caller sets `size`.
 typedef struct kukri_refinement {
   uint32_t size;       ///< sizeof(kukri_refinement)
@@ -437,6 +464,15 @@ kukri_status kukri_rms_norm_backward_workspace(const kukri_rms_norm_backward_cal
 kukri_status kukri_prepare_rms_norm(const kukri_rms_norm_call* call, const kukri_execution* execution);
 kukri_status kukri_prepare_rms_norm_backward(const kukri_rms_norm_backward_call* call, const kukri_execution* execution,
                                              uint64_t* workspace_bytes);
+
+/// As the functions of <kukri/attention.hpp>. The last two are for the backward pass if `gradients` is not NULL.
+kukri_status kukri_attention_forward(const kukri_attention_call* call, const kukri_execution* execution);
+kukri_status kukri_attention_backward(const kukri_attention_call* call, const kukri_attention_gradients* gradients,
+                                      const kukri_execution* execution);
+kukri_status kukri_attention_workspace(const kukri_attention_call* call, const kukri_attention_gradients* gradients,
+                                       const kukri_execution* execution, uint64_t* bytes);
+kukri_status kukri_prepare_attention(const kukri_attention_call* call, const kukri_attention_gradients* gradients,
+                                     const kukri_execution* execution, uint64_t* workspace_bytes);
 
 /// While `forbidden` is not 0, a call from any thread that would compile a kernel fails instead.
 void kukri_forbid_compiling(int32_t forbidden);

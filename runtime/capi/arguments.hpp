@@ -112,4 +112,22 @@ Status read_if_given(const char* name, const kukri_matrix* given, ErasedView<Voi
   return given != nullptr ? read_matrix(name, given, view) : Status{};
 }
 
+template <class Void>
+Status read_tensor(const char* name, const kukri_tensor* given, ErasedTensor<Void>& tensor) {
+  kukri_tensor known{};
+  KUKRI_TRY(read_struct(name, given, known));
+  if (known.dimensions < 1 || known.dimensions > 3) {
+    return Status::error(kInvalid, "%s has %ld spatial dimensions: it needs 1, 2 or 3", name, known.dimensions);
+  }
+  TensorGeometry geometry{.dimensions = static_cast<int>(known.dimensions),
+                          .count = known.count,
+                          .channels = known.channels,
+                          .count_stride = known.count_stride,
+                          .channel_stride = known.channel_stride};
+  std::copy_n(known.extent, known.dimensions, geometry.size);
+  std::copy_n(known.stride, known.dimensions, geometry.stride);
+  tensor = {const_cast<void*>(known.data), {}, geometry};
+  return read_type(name, known.type, tensor.type);
+}
+
 }  // namespace kukri::c_interface

@@ -3,6 +3,7 @@
 // The library itself is built for the legacy default stream. That would order such a caller's work correctly, but it
 // makes all threads wait for each other, and using it while any thread captures its own default stream is an error.
 // So each of these turns stream 0 into cudaStreamPerThread, and calls its twin.
+#include <kukri/attention.hpp>
 #include <kukri/linalg.hpp>
 #include <kukri/norms.hpp>
 
@@ -63,6 +64,12 @@ Status rms_norm(const RmsNorm& call, const Execution& execution) {
 }
 Status rms_norm_backward(const RmsNormBackward& call, const Execution& execution) {
   return kukri::rms_norm_backward(call, with_per_thread(execution));
+}
+Status attention_forward(const Attention& call, const Execution& execution) {
+  return kukri::attention_forward(call, with_per_thread(execution));
+}
+Status attention_backward(const Attention& call, const AttentionGradients& gradients, const Execution& execution) {
+  return kukri::attention_backward(call, gradients, with_per_thread(execution));
 }
 
 }  // namespace kukri::per_thread_stream
@@ -126,6 +133,13 @@ kukri_status kukri_rms_norm_ptsz(const kukri_rms_norm_call* call, const kukri_ex
 }
 kukri_status kukri_rms_norm_backward_ptsz(const kukri_rms_norm_backward_call* call, const kukri_execution* execution) {
   return kukri_rms_norm_backward(call, PerThread(execution));
+}
+kukri_status kukri_attention_forward_ptsz(const kukri_attention_call* call, const kukri_execution* execution) {
+  return kukri_attention_forward(call, PerThread(execution));
+}
+kukri_status kukri_attention_backward_ptsz(const kukri_attention_call* call, const kukri_attention_gradients* gradients,
+                                           const kukri_execution* execution) {
+  return kukri_attention_backward(call, gradients, PerThread(execution));
 }
 kukri_status kukri_gemm_ex_ptsz(kukri_stream stream, int32_t transa, int32_t transb, int64_t m, int64_t n, int64_t k,
                                 const void* alpha, const void* a, int32_t a_type, int64_t lda, const void* b,

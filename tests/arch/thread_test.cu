@@ -32,16 +32,18 @@ struct Lanes {
     out[64 + me] = static_cast<int>(shfl_xor_sync(static_cast<float>(me), 9));
     const int first = elect_sync() ? 1 : 0;
     out[128 + me] = first + (elect_sync() ? 2 : 0);
+    out[192 + me] = any_sync(me == 45) ? 1 : 0;
   }
 };
 
-TEST_F(Conformance, ShufflesAndElection) {
-  const DeviceVector<int> out(device, 192, -1);
+TEST_F(Conformance, ShufflesVotesAndElection) {
+  const DeviceVector<int> out(device, 256, -1);
   ASSERT_OK(launch<Lanes>(1, nullptr, out.data()));
   const std::vector<int> got = out.download();
   for (int i = 0; i < 64; ++i) {
     EXPECT_EQ(got[i], (i / 32 * 32) + ((i + 5) % 32));
     EXPECT_EQ(got[64 + i], i ^ 9);
+    EXPECT_EQ(got[192 + i], i / 32);
   }
   for (const auto warp : {got.begin() + 128, got.begin() + 160}) {
     EXPECT_EQ(std::count(warp, warp + 32, 3), 1);

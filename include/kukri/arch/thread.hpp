@@ -28,6 +28,9 @@ KUKRI_DEVICE T shfl_xor_sync(T value, int mask) {
   return __shfl_xor_sync(~0U, value, mask);
 }
 
+/// Whether any lane has `mine` set.
+KUKRI_DEVICE bool any_sync(bool mine) { return __any_sync(~0U, static_cast<int>(mine)) != 0; }
+
 /// The largest of the lanes' values. Before sm_80 it takes five shuffles.
 KUKRI_DEVICE uint32_t redux_max_sync(uint32_t value) {
 #if __CUDA_ARCH__ >= 800

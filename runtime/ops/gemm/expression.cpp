@@ -2,20 +2,12 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
-#include <cctype>
-#include <string_view>
-#include <vector>
-
 #include <kukri/gemm/terms.hpp>
+
+#include "runtime/jit/user_code.hpp"
 
 namespace kukri::runtime {
 namespace {
-
-bool is_identifier(std::string_view name) {
-  const auto allowed = [](unsigned char c) { return c < 128 && (std::isalnum(c) != 0 || c == '_'); };
-  return !name.empty() && (name[0] < '0' || name[0] > '9') && std::ranges::all_of(name, allowed);
-}
 
 const char* spelling_of(DataType type) {
 #define KUKRI_CASE(name, T) \
@@ -38,23 +30,18 @@ Status expression_source(const gemm::detail::Problem& problem, std::string& sour
   int index = epilogue::detail::operands_of(gemm::detail::terms_of(problem.options)).count;
   for (const auto& [name, values] : expression.operands) {
     if (name == nullptr) break;
-    if (!is_identifier(name) || std::ranges::count(taken, name) > 0) {
+    if (!take_name(name, taken)) {
       return Status::error(StatusCode::invalid_argument,
                            "options.epilogue has an operand named '%s': each needs a C++ name of its own, other than "
                            "x, row, col and batch",
                            name);
     }
-    taken.emplace_back(name);
     parameters += fmt::format(", {} {}", spelling_of(sum_type(values.type)), name);
     arguments += fmt::format(", at.operands.template get<{}>()", index++);
   }
   // The expression is in a function that is no template, so that a mistake in it is reported once, and at its own line.
   source = fmt::format(R"(namespace kukri::epilogue {{
-#ifndef __CUDACC__
-template <class X, class Y> auto min(X x, Y y) {{ return y < x || x != x ? y : x; }}
-template <class X, class Y> auto max(X x, Y y) {{ return y > x || x != x ? y : x; }}
-#endif
-struct UserExpression {{
+{4}struct UserExpression {{
   template <class Where>
   static KUKRI_DEVICE {0} apply({0} x, const Where& at) {{ return evaluate(x, at.row, at.col, at.batch{2}); }}
   static KUKRI_DEVICE {0} evaluate({0} x, int row, int col, int batch{1}) {{ return (
@@ -65,7 +52,7 @@ struct UserExpression {{
 }};
 }}
 )",
-                       spelling_of(problem.formula_type()), parameters, arguments, expression.text);
+                       spelling_of(problem.formula_type()), parameters, arguments, expression.text, kMinAndMax);
   return {};
 }
 

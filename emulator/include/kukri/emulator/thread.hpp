@@ -23,6 +23,9 @@ template <class T>
 T shfl_xor_sync(T value, int mask, Site site = Site::current()) {
   return shfl_sync(value, thread_index() ^ mask, site);
 }
+inline bool any_sync(bool mine, Site site = Site::current()) {
+  return issue(__func__, site).threads->maximum(mine ? 1 : 0) != 0;
+}
 inline uint32_t redux_max_sync(uint32_t value, Site site = Site::current()) {
   return issue(__func__, site).threads->maximum(value);
 }

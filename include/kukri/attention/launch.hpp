@@ -1,0 +1,167 @@
+// The launches of the two passes, for the template front and the runtime alike.
+#pragma once
+
+#include <kukri/attention/needs.hpp>
+
+namespace kukri::attention::detail {
+
+inline Problem problem_of(const Attention& call, void* scratch) {
+  const AttentionOptions& options = call.options;
+  const auto reach = [](int64_t keys) { return static_cast<int>(keys < 0 ? kMaxTokens : lesser<int64_t>(keys, kMaxTokens)); };
+  const auto drop_below = static_cast<uint32_t>(std::lround(options.dropout * 0x1p16));
+  return {.batches = static_cast<int>(call.q.count),
+          .heads = static_cast<int>(call.q.channels),
+          .group = static_cast<int>(call.q.channels / call.k.channels),
+          .queries = static_cast<int>(call.q.size[0]),
+          .keys = static_cast<int>(key_capacity(call)),
+          .left = reach(options.window.left),
+          .right = options.causal ? 0 : reach(options.window.right),
+          .bottom_right = options.bottom_right,
+          .scale = static_cast<float>(std::isnan(options.scale) ? 1 / std::sqrt(static_cast<double>(call.q.size[1])) : options.scale),
+          .softcap = static_cast<float>(options.softcap),
+          .drop_below = drop_below,
+          .keep_factor = drop_below < 1 << 16 ? 0x1p16F / static_cast<float>((1 << 16) - drop_below) : 0,
+          .lse = call.lse,
+          .sinks = options.sinks,
+          .scratch = static_cast<float*>(scratch)};
+}
+
+inline bool is_banded(const Problem& problem) { return problem.left < kMaxTokens || problem.right < kMaxTokens; }
+
+/// Tiles in a line, and lines without splits.
+inline int64_t count_tiles(const Attention& call, const Spec& spec) {
+  const int64_t pack = spec.packs_heads() ? call.q.channels / call.k.channels : 1;
+  const int64_t rows = spec.by_keys() ? call.k.size[0] : call.q.size[0] * pack;
+  if (!call.offsets.queries.present()) return ceil_div<int64_t>(rows, spec.config.rows);
+  return (rows / spec.config.rows) + call.offsets.queries.cols + 1;
+}
+inline int64_t count_lines(const Attention& call, const Spec& spec) {
+  return call.q.count * (spec.by_keys() || spec.packs_heads() ? call.k.channels : call.q.channels);
+}
+
+/// How many blocks share the keys of a tile in the forward pass.
+inline int choose_splits(const Attention& call, const Spec& spec, const DeviceInfo& device) {
+  if (spec.on_hopper() || call.offsets.queries.present()) return 1;
+  if (call.options.batch_invariant) return spec.config.backend == Backend::decode ? 8 : 1;
+  const Problem problem = problem_of(call, nullptr);
+  const int64_t seen = lesser<int64_t>(problem.keys, int64_t{problem.left} + problem.right + problem.queries);
+  // Lengths may be far apart, and more blocks than fit at once even that out.
+  const int64_t blocks = int64_t{call.cache.lengths.present() && call.q.count > 1 ? 8 : 2} * device.sm_count;
+  const int64_t wanted = blocks / (count_tiles(call, spec) * count_lines(call, spec));
+  return static_cast<int>(greater<int64_t>(lesser<int64_t>(lesser(wanted, seen / 256), kMaxSplits), 1));
+}
+
+inline size_t forward_workspace(const Attention& call, const Spec& spec, int splits) {
+  return splits > 1 ? 4 * problem_of(call, nullptr).rows() * splits * part_floats(spec.config.v_size) : 0;
+}
+inline size_t backward_workspace(const Attention& call) { return 4 * problem_of(call, nullptr).rows() * kStatistics; }
+
+/// With a stride of 0 along each axis of one element.
+inline AnyConstTensor spread(AnyConstTensor tensor) {
+  if (tensor.count == 1) tensor.count_stride = 0;
+  if (tensor.channels == 1) tensor.channel_stride = 0;
+  for (const int axis : {0, 1}) {
+    if (tensor.size[axis] == 1) tensor.stride[axis] = 0;
+  }
+  return tensor;
+}
+
+inline Status encode(Device& device, const tile::OperandTile& tile, Source& source) {
+  const AnyConstTensor& tensor = source.tensor;
+  const auto axis = [](int64_t extent, int64_t stride) -> TensorDescription::Axis {
+    if (stride == 0) return {1, 512};  // It is never used, but must still be legal.
+    return {extent, 2 * stride};
+  };
+  const auto tokens = axis(tensor.size[0], tensor.stride[0]);
+  const auto heads = axis(tensor.channels, tensor.channel_stride);
+  const layout::SwizzledTile box = tile.storage();
+  return device.encode({.data = tensor.data,
+                        .element_bytes = 2,
+                        .inner = tensor.size[1],
+                        .outer = tokens.extent,
+                        .batches = heads.extent,
+                        .outer_stride = tokens.stride,
+                        .batch_stride = heads.stride,
+                        .box_inner = box.panel_elements(),
+                        .box_outer = box.outer,
+                        .swizzle = box.width,
+                        .rank = 4,
+                        .higher = {axis(tensor.count, tensor.count_stride)}},
+                       source.map);
+}
+
+/// A Launcher has
+///   spec(pass), and info(), the GPU's DeviceInfo
+///   device(), which is null while it only plans
+///   launch<pass>(params, blocks), and launch(params) for each of the small kernels
+template <Pass pass, class Launcher>
+Status enqueue_pass(Launcher& launcher, const Attention& call, const AttentionGradients& gradients,
+                    const Problem& problem, int splits = 1) {
+  const Spec spec = launcher.spec(pass);
+  const int64_t tiles = count_tiles(call, spec);
+  const int64_t lines = count_lines(call, spec) * splits;
+  if (tiles == 0 || lines == 0) return {};
+  if (__int128_t{tiles} * lines > kMaxExtent) {
+    return Status::error(StatusCode::unsupported, "the call has over 2^31 tiles: split it");
+  }
+  Params params;
+  Source* const of_queries = spec.by_keys() ? params.streamed : params.resident;
+  Source* const of_keys = spec.by_keys() ? params.resident : params.streamed;
+  of_queries[0].tensor = spread(call.q);
+  of_queries[1].tensor = spread(gradients.dout);
+  of_keys[0].tensor = spread(call.k);
+  of_keys[1].tensor = spread(call.v);
+  params.results[0] = spec.by_keys() ? gradients.dk : gradients.dq;
+  params.results[1] = spec.by_keys() ? gradients.dv : call.out;
+  params.problem = problem;
+  params.offsets = call.offsets;
+  params.cache = call.cache;
+  if (spec.config.paged) params.page_size = Divisor(static_cast<int>(call.k.size[0]));
+  params.seed = call.options.seed;
+  params.mask = spread(call.options.mask);
+  for (int i = 0; i < ScoreExpression::kMaxOperands; ++i) params.operands[i] = spread(call.options.score_mod.operands[i].values);
+  if (is_given(gradients.dmask)) params.dmask = gradients.dmask;
+  for (int which = 0; which < 2 && spec.on_hopper() && launcher.device() != nullptr; ++which) {
+    KUKRI_TRY(encode(*launcher.device(), spec.streamed(which), params.streamed[which]));
+    if (which == 0 || spec.sums_first()) KUKRI_TRY(encode(*launcher.device(), spec.resident(which), params.resident[which]));
+  }
+
+  const int sms = launcher.info().sm_count;
+  const int64_t section = is_banded(problem) && !call.offsets.queries.present() ? ((2 * sms) + (tiles / 2)) / tiles : 1;
+  params.schedule = {static_cast<int>(tiles), static_cast<int>(lines / splits / call.q.count), splits,
+                     static_cast<int>(lines), static_cast<int>(lesser(greater<int64_t>(section, 1), lines))};
+  // A persistent block loads its next tile while it stores this one. But only the GPU can balance lengths that the host
+  // does not know.
+  const bool persistent = spec.on_hopper() && !call.offsets.queries.present() && !call.cache.lengths.present();
+  return launcher.template launch<pass>(params, persistent ? lesser<int64_t>(tiles * lines, sms) : tiles * lines);
+}
+
+template <class Launcher>
+Status enqueue_forward(Launcher& launcher, const Attention& call, int splits, void* scratch) {
+  const Problem problem = problem_of(call, scratch);
+  KUKRI_TRY(enqueue_pass<Pass::forward>(launcher, call, {}, problem, splits));
+  if (splits == 1) return {};
+  return launcher.launch(MergeParams{problem, call.out, splits, launcher.spec(Pass::forward).config.v_size});
+}
+
+template <class Launcher>
+Status enqueue_backward(Launcher& launcher, const Attention& call, const AttentionGradients& gradients, void* scratch) {
+  const Problem problem = problem_of(call, scratch);
+  const Config config = launcher.spec(Pass::dq).config;
+  KUKRI_TRY(launcher.launch(StatisticsParams{problem, call.out, gradients.dout, gradients.dlse, config.explicit_scores}));
+  KUKRI_TRY(enqueue_pass<Pass::dq>(launcher, call, gradients, problem));
+  if (sums_keys_at_once(config)) {
+    KUKRI_TRY(enqueue_pass<Pass::dk_dv>(launcher, call, gradients, problem));
+  } else {
+    KUKRI_TRY(enqueue_pass<Pass::dk>(launcher, call, gradients, problem));
+    KUKRI_TRY(enqueue_pass<Pass::dv>(launcher, call, gradients, problem));
+  }
+  return gradients.dsinks.present() ? launcher.launch(SinkGradientParams{problem, gradients.dsinks}) : Status{};
+}
+
+/// Without queries there are still zeros to write to the other gradients.
+inline bool writes_nothing(const AttentionGradients& gradients) {
+  return gradients.dq.empty() && gradients.dk.empty() && gradients.dsinks.empty();
+}
+
+}  // namespace kukri::attention::detail
