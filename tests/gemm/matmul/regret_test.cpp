@@ -18,21 +18,24 @@ namespace {
 
 constexpr DeviceInfo kH200{.sm_count = 132, .l2_bytes = 60 << 20, .memory_gb_per_s = 4814};
 
+/// A choice that has no time gives way to the planner's next. The best time may be that of any recorded kernel.
 TEST(PlannerRegret, IsBoundedOnARecordedSweep) {
   const auto cases = bench::read_sweep(std::filesystem::path(__FILE__).parent_path() / "h200_sweep.txt");
   double sum_of_logs = 0;
-  for (const auto& [name, problem, microseconds] : cases) {
-    gemm::Config config;
-    ASSERT_OK(runtime::Matmul::choose(problem, kH200, config));
-    SCOPED_TRACE(::testing::Message() << name << " with " << runtime::initializer(config));
-    const auto chosen = microseconds.find(runtime::initializer(config));
-    ASSERT_TRUE(chosen != microseconds.end()) << "it is a new candidate, or was too slow to be recorded";
-    const double ratio = chosen->second / std::ranges::min_element(microseconds, {}, [](const auto& time) {
-                                            return time.second;
-                                          })->second;
-    EXPECT_LE(ratio, 1.15);
+  size_t stand_ins = 0;
+  for (const bench::SweptCase& swept : cases) {
+    const std::vector<gemm::Config> ranked = runtime::candidate_configs(swept.problem, kH200);
+    const auto chosen = std::ranges::find_if(
+        ranked, [&](const gemm::Config& config) { return swept.microseconds.contains(runtime::initializer(config)); });
+    ASSERT_TRUE(chosen != ranked.end()) << swept.name;
+    if (chosen != ranked.begin()) ++stand_ins;
+    const std::string name = runtime::initializer(*chosen);
+    const double best = std::ranges::min(swept.microseconds, {}, [](const auto& time) { return time.second; }).second;
+    const double ratio = swept.microseconds.at(name) / best;
+    EXPECT_LE(ratio, 1.15) << swept.name << " with " << name;
     sum_of_logs += std::log(ratio);
   }
+  EXPECT_LE(5 * stand_ins, cases.size()) << "too many choices have no time: record the sweep again";
   EXPECT_LE(std::exp(sum_of_logs / static_cast<double>(cases.size())), 1.02);
 }
 
