@@ -164,6 +164,11 @@ if(KUKRI_BUILD_PYTHON)
     list(APPEND python_tests ${test})
   endforeach()
 
+  if(KUKRI_BUILD_EMULATOR)
+    add_python_test(python_attention_sm_86 ${Python_EXECUTABLE} tests/python/attention -k "numpy or (cpu and error)")
+    set_property(TEST python_attention_sm_86 APPEND PROPERTY ENVIRONMENT KUKRI_EMULATOR_CAPABILITY=86)
+  endif()
+
   # The oldest PyTorch and JAX that the package accepts. These go last, and so find their kernels in the cache.
   if(KUKRI_OLDEST_PYTHON)
     add_python_test(python_oldest_torch ${KUKRI_OLDEST_PYTHON} tests/python --oldest

@@ -10,6 +10,7 @@
   X(conv_benchmark)                 \
   X(linalg_benchmark)               \
   X(norms_benchmark)                \
+  X(attention_benchmark)            \
   /* The end. */
 // clang-format on
 

@@ -1,4 +1,4 @@
-"""Matrix products, convolutions and dense solvers on tensor cores, for PyTorch, CuPy and JAX arrays."""
+"""Matrix products, convolutions, attention and dense solvers on tensor cores, for PyTorch, CuPy and JAX arrays."""
 
 import importlib
 from typing import TYPE_CHECKING
@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from kukri import _libraries  # noqa: F401  The extension needs what this loads.
 from kukri._base.failure import LinAlgError as LinAlgError
 from kukri._core import __version__ as __version__
+from kukri._ops.attention import *
 from kukri._ops.blas import *
 from kukri._ops.conv import *
 from kukri._ops.grouped import *

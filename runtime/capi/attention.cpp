@@ -73,7 +73,8 @@ kukri_status plan_attention(const kukri_attention_call* given, const kukri_atten
                             const kukri_execution* how, uint64_t* bytes, bool loads) {
   return with_attention(given, how, [&](const Attention& call, const Execution& execution) -> Status {
     KUKRI_TRY(require("bytes", bytes));
-    if (backward == nullptr) return (loads ? prepare_attention_forward : attention_forward_workspace)(call, execution, *bytes);
+    if (backward == nullptr)
+      return (loads ? prepare_attention_forward : attention_forward_workspace)(call, execution, *bytes);
     AttentionGradients gradients{};
     KUKRI_TRY(read_gradients(backward, gradients));
     return (loads ? prepare_attention_backward : attention_backward_workspace)(call, gradients, execution, *bytes);

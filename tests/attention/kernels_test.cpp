@@ -49,14 +49,16 @@ TEST_P(AttentionKernels, TakeAnyLengthsAndBands) {
                                {.shape = shape, .backward = true, .bottom_right = true, .window = {37, 5}},
                                {.shape = shape, .backward = true, .window = {0, -1}}});
   }
-  cases.push_back({.shape = {3, 6, 2, 270, 270, 40}, .backward = true, .layout = HeadLayout::tokens_first, .causal = true});
+  cases.push_back(
+      {.shape = {3, 6, 2, 270, 270, 40}, .backward = true, .layout = HeadLayout::tokens_first, .causal = true});
   cases.push_back({.shape = {2, 2, 2, 20, 30}, .backward = true, .layout = HeadLayout::shared, .sinks = true});
   are_right(cases, {kHopper, kAmpere});
 }
 
 TEST_P(AttentionKernels, TakeAnyHeadSize) {
   std::vector<std::pair<int, int>> sizes{{8, 72}, {128, 128}, {184, 128}, {256, 248}};
-  for (int size = 8; size <= 256 && (GetParam() == kGpu || tests_everything()); size += 24) sizes.emplace_back(size, size);
+  for (int size = 8; size <= 256 && (GetParam() == kGpu || tests_everything()); size += 24)
+    sizes.emplace_back(size, size);
   std::vector<AttentionCase> cases;
   for (const auto& [size, v_size] : sizes) {
     cases.push_back({{1, 1, 1, 140, 290, size, v_size}, true, size % 16 == 0 ? DataType::bf16 : DataType::f16});
@@ -65,11 +67,17 @@ TEST_P(AttentionKernels, TakeAnyHeadSize) {
 }
 
 TEST_P(AttentionKernels, HaveEveryForwardTile) {
-  const std::vector<AttentionCase> cases{{.shape = {2, 2, 1, 200, 530}},
-                                         {.shape = {1, 2, 2, 391, 391}, .causal = true},
-                                         {.shape = {1, 3, 1, 6, 1000}, .bottom_right = true, .window = {500, 0}, .sinks = true}};
-  are_right(cases, {{Backend::hopper, 64}, {Backend::hopper, 192}, {Backend::hopper, 128, 176}, {Backend::ampere, 128},
-                    {Backend::ampere, 64, 128, 3}, {Backend::decode, 128, 128, 1}, {Backend::decode, 128, 128, 5}});
+  const std::vector<AttentionCase> cases{
+      {.shape = {2, 2, 1, 200, 530}},
+      {.shape = {1, 2, 2, 391, 391}, .causal = true},
+      {.shape = {1, 3, 1, 6, 1000}, .bottom_right = true, .window = {500, 0}, .sinks = true}};
+  are_right(cases, {{Backend::hopper, 64},
+                    {Backend::hopper, 192},
+                    {Backend::hopper, 128, 176},
+                    {Backend::ampere, 128},
+                    {Backend::ampere, 64, 128, 3},
+                    {Backend::decode, 128, 128, 1},
+                    {Backend::decode, 128, 128, 5}});
 }
 
 TEST_P(AttentionKernels, KeepTheirPrecisionWithLargeScores) {
@@ -78,30 +86,58 @@ TEST_P(AttentionKernels, KeepTheirPrecisionWithLargeScores) {
 
 TEST_P(AttentionKernels, ChangeScores) {
   const AttentionShape shape{2, 4, 2, 70, 150, 32};
-  are_right({{.shape = shape, .backward = true, .scale = -0.1, .causal = true, .softcap = 2, .alibi = true, .mask = DataType::u8, .sinks = true},
+  are_right({{.shape = shape,
+              .backward = true,
+              .scale = -0.1,
+              .causal = true,
+              .softcap = 2,
+              .alibi = true,
+              .mask = DataType::u8,
+              .sinks = true},
              {.shape = shape, .backward = true, .bottom_right = true, .window = {20, 3}, .mask = DataType::f32},
              {.shape = shape, .backward = true, .causal = true, .bottom_right = true, .dropout = 0.25}},
             {kHopper, kAmpere});
-  are_right({{.shape = shape, .backward = true, .type = DataType::bf16, .mask = DataType::bf16, .mask_per_query = false, .dropout = 0.5}}, {kHopper});
+  are_right({{.shape = shape,
+              .backward = true,
+              .type = DataType::bf16,
+              .mask = DataType::bf16,
+              .mask_per_query = false,
+              .dropout = 0.5}},
+            {kHopper});
   are_right({{.shape = {2, 4, 2, 5, 600, 32}, .bottom_right = true, .alibi = true, .mask = DataType::f32}}, {kDecode});
 }
 
 TEST_P(AttentionKernels, TakeOffsets) {
   std::vector<AttentionCase> cases;
   for (const int size : GetParam() == kGpu || tests_everything() ? std::vector{64, 128, 256} : std::vector{64}) {
-    cases.push_back({.shape = {1, 4, 1, 75, 233, size}, .backward = true, .type = DataType::bf16, .layout = HeadLayout::tokens_first,
-                     .q_offsets = {0, 0, 70, 75, 75}, .k_offsets = {0, 33, 103, 103, 233}});
+    cases.push_back({.shape = {1, 4, 1, 75, 233, size},
+                     .backward = true,
+                     .type = DataType::bf16,
+                     .layout = HeadLayout::tokens_first,
+                     .q_offsets = {0, 0, 70, 75, 75},
+                     .k_offsets = {0, 33, 103, 103, 233}});
   }
   // Tokens lie ahead of the first sequence and after the last.
-  cases.push_back({.shape = {1, 2, 1, 420, 500}, .backward = true, .type = DataType::bf16, .causal = true, .bottom_right = true, .sinks = true,
-                   .q_offsets = {3, 4, 264, 400}, .k_offsets = {1, 130, 390, 481}});
-  cases.push_back({.shape = {1, 2, 2, 9, 9}, .backward = true, .type = DataType::bf16, .q_offsets = {0}, .k_offsets = {0}});
+  cases.push_back({.shape = {1, 2, 1, 420, 500},
+                   .backward = true,
+                   .type = DataType::bf16,
+                   .causal = true,
+                   .bottom_right = true,
+                   .sinks = true,
+                   .q_offsets = {3, 4, 264, 400},
+                   .k_offsets = {1, 130, 390, 481}});
+  cases.push_back(
+      {.shape = {1, 2, 2, 9, 9}, .backward = true, .type = DataType::bf16, .q_offsets = {0}, .k_offsets = {0}});
   are_right(cases, {kHopper, kAmpere});
 }
 
 TEST_P(AttentionKernels, ReadOnlyWhatACacheHolds) {
-  const AttentionCase contiguous{.shape = {4, 8, 2, 3, 700}, .type = DataType::bf16, .layout = HeadLayout::tokens_first,
-                                 .causal = true, .bottom_right = true, .lengths = {700, 0, 2, 129}};
+  const AttentionCase contiguous{.shape = {4, 8, 2, 3, 700},
+                                 .type = DataType::bf16,
+                                 .layout = HeadLayout::tokens_first,
+                                 .causal = true,
+                                 .bottom_right = true,
+                                 .lengths = {700, 0, 2, 129}};
   are_right({contiguous}, {kHopper, kAmpere, kDecode});
   std::vector<AttentionCase> cases(6, contiguous);
   for (AttentionCase& each : cases) each.page_size = 16;

@@ -26,7 +26,8 @@ testing::MatrixLayout list_of(DataType type, size_t count) { return {type, 1, st
 /// A tensor whose size is 1, as a batch of heads x tokens.
 AnyView per_query(const GuardedTensor& tensor) {
   const AnyTensor all = tensor.view();
-  return {all.data, all.type, {all.channels, all.size[0], all.channel_stride, all.stride[0], all.count, all.count_stride}};
+  return {
+      all.data, all.type, {all.channels, all.size[0], all.channel_stride, all.stride[0], all.count, all.count_stride}};
 }
 
 }  // namespace
@@ -39,8 +40,10 @@ AttentionTrial::AttentionTrial(Device& device, const AttentionCase& stated, uint
       out_(make(device, given.type, given.shape.batch, given.shape.heads, given.shape.queries, given.shape.v_size)),
       dout_(device, given.type, out_.geometry()),
       dq_(device, given.type, q_.geometry()),
-      dk_(make(device, given.type, given.backward ? given.shape.batch : 0, given.shape.kv_heads, given.shape.keys, given.shape.size)),
-      dv_(make(device, given.type, given.backward ? given.shape.batch : 0, given.shape.kv_heads, given.shape.keys, given.shape.v_size)),
+      dk_(make(device, given.type, given.backward ? given.shape.batch : 0, given.shape.kv_heads, given.shape.keys,
+               given.shape.size)),
+      dv_(make(device, given.type, given.backward ? given.shape.batch : 0, given.shape.kv_heads, given.shape.keys,
+               given.shape.v_size)),
       mask_(packed(device, given.mask.value_or(DataType::u8), given.mask ? given.shape.batch : 0, 1,
                    given.mask_per_query ? given.shape.queries : 1,
                    given.page_size > 0 ? table_cols() * given.page_size : given.shape.keys)),
@@ -89,7 +92,8 @@ std::vector<AttentionTrial::Sequence> AttentionTrial::sequences() const {
   const auto& q = given.q_offsets;
   const auto& k = given.k_offsets;
   std::vector<Sequence> all;
-  for (size_t i = 0; i + 1 < q.size(); ++i) all.push_back({static_cast<int>(i), 0, q[i], q[i + 1] - q[i], k[i], k[i + 1] - k[i]});
+  for (size_t i = 0; i + 1 < q.size(); ++i)
+    all.push_back({static_cast<int>(i), 0, q[i], q[i + 1] - q[i], k[i], k[i + 1] - k[i]});
   for (int i = 0; q.empty() && i < given.shape.batch; ++i) {
     all.push_back({i, i, 0, given.shape.queries, 0, given.lengths.empty() ? given.shape.keys : given.lengths[i]});
   }
@@ -144,18 +148,20 @@ void AttentionTrial::fill(uint64_t seed) {
     if (query == 2 && mask_.type() != DataType::f16) return -3e38;
     return shown ? draw() : -INFINITY;
   });
-  slopes_.fill([](int64_t /*batch*/, int64_t /*pixel*/, int64_t head) { return 0.125 / static_cast<double>(1 + head); });
+  slopes_.fill(
+      [](int64_t /*batch*/, int64_t /*pixel*/, int64_t head) { return 0.125 / static_cast<double>(1 + head); });
   sinks_.fill([&](auto...) { return 3 + draw(); });
   scales_.fill([&](auto...) { return 0.75 + (draw() / 8); });
   seed_.fill([&](auto...) { return static_cast<int32_t>(engine()); });
-  for (const auto& [to, from] : {std::pair(&q_offsets_, &given.q_offsets), {&k_offsets_, &given.k_offsets}, {&lengths_, &given.lengths}}) {
+  for (const auto& [to, from] :
+       {std::pair(&q_offsets_, &given.q_offsets), {&k_offsets_, &given.k_offsets}, {&lengths_, &given.lengths}}) {
     to->fill([from = from](int64_t /*row*/, int64_t col, int64_t /*batch*/) { return (*from)[col]; });
   }
 }
 
 void AttentionTrial::describe() {
-  call = {q_.view(), k_.view(), v_.view(), out_.view(), per_query(lse_),
-          {given.scale, given.causal, given.bottom_right, given.window, given.softcap}};
+  call = {q_.view(),   k_.view(),       v_.view(),
+          out_.view(), per_query(lse_), {given.scale, given.causal, given.bottom_right, given.window, given.softcap}};
   gradients = {dout_.view(), dq_.view(), dk_.view(), dv_.view(), per_query(dlse_)};
   AttentionOptions& options = call.options;
   if (given.alibi) options.score_mod = {kAlibi, {{"slope", slopes_.view()}}};
@@ -183,7 +189,8 @@ AttentionTrial::Pair AttentionTrial::pair_of(const Sequence& sequence, int head,
   const auto [batch, token] = place_of(sequence, key);
   Pair pair{0, std::isnan(given.scale) ? 1 / std::sqrt(shape.size) : given.scale};
   for (int i = 0; i < shape.size; ++i) {
-    pair.score += element(q_, sequence.batch, head, sequence.first_query + query, i) * element(k_, batch, kv_head, token, i);
+    pair.score +=
+        element(q_, sequence.batch, head, sequence.first_query + query, i) * element(k_, batch, kv_head, token, i);
   }
   pair.score *= pair.slope * (given.fp8 ? scales_.get(0, kv_head) : 1);
   if (given.softcap > 0) {
@@ -203,7 +210,8 @@ AttentionTrial::Pair AttentionTrial::pair_of(const Sequence& sequence, int head,
   if (given.dropout > 0) {
     const auto word = [&](int i) { return static_cast<uint32_t>(static_cast<int32_t>(seed_.get(0, i))); };
     const auto [stream, offset] = reference_philox(word(0), word(1), 0);
-    const auto [low, high] = reference_philox((query & ~8) ^ offset, key & ~8, stream + (sequence.number * shape.heads) + head);
+    const auto [low, high] =
+        reference_philox((query & ~8) ^ offset, key & ~8, stream + (sequence.number * shape.heads) + head);
     const uint32_t random = (((query & 8) != 0 ? high : low) >> (2 * (key & 8))) & 0xffff;
     pair.kept = random >= given.dropout * 65536 ? 1 / (1 - given.dropout) : 0;
   }
@@ -216,7 +224,8 @@ void AttentionTrial::attend(const Sequence& sequence, int head, int query, Wante
   const double sink = given.sinks ? sinks_.get(0, head) : -INFINITY;
   std::vector<Pair> pairs(sequence.keys);
   double top = sink;
-  for (int key = 0; key < sequence.keys; ++key) top = std::max(top, (pairs[key] = pair_of(sequence, head, query, key)).score);
+  for (int key = 0; key < sequence.keys; ++key)
+    top = std::max(top, (pairs[key] = pair_of(sequence, head, query, key)).score);
   if (std::isinf(top)) return;
   double total = std::exp(sink - top);
   for (const Pair& pair : pairs) total += std::exp(pair.score - top);
@@ -282,8 +291,8 @@ Status AttentionTrial::compare(const char* name, Tensor& found, const std::vecto
     const double got = found.get(batch, pixel, head);
     const double bound = magnitude == 0 ? 0 : (2.5 * unit * magnitude) + (0x1p-20 * (4 + std::abs(value)));
     if (!status.ok() || got == value || std::abs(got - value) <= bound) return;
-    status = Status::error(StatusCode::device_error, "%s(%ld, %ld, %ld, %ld) is %g, not %g within %g", name, batch, head,
-                           pixel / size, pixel % size, got, value, bound);
+    status = Status::error(StatusCode::device_error, "%s(%ld, %ld, %ld, %ld) is %g, not %g within %g", name, batch,
+                           head, pixel / size, pixel % size, got, value, bound);
   });
   return status;
 }

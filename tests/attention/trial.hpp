@@ -55,10 +55,10 @@ struct AttentionCase {
 
   friend std::ostream& operator<<(std::ostream& out, const AttentionCase& given) {
     const AttentionShape& s = given.shape;
-    return out << (given.backward ? "backward " : "forward ") << s.batch << " x " << s.heads << "/" << s.kv_heads << " x "
-               << s.queries << " x " << s.keys << " x " << s.size << "/" << s.v_size << " " << name_of(given.type)
-               << (given.causal ? " causal" : "") << (given.mask ? " masked" : "") << " in layout "
-               << static_cast<int>(given.layout);
+    return out << (given.backward ? "backward " : "forward ") << s.batch << " x " << s.heads << "/" << s.kv_heads
+               << " x " << s.queries << " x " << s.keys << " x " << s.size << "/" << s.v_size << " "
+               << name_of(given.type) << (given.causal ? " causal" : "") << (given.mask ? " masked" : "")
+               << " in layout " << static_cast<int>(given.layout);
   }
 };
 
@@ -127,7 +127,8 @@ class AttentionTrial {
   void describe();
   [[nodiscard]] Pair pair_of(const Sequence& sequence, int head, int query, int key) const;
   void attend(const Sequence& sequence, int head, int query, Wanted& wanted) const;
-  void differentiate(const Sequence& sequence, int head, int query, const std::vector<Pair>& pairs, Wanted& wanted) const;
+  void differentiate(const Sequence& sequence, int head, int query, const std::vector<Pair>& pairs,
+                     Wanted& wanted) const;
   Status compare(const char* name, Tensor& found, const std::vector<Sum>& wanted) const;
 
   Tensor q_, k_, v_, out_, dout_, dq_, dk_, dv_, mask_, dmask_, slopes_, lse_, dlse_, dsinks_;

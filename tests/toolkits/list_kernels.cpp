@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include <kukri/attention.hpp>
 #include <kukri/linalg.hpp>
 #include <kukri/norms.hpp>
 #include <kukri/runtime.hpp>
@@ -96,6 +97,18 @@ void list_routine(const RoutineCall& call) {
        [&](size_t& bytes) { return prepare_routine(call, {}, bytes); });
 }
 
+/// With one query it decodes from pages, and otherwise it has a backward pass too.
+void list_attention(const std::string& name, int queries, int size, const AttentionOptions& options = {}) {
+  const AnyTensor q = heads_first<bfloat16_t>(nullptr, 8, 32, queries, size);
+  const AnyTensor k = heads_first<bfloat16_t>(nullptr, 8, 8, 8192, size);
+  Attention call{q, k, k, q, matrix(f32, 32, queries).batched(8, int64_t{32} * queries), options};
+  if (queries == 1) call.cache = {matrix(s32, 1, 8), matrix(s32, 8, 4)};
+  list(name, [&](size_t& bytes) -> Status {
+    KUKRI_TRY(prepare_attention_forward(call, {}, bytes));
+    return queries == 1 ? Status{} : prepare_attention_backward(call, {q, q, k, k}, {}, bytes);
+  });
+}
+
 void list_norms() {
   const AnyView rows = matrix(bf16, 4096, 4096);
   const AnyView weight = matrix(f32, 1, 4096);
@@ -180,6 +193,7 @@ void list_other_gpus() {
   list_layer("ampere_f32x3", f32, f32, 4096, 4096, 4096, {.precision = Precision::f32x3});
   list_packed("expanded", 4096, {4, 128, false, bf16});
   list_convolutions("ampere_conv", 64, 1);
+  list_attention("ampere_attention", 8192, 128);
   fake.info = {.capability = 120, .shared_bytes = 99 << 10};
   list_product("ampere_int8", matrix(s8, 4096, 4096), matrix(s8, 4096, 4096), matrix(s32, 4096, 4096));
   fake.info = {};
@@ -231,6 +245,11 @@ int main(int count, char** arguments) {
   list_convolutions("narrow_conv", 3, 1);
   list_routines();
   list_norms();
+  for (const int size : {64, 128, 256}) list_attention("attention" + std::to_string(size), 8192, size);
+  AttentionOptions changed{.softcap = 30};
+  changed.score_mod.text = "key > query ? -INFINITY : min(x, 9.f) - abs(query - key)";
+  list_attention("changed_attention", 8192, 128, changed);
+  list_attention("paged_attention", 1, 128);
   list_other_gpus();
   for (const DataType type : {bf16, f32, f64, c64, c128}) list_terms(type, type);
   list_terms(e4m3, e4m3);

@@ -27,7 +27,7 @@ class AmpereForward {
       Weigher<spec, Change> weigher(params, change, work, rows);
       Sums sums;
       sums.clear();
-      Pipeline::stream(params, work, [&](const Cursor& at, const Pipeline::Tiles& tiles) {
+      const bool lacks_page = Pipeline::stream(params, work, [&](const Cursor& at, const Pipeline::Tiles& tiles) {
         tile::Accumulator<1, kCols> weights;
         Pipeline::template multiply_rows<0>(weights, first_row, tiles, first_line);
         Softmax::rescale(sums, weigher.weigh(weights, at.col + first_line));
@@ -36,6 +36,8 @@ class AmpereForward {
 
       RowPair tops = weigher.softmax().tops();
       RowPair totals = weigher.softmax().totals();
+      // The host could not refuse it, and the result must not look right.
+      if (lacks_page) totals[0] = totals[1] = bit_cast<float>(~0U);
       if constexpr (kKeyWarps > 1) {
         gather(warp, sums, tops, totals);
         if (warp > 0) return;

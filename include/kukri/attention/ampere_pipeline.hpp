@@ -33,14 +33,15 @@ class AmperePipeline {
     });
   }
 
-  /// Calls `step(cursor, tiles)` for each step. The whole block calls it.
+  /// Calls `step(cursor, tiles)` for each step. The whole block calls it. Returns whether a page was missing.
   template <class Step>
-  static KUKRI_DEVICE void stream(const Params& params, const Work& work, Step step) {
-    if (work.steps == 0) return;
+  static KUKRI_DEVICE bool stream(const Params& params, const Work& work, Step step) {
+    if (work.steps == 0) return false;
+    bool missing = false;
     Cursor at = Scheduler<spec>::start(params, work);
     Cursor ahead = at;
     const auto load_next = [&](int slot) {
-      if (ahead.left > 0) load_step(params, work, ahead, stage(slot));
+      if (ahead.left > 0) missing |= load_step(params, work, ahead, stage(slot));
       arch::cp_async_commit_group();
       Scheduler<spec>::advance(work, ahead);
     };
@@ -56,6 +57,7 @@ class AmperePipeline {
       spare = slot;
       slot = slot + 1 == spec.stages ? 0 : slot + 1;
     }
+    return spec.config.paged && arch::sync_block_or(missing);
   }
 
   /// products = 16 rows of a resident tile, times the transpose of the streamed one's lines from `first_line` on.
@@ -132,32 +134,36 @@ class AmperePipeline {
   }
 
   static KUKRI_DEVICE void load_resident(const Params& params, const Work& work) {
-    constexpr Spec kSpec = spec;
     const int pack = Scheduler<spec>::pack(params);
     for_each_line<spec.config.rows>([&](int /*i*/, int line) {
       const int row = work.first_row + line;
       Token token;
       if (row / pack < work.rows.length) {
-        token = {Token::Kind::real, work.batch, (work.head * pack) + (row % pack), work.rows.begin + (row / pack)};
+        token = {true, work.batch, (work.head * pack) + (row % pack), work.rows.begin + (row / pack)};
       }
       using First = TokenLoader<spec.resident(0), spec.config.type, kLanes, spec.config.strided>;
       using Second = TokenLoader<spec.resident(1), spec.config.type, kLanes, spec.config.strided>;
       First::load(resident<0>(), params.resident[0].tensor, token, line);
-      if constexpr (kSpec.sums_first()) Second::load(resident<1>(), params.resident[1].tensor, token, line);
+      if constexpr (spec.sums_first()) Second::load(resident<1>(), params.resident[1].tensor, token, line);
     });
   }
 
-  static KUKRI_DEVICE void load_step(const Params& params, const Work& work, const Cursor& at, const Tiles& to) {
+  static KUKRI_DEVICE bool load_step(const Params& params, const Work& work, const Cursor& at, const Tiles& to) {
     constexpr Spec kSpec = spec;
     constexpr int kStep = spec.config.step;
     // All reads of the page table are under way before the first copy waits for one.
     Token tokens[ceil_div(kStep * kLanes, kThreads)];
-    for_each_line<kStep>([&](int i, int line) { tokens[i] = streamed_token<spec>(params, work, at.head, at.col + line); });
+    for_each_line<kStep>(
+        [&](int i, int line) { tokens[i] = streamed_token<spec>(params, work, at.head, at.col + line); });
+    bool missing = false;
     for_each_line<kStep>([&](int i, int line) {
+      missing |= tokens[i].missing;
       StreamedLoader<0>::load(to.streamed[0], params.streamed[0].tensor, tokens[i], line);
       StreamedLoader<1>::load(to.streamed[1], params.streamed[1].tensor, tokens[i], line);
     });
-    if constexpr (kSpec.by_keys()) load_statistics<kStep>(to.statistics, params, work, at, arch::thread_index(), kThreads);
+    if constexpr (kSpec.by_keys())
+      load_statistics<kStep>(to.statistics, params, work, at, arch::thread_index(), kThreads);
+    return missing;
   }
 
   static KUKRI_DEVICE Tiles widened(const Tiles& narrow) {

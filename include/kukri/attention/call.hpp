@@ -4,6 +4,7 @@
 // and tokens and size its two spatial axes. An argument that is left at its default is absent.
 #pragma once
 
+#include <kukri/core/bits.hpp>
 #include <kukri/core/tensor.hpp>
 
 namespace kukri {
@@ -46,9 +47,10 @@ KUKRI_FIELDS(ScoreExpression, text, operands);
 
 /// A score is scaled, capped, changed by `score_mod` and masked, in that order.
 struct AttentionOptions {
-  double scale = __builtin_nan("");  ///< NaN stands for 1 / sqrt(Q's size).
+  double scale = bit_cast<double>(~uint64_t{0});  ///< NaN stands for 1 / sqrt(Q's size).
   bool causal = false;
-  /// For `causal`, `window` and `score_mod`: the last query has the last key's position. Otherwise the first ones match.
+  /// For `causal`, `window` and `score_mod`: the last query has the last key's position. Otherwise the first ones
+  /// match.
   bool bottom_right = false;
   Window window{};
   double softcap = 0;  ///< Above 0, a score x becomes softcap * tanh(x / softcap).

@@ -53,7 +53,8 @@ inline Status check_memory(const char* name, const AnyConstTensor& tensor) {
     return invalid("%s has %d spatial dimensions: it needs 2, for tokens and size", name, tensor.dimensions);
   }
   for (const int64_t extent : {tensor.count, tensor.channels, tensor.size[0], tensor.size[1]}) {
-    if (extent < 0 || extent > kMaxTokens) return invalid("%s has an extent of %ld: each must be from 0 to 2^29", name, extent);
+    if (extent < 0 || extent > kMaxTokens)
+      return invalid("%s has an extent of %ld: each must be from 0 to 2^29", name, extent);
   }
   if (tensor.empty()) return {};
   return kukri::detail::check_pointer(name, AnyConstView(tensor.data, tensor.type, {tensor.size[0], tensor.size[1]}));
@@ -63,7 +64,9 @@ inline Status check_tensor(const char* name, const AnyConstTensor& tensor, DataT
                            bool broadcasts = false) {
   KUKRI_TRY(check_memory(name, tensor));
   const Extents found = extents_of(tensor);
-  const auto suits = [&](int64_t Extents::* axis) { return found.*axis == wanted.*axis || (broadcasts && found.*axis == 1); };
+  const auto suits = [&](int64_t Extents::* axis) {
+    return found.*axis == wanted.*axis || (broadcasts && found.*axis == 1);
+  };
   if (!suits(&Extents::batch) || !suits(&Extents::heads) || !suits(&Extents::tokens) || !suits(&Extents::size)) {
     return invalid("%s is (%ld, %ld, %ld, %ld): it must %s (%ld, %ld, %ld, %ld)", name, found.batch, found.heads,
                    found.tokens, found.size, broadcasts ? "broadcast to" : "be", wanted.batch, wanted.heads,
@@ -93,7 +96,8 @@ inline Status check_heads(const Attention& call) {
   KUKRI_TRY(check_memory("q", q));
   KUKRI_TRY(check_type("q", q.type, {f16, bf16}, "f16 or bf16"));
   KUKRI_TRY(check_type("k", k.type, {q.type, e4m3, e5m2}, "of q's type, e4m3 or e5m2"));
-  KUKRI_TRY(check_tensor("k", k, k.type, {cache.page_table.present() ? k.count : q.count, k.channels, k.size[0], q.size[1]}));
+  KUKRI_TRY(
+      check_tensor("k", k, k.type, {cache.page_table.present() ? k.count : q.count, k.channels, k.size[0], q.size[1]}));
   KUKRI_TRY(check_tensor("v", v, k.type, {k.count, k.channels, k.size[0], v.size[1]}));
   for (const AnyConstTensor* const each : {&q, &v}) {
     if (const int64_t size = each->size[1]; size < 8 || size > 256 || size % 8 != 0) {
@@ -126,7 +130,8 @@ inline Status check_offsets(const Attention& call) {
 
 inline Status check_cache(const Attention& call) {
   const auto& [lengths, table, k_scale, v_scale] = call.cache;
-  if (lengths.present() || table.present()) KUKRI_TRY(check_view("cache.lengths", lengths, DataType::s32, 1, call.q.count));
+  if (lengths.present() || table.present())
+    KUKRI_TRY(check_view("cache.lengths", lengths, DataType::s32, 1, call.q.count));
   if (table.present()) {
     KUKRI_TRY(check_view("cache.page_table", table, DataType::s32, call.q.count, table.cols));
     if (call.k.size[0] == 0) return invalid("%s has pages of 0 tokens: they need at least 1", "k");
@@ -134,7 +139,8 @@ inline Status check_cache(const Attention& call) {
   for (const AnyConstView* const scale : {&k_scale, &v_scale}) {
     const char* const name = scale == &k_scale ? "cache.k_scale" : "cache.v_scale";
     if (!scale->present()) continue;
-    if (!is_fp8(call.k.type)) return invalid("%s is given, and k is %s: only FP8 has scales", name, name_of(call.k.type));
+    if (!is_fp8(call.k.type))
+      return invalid("%s is given, and k is %s: only FP8 has scales", name, name_of(call.k.type));
     KUKRI_TRY(check_view(name, *scale, DataType::f32, 1, scale->cols == 1 ? 1 : call.k.channels));
   }
   return {};
@@ -143,11 +149,13 @@ inline Status check_cache(const Attention& call) {
 inline Status check_options(const Attention& call) {
   using enum DataType;
   const AttentionOptions& options = call.options;
-  if (std::isinf(static_cast<float>(options.scale))) return invalid("options.scale is %g: it must be finite in f32", options.scale);
+  if (std::isinf(static_cast<float>(options.scale)))
+    return invalid("options.scale is %g: it must be finite in f32", options.scale);
   if (options.softcap != 0 && !(options.softcap >= 1e-30 && options.softcap <= 1e30)) {
     return invalid("options.softcap is %g: it must be from 1e-30 to 1e30, or 0 for none", options.softcap);
   }
-  if (!(options.dropout >= 0 && options.dropout <= 1)) return invalid("options.dropout is %g: it must be from 0 to 1", options.dropout);
+  if (!(options.dropout >= 0 && options.dropout <= 1))
+    return invalid("options.dropout is %g: it must be from 0 to 1", options.dropout);
   if (const auto [left, right] = options.window; left < -1 || right < -1) {
     return invalid("options.window is (%ld, %ld): each must be 0 or more, or -1 for no limit", left, right);
   }
@@ -159,7 +167,8 @@ inline Status check_options(const Attention& call) {
   }
   for (const auto& [name, values] : options.score_mod.operands) {
     if (name == nullptr) continue;
-    if (options.score_mod.text == nullptr) return invalid("options.score_mod has the operand %s: it needs a text too", name);
+    if (options.score_mod.text == nullptr)
+      return invalid("options.score_mod has the operand %s: it needs a text too", name);
     KUKRI_TRY(check_type(name, values.type, {f16, bf16, f32, s32, u8}, "f16, bf16, f32, s32 or u8"));
     KUKRI_TRY(check_tensor(name, values, values.type, extents_of_scores(call), true));
   }
@@ -172,7 +181,9 @@ struct Named {
 };
 
 inline AnyConstTensor as_tensor(const AnyConstView& view) {
-  return {view.data, view.type, {2, view.batch_count, 1, {view.rows, view.cols}, view.batch_stride, 0, {view.row_stride, view.col_stride}}};
+  return {view.data,
+          view.type,
+          {2, view.batch_count, 1, {view.rows, view.cols}, view.batch_stride, 0, {view.row_stride, view.col_stride}}};
 }
 
 /// No output may overlap itself, another, or an input.
@@ -183,7 +194,8 @@ inline Status check_outputs(std::initializer_list<Named> outputs, std::initializ
     for (const std::initializer_list<Named>& others : {outputs, inputs}) {
       for (const Named& other : others) {
         if (&other == &output) break;
-        if (!other.tensor.empty()) KUKRI_TRY(kukri::detail::check_apart(other.name, other.tensor, output.name, output.tensor));
+        if (!other.tensor.empty())
+          KUKRI_TRY(kukri::detail::check_apart(other.name, other.tensor, output.name, output.tensor));
       }
     }
   }
@@ -229,8 +241,14 @@ inline Status check(const Attention& call, const AttentionGradients& gradients) 
     KUKRI_TRY(check_view("dsinks", dsinks, DataType::f32, 1, call.q.channels));
   }
   return check_outputs({{"dq", dq}, {"dk", dk}, {"dv", dv}, {"dmask", dmask}, {"dsinks", as_tensor(dsinks)}},
-                       {{"q", call.q}, {"k", call.k}, {"v", call.v}, {"out", call.out}, {"dout", dout},
-                        {"lse", as_tensor(call.lse)}, {"options.mask", mask}, {"options.sinks", as_tensor(call.options.sinks)}});
+                       {{"q", call.q},
+                        {"k", call.k},
+                        {"v", call.v},
+                        {"out", call.out},
+                        {"dout", dout},
+                        {"lse", as_tensor(call.lse)},
+                        {"options.mask", mask},
+                        {"options.sinks", as_tensor(call.options.sinks)}});
 }
 
 }  // namespace kukri::attention::detail

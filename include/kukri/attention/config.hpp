@@ -51,7 +51,7 @@ struct Config {
 
   bool operator==(const Config&) const = default;
 };
-KUKRI_FIELDS(Config, type, head_size, v_size, backend, rows, step, ragged, paged, fp8, strided, explicit_scores, softcap,
-             mask, dropout);
+KUKRI_FIELDS(Config, type, head_size, v_size, backend, rows, step, ragged, paged, fp8, strided, explicit_scores,
+             softcap, mask, dropout);
 
 }  // namespace kukri::attention

@@ -70,7 +70,8 @@ class HopperPipeline {
     arch::fence_mbarrier_init();
   }
 
-  /// The whole warp calls it. It loads in the order that the consumers ask: in the forward pass, K is a step ahead of V.
+  /// The whole warp calls it. It loads in the order that the consumers ask: in the forward pass, K is a step ahead of
+  /// V.
   KUKRI_DEVICE void produce(const Params& params, const Work& work) {
     if (work.steps == 0) return;
     Cursor at = Scheduler<spec>::start(params, work);
@@ -115,8 +116,8 @@ class HopperPipeline {
     if (spec.config.ragged && (which == 1 || !kForward) && at.col + kTile.extent > work.cols.length) {
       KUKRI_NO_UNROLL
       for (int line = tile::lane_index() / 4; line < kTile.extent; line += arch::kWarpThreads / 4) {
-        TokenLoader<kTile, kTile.type, 4, false>::load(data, params.streamed[which].tensor,
-                                                       streamed_token<spec>(params, work, at.head, at.col + line), line);
+        TokenLoader<kTile, kTile.type, 4, false>::load(
+            data, params.streamed[which].tensor, streamed_token<spec>(params, work, at.head, at.col + line), line);
       }
       arch::cp_async_commit_group();
       arch::cp_async_wait_group<0>();

@@ -7,7 +7,9 @@ namespace kukri::attention::detail {
 
 inline Problem problem_of(const Attention& call, void* scratch) {
   const AttentionOptions& options = call.options;
-  const auto reach = [](int64_t keys) { return static_cast<int>(keys < 0 ? kMaxTokens : lesser<int64_t>(keys, kMaxTokens)); };
+  const auto reach = [](int64_t keys) {
+    return static_cast<int>(keys < 0 ? kMaxTokens : lesser<int64_t>(keys, kMaxTokens));
+  };
   const auto drop_below = static_cast<uint32_t>(std::lround(options.dropout * 0x1p16));
   return {.batches = static_cast<int>(call.q.count),
           .heads = static_cast<int>(call.q.channels),
@@ -17,7 +19,8 @@ inline Problem problem_of(const Attention& call, void* scratch) {
           .left = reach(options.window.left),
           .right = options.causal ? 0 : reach(options.window.right),
           .bottom_right = options.bottom_right,
-          .scale = static_cast<float>(std::isnan(options.scale) ? 1 / std::sqrt(static_cast<double>(call.q.size[1])) : options.scale),
+          .scale = static_cast<float>(std::isnan(options.scale) ? 1 / std::sqrt(static_cast<double>(call.q.size[1]))
+                                                                : options.scale),
           .softcap = static_cast<float>(options.softcap),
           .drop_below = drop_below,
           .keep_factor = drop_below < 1 << 16 ? 0x1p16F / static_cast<float>((1 << 16) - drop_below) : 0,
@@ -119,11 +122,13 @@ Status enqueue_pass(Launcher& launcher, const Attention& call, const AttentionGr
   if (spec.config.paged) params.page_size = Divisor(static_cast<int>(call.k.size[0]));
   params.seed = call.options.seed;
   params.mask = spread(call.options.mask);
-  for (int i = 0; i < ScoreExpression::kMaxOperands; ++i) params.operands[i] = spread(call.options.score_mod.operands[i].values);
+  for (int i = 0; i < ScoreExpression::kMaxOperands; ++i)
+    params.operands[i] = spread(call.options.score_mod.operands[i].values);
   if (is_given(gradients.dmask)) params.dmask = gradients.dmask;
   for (int which = 0; which < 2 && spec.on_hopper() && launcher.device() != nullptr; ++which) {
     KUKRI_TRY(encode(*launcher.device(), spec.streamed(which), params.streamed[which]));
-    if (which == 0 || spec.sums_first()) KUKRI_TRY(encode(*launcher.device(), spec.resident(which), params.resident[which]));
+    if (which == 0 || spec.sums_first())
+      KUKRI_TRY(encode(*launcher.device(), spec.resident(which), params.resident[which]));
   }
 
   const int sms = launcher.info().sm_count;
@@ -148,7 +153,8 @@ template <class Launcher>
 Status enqueue_backward(Launcher& launcher, const Attention& call, const AttentionGradients& gradients, void* scratch) {
   const Problem problem = problem_of(call, scratch);
   const Config config = launcher.spec(Pass::dq).config;
-  KUKRI_TRY(launcher.launch(StatisticsParams{problem, call.out, gradients.dout, gradients.dlse, config.explicit_scores}));
+  KUKRI_TRY(
+      launcher.launch(StatisticsParams{problem, call.out, gradients.dout, gradients.dlse, config.explicit_scores}));
   KUKRI_TRY(enqueue_pass<Pass::dq>(launcher, call, gradients, problem));
   if (sums_keys_at_once(config)) {
     KUKRI_TRY(enqueue_pass<Pass::dk_dv>(launcher, call, gradients, problem));

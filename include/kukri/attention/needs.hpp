@@ -9,9 +9,10 @@ namespace kukri::attention::detail {
 /// Whether each head is contiguous, and starts at a multiple of 8 elements.
 inline bool has_whole_chunks(const AnyConstTensor& tensor) {
   const auto steps = [](int64_t extent, int64_t stride) { return extent == 1 || stride % 8 == 0; };
-  return tensor.empty() || (tensor.stride[1] == 1 && reinterpret_cast<uintptr_t>(tensor.data) % (8 * size_of(tensor.type)) == 0 &&
-                            steps(tensor.count, tensor.count_stride) && steps(tensor.channels, tensor.channel_stride) &&
-                            steps(tensor.size[0], tensor.stride[0]));
+  return tensor.empty() ||
+         (tensor.stride[1] == 1 && reinterpret_cast<uintptr_t>(tensor.data) % (8 * size_of(tensor.type)) == 0 &&
+          steps(tensor.count, tensor.count_stride) && steps(tensor.channels, tensor.channel_stride) &&
+          steps(tensor.size[0], tensor.stride[0]));
 }
 
 /// For a tensor that has whole chunks.
@@ -19,8 +20,8 @@ inline bool has_tma_strides(const AnyConstTensor& tensor) {
   const auto steps = [](int64_t extent, int64_t stride, int least) {
     return extent == 1 || (stride >= least && stride < int64_t{1} << 39);
   };
-  return !tensor.empty() && steps(tensor.count, tensor.count_stride, 0) && steps(tensor.channels, tensor.channel_stride, 0) &&
-         steps(tensor.size[0], tensor.stride[0], 1);
+  return !tensor.empty() && steps(tensor.count, tensor.count_stride, 0) &&
+         steps(tensor.channels, tensor.channel_stride, 0) && steps(tensor.size[0], tensor.stride[0], 1);
 }
 
 /// One query, or one key, may count as varying, and that takes no kernel of its own.
@@ -38,11 +39,13 @@ inline bool needs_explicit_scores(const AttentionOptions& options) {
 
 /// The features that the call uses. The back end is Hopper if that can take it. `gradients` is null in a forward pass.
 inline Config needs_of(const Attention& call, const AttentionGradients* gradients) {
-  Config config{call.q.type, round_up(static_cast<int>(call.q.size[1]), 32), round_up(static_cast<int>(call.v.size[1]), 32)};
+  Config config{call.q.type, round_up(static_cast<int>(call.q.size[1]), 32),
+                round_up(static_cast<int>(call.v.size[1]), 32)};
   config.ragged = call.offsets.queries.present() || call.cache.lengths.present();
   config.paged = call.cache.page_table.present();
   if (is_fp8(call.k.type)) config.fp8 = call.k.type == DataType::e4m3 ? Fp8::e4m3 : Fp8::e5m2;
-  config.strided = !has_whole_chunks(call.q) || !has_whole_chunks(call.k) || !has_whole_chunks(call.v) || !has_whole_chunks(call.out);
+  config.strided = !has_whole_chunks(call.q) || !has_whole_chunks(call.k) || !has_whole_chunks(call.v) ||
+                   !has_whole_chunks(call.out);
   bool by_tma = has_tma_strides(call.q) && has_tma_strides(call.k) && has_tma_strides(call.v);
   if (gradients != nullptr) {
     config.strided = config.strided || !has_whole_chunks(gradients->dout) || !has_whole_chunks(gradients->dq) ||
@@ -68,7 +71,8 @@ inline Status check_serves(const Config& config, const Config& needs) {
     return Status::error(StatusCode::unsupported, "the call needs a config whose .head_size is %d and .v_size %d",
                          needs.head_size, needs.v_size);
   }
-  if (config.backend == Backend::hopper && needs.backend != Backend::hopper) return lacks("backend", "ampere or decode");
+  if (config.backend == Backend::hopper && needs.backend != Backend::hopper)
+    return lacks("backend", "ampere or decode");
   if (needs.ragged && !config.ragged) return lacks("ragged", "true");
   if (config.paged != needs.paged) return lacks("paged", text(needs.paged));
   if (config.fp8 != needs.fp8) return lacks("fp8", name_of(needs.fp8));

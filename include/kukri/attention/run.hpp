@@ -47,7 +47,8 @@ class TemplateLauncher {
     if (call.options.score_mod.text != nullptr) {
       return Status::error(StatusCode::unsupported, "options.score_mod needs the runtime: give a functor here");
     }
-    if (execution_.max_sms < 0) return detail::invalid("max_sms is %d: it must be positive, or 0 for all", execution_.max_sms);
+    if (execution_.max_sms < 0)
+      return detail::invalid("max_sms is %d: it must be positive, or 0 for all", execution_.max_sms);
     KUKRI_TRY(detail::check_serves(spec(detail::Pass::forward).config, detail::needs_of(call, gradients)));
     return default_device().describe_for(execution_.stream, info_);
   }
@@ -58,10 +59,12 @@ class TemplateLauncher {
     constexpr detail::Spec kSpec = spec(pass);
     constexpr bool kHopper = config.backend == Backend::hopper;
     if constexpr (pass == Pass::forward) {
-      using Body = kukri::detail::Conditional<kHopper, detail::HopperForward<kSpec, Change>, detail::AmpereForward<kSpec, Change>>;
+      using Body = kukri::detail::Conditional<kHopper, detail::HopperForward<kSpec, Change>,
+                                              detail::AmpereForward<kSpec, Change>>;
       return start<Body>(blocks, params, change_);
     } else if constexpr (pass == Pass::dq || (pass == Pass::dk_dv) == detail::sums_keys_at_once(config)) {
-      using Body = kukri::detail::Conditional<kHopper, detail::HopperBackward<kSpec, Change>, detail::AmpereBackward<kSpec, Change>>;
+      using Body = kukri::detail::Conditional<kHopper, detail::HopperBackward<kSpec, Change>,
+                                              detail::AmpereBackward<kSpec, Change>>;
       return start<Body>(blocks, params, change_);
     } else {
       return {};  // enqueue_backward() takes the other way.

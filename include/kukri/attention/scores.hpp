@@ -36,8 +36,8 @@ struct Place : Position {
   template <Broadcast kind>
   [[nodiscard]] KUKRI_DEVICE auto read(const AnyConstTensor& tensor) const {
     using T = ElementOf<kind.type>;
-    const T* const row = static_cast<const T*>(tensor.data) +
-                         offset_of(tensor, tensor_batch, head, kind.per_query ? query_token : 0);
+    const T* const row =
+        static_cast<const T*>(tensor.data) + offset_of(tensor, tensor_batch, head, kind.per_query ? query_token : 0);
     const T value = arch::ld_global<T>(row + (kind.per_key ? key_token * tensor.stride[1] : 0));
     if constexpr (is_integer(kind.type)) {
       return static_cast<int>(value);

@@ -32,7 +32,8 @@ KUKRI_DEVICE float sink_of(const Problem& problem, int head) {
 }
 
 KUKRI_DEVICE void store_lse(const Problem& problem, int batch, int head, int token, float lse) {
-  if (problem.lse.present()) arch::st_global(static_cast<float*>(problem.lse.data) + problem.lse.offset(head, token, batch), lse);
+  if (problem.lse.present())
+    arch::st_global(static_cast<float*>(problem.lse.data) + problem.lse.offset(head, token, batch), lse);
 }
 
 /// For a thread's two rows. What it decides for one row depends on no other.

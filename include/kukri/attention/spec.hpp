@@ -99,9 +99,10 @@ struct Spec {
     const int sums = ((sums_first() ? size(0) : 0) + (sums_second() ? size(1) : 0)) / 2;
     const int step = config.step / key_warps();
     const int tiles = sums_first() ? step : 3 * step / 4;
-    // The compiler loads and works on many scores at once, which takes about as many registers again.
-    const int features = config.explicit_scores || config.dropout ? 16 + (step / 2) : 0;
-    const int available = config.rows > 128 ? 128 : (on_hopper() && pass != Pass::forward ? 208 : 196);
+    // The compiler works on many scores at once: on their derivatives, and their masks' loads or their random bits.
+    const int quarters = (config.mask.present || config.dropout ? 1 : 0) + (pass != Pass::forward ? 1 : 0);
+    const int features = config.explicit_scores || config.dropout ? 16 + (quarters * step / 4) : 0;
+    const int available = config.rows > 128 ? 128 : (on_hopper() || pass != Pass::dk_dv ? 196 : 176);
     return sums + tiles + features <= available;
   }
 };
@@ -139,7 +140,7 @@ KUKRI_HOST_DEVICE constexpr Spec spec_of(const Config& config, Pass pass, int sh
 }
 
 KUKRI_HOST_DEVICE constexpr bool sums_keys_at_once(const Config& config) {
-  return config.head_size + (config.v_size != 0 ? config.v_size : config.head_size) <= 320;
+  return config.head_size + (config.v_size != 0 ? config.v_size : config.head_size) <= 256;
 }
 
 }  // namespace kukri::attention::detail

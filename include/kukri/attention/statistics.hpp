@@ -73,7 +73,8 @@ struct SinkGradientKernel {
       if (tile::lane_index() == 0) arch::st_shared(place(arch::thread_index() >> 5), sum);
       arch::sync_block();
       if (arch::thread_index() != 0) return;
-      for (int warp = 1; warp < kLaunch.threads / arch::kWarpThreads; ++warp) sum += arch::ld_shared<float>(place(warp));
+      for (int warp = 1; warp < kLaunch.threads / arch::kWarpThreads; ++warp)
+        sum += arch::ld_shared<float>(place(warp));
       static_cast<float*>(params.dsinks.data)[params.dsinks.offset(0, head)] = sum;
     });
   }

@@ -5,26 +5,27 @@
 
 namespace kukri::attention::detail {
 
-/// What a line of a tile gets.
+/// What a line of a tile gets: zeros, unless it is real.
 struct Token {
-  enum class Kind : uint8_t { real, zeros, nans };
-
-  Kind kind = Kind::zeros;
+  bool real = false;
   int batch = 0;
   int head = 0;
   int index = 0;
+  bool missing = false;  ///< It is wanted, and the table names a page that does not exist.
 };
 
-/// Of the streamed tensors. What no row of the tile sees is never read, and a page that does not exist is NaN.
+/// Of the streamed tensors, for a Work that has steps. What no row of the tile sees is never read.
 template <Spec spec>
 KUKRI_DEVICE Token streamed_token(const Params& params, const Work& work, int head, int col) {
-  if (static_cast<unsigned>(col - work.seen.begin) >= static_cast<unsigned>(work.seen.length)) return {};
+  const bool seen = static_cast<unsigned>(col - work.seen.begin) < static_cast<unsigned>(work.seen.length);
   if constexpr (spec.config.paged) {
-    const int page = element_of<int>(params.cache.page_table, work.sequence, params.page_size.quotient(col));
-    if (page < 0 || page >= params.streamed[0].tensor.count) return {Token::Kind::nans};
-    return {Token::Kind::real, page, head, params.page_size.remainder(col)};
+    // Without a branch, a thread's reads of the table are under way together.
+    const int key = seen ? col : work.seen.begin;
+    const int page = element_of<int>(params.cache.page_table, work.sequence, params.page_size.quotient(key));
+    const bool exists = static_cast<unsigned>(page) < static_cast<unsigned>(params.streamed[0].tensor.count);
+    return {seen && exists, exists ? page : 0, head, params.page_size.remainder(key), !exists};
   }
-  return {Token::Kind::real, work.batch, head, work.cols.begin + col};
+  return {seen, work.batch, head, work.cols.begin + col};
 }
 
 /// `lanes` neighbouring threads share each line of a tile whose elements are stored as `stored`. A tile of FP8 has the
@@ -35,13 +36,14 @@ struct TokenLoader {
 
   static KUKRI_DEVICE void load(arch::SharedAddress to, const AnyConstTensor& tensor, const Token& token, int line) {
     const T* const head = static_cast<const T*>(tensor.data) + offset_of(tensor, token.batch, token.head, token.index);
-    const int size = token.kind == Token::Kind::real ? static_cast<int>(tensor.size[1]) : 0;
+    const int size = token.real ? static_cast<int>(tensor.size[1]) : 0;
     for_each_chunk(line, [&](int col, int offset) {
       const arch::SharedAddress chunk = to + (offset / kShrink);
-      if (token.kind == Token::Kind::nans) {
-        arch::st_shared(chunk, filled(~0U));
-      } else if constexpr (strided) {
-        arch::st_shared(chunk, col < size ? load_chunk<true>(head, col, tensor.stride[1]) : filled(0));
+      if constexpr (strided) {
+        Chunk<T> elements;
+        elements.clear();
+        if (col < size) elements = load_chunk<true>(head, col, tensor.stride[1]);
+        arch::st_shared(chunk, elements);
       } else {
         arch::cp_async<sizeof(Chunk<T>)>(chunk, head + col, col < size ? sizeof(Chunk<T>) : 0);
       }
@@ -59,10 +61,6 @@ struct TokenLoader {
 
  private:
   static constexpr int kShrink = 2 / sizeof(T);
-
-  static KUKRI_DEVICE Chunk<T> filled(uint32_t word) {
-    return bit_cast<Chunk<T>>(kukri::detail::filled_array<uint32_t, sizeof(Chunk<T>) / 4>(word));
-  }
 
   template <class Visit>
   static KUKRI_DEVICE void for_each_chunk(int line, Visit visit) {
@@ -84,7 +82,8 @@ KUKRI_DEVICE void load_statistics(arch::SharedAddress to, const Params& params, 
   for (int col = thread; col < step; col += threads) {
     KUKRI_UNROLL
     for (int which = 0; which < kStatistics; ++which) {
-      arch::cp_async<4>(to + (4 * ((which * step) + col)), problem.statistics(static_cast<Statistic>(which)) + first + col,
+      arch::cp_async<4>(to + (4 * ((which * step) + col)),
+                        problem.statistics(static_cast<Statistic>(which)) + first + col,
                         at.col + col < work.cols.length ? 4 : 0);
     }
   }

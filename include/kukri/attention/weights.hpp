@@ -36,7 +36,8 @@ class Weigher {
 
   /// What the weights and V still lack.
   [[nodiscard]] KUKRI_DEVICE float factor() const {
-    return params_.problem.keep_factor * (spec.config.fp8 != Fp8::none ? scorer_.cache_scale(params_.cache.v_scale) : 1);
+    return params_.problem.keep_factor *
+           (spec.config.fp8 != Fp8::none ? scorer_.cache_scale(params_.cache.v_scale) : 1);
   }
 
  private:

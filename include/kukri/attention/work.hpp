@@ -68,8 +68,8 @@ class Scheduler {
       const int within = job - (first_line * schedule.tiles);
       const bool falls = ((schedule.lines - 1 - first_line) / schedule.section & 1) == 0;
       const int rank = within / lines;
-      const Work work = locate(params, first_line + within - (rank * lines),
-                               falls == kByKeys ? rank : schedule.tiles - 1 - rank);
+      const Work work =
+          locate(params, first_line + within - (rank * lines), falls == kByKeys ? rank : schedule.tiles - 1 - rank);
       if (!spec.config.ragged || work.first_row < work.rows.length * pack(params)) visit(work);
     }
   }
@@ -144,7 +144,9 @@ class Scheduler {
   static KUKRI_DEVICE void find_sequence(const Params& params, int tile, Work& work) {
     const AnyConstView& rows = kByKeys ? params.offsets.keys : params.offsets.queries;
     const AnyConstView& cols = kByKeys ? params.offsets.queries : params.offsets.keys;
-    const auto first_tile = [&](int span) { return (start_of(rows, span, work.rows.length) * pack(params) / kRows) + span; };
+    const auto first_tile = [&](int span) {
+      return (start_of(rows, span, work.rows.length) * pack(params) / kRows) + span;
+    };
     const auto span_of = [](const AnyConstView& offsets, int span, int tokens) -> Span {
       const int begin = start_of(offsets, span, tokens);
       return {begin, greater(start_of(offsets, span + 1, tokens) - begin, 0)};

@@ -29,6 +29,10 @@ class _CuPy(NumPyTypes):
         with like.device:
             return cupy.asarray(super().from_bytes(like, data, dtype))
 
+    def random_seed(self, like: Any) -> Any:
+        with like.device:
+            return cupy.random.randint(0, 2**31 - 1, 2, "int32")
+
     def stream(self, device: int) -> int:
         return int(cupy.cuda.get_current_stream(device).ptr)
 

@@ -44,5 +44,8 @@ class _NumPy(NumPyTypes):
     def empty(self, like: Any, shape: tuple[int, ...], dtype: str) -> Any:
         return np.empty(shape, dtype_named(dtype))
 
+    def random_seed(self, like: Any) -> Any:
+        return np.random.randint(-(2**31), 2**31, 2, "int32")  # noqa: NPY002
+
 
 BACKEND = Backend(_NumPy())

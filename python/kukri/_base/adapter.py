@@ -1,5 +1,6 @@
 """What the extension asks of an array library. Every operation shares it."""
 
+import struct
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -75,6 +76,22 @@ class Adapter(ABC):
         """The same for int32 or int64, without wrapping: an index that is out of range stays so."""
         is_wide = self.dtype_name(array.dtype) == "int64"
         return self.contiguous_int32(array.clip(-(2**31), 2**31 - 1) if is_wide else array)
+
+    def converted(self, array: Any, dtype: str) -> Any:
+        """The array itself if it has that dtype. Gradients pass through it."""
+        return array if self.dtype_name(array.dtype) == dtype else array.astype(dtype)
+
+    def as_bytes(self, array: Any) -> Any:
+        """Booleans as uint8, without a copy if it can be."""
+        return array.view("uint8")
+
+    def int32_vector(self, like: Any, values: list[int]) -> Any:
+        """On the device of `like`."""
+        return self.from_bytes(like, bytearray(struct.pack(f"{len(values)}i", *values)), "int32")
+
+    def random_seed(self, like: Any) -> Any:
+        """Two int32 from the library's global generator, on the device of `like`."""
+        raise ValueError(f"dropout of a {self.name} needs a seed, such as jax.random.key_data(key)")
 
     def assign(self, array: Any, source: Any) -> None:
         """Copies a number, or an array that broadcasts."""

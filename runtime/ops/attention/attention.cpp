@@ -75,7 +75,8 @@ Status AttentionOp::enqueue(Context& context, const Problem& problem, const Conf
   namespace parts = attention::detail;
   const Attention& call = problem.call;
   const attention::Config config = config_of(problem, choice);
-  if (context.plans()) KUKRI_TRY(parts::check_serves(config, parts::needs_of(call, problem.backward ? &problem.gradients : nullptr)));
+  if (context.plans())
+    KUKRI_TRY(parts::check_serves(config, parts::needs_of(call, problem.backward ? &problem.gradients : nullptr)));
   JitLauncher launcher(context, config, call);
   char* scratch = nullptr;
   if (problem.backward) {

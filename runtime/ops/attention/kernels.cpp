@@ -19,7 +19,8 @@ std::string change_source(const Attention& call, bool backward) {
     const auto& [name, values] = expression.operands[i];
     if (name == nullptr) continue;
     parameters += fmt::format(", {} {}", is_integer(values.type) ? "int" : "float", name);
-    arguments += fmt::format(", at.operand<Broadcast{}>({})", initializer(attention::detail::broadcast_of(values, call)), i);
+    arguments +=
+        fmt::format(", at.operand<Broadcast{}>({})", initializer(attention::detail::broadcast_of(values, call)), i);
   }
   return fmt::format(R"(#ifndef INFINITY
 #define INFINITY (::kukri::attention::detail::infinity())
@@ -53,7 +54,8 @@ struct AttentionKernel {
                                                          {"attention", "ampere_backward", "AmpereBackward", "Params"}},
                                                         {{"attention", "hopper_forward", "HopperForward", "Params"},
                                                          {"attention", "hopper_backward", "HopperBackward", "Params"}}};
-    const KernelTemplate& of = kTemplates[spec.on_hopper() ? 1 : 0][spec.pass == attention::detail::Pass::forward ? 0 : 1];
+    const KernelTemplate& of =
+        kTemplates[spec.on_hopper() ? 1 : 0][spec.pass == attention::detail::Pass::forward ? 0 : 1];
     Source source = of.source(fmt::format("<kukri::attention::detail::Spec{}{}>", initializer(spec),
                                           change.empty() ? "" : ", kukri::attention::UserChange"),
                               change);

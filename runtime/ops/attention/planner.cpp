@@ -21,9 +21,11 @@ AttentionChoice forward_tile(const AttentionProblem& problem, const DeviceInfo& 
     // A step costs as much as 24 more keys and 32 more queries, and a tile one more step. On a diagonal, half of a
     // tile's square and half a step are wasted.
     const int64_t keys = banded ? (call.k.size[0] + rows + step) / 2 : round_up(call.k.size[0], step);
-    return static_cast<double>(waves * (rows + 32)) * (static_cast<double>(keys * (step + 24)) / static_cast<double>(step) + 128);
+    return static_cast<double>(waves * (rows + 32)) *
+           (static_cast<double>(keys * (step + 24)) / static_cast<double>(step) + 128);
   };
-  std::vector<AttentionChoice> choices{{Backend::hopper, 128, 128}, {Backend::hopper, 192, 128}, {Backend::hopper, 64, 128}};
+  std::vector<AttentionChoice> choices{
+      {Backend::hopper, 128, 128}, {Backend::hopper, 192, 128}, {Backend::hopper, 64, 128}};
   if (!banded) choices.push_back({Backend::hopper, 128, 176});
   return std::ranges::min(choices, {}, cost);
 }

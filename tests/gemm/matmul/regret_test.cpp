@@ -30,7 +30,8 @@ TEST(PlannerRegret, IsBoundedOnARecordedSweep) {
     ASSERT_TRUE(chosen != ranked.end()) << swept.name;
     if (chosen != ranked.begin()) ++stand_ins;
     const std::string name = runtime::initializer(*chosen);
-    const double best = std::ranges::min(swept.microseconds, {}, [](const auto& time) { return time.second; }).second;
+    const double best =
+        std::ranges::min_element(swept.microseconds, {}, [](const auto& time) { return time.second; })->second;
     const double ratio = swept.microseconds.at(name) / best;
     EXPECT_LE(ratio, 1.15) << swept.name << " with " << name;
     sum_of_logs += std::log(ratio);

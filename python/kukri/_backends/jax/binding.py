@@ -41,6 +41,9 @@ class _Abstract(NumPyTypes):
     def contiguous_int32(self, array: Any) -> Any:
         return array.astype("int32")
 
+    def int32_vector(self, like: Any, values: list[int]) -> Any:
+        return jax.numpy.array(values, "int32")
+
     def integers(self, array: Any) -> Any:
         return array if isinstance(array, jax.core.Tracer) else array.tolist()
 

@@ -69,6 +69,20 @@ class _Torch(Adapter):
     def contiguous_int32(self, array: Any) -> Any:
         return (array if array.dtype == torch.int32 else array.int()).contiguous()
 
+    def converted(self, array: Any, dtype: str) -> Any:
+        return array.to(getattr(torch, dtype))
+
+    def as_bytes(self, array: Any) -> Any:
+        # In a compiled kernel a boolean is a bit, which has no view as a byte.
+        return array.to(torch.uint8) if torch.compiler.is_compiling() else array.view(torch.uint8)
+
+    def int32_vector(self, like: Any, values: list[int]) -> Any:
+        # Unlike a copy from the host, this can be captured in a graph.
+        return torch.stack([like.new_full((), value, dtype=torch.int32) for value in values])
+
+    def random_seed(self, like: Any) -> Any:
+        return torch.randint(-(2**31), 2**31, (2,), dtype=torch.int32, device=like.device)
+
     def assign(self, array: Any, source: Any) -> None:
         if isinstance(source, torch.Tensor):
             array.copy_(source)

@@ -1,0 +1,141 @@
+"""Attention under PyTorch's autograd, autocast, compiler and graphs, against scaled_dot_product_attention."""
+
+import pytest
+
+import kukri
+from frameworks import refused
+
+torch = pytest.importorskip("torch")
+sdpa = torch.nn.functional.scaled_dot_product_attention
+
+
+def tensors(device, *shapes, dtype=torch.bfloat16):
+    return [torch.randn(shape, device=device).to(dtype).requires_grad_() for shape in shapes]
+
+
+def with_gradients(function, inputs, grad, dtype=None):
+    inputs = [each.detach().to(dtype or each.dtype).requires_grad_() for each in inputs]
+    output = function(*inputs)
+    return [output, *torch.autograd.grad(output, inputs, grad.to(output.dtype))]
+
+
+def error(found, wanted):
+    return ((found.double() - wanted).norm() / wanted.norm()).item()
+
+
+@pytest.mark.parametrize("spread", [1, 4])
+@pytest.mark.parametrize("is_causal", [False, True])
+def test_the_error_is_close_to_that_of_rounding_the_weights(device, is_causal, spread):
+    q, k, v, grad = tensors(device, *[(1, 2, 400, 128)] * 4)
+    inputs = (q * spread, k, v)
+    found = with_gradients(lambda *each: kukri.attention(*each, is_causal=is_causal), inputs, grad)
+    wanted = with_gradients(lambda *each: sdpa(*each, is_causal=is_causal), inputs, grad, torch.float64)
+    peer = with_gradients(lambda *each: sdpa(*each, is_causal=is_causal), inputs, grad)
+    for ours, theirs, exact in zip(found, peer, wanted, strict=True):
+        assert error(ours, exact) <= 1.5 * error(theirs, exact)
+
+
+def block(attend):
+    """As a model has it: the heads are views of one projection, and there are a learnt bias and padding."""
+
+    def run(x, bias):
+        q, k, v = x.unflatten(-1, (8, 32)).transpose(1, 2).split([4, 2, 2], 1)
+        padded = attend(q, k, v, torch.arange(x.shape[1], device=x.device)[None] < 60, enable_gqa=True)
+        return (attend(q, k, v, bias, enable_gqa=True) + padded).transpose(1, 2).flatten(2)
+
+    return run
+
+
+@pytest.mark.parametrize("mode", ["eager", "compiled", "checkpointed"])
+def test_gradients_in_a_model(device, mode):
+    function = block(kukri.attention)
+    if mode == "compiled":
+        function = torch.compile(function, fullgraph=True, dynamic=True, backend="aot_eager")
+    if mode == "checkpointed":
+        from torch.utils.checkpoint import checkpoint
+
+        function = lambda *each: checkpoint(block(kukri.attention), *each, use_reentrant=False)  # noqa: E731
+    for length in (70, 77):
+        *inputs, grad = tensors(device, (2, length, 256), (1, 4, length, length), (2, length, 128), dtype=torch.half)
+        wanted = with_gradients(block(sdpa), inputs, grad, torch.float64)
+        for found, exact in zip(with_gradients(function, inputs, grad), wanted, strict=True):
+            assert error(found, exact) < 1e-3
+
+
+def test_gradients_with_offsets_and_through_the_lse(device):
+    inputs = tensors(device, (100, 2, 32), (120, 1, 32), (120, 1, 32), dtype=torch.half)
+    offsets = torch.tensor([[0, 30, 100], [0, 100, 120]], device=device, dtype=torch.int32)
+    seen = torch.block_diag(torch.ones(30, 100), torch.ones(70, 20)).to(device).bool()
+
+    def plain(q, k, _):
+        scores = q.transpose(0, 1) @ k.permute(1, 2, 0) / 32**0.5
+        return scores.masked_fill(~seen, -torch.inf).logsumexp(-1) + 0 * _.sum()
+
+    grad = torch.randn(2, 100, device=device)
+    found = with_gradients(lambda *each: kukri.varlen_attention(*each, *offsets, return_lse=True)[1], inputs, grad)
+    for ours, exact in zip(found, with_gradients(plain, inputs, grad, torch.float64), strict=True):
+        torch.testing.assert_close(ours.double(), exact, rtol=2e-3, atol=2e-3)
+
+
+def test_autocast_and_the_operator(device):
+    q, k, v = tensors(device, *[(1, 2, 70, 32)] * 3, dtype=torch.float32)
+    with torch.autocast(device.type, torch.half):
+        output = kukri.attention(q, k, v)
+    assert torch.equal(output, kukri.attention(q.half(), k.half(), v.half()))
+    output.sum().backward()
+    assert q.grad.dtype == torch.float32
+    arguments = (q.half().detach().requires_grad_(), k.half().detach(), v.half().detach(), *[None] * 14, "", None)
+    settings = (0.0, 0.0, True, False, -1, -1, True, False, *[None] * 5, False, False)
+    torch.library.opcheck(torch.ops.kukri.attention, (*arguments, *settings))
+
+
+def test_dropout_follows_the_generator(device):
+    q, k, v = tensors(device, *[(1, 2, 70, 32)] * 3, dtype=torch.half)
+    results = []
+    for function in (kukri.attention, torch.compile(kukri.attention, fullgraph=True, backend="aot_eager")):
+        torch.manual_seed(1)
+        results.append(with_gradients(lambda *each, f=function: f(*each, dropout_p=0.5), (q, k, v), v.detach()))
+    assert all(map(torch.equal, *results))
+    output, _, _, dv = results[0]
+    # The output is linear in v, so this holds only if both passes drop the same weights.
+    torch.testing.assert_close((output.double() * v).sum(), (dv.double() * v).sum(), rtol=0, atol=0.05)
+
+
+def test_what_has_no_derivative(device):
+    q, slope = tensors(device, (1, 2, 70, 32), (2, 1, 1), dtype=torch.half)
+    with refused(NotImplementedError, "the operand slope has no derivative"):
+        kukri.attention(q, q, q, score_mod="x + slope * key", operands={"slope": slope}).sum().backward()
+    with refused(ValueError, "no backward pass"):
+        kukri.attention(q, q, q, key_lengths=torch.tensor([5], device=device)).sum().backward()
+
+
+def test_a_prepared_call_compiles_nothing(device):
+    q, k = tensors(device, (1, 4, 2, 8), (1, 1, 900, 8), dtype=torch.half)
+    kukri.prepare_attention(q, k, k, return_lse=True)
+    kukri.forbid_compiling(True)
+    try:
+        kukri.attention(q, k, k).sum().backward()
+    finally:
+        kukri.forbid_compiling(False)
+    assert k.grad.isfinite().all()
+
+
+def test_a_graph_replays_with_other_lengths_and_seeds(gpu):
+    q, pages = (each.detach() for each in tensors(gpu, (2, 8, 1, 128), (256, 16, 2, 128)))
+    table = torch.randperm(256, device=gpu).int().view(2, 128)
+    lengths = torch.tensor([5, 9], device=gpu, dtype=torch.int32)
+
+    def decode(**options):
+        return kukri.paged_attention(q, pages, pages, table, lengths, **options)
+
+    decode(), decode(dropout_p=0.5)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        output, dropped = decode(), decode(dropout_p=0.5)
+    for values in ([2048, 700], [0, 17]):
+        lengths.copy_(torch.tensor(values))
+        graph.replay()
+        assert torch.equal(output, decode())
+        before = dropped.clone()
+        graph.replay()
+        assert not torch.equal(dropped, before)
