@@ -149,7 +149,8 @@ def decode(case: Case) -> float:
     cache_bytes = 4 * case.batch * case.kv_heads * case.keys * case.size
     share = float(uneven.sum() / equal.sum())
     print(
-        f"{line} {cache_bytes / 1e6:7.1f} MB {cache_bytes / seconds / 1e9:5.0f} GB/s, pages {in_pages / seconds:5.3f} of that time, "
+        f"{line} {cache_bytes / 1e6:7.1f} MB {cache_bytes / seconds / 1e9:5.0f} GB/s, "
+        f"pages {in_pages / seconds:5.3f} of that time, "
         f"uneven {share * cache_bytes / ragged / 1e9:5.0f} GB/s",
         flush=True,
     )

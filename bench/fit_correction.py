@@ -45,7 +45,7 @@ def read(paths: list[Path]) -> Sweep:
     return Sweep(times[..., 0], times[..., 1], table[..., 2:], table[..., 0] > 0)
 
 
-class Correction(nn.Module):
+class Correction(nn.Module):  # type: ignore[misc]
     def __init__(self, features: Tensor) -> None:
         super().__init__()
         self.least, self.most = features.amin(0), features.amax(0)
@@ -94,12 +94,13 @@ def fit(sweep: Sweep, epochs: int) -> Correction:
 
 def header(network: Correction) -> str:
     lines = ["// The output of bench/fit_correction.py.", "#pragma once", "", "namespace kukri::runtime {", ""]
-    lines.append("// clang-format off")
+    checks = "clang-diagnostic-missing-braces, modernize-use-std-numbers"
+    lines += [f"// NOLINTBEGIN({checks})", "// clang-format off"]
     for name, table in network.tables().items():
         lines.append(f"inline constexpr float {name}{''.join(f'[{size}]' for size in table.shape)} = {{")
         numbers = ", ".join(f"{value:.4g}" for value in table.flatten().tolist())
         lines += [*textwrap.wrap(numbers, 120, initial_indent="    ", subsequent_indent="    "), "};"]
-    return "\n".join([*lines, "// clang-format on", "", "}  // namespace kukri::runtime"])
+    return "\n".join([*lines, "// clang-format on", f"// NOLINTEND({checks})", "", "}  // namespace kukri::runtime"])
 
 
 def main() -> None:

@@ -45,7 +45,7 @@ class _NumPy(NumPyTypes):
         return np.empty(shape, dtype_named(dtype))
 
     def random_seed(self, like: Any) -> Any:
-        return np.random.randint(-(2**31), 2**31, 2, "int32")  # noqa: NPY002
+        return np.random.randint(-(2**31), 2**31, 2, "int32")
 
 
 BACKEND = Backend(_NumPy())

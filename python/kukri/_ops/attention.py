@@ -71,7 +71,7 @@ def _seed(adapter: Adapter, q: Any, seed: Any) -> Any:
     return adapter.converted(seed, "int32")
 
 
-def _record(  # noqa: PLR0913
+def _record(
     adapter: Adapter,
     q: Any,
     k: Any,

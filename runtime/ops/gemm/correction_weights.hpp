@@ -3,6 +3,7 @@
 
 namespace kukri::runtime {
 
+// NOLINTBEGIN(clang-diagnostic-missing-braces, modernize-use-std-numbers)
 // clang-format off
 inline constexpr float kLeastFeatures[56] = {
     0.4073, 0.01244, 0.01129, 0.0003063, 0, 0, 0, 25.39, -17.91, -17.91, -16.91, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 6, 3,
@@ -336,5 +337,6 @@ inline constexpr float kLastLayer[25][1] = {
     0.3164, 0.3796, 0.3407, 0.535, -0.4074, 0.7688, -0.4167, -0.469, 0.3354, 0.8723, -0.2008
 };
 // clang-format on
+// NOLINTEND(clang-diagnostic-missing-braces, modernize-use-std-numbers)
 
 }  // namespace kukri::runtime
