@@ -43,7 +43,14 @@ def training_cases(dice: random.Random) -> list[Case]:
         keys, heads = round(2 ** dice.uniform(7, 14)), dice.choice([8, 12, 16, 32])
         batch = max(1, round(2 ** dice.uniform(12, 15) / keys))
         cases.append(
-            Case(batch, heads, heads // dice.choice([1, 4]), keys, dice.choice([64, 128, 256]), dice.random() < 0.5)
+            Case(
+                batch,
+                heads,
+                heads // dice.choice([1, 1, 4, heads]),
+                keys,
+                dice.choice([64, 128, 256]),
+                dice.random() < 0.5,
+            )
         )
     return cases
 

@@ -80,6 +80,22 @@ TEST_P(AttentionKernels, HaveEveryForwardTile) {
                     {Backend::decode, 128, 128, 5}});
 }
 
+TEST_P(AttentionKernels, SplitTheQueriesOfFewKeys) {
+  are_right({{.shape = {2, 6, 2, 300, 77, 40}, .backward = true, .layout = HeadLayout::tokens_first},
+             {.shape = {1, 4, 1, 261, 261}, .backward = true, .causal = true},
+             {.shape = {1, 1, 1, 140, 20, 184, 128}, .backward = true, .type = DataType::bf16},
+             {.shape = {1, 2, 1, 300, 150},
+              .backward = true,
+              .type = DataType::bf16,
+              .q_offsets = {0, 1, 290},
+              .k_offsets = {2, 9, 140}}},
+            {{Backend::hopper, 128, 128, 5}, {Backend::ampere, 64, 128, 2}});
+}
+
+TEST_P(AttentionKernels, KeepTheirPrecisionUnderAnyCap) {
+  are_right({{.softcap = 0.5}, {.softcap = 50}, {.softcap = 1e6}, {.softcap = 1e30}}, {kHopper});
+}
+
 TEST_P(AttentionKernels, KeepTheirPrecisionWithLargeScores) {
   are_right({{.scale = 0.6}, {.shape = {1, 1, 1, 9, 300, 40}, .scale = 1e9}}, {kHopper, kAmpere});
 }
@@ -128,7 +144,7 @@ TEST_P(AttentionKernels, TakeOffsets) {
                    .k_offsets = {1, 130, 390, 481}});
   cases.push_back(
       {.shape = {1, 2, 2, 9, 9}, .backward = true, .type = DataType::bf16, .q_offsets = {0}, .k_offsets = {0}});
-  are_right(cases, {kHopper, kAmpere});
+  are_right(cases, {kHopper, kAmpere, kDecode});
 }
 
 TEST_P(AttentionKernels, ReadOnlyWhatACacheHolds) {

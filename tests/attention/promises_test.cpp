@@ -31,7 +31,8 @@ struct AttentionAdapter : AttentionTrial {
     all.shapes.push_back({.shape = {2, 2, 1, 70, 90, 24, 32}, .backward = true, .layout = HeadLayout::transposed});
     all.unread = {decoding};
     all.deep_sums = {{.shape = {1, 1, 1, 2, on_gpu ? 131072 : 20000}, .backward = true, .scale = 1e-3}};
-    all.rounding = all.launching = all.concurrent = {training, decoding};
+    const Case few_keys{.shape = {1, 8, 1, 130, 9}, .backward = true};
+    all.rounding = all.launching = all.concurrent = {training, decoding, few_keys};
     return all;
   }
 

@@ -31,7 +31,7 @@ struct Broadcast {
 };
 KUKRI_FIELDS(Broadcast, present, type, per_query, per_key);
 
-/// A kernel serves calls that leave out some of its features, but for `fp8`, `paged`, `mask` and `dropout`.
+/// A call must have the features that its kernel has, though it need not use `ragged`, `strided` or `explicit_scores`.
 struct Config {
   DataType type = DataType::bf16;
   int head_size = 128;  ///< Q's and K's, rounded up to a multiple of 32.

@@ -25,6 +25,9 @@ struct Dual {
   friend KUKRI_HOST_DEVICE Dual operator*(Dual x, Dual y) {
     return {x.value * y.value, (x.slope * y.value) + (x.value * y.slope)};
   }
+  /// With a constant, nothing is spent on its slope, and an infinity makes no NaN of that.
+  friend KUKRI_HOST_DEVICE Dual operator*(Dual x, float y) { return {x.value * y, x.slope * y}; }
+  friend KUKRI_HOST_DEVICE Dual operator*(float x, Dual y) { return y * x; }
   friend KUKRI_HOST_DEVICE Dual operator/(Dual x, Dual y) {
     const float ratio = x.value / y.value;
     return {ratio, (x.slope - (ratio * y.slope)) / y.value};

@@ -55,6 +55,7 @@ class Differentiator {
       kept = dropout_.draw<kStep, kByKeys>(work_.sequence, kByKeys ? at.head : work_.head, rows_.index[0], at.col);
     }
     const int mine = at.col + (2 * (tile::lane_index() & 3));
+    Tile ds;
     KUKRI_UNROLL
     for (int i = 0; i < kStep / 2; ++i) {
       const int row = layout::accumulator_coord(0, i).row() / 8;
@@ -74,10 +75,14 @@ class Differentiator {
         float gradient = dp.strip[0][i];
         if constexpr (spec.config.dropout) gradient = keeps ? gradient * params_.problem.keep_factor : 0;
         gradient = weight * (gradient - statistic(Statistic::delta, statistics, row, col));
-        store_dmask(gradient, row, mine + col, at.head);
+        ds.strip[0][i] = gradient;
         dp.strip[0][i] = gradient * slope;
       }
       weights.strip[0][i] = keeps ? weight : 0;
+    }
+    // A store might change the mask for all that the compiler knows, so among its loads it would hold up each one.
+    if constexpr (kHasDs && spec.config.mask.present && !is_integer(spec.config.mask.type)) {
+      if (params_.dmask.data != nullptr) store_dmask(ds, mine, at.head);
     }
   }
 
@@ -97,10 +102,8 @@ class Differentiator {
         if ((tile::lane_index() & 3) == 0) arch::st_global(own(Statistic::correction, row), -log2f(all));
       }
     }
-    if constexpr (kSpec.sums_first()) store_rows<spec>(params_.results[0], work_, rows_, first, factors);
-    if constexpr (kSpec.sums_second()) {
-      store_rows<spec>(params_.results[1], work_, rows_, second, {{problem.keep_factor, problem.keep_factor}});
-    }
+    if constexpr (kSpec.sums_first()) store<0>(first, factors);
+    if constexpr (kSpec.sums_second()) store<1>(second, {{problem.keep_factor, problem.keep_factor}});
   }
 
  private:
@@ -119,13 +122,27 @@ class Differentiator {
     }
   }
 
-  KUKRI_DEVICE void store_dmask(float gradient, int row, int col, int head) const {
-    if constexpr (kHasDs && spec.config.mask.present && !is_integer(spec.config.mask.type)) {
-      using T = ElementOf<spec.config.mask.type>;
-      const AnyTensor& dmask = params_.dmask;
-      if (dmask.data == nullptr || rows_.index[row] >= work_.rows.length || col >= work_.cols.length) return;
-      T* const query = static_cast<T*>(dmask.data) + offset_of(dmask, work_.batch, head, col);
+  KUKRI_DEVICE void store_dmask(Tile& ds, int first_query, int head) const {
+    using T = ElementOf<spec.config.mask.type>;
+    const AnyTensor& dmask = params_.dmask;
+    tile::for_each_sum(ds, [&](float gradient, int row, int col) {
+      if (rows_.index[row] >= work_.rows.length || first_query + col >= work_.cols.length) return;
+      T* const query = static_cast<T*>(dmask.data) + offset_of(dmask, work_.batch, head, first_query + col);
       arch::st_global(query + (rows_.index[row] * dmask.stride[1]), NumericConverter<T, float>::convert(gradient));
+    });
+  }
+
+  template <int which, int cols>
+  KUKRI_DEVICE void store(const tile::Accumulator<1, cols>& sums, const RowPair& factors) const {
+    if (!kByKeys || params_.schedule.splits == 1)
+      return store_rows<spec>(params_.results[which], work_, rows_, sums, factors);
+    const Problem& problem = params_.problem;
+    const int line = (((work_.split * problem.batches) + work_.batch) * params_.schedule.heads) + work_.head;
+    KUKRI_UNROLL
+    for (int row = 0; row < 2; ++row) {
+      if (rows_.index[row] >= work_.rows.length) continue;
+      const int64_t key = (int64_t{line} * problem.keys) + work_.rows.begin + rows_.index[row];
+      store_floats(params_.parts[which] + (key * cols), sums, row, factors[row]);
     }
   }
 

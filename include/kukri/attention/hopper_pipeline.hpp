@@ -35,6 +35,10 @@ class HopperPipeline {
     if (warp < 4) {
       if constexpr (kConsumers > 1) arch::setmaxnreg_dec<kProducerRegisters>();
       if (warp == 0) Scheduler<spec>::for_each_work(params, [&](const Work& work) { pipeline.produce(params, work); });
+      if constexpr (kByKeys) {  // A thread must not end before its copies of the statistics do.
+        arch::cp_async_commit_group();
+        arch::cp_async_wait_group<0>();
+      }
     } else {
       if constexpr (kConsumers > 1) arch::setmaxnreg_inc<kConsumers == 3 ? 160 : (504 - kProducerRegisters) / 2>();
       consume(pipeline, warp - 4);

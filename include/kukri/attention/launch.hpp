@@ -22,6 +22,7 @@ inline Problem problem_of(const Attention& call, void* scratch) {
           .scale = static_cast<float>(std::isnan(options.scale) ? 1 / std::sqrt(static_cast<double>(call.q.size[1]))
                                                                 : options.scale),
           .softcap = static_cast<float>(options.softcap),
+          .per_softcap = options.softcap > 0 ? static_cast<float>(1 / options.softcap) : 0,
           .drop_below = drop_below,
           .keep_factor = drop_below < 1 << 16 ? 0x1p16F / static_cast<float>((1 << 16) - drop_below) : 0,
           .lse = call.lse,
@@ -43,7 +44,7 @@ inline int64_t count_lines(const Attention& call, const Spec& spec) {
 }
 
 /// How many blocks share the keys of a tile in the forward pass.
-inline int choose_splits(const Attention& call, const Spec& spec, const DeviceInfo& device) {
+inline int choose_key_splits(const Attention& call, const Spec& spec, const DeviceInfo& device) {
   if (spec.on_hopper() || call.offsets.queries.present()) return 1;
   if (call.options.batch_invariant) return spec.config.backend == Backend::decode ? 8 : 1;
   const Problem problem = problem_of(call, nullptr);
@@ -57,7 +58,33 @@ inline int choose_splits(const Attention& call, const Spec& spec, const DeviceIn
 inline size_t forward_workspace(const Attention& call, const Spec& spec, int splits) {
   return splits > 1 ? 4 * problem_of(call, nullptr).rows() * splits * part_floats(spec.config.v_size) : 0;
 }
-inline size_t backward_workspace(const Attention& call) { return 4 * problem_of(call, nullptr).rows() * kStatistics; }
+
+inline Pass first_key_pass(const Config& config) { return sums_keys_at_once(config) ? Pass::dk_dv : Pass::dk; }
+
+/// How many blocks share the queries of a tile in the backward pass. `spec` is first_key_pass()'s.
+inline int choose_query_splits(const Attention& call, const Spec& spec, const DeviceInfo& device) {
+  if (call.options.batch_invariant || call.k.empty()) return 1;
+  const Problem problem = problem_of(call, nullptr);
+  const int64_t sequences = greater<int64_t>(call.offsets.keys.cols - 1, 1);
+  const int64_t tiles = ceil_div<int64_t>(problem.keys, spec.config.rows) * count_lines(call, spec);
+  const int64_t seen =
+      lesser<int64_t>(problem.queries / sequences, int64_t{problem.left} + problem.right + spec.config.rows);
+  // Under a causal mask the longest tile takes twice the mean.
+  const int64_t wanted = int64_t{is_banded(problem) ? 2 : 1} * device.sm_count / tiles;
+  return static_cast<int>(greater<int64_t>(lesser<int64_t>(lesser(wanted, seen * problem.group / 512), kMaxSplits), 1));
+}
+
+/// The statistics come first, and then any parts of dK and of dV. `upto` is how many of those two to count.
+inline size_t backward_workspace(const Attention& call, const Spec& spec, int splits, int upto = 2) {
+  const int64_t statistics = problem_of(call, nullptr).rows() * kStatistics;
+  if (splits == 1) return 4 * statistics;
+  const int sizes = (upto > 0 ? spec.size(0) : 0) + (upto > 1 ? spec.size(1) : 0);
+  return 4 * (round_up<int64_t>(statistics, 4) + (splits * count_lines(call, spec) * call.k.size[0] * sizes));
+}
+
+inline float* parts_of(int which, const Attention& call, const Spec& spec, int splits, const Problem& problem) {
+  return problem.scratch + (backward_workspace(call, spec, splits, which) / 4);
+}
 
 /// With a stride of 0 along each axis of one element.
 inline AnyConstTensor spread(AnyConstTensor tensor) {
@@ -116,6 +143,8 @@ Status enqueue_pass(Launcher& launcher, const Attention& call, const AttentionGr
   of_keys[1].tensor = spread(call.v);
   params.results[0] = spec.by_keys() ? gradients.dk : gradients.dq;
   params.results[1] = spec.by_keys() ? gradients.dv : call.out;
+  for (int which = 0; which < 2 && spec.by_keys(); ++which)
+    params.parts[which] = parts_of(which, call, spec, splits, problem);
   params.problem = problem;
   params.offsets = call.offsets;
   params.cache = call.cache;
@@ -150,17 +179,23 @@ Status enqueue_forward(Launcher& launcher, const Attention& call, int splits, vo
 }
 
 template <class Launcher>
-Status enqueue_backward(Launcher& launcher, const Attention& call, const AttentionGradients& gradients, void* scratch) {
+Status enqueue_backward(Launcher& launcher, const Attention& call, const AttentionGradients& gradients, int splits,
+                        void* scratch) {
   const Problem problem = problem_of(call, scratch);
   const Config config = launcher.spec(Pass::dq).config;
   KUKRI_TRY(
       launcher.launch(StatisticsParams{problem, call.out, gradients.dout, gradients.dlse, config.explicit_scores}));
   KUKRI_TRY(enqueue_pass<Pass::dq>(launcher, call, gradients, problem));
   if (sums_keys_at_once(config)) {
-    KUKRI_TRY(enqueue_pass<Pass::dk_dv>(launcher, call, gradients, problem));
+    KUKRI_TRY(enqueue_pass<Pass::dk_dv>(launcher, call, gradients, problem, splits));
   } else {
-    KUKRI_TRY(enqueue_pass<Pass::dk>(launcher, call, gradients, problem));
-    KUKRI_TRY(enqueue_pass<Pass::dv>(launcher, call, gradients, problem));
+    KUKRI_TRY(enqueue_pass<Pass::dk>(launcher, call, gradients, problem, splits));
+    KUKRI_TRY(enqueue_pass<Pass::dv>(launcher, call, gradients, problem, splits));
+  }
+  for (int which = 0; which < 2 && splits > 1; ++which) {
+    const Spec spec = launcher.spec(first_key_pass(config));
+    KUKRI_TRY(launcher.launch(SumPartsParams{which == 0 ? gradients.dk : gradients.dv, spec.size(which), splits,
+                                             parts_of(which, call, spec, splits, problem)}));
   }
   return gradients.dsinks.present() ? launcher.launch(SinkGradientParams{problem, gradients.dsinks}) : Status{};
 }

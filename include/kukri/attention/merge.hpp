@@ -22,6 +22,7 @@ struct MergeKernel {
     tile::detail::for_each_job(params, [&](int64_t job) {
       const float* const parts = problem.scratch + (job * params.splits * floats);
       float top = -infinity();
+      KUKRI_NO_UNROLL
       for (int split = lane; split < params.splits; split += arch::kWarpThreads) {
         top = fmaxf(top, parts[(split * floats) + params.v_size]);
       }
@@ -29,12 +30,14 @@ struct MergeKernel {
       for (int mask = 16; mask > 0; mask >>= 1) top = fmaxf(top, arch::shfl_xor_sync(top, mask));
       const auto weight = [&](int split) { return weight_below(parts[(split * floats) + params.v_size], top); };
       float total = 0;
+      KUKRI_NO_UNROLL
       for (int split = lane; split < params.splits; split += arch::kWarpThreads) {
         total += weight(split) * parts[(split * floats) + params.v_size + 1];
       }
       KUKRI_UNROLL
       for (int mask = 16; mask > 0; mask >>= 1) total += arch::shfl_xor_sync(total, mask);
 
+      KUKRI_NO_UNROLL
       for (int col = 4 * lane; col < params.v_size; col += 4 * arch::kWarpThreads) {
         Fragment<float, 4> sums{};
         KUKRI_UNROLL_4

@@ -78,7 +78,7 @@ inline Status check_serves(const Config& config, const Config& needs) {
   if (config.fp8 != needs.fp8) return lacks("fp8", name_of(needs.fp8));
   if (needs.strided && !config.strided) return lacks("strided", "true");
   if (needs.explicit_scores && !config.explicit_scores) return lacks("explicit_scores", "true");
-  if (needs.softcap && !config.softcap) return lacks("softcap", "true");
+  if (config.softcap != needs.softcap) return lacks("softcap", text(needs.softcap));
   if (config.dropout != needs.dropout) return lacks("dropout", text(needs.dropout));
   if (config.mask.present != needs.mask.present) return lacks("mask.present", text(needs.mask.present));
   if (!needs.mask.present) return {};

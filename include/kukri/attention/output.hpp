@@ -36,6 +36,17 @@ KUKRI_DEVICE void store_rows(const AnyTensor& tensor, const Work& work, const Ro
   }
 }
 
+/// One of the thread's rows, unrounded, from `first` on.
+template <int cols>
+KUKRI_DEVICE void store_floats(float* first, const tile::Accumulator<1, cols>& sums, int row, float factor) {
+  KUKRI_UNROLL
+  for (int col = 0; col < cols; col += 8) {
+    const int i = (col / 2) + (2 * row);
+    arch::st_global(first + col + (2 * (tile::lane_index() & 3)),
+                    Fragment<float, 2, 8>{{sums.strip[0][i] * factor, sums.strip[0][i + 1] * factor}});
+  }
+}
+
 /// The end of the forward pass, for rows that have seen all their keys. `factor` is one more for the sums.
 template <Spec spec, int cols>
 KUKRI_DEVICE void store_output(const Params& params, const Work& work, const Rows& rows,
@@ -59,19 +70,13 @@ template <int cols>
 KUKRI_DEVICE void store_part(const Params& params, const Work& work, const Rows& rows,
                              const tile::Accumulator<1, cols>& sums, const RowPair& tops, const RowPair& totals,
                              float factor) {
-  using Pair = Fragment<float, 2, 8>;
-  const int mine = 2 * (tile::lane_index() & 3);
   KUKRI_UNROLL
   for (int row = 0; row < 2; ++row) {
     if (rows.index[row] >= work.rows.length) continue;
     const int64_t index = params.problem.row_of(work.batch, rows.head[row], rows.index[row]);
     float* const part = params.problem.scratch + (((index * params.schedule.splits) + work.split) * part_floats(cols));
-    KUKRI_UNROLL
-    for (int col = 0; col < cols; col += 8) {
-      const int i = (col / 2) + (2 * row);
-      arch::st_global(part + col + mine, Pair{{sums.strip[0][i] * factor, sums.strip[0][i + 1] * factor}});
-    }
-    if (mine == 0) arch::st_global(part + cols, Pair{{tops[row], totals[row]}});
+    store_floats(part, sums, row, factor);
+    if ((tile::lane_index() & 3) == 0) arch::st_global(part + cols, Fragment<float, 2, 8>{{tops[row], totals[row]}});
   }
 }
 

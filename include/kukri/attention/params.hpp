@@ -8,7 +8,7 @@ namespace kukri::attention::detail {
 
 /// The most tokens along an axis. It leaves room to add positions and windows in an int.
 inline constexpr int kMaxTokens = 1 << 29;
-/// The most blocks that share the keys of one tile of queries.
+/// The most blocks that share the columns of one tile.
 inline constexpr int kMaxSplits = 64;
 
 struct Source {
@@ -39,6 +39,7 @@ struct Problem {
   bool bottom_right = false;
   float scale = 1;
   float softcap = 0;
+  float per_softcap = 0;    ///< Its inverse.
   uint32_t drop_below = 0;  ///< Of 16 random bits.
   float keep_factor = 1;    ///< For the weights that dropout leaves.
   AnyView lse{};
@@ -60,6 +61,7 @@ struct Params {
   Source resident[2];
   Source streamed[2];
   AnyTensor results[2];  ///< Of the sums over the first streamed tensor, and over the second.
+  float* parts[2] = {};  ///< For them where the queries are split: (splits, batch, heads, keys, the Spec's size).
   Problem problem;
   Schedule schedule;
   SequenceOffsets offsets;
@@ -105,6 +107,22 @@ struct StatisticsParams {
   [[nodiscard]] KUKRI_HOST_DEVICE int64_t jobs() const {
     return ceil_div<int64_t>(problem.rows(), kLaunch.threads / kRowLanes);
   }
+};
+
+struct SumPartsParams {
+  static constexpr arch::Launch kLaunch{.target = arch::Target::sm_80, .threads = 256, .starts_early = true};
+
+  AnyTensor result;
+  int size = 0;  ///< As in the Spec.
+  int splits = 1;
+  const float* parts = nullptr;
+  bool enable_pdl = true;
+
+  /// In one split's part.
+  [[nodiscard]] KUKRI_HOST_DEVICE int64_t floats() const {
+    return result.count * result.channels * result.size[0] * size;
+  }
+  [[nodiscard]] KUKRI_HOST_DEVICE int64_t jobs() const { return ceil_div<int64_t>(floats() / 8, kLaunch.threads); }
 };
 
 struct SinkGradientParams {

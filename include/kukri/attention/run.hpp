@@ -8,6 +8,7 @@
 #include <kukri/attention/launch.hpp>
 #include <kukri/attention/merge.hpp>
 #include <kukri/attention/statistics.hpp>
+#include <kukri/attention/sum_parts.hpp>
 #include <kukri/host/launch.hpp>
 #include <kukri/host/workspace.hpp>
 
@@ -76,6 +77,9 @@ class TemplateLauncher {
   Status launch(const detail::StatisticsParams& params) const {
     return start<detail::StatisticsKernel<config.type, config.strided>>(params.jobs(), params);
   }
+  Status launch(const detail::SumPartsParams& params) const {
+    return start<detail::SumPartsKernel<config.type, config.strided>>(params.jobs(), params);
+  }
   Status launch(const detail::SinkGradientParams& params) const {
     return start<detail::SinkGradientKernel>(params.jobs(), params);
   }
@@ -102,7 +106,7 @@ Status forward(const Attention& call, const Change& change = {}, const Execution
   TemplateLauncher<config, Change> launcher(execution, change);
   KUKRI_TRY(launcher.open(call, nullptr));
   const detail::Spec spec = launcher.spec(detail::Pass::forward);
-  const int splits = detail::choose_splits(call, spec, launcher.info());
+  const int splits = detail::choose_key_splits(call, spec, launcher.info());
   kukri::detail::Scratch scratch(default_device(), execution.workspace, execution.stream);
   KUKRI_TRY(scratch.take(detail::forward_workspace(call, spec, splits)));
   return detail::enqueue_forward(launcher, call, splits, scratch.data());
@@ -116,9 +120,11 @@ Status backward(const Attention& call, const AttentionGradients& gradients, cons
   if (detail::writes_nothing(gradients)) return {};
   TemplateLauncher<config, Change> launcher(execution, change);
   KUKRI_TRY(launcher.open(call, &gradients));
+  const detail::Spec spec = launcher.spec(detail::first_key_pass(config));
+  const int splits = detail::choose_query_splits(call, spec, launcher.info());
   kukri::detail::Scratch scratch(default_device(), execution.workspace, execution.stream);
-  KUKRI_TRY(scratch.take(detail::backward_workspace(call)));
-  return detail::enqueue_backward(launcher, call, gradients, scratch.data());
+  KUKRI_TRY(scratch.take(detail::backward_workspace(call, spec, splits)));
+  return detail::enqueue_backward(launcher, call, gradients, splits, scratch.data());
 }
 
 }  // namespace kukri::attention::inline on_emulator or on_gpu

@@ -51,8 +51,13 @@ struct Place : Position {
   }
 };
 
-/// Its error is 2^-22 or so. That of tanh.approx is 2^-11, which a cap of 50 would make 2% of a weight.
-KUKRI_DEVICE float tanh_of(float x) { return 1 - (2 * arch::rcp_approx(1 + arch::ex2_approx(2 * kLog2e * x))); }
+/// Its relative error is under 2^-17, however large the cap is. That of tanh.approx is 2^-11, which a cap of 50 would
+/// make 2% of a weight.
+KUKRI_DEVICE float tanh_of(float x) {
+  const float series = x * fmaf(x * x, -1.F / 3, 1);
+  const float quotient = 1 - (2 * arch::rcp_approx(1 + arch::ex2_approx(2 * kLog2e * x)));
+  return fabsf(x) < 0.05F ? series : quotient;
+}
 KUKRI_DEVICE Dual tanh_of(Dual x) {
   const float tanh = tanh_of(x.value);
   return {tanh, (1 - (tanh * tanh)) * x.slope};
@@ -120,10 +125,7 @@ class Scorer {
   template <class Score>
   [[nodiscard]] KUKRI_DEVICE Score score(Score x, int row, int col, int head) const {
     const Place at = place(row, col, head);
-    if constexpr (spec.config.softcap) {
-      const float cap = params_.problem.softcap;
-      x = cap > 0 ? tanh_of(x * arch::rcp_approx(cap)) * cap : x;
-    }
+    if constexpr (spec.config.softcap) x = tanh_of(x * params_.problem.per_softcap) * params_.problem.softcap;
     x = change_(x, at);
     if constexpr (spec.config.mask.present) {
       const auto mask = at.read<spec.config.mask>(params_.mask);

@@ -134,8 +134,8 @@ KUKRI_HOST_DEVICE constexpr Spec spec_of(const Config& config, Pass pass, int sh
     if (spec.launch().shared_bytes > limit) --stages;
   };
   if (spec.on_hopper()) try_more(spec.resident_stages, shared_bytes);
-  // Two blocks of the other kernels share an SM where they can, and each takes 1 KB more than it asks for.
-  try_more(spec.stages, spec.on_hopper() ? shared_bytes : (shared_bytes - 1024) / 2);
+  // An SM has the registers for two blocks of four warps, and each takes 1 KB more than it asks for.
+  try_more(spec.stages, spec.launch().threads > 128 ? shared_bytes : (shared_bytes - 1024) / 2);
   return spec;
 }
 

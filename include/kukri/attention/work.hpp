@@ -25,9 +25,11 @@ struct Work {
   int shift = 0;      ///< Query i has the position of key i + shift.
   int lower = 0;      ///< Row i sees the columns from i + lower to i + upper, as far as there are any.
   int upper = 0;
-  Span seen;  ///< The columns that any of the tile's rows sees, and that are this split's.
+  Span seen;  ///< The columns that any of the tile's rows sees. Of keys, only this split's.
   int first_col = 0;
-  int steps = 0;         ///< For each streamed head.
+  int steps_per_head = 0;
+  int first_step = 0;  ///< This and the next count through all the streamed heads.
+  int steps = 0;
   bool padding = false;  ///< The rows belong to no sequence.
 };
 
@@ -44,7 +46,7 @@ class Scheduler {
   static constexpr int kStep = spec.config.step;
   static constexpr bool kByKeys = spec.by_keys();
   static constexpr bool kPacks = spec.packs_heads();
-  static constexpr bool kSplits = spec.pass == Pass::forward && !spec.on_hopper();
+  static constexpr bool kSplits = kByKeys || (spec.pass == Pass::forward && !spec.on_hopper());
   /// A shorter split spends more on its start and its partial result than on its keys.
   static constexpr int kLeastSplit = 128;
 
@@ -77,16 +79,18 @@ class Scheduler {
   /// Heads that take turns in the rows.
   static KUKRI_DEVICE int pack(const Params& params) { return kPacks ? params.problem.group : 1; }
 
+  /// For a Work that has steps.
   static KUKRI_DEVICE Cursor start(const Params& params, const Work& work) {
     const int group = params.problem.group;
-    if (kByKeys) return {work.first_col, work.head * group, work.steps * group};
-    return {work.first_col, kPacks ? work.head : work.head / group, work.steps};
+    if (!kByKeys) return {work.first_col, kPacks ? work.head : work.head / group, work.steps};
+    return {work.first_col + (work.first_step % work.steps_per_head * kStep),
+            (work.head * group) + (work.first_step / work.steps_per_head), work.steps};
   }
 
   static KUKRI_DEVICE void advance(const Work& work, Cursor& at) {
     --at.left;
     at.col += kStep;
-    if (kByKeys && at.col == work.first_col + (work.steps * kStep)) {
+    if (kByKeys && at.col == work.first_col + (work.steps_per_head * kStep)) {
       at.col = work.first_col;
       ++at.head;
     }
@@ -121,14 +125,20 @@ class Scheduler {
       end = work.cols.length;
     }
     work.first_col = begin & ~15;  // Dropout draws for blocks of 16.
-    if (splits > 1) {
+    if (!kByKeys && splits > 1) {
       const int share = round_up(greater(ceil_div(greater(end - work.first_col, 0), splits), kLeastSplit), kStep);
       work.first_col += work.split * share;
       begin = greater(begin, work.first_col);
       end = lesser(end, work.first_col + share);
     }
     work.seen = {begin, greater(end - begin, 0)};
-    work.steps = end > begin ? ceil_div(end - work.first_col, kStep) : 0;
+    work.steps = work.steps_per_head = end > begin ? ceil_div(end - work.first_col, kStep) : 0;
+    if constexpr (kByKeys) {
+      const int all = work.steps_per_head * problem.group;
+      const int share = ceil_div(all, splits);
+      work.first_step = work.split * share;
+      work.steps = clamp(all - work.first_step, share);
+    }
     return work;
   }
 

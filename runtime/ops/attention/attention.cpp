@@ -34,6 +34,10 @@ class JitLauncher {
     static constexpr KernelTemplate kStatistics{"attention", "statistics", "StatisticsKernel", "StatisticsParams"};
     return start(kStatistics, params, config_.type, config_.strided);
   }
+  Status launch(const attention::detail::SumPartsParams& params) {
+    static constexpr KernelTemplate kSumParts{"attention", "sum_parts", "SumPartsKernel", "SumPartsParams"};
+    return start(kSumParts, params, config_.type, config_.strided);
+  }
   Status launch(const attention::detail::SinkGradientParams& params) {
     static constexpr KernelTemplate kSinks{"attention", "statistics", "SinkGradientKernel", "SinkGradientParams"};
     return start(kSinks, params);
@@ -80,11 +84,14 @@ Status AttentionOp::enqueue(Context& context, const Problem& problem, const Conf
   JitLauncher launcher(context, config, call);
   char* scratch = nullptr;
   if (problem.backward) {
-    KUKRI_TRY(context.take_scratch(parts::backward_workspace(call), scratch));
-    return parts::enqueue_backward(launcher, call, problem.gradients, scratch);
+    const parts::Spec spec = launcher.spec(parts::first_key_pass(config));
+    const int splits = choice.splits > 0 ? choice.splits : choose_query_splits(call, spec, context.target());
+    KUKRI_TRY(context.take_scratch(backward_workspace(call, spec, splits), scratch));
+    return parts::enqueue_backward(launcher, call, problem.gradients, splits, scratch);
   }
   const parts::Spec spec = launcher.spec(parts::Pass::forward);
-  const int splits = choice.splits > 0 ? choice.splits : choose_splits(call, spec, context.target());
+  const bool is_chosen = choice.splits > 0 && !spec.on_hopper() && !call.offsets.queries.present();
+  const int splits = is_chosen ? choice.splits : choose_key_splits(call, spec, context.target());
   KUKRI_TRY(context.take_scratch(forward_workspace(call, spec, splits), scratch));
   return parts::enqueue_forward(launcher, call, splits, scratch);
 }

@@ -30,7 +30,7 @@ struct AttentionChoice {
   attention::Backend backend = attention::Backend::hopper;
   int rows = 128;
   int step = 128;
-  int splits = 0;  ///< Of the keys, in a forward pass with mma.sync and without offsets. 0 is choose_splits()'s.
+  int splits = 0;  ///< Of a tile's columns, where a pass can split them. 0 leaves it to <kukri/attention/launch.hpp>.
 
   bool operator==(const AttentionChoice&) const = default;
 };

@@ -47,18 +47,18 @@ Status AttentionOp::choose(const Problem& problem, const DeviceInfo& target, Con
     if (!hopper) choice.rows = 64;
     return {};
   }
-  if (has_offsets) return {};
+  if (has_offsets && invariant) return {};
 
-  const int64_t queries = call.q.size[0];
+  const int64_t queries = ceil_div<int64_t>(call.q.size[0], std::max<int64_t>(call.offsets.queries.cols - 1, 1));
   const int64_t packed = queries * (needs.dropout ? 1 : call.q.channels / call.k.channels);
   // Only the mma.sync kernels read K and V once for a group's heads, and split the keys.
   const int64_t hopper_blocks = call.q.count * call.q.channels * ceil_div<int64_t>(queries, 64);
-  const bool starved = !invariant && 4 * hopper_blocks <= target.sm_count && call.k.size[0] >= 2048;
+  const bool starved = !invariant && !has_offsets && 4 * hopper_blocks <= target.sm_count && call.k.size[0] >= 2048;
   if (packed <= 16) {
     choice = {Backend::decode};
   } else if (packed <= 64 || queries <= 16 || starved) {
     choice = {Backend::ampere, 64};
-  } else if (hopper && !invariant) {
+  } else if (hopper && !invariant && !has_offsets) {
     choice = forward_tile(problem, target);
   }
   return {};
