@@ -9,6 +9,7 @@ from kukri._core import __version__ as __version__
 from kukri._ops.attention import *
 from kukri._ops.blas import *
 from kukri._ops.conv import *
+from kukri._ops.conv_transpose import *
 from kukri._ops.grouped import *
 from kukri._ops.matmul import *
 from kukri._ops.norms import *

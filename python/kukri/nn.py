@@ -12,11 +12,24 @@ from kukri._backends.torch import backend  # noqa: F401
 from kukri._backends.torch.precision import autocast_dtype, precision_for
 from kukri._base.op import SWITCHES, Activation, Precision
 from kukri._ops.conv import conv1d, conv2d, conv3d
+from kukri._ops.conv_transpose import conv_transpose1d, conv_transpose2d, conv_transpose3d
 from kukri._ops.grouped import grouped_matmul
 from kukri._ops.matmul import matmul
 from kukri._packed import PackedWeights
 
-__all__ = ["Conv1d", "Conv2d", "Conv3d", "Linear", "PackedLinear", "TransposedLinear", "replace_conv", "replace_linear"]
+__all__ = [
+    "Conv1d",
+    "Conv2d",
+    "Conv3d",
+    "ConvTranspose1d",
+    "ConvTranspose2d",
+    "ConvTranspose3d",
+    "Linear",
+    "PackedLinear",
+    "TransposedLinear",
+    "replace_conv",
+    "replace_linear",
+]
 
 Module = TypeVar("Module", bound=torch.nn.Module)
 
@@ -187,7 +200,48 @@ class Conv3d(_Convolution, torch.nn.Conv3d):
     _function = staticmethod(conv3d)
 
 
-_CONVOLUTIONS = {torch.nn.Conv1d: Conv1d, torch.nn.Conv2d: Conv2d, torch.nn.Conv3d: Conv3d}
+class _TransposedConvolution(_Convolution):
+    def forward(self, input: torch.Tensor, output_size: list[int] | None = None) -> torch.Tensor:
+        if self.padding_mode != "zeros":
+            raise ValueError(f"padding_mode is {self.padding_mode!r}: a transposed convolution takes only 'zeros'")
+        window = self.stride, self.padding, self.kernel_size, len(self.kernel_size), self.dilation
+        return self._function(
+            input,
+            self.weight,
+            self.bias,
+            self.stride,
+            self.padding,
+            self._output_padding(input, output_size, *window),
+            self.groups,
+            self.dilation,
+            activation=self.activation,
+            precision=self._precision_for(input),
+            batch_invariant=self.batch_invariant,
+        )
+
+
+class ConvTranspose1d(_TransposedConvolution, torch.nn.ConvTranspose1d):
+    """A torch.nn.ConvTranspose1d that also takes the keywords activation, precision and batch_invariant."""
+
+    _function = staticmethod(conv_transpose1d)
+
+
+class ConvTranspose2d(_TransposedConvolution, torch.nn.ConvTranspose2d):
+    """A torch.nn.ConvTranspose2d that also takes the keywords activation, precision and batch_invariant."""
+
+    _function = staticmethod(conv_transpose2d)
+
+
+class ConvTranspose3d(_TransposedConvolution, torch.nn.ConvTranspose3d):
+    """A torch.nn.ConvTranspose3d that also takes the keywords activation, precision and batch_invariant."""
+
+    _function = staticmethod(conv_transpose3d)
+
+
+_CONVOLUTIONS: dict[type, type[_Layer]] = {
+    getattr(torch.nn, layer.__name__): layer
+    for layer in (Conv1d, Conv2d, Conv3d, ConvTranspose1d, ConvTranspose2d, ConvTranspose3d)
+}
 
 
 def _replace(
@@ -219,5 +273,5 @@ def replace_linear(model: Module, *, precision: Precision | None = None, batch_i
 
 
 def replace_conv(model: Module, *, precision: Precision | None = None, batch_invariant: bool = False) -> Module:
-    """As replace_linear(), for every torch.nn.Conv1d, Conv2d and Conv3d. Transposed convolutions stay PyTorch's."""
+    """As replace_linear(), for every torch.nn.Conv1d, Conv2d and Conv3d, and their transposed forms."""
     return _replace(model, _CONVOLUTIONS.get, precision, batch_invariant)

@@ -1,6 +1,7 @@
 """NumPy arrays, for the emulator."""
 
 import importlib
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,9 @@ class NumPyTypes(Adapter):
     """For the libraries whose dtypes are NumPy's."""
 
     module: Any = np
+
+    def padded(self, array: Any, after: Sequence[int]) -> Any:
+        return self.module.pad(array, [(0, 0)] * (array.ndim - len(after)) + [(0, count) for count in after])
 
     def keep_triangle(self, array: Any, upper: bool) -> None:
         below = self.module.tri(array.shape[-1], k=-1, dtype=bool)

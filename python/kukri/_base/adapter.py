@@ -97,6 +97,10 @@ class Adapter(ABC):
         """Copies a number, or an array that broadcasts."""
         array[...] = source
 
+    def padded(self, array: Any, after: Sequence[int]) -> Any:
+        """A copy with that many zeros behind each of its last axes."""
+        raise NotImplementedError
+
     def keep_triangle(self, array: Any, upper: bool) -> None:
         """Sets the other triangle of each square matrix to zero."""
         raise NotImplementedError

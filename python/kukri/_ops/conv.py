@@ -31,7 +31,7 @@ def geometry_of(adapter: Adapter, dimensions: int, x: Any, w: Any, window: tuple
     return fit(*key)
 
 
-def _with_addends(adapter: Adapter, call: ConvCall) -> ConvCall:
+def with_addends(adapter: Adapter, call: ConvCall) -> ConvCall:
     if call.bias is not None:
         check_kind(adapter, "bias", call.bias, "the input")
     if call.c is None:
@@ -50,7 +50,7 @@ def _convolve(
         with backend.adapter.on_stream(stream):
             return _convolve(dimensions, x, w, None, window, fields)
     call = ConvCall(x, w, FORWARD, *geometry_of(backend.adapter, dimensions, x, w, window), *fields)
-    d: Array = backend.run(CONVOLVE, _with_addends(backend.adapter, call))[0]
+    d: Array = backend.run(CONVOLVE, with_addends(backend.adapter, call))[0]
     return d
 
 
@@ -62,7 +62,7 @@ def _plan(
     with backend.adapter.on_stream(stream):
         geometry, beta = geometry_of(backend.adapter, dimensions, x, w, window), beta_for(named.get("c"), beta)
         call = ConvCall(x, w, FORWARD, *geometry, bias=bias, beta=beta, keeps_x=False, **named)
-        return backend.plan(CONVOLVE, _with_addends(backend.adapter, call), prepares)
+        return backend.plan(CONVOLVE, with_addends(backend.adapter, call), prepares)
 
 
 # Each spells out its keywords, for editors and because passing them on by name is slow.

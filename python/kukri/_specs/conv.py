@@ -50,7 +50,8 @@ def _results(xp: Any, call: ConvCall) -> list[Meta]:
 def _follows(call: ConvCall, y: Any) -> list[Follows]:
     """The batch comes from the input, and the channels from the weight."""
     batch = channel_axis(call)
-    return [(call.a, range(batch), batch), (call.b, range(1), batch + 1)]
+    channels = range(1, 2) if call.which == DATA_GRADIENT else range(1)
+    return [(call.a, range(batch), batch), (call.b, channels, batch + 1)]
 
 
 CONVOLVE = Op("convolve", ConvCall, _results, autocast=("a", "b"), contiguous=("c",), follows=_follows)
@@ -101,8 +102,8 @@ def _per_axis(name: str, given: Any, dimensions: int) -> list[Any]:
     return values * dimensions if len(values) == 1 else values
 
 
-def _steps(name: str, given: Any, dimensions: int) -> Axes:
-    return tuple([_number(name, given, value, 1) for value in _per_axis(name, given, dimensions)])
+def _steps(name: str, given: Any, dimensions: int, least: int = 1) -> Axes:
+    return tuple([_number(name, given, value, least) for value in _per_axis(name, given, dimensions)])
 
 
 def _padding(given: Any, spans: Axes, stride: Axes) -> tuple[Axes, Axes]:
@@ -129,6 +130,22 @@ def _mismatch(x: Axes, w: Axes, rule: str) -> ValueError:
     return ValueError(f"input has the shape {tuple(x)} and weight {tuple(w)}: {rule}")
 
 
+def _window(
+    name: str, dimensions: int, x: Axes, w: Axes, stride: Any, dilation: Any, groups: Any
+) -> tuple[Axes, Axes, int, Axes]:
+    """The stride, the dilation and the groups, checked, and the pixels that a filter spans."""
+    if len(w) != dimensions + 2 or len(x) not in (dimensions + 1, dimensions + 2):
+        rule = (
+            f"{name}{dimensions}d needs {dimensions + 2} dimensions in each, or {dimensions + 1} in an unbatched input"
+        )
+        raise _mismatch(x, w, rule)
+    stride, dilation = _steps("stride", stride, dimensions), _steps("dilation", dilation, dimensions)
+    if any(taps == 0 for taps in w[2:]):
+        raise _mismatch(x, w, "a filter needs a tap along each axis")
+    spans = [(w[2 + axis] - 1) * dilation[axis] + 1 for axis in range(dimensions)]
+    return stride, dilation, _number("groups", groups, groups, 1), spans
+
+
 def fit(
     dimensions: int,
     x: Axes,
@@ -141,18 +158,11 @@ def fit(
     groups: Any,
 ) -> Geometry:
     """Checks the arguments against x and w, the shapes of the input and the weight."""
-    if len(w) != dimensions + 2 or len(x) not in (dimensions + 1, dimensions + 2):
-        rule = f"conv{dimensions}d needs {dimensions + 2} dimensions in each, or {dimensions + 1} in an unbatched input"
-        raise _mismatch(x, w, rule)
-    stride, dilation = _steps("stride", stride, dimensions), _steps("dilation", dilation, dimensions)
-    groups = _number("groups", groups, groups, 1)
+    stride, dilation, groups, spans = _window("conv", dimensions, x, w, stride, dilation, groups)
     if w[0] % groups != 0:
         raise _mismatch(x, w, f"groups is {groups}, which must divide the {w[0]} filters")
     if x[-dimensions - 1] != groups * w[1]:
         raise _mismatch(x, w, f"with groups={groups}, the input needs {groups * w[1]} channels")
-    if any(taps == 0 for taps in w[2:]):
-        raise _mismatch(x, w, "a filter needs a tap along each axis")
-    spans = [(w[2 + axis] - 1) * dilation[axis] + 1 for axis in range(dimensions)]
     before, after = _padding(padding, spans, stride)
     shape = [*x[: -dimensions - 1], w[0]]
     for axis in range(dimensions):
@@ -163,3 +173,34 @@ def fit(
         shape.append((padded - spans[axis]) // stride[axis] + 1)
     channels_last = is_channels_last(x, x_strides, dimensions) or is_channels_last(w, w_strides, dimensions)
     return tuple(shape), channels_last, stride, before, after, dilation, groups
+
+
+def fit_transposed(
+    dimensions: int, x: Axes, x_strides: Axes | None, w: Axes, w_strides: Axes | None, window: tuple[Any, ...]
+) -> tuple[Geometry, Axes]:
+    """The convolution whose data gradient it is. `window` is the stride, padding, output_padding, groups and dilation.
+
+    Also the zeros that the input needs behind each axis, where output_padding adds whole strides that no input reaches.
+    """
+    stride, padding, output_padding, groups, dilation = window
+    stride, dilation, groups, spans = _window("conv_transpose", dimensions, x, w, stride, dilation, groups)
+    if x[-dimensions - 1] != w[0] or w[0] % groups != 0:
+        raise _mismatch(x, w, f"the input needs {w[0]} channels, and groups={groups} must divide them")
+    if isinstance(padding, str):
+        raise ValueError(f"padding is {padding!r}: a transposed convolution takes numbers")
+    before, after = _padding(padding, spans, stride)
+    added = _steps("output_padding", output_padding, dimensions, 0)
+    shape, behind, zeros = [*x[: -dimensions - 1], w[1] * groups], [], []
+    for axis in range(dimensions):
+        if added[axis] >= max(stride[axis], dilation[axis]):
+            raise ValueError(f"output_padding is {output_padding!r}: it must be less than the stride or the dilation")
+        pixels = (x[axis - dimensions] - 1) * stride[axis] + spans[axis] + added[axis] - before[axis] - after[axis]
+        if x[axis - dimensions] < 1 or pixels < 1:
+            raise _mismatch(
+                x, w, f"along spatial axis {axis} both input and result need a pixel, and that has {pixels}"
+            )
+        shape.append(pixels)
+        behind.append(max(after[axis] - added[axis], 0))
+        zeros.append(max(added[axis] - after[axis], 0) // stride[axis])
+    channels_last = is_channels_last(x, x_strides, dimensions) or is_channels_last(w, w_strides, dimensions)
+    return (tuple(shape), channels_last, stride, before, tuple(behind), dilation, groups), tuple(zeros)

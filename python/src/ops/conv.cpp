@@ -26,7 +26,7 @@ class ConvCall {
         dimensions_(read_axes("stride", given_.stride, 1, 3).size()),
         shape_(read_axes("the result's shape", given_.shape, dimensions_ + 1, dimensions_ + 2)),
         channel_axis_(shape_.size() - dimensions_ - 1),
-        context_(request, pass_ == Pass::data_gradient ? "the gradient" : "input", given.a),
+        context_(request, "input", given.a),
         b_(context_.read(pass_ == Pass::weight_gradient ? "the gradient" : "weight", given.b)),
         convolution_{per_axis("stride", given_.stride), per_axis("padding", given_.padding),
                      per_axis("padding", given_.padding_after), per_axis("dilation", given_.dilation),

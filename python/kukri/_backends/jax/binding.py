@@ -24,6 +24,7 @@ class _Abstract(NumPyTypes):
 
     name = "jax.Array"
     array_type = jax.Array
+    module = jax.numpy
 
     def __init__(self, device: int = HOST) -> None:
         self._device = device

@@ -89,6 +89,9 @@ class _Torch(Adapter):
         else:
             array.fill_(source)
 
+    def padded(self, array: Any, after: Sequence[int]) -> Any:
+        return torch.nn.functional.pad(array, [side for count in reversed(after) for side in (0, count)])
+
     def keep_triangle(self, array: Any, upper: bool) -> None:
         if upper:
             array.triu_()

@@ -92,7 +92,7 @@ class _Convolve(Binding):
         if call.out is None and _rounds_late(call):
             call = call._replace(out_dtype=torch.float32)
         workspace = self.plan_launch(call._replace(keeps_x=_needs_x(call)), prepares)
-        for which, tensor in zip(_OPERANDS[FORWARD], (call.a, call.b), strict=True):
+        for which, tensor in zip(_OPERANDS[call.which], (call.a, call.b), strict=True):
             if prepares and tensor.requires_grad:
                 self.plan_launch(_gradient_call(which, call, self.fake(call)[0]), True)
         return workspace
