@@ -51,7 +51,7 @@ struct AttentionAdapter : AttentionTrial {
             {{}, kInvalid, "overlaps out", [](It& it) { it.call.q = it.call.out; }},
             {{}, kInvalid, "out overlaps itself", [](It& it) { it.call.out.channel_stride = 0; }},
             {{}, kInvalid, "options.dropout is 2", [](It& it) { it.call.options.dropout = 2; }},
-            {{.dropout = 0.5}, kInvalid, "options.seed is 0 x 0", [](It& it) { it.call.options.seed = {}; }},
+            {{.dropout = 0.5}, kInvalid, "options.seed is absent", [](It& it) { it.call.options.seed = {}; }},
             {{}, kInvalid, "options.softcap is -1", [](It& it) { it.call.options.softcap = -1; }},
             {{}, kInvalid, "options.window is (-2, -1)", [](It& it) { it.call.options.window.left = -2; }},
             {{.mask = DataType::u8},
@@ -66,7 +66,7 @@ struct AttentionAdapter : AttentionTrial {
              StatusCode::compile_failed,
              "options.score_mod does not compile",
              [](It& it) { it.call.options.score_mod.text = "y"; }},
-            {paged, kInvalid, "cache.lengths is 0 x 0", [](It& it) { it.call.cache.lengths = {}; }},
+            {paged, kInvalid, "cache.lengths is absent", [](It& it) { it.call.cache.lengths = {}; }},
             {paged, kInvalid, "only FP8 has scales", [](It& it) { it.call.cache.k_scale = it.call.lse; }},
             {varlen, kInvalid, "offsets.keys is 1 x 1", [](It& it) { --it.call.offsets.keys.cols; }}};
   }
@@ -102,7 +102,7 @@ TEST_P(AttentionCalls, RefuseABackwardPassThatCannotBe) {
     return attention_backward(call, gradients);
   };
   constexpr StatusCode kInvalid = StatusCode::invalid_argument;
-  EXPECT_TRUE(refused(spoiled([](Attention& call, auto&) { call.lse = {}; }), kInvalid, "lse is 0 x 0"));
+  EXPECT_TRUE(refused(spoiled([](Attention& call, auto&) { call.lse = {}; }), kInvalid, "lse is absent"));
   EXPECT_TRUE(refused(spoiled([](auto&, AttentionGradients& of) { of.dv = of.dk; }), kInvalid, "overlaps dv"));
   EXPECT_TRUE(refused(spoiled([](auto&, AttentionGradients& of) { of.dmask = of.dq; }), kInvalid, "dmask is given"));
   EXPECT_TRUE(refused(spoiled([](Attention& call, auto&) { call.k.type = call.v.type = DataType::e4m3; }),

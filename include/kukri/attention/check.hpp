@@ -78,6 +78,8 @@ inline Status check_tensor(const char* name, const AnyConstTensor& tensor, DataT
 inline Status check_view(const char* name, const AnyConstView& view, DataType type, int64_t rows, int64_t cols,
                          int64_t batches = 1) {
   KUKRI_TRY(kukri::detail::check_geometry(name, view));
+  if (!view.present() && rows * cols != 0)
+    return invalid("%s is absent: the call needs it, as %ld x %ld %s", name, rows, cols, name_of(type));
   if (view.rows != rows || view.cols != cols || view.batch_count != batches || view.pointers != nullptr) {
     return invalid("%s is %ld x %ld with a batch count of %ld: it must be %ld x %ld with one of %ld, and strided", name,
                    view.rows, view.cols, view.batch_count, rows, cols, batches);

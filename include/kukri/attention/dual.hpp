@@ -53,6 +53,10 @@ struct Dual {
     const float tanh = ::tanhf(x.value);
     return {tanh, (1 - (tanh * tanh)) * x.slope};
   }
+  friend KUKRI_HOST_DEVICE Dual abs(Dual x) { return fabsf(x); }
+  friend KUKRI_HOST_DEVICE Dual log(Dual x) { return logf(x); }
+  friend KUKRI_HOST_DEVICE Dual exp(Dual x) { return expf(x); }
+  friend KUKRI_HOST_DEVICE Dual tanh(Dual x) { return tanhf(x); }
 };
 
 }  // namespace kukri::attention

@@ -31,15 +31,21 @@ def _floats(adapter: Adapter, name: str, array: Any) -> Any:
     return adapter.converted(array, "float32")
 
 
-def _broadcast(adapter: Adapter, name: str, array: Any) -> Any:
-    """In a type that the kernels read."""
+def _broadcast(adapter: Adapter, name: str, array: Any, integer: str) -> Any:
+    """Narrowing 64 bits could change what a mask hides, or make two numbers equal, so those types are refused."""
     check_kind(adapter, name, array, "q")
     dtype = adapter.dtype_name(array.dtype)
-    if dtype == "bool":
-        return adapter.as_bytes(array)
-    if dtype == "int64":
-        return adapter.saturated_int32(array)
-    return adapter.converted(array, "float32") if dtype == "float64" else array
+    if dtype not in ("bool", integer, "float16", "bfloat16", "float32"):
+        raise TypeError(f"{name} has the dtype {dtype}: it must be bool, {integer}, float16, bfloat16 or float32")
+    return adapter.as_bytes(array) if dtype == "bool" else array
+
+
+def _is_bottom_right(bias: Any, q: Any, k: Any) -> bool:
+    """For PyTorch's CausalBias, which is a tensor whose elements mean nothing."""
+    if (bias.seq_len_q, bias.seq_len_kv) != (q.shape[-2], k.shape[-2]):
+        found = f"{bias.seq_len_q} queries and {bias.seq_len_kv} keys"
+        raise ValueError(f"attn_mask is a CausalBias for {found}: there are {q.shape[-2]} and {k.shape[-2]}")
+    return bool(bias.variant.name == "LOWER_RIGHT")
 
 
 def _operands(adapter: Adapter, score_mod: str | None, operands: dict[str, Any]) -> list[Any]:
@@ -50,11 +56,12 @@ def _operands(adapter: Adapter, score_mod: str | None, operands: dict[str, Any])
     for name in operands:
         if not isinstance(name, str) or not name.isidentifier():
             raise ValueError(f"operands has the key {name!r}: each must be a C++ name")
-    return [_broadcast(adapter, name, array) for name, array in operands.items()]
+    return [_broadcast(adapter, name, array, "int32") for name, array in operands.items()]
 
 
 def _window(window: Any) -> tuple[int, int]:
-    if not isinstance(window, (tuple, list)) or len(window) != 2:
+    is_pair = isinstance(window, (tuple, list)) and len(window) == 2
+    if not is_pair or not all(side is None or hasattr(side, "__index__") for side in window):
         raise TypeError(f"window is {window!r}: it must be (left, right), the keys that a query sees besides its own")
     left, right = (-1 if side is None else min(operator.index(side), 2**31) for side in window)
     return left, right
@@ -63,11 +70,13 @@ def _window(window: Any) -> tuple[int, int]:
 def _seed(adapter: Adapter, q: Any, seed: Any) -> Any:
     if seed is None:
         return adapter.random_seed(q)
-    if not isinstance(seed, adapter.array_type):
+    is_array = isinstance(seed, adapter.array_type)
+    if not is_array and hasattr(seed, "__index__"):
         number = operator.index(seed)
         return adapter.int32_vector(q, [((number >> shift) + 2**31) % 2**32 - 2**31 for shift in (0, 32)])
-    if adapter.dtype_name(seed.dtype) not in ("int32", "uint32"):
-        raise TypeError(f"seed has the dtype {seed.dtype}: it must be an int, or an array of two int32 or uint32")
+    if not is_array or not str(seed.dtype).endswith("int32"):
+        found = seed.dtype if is_array else type(seed).__name__
+        raise TypeError(f"seed is of {found}: it must be an int, or two int32 or uint32, as from jax.random.key_data()")
     return adapter.converted(seed, "int32")
 
 
@@ -99,16 +108,20 @@ def _record(
 ) -> AttentionCall:
     """`sequences` has the offsets of q and of k, the page table and the lengths, as far as there are any."""
     if unknown:
-        raise TypeError(f"attention has no keyword {next(iter(unknown))!r}")
+        raise TypeError(f"this kind of attention takes no keyword {next(iter(unknown))!r}")
     check_kind(adapter, "k", k, "q")
     check_kind(adapter, "v", v, "q")
+    if getattr(q, "is_nested", False):
+        raise TypeError("q is a nested tensor: give its values() and offsets() to varlen_attention")
     has_offsets = sequences[0] is not None
     if not enable_gqa and q.ndim == k.ndim == 4 - has_offsets:
         heads = k.shape[1 if sequences[2] is None else 2]
         if heads not in (q.shape[1], 1):
             raise ValueError(f"q has {q.shape[1]} heads and k {heads}: pass enable_gqa=True to share them in groups")
-    if attn_mask is not None:
-        attn_mask = _broadcast(adapter, "attn_mask", attn_mask)
+    if hasattr(attn_mask, "seq_len_kv"):
+        attn_mask, is_causal, bottom_right = None, True, _is_bottom_right(attn_mask, q, k)
+    elif attn_mask is not None:
+        attn_mask = _broadcast(adapter, "attn_mask", attn_mask, "uint8")
     arrays = _operands(adapter, score_mod, operands) if operands else []
     # A model that has made q by transposing will transpose the output too, which is then free.
     strides = adapter.strides(q) if q.ndim == 4 and q.shape[1] > 1 and q.shape[2] > 1 else None
@@ -131,6 +144,9 @@ def _dense(adapter: Adapter, q: Any, k: Any, v: Any, attn_mask: Any = None, **op
     lengths = options.pop("key_lengths", None)
     if lengths is not None:
         lengths = _indices(adapter, "key_lengths", lengths)
+        # With as many queries as slots it is no cache but a padded batch, whose sequences all start together.
+        if options.get("bottom_right") is None and q.shape[2:3] == getattr(k, "shape", ())[2:3]:
+            options["bottom_right"] = False
     options.setdefault("enable_gqa", False)
     return _record(adapter, q, k, v, attn_mask, (None, None, None, lengths), **options)
 
@@ -195,7 +211,7 @@ def attention(
 
     Keyword Args:
         bottom_right: The last query has the last key's position. Otherwise the first ones match, which is the default
-            unless there are lengths or offsets.
+            unless there are key_lengths, and k has more or fewer slots than q has queries.
         window: (left, right), how many keys a query sees before and after its own position. None or -1 is no limit.
         softcap: A score x becomes softcap * tanh(x / softcap).
         sinks: For each head, the score of one more key, whose value is zero.

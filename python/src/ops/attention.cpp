@@ -40,6 +40,11 @@ class AttentionCall {
     call_.q = tensor_of(context_.first(), inputs);
     call_.k = tensor_of(k, paged ? HeadAxes::tokens_first : inputs);
     call_.v = tensor_of(v, paged ? HeadAxes::tokens_first : inputs);
+    if (paged && (call_.k.channels == 0 || call_.q.channels % call_.k.channels != 0)) {
+      fail(PyExc_ValueError,
+           "k_pages has the shape %s: it must be (pages, page size, KV heads, size), with KV heads that divide q's %ld",
+           k.shape.text().c_str(), call_.q.channels);
+    }
     read_sequences(given);
     read_options(given);
     read_score_mod(given);
@@ -55,20 +60,26 @@ class AttentionCall {
 
   void run() {
     execution_.stream = context_.stream();
-    check(context_.run([&] {
+    finish(context_.run([&] {
       return backward ? attention_backward(call_, gradients_, execution_) : attention_forward(call_, execution_);
     }));
   }
 
   size_t plan(bool prepares) {
     size_t bytes = 0;
-    check(context_.run([&] {
+    finish(context_.run([&] {
       return runtime::prepare<runtime::AttentionOp>({call_, backward, gradients_, execution_}, prepares, bytes);
     }));
     return bytes;
   }
 
  private:
+  void finish(const Status& status) const {
+    const bool is_users = status.code() == StatusCode::compile_failed && call_.options.score_mod.text != nullptr;
+    if (is_users) fail(PyExc_ValueError, "%s", status.message());
+    check(status);
+  }
+
   static Axes axes_of(std::initializer_list<int64_t> extents, bool drops_batch = false) {
     Axes axes;
     for (const int64_t extent : extents) axes.push_back(extent);
@@ -127,9 +138,7 @@ class AttentionCall {
     return view_of(array);
   }
 
-  /// NaN for None.
   static double read_real(const char* name, nb::handle value) {
-    if (value.is_none()) return NAN;
     if (!is_number(value) || read_number(value).imag() != 0 || std::isnan(read_number(value).real())) {
       fail(PyExc_TypeError, "%s is %R: it must be a real number", name, value.ptr());
     }
@@ -156,7 +165,7 @@ class AttentionCall {
 
   void read_options(const Fields& given) {
     AttentionOptions& options = call_.options;
-    options.scale = read_real("scale", given.scale);
+    if (!given.scale.is_none()) options.scale = read_real("scale", given.scale);
     options.softcap = read_real("softcap", given.softcap);
     options.dropout = read_real("dropout_p", given.dropout_p);
     options.causal = read_flag("is_causal", given.is_causal);

@@ -63,7 +63,7 @@ def test_masks_caps_sinks_and_expressions(xp):
         score_mod="mine == theirs ? x - slope * abs(query - key) : -INFINITY",
         operands={
             "slope": xp.put(slopes),
-            "mine": xp.put(documents[:70, None], "int64"),
+            "mine": xp.put(documents[:70, None], "int32"),
             "theirs": xp.put(documents, "int32"),
         },
     )
@@ -93,6 +93,13 @@ def test_no_page_outside_the_window_is_read(xp, unused):
     cache = k_pages, v_pages, xp.put(table, "int32"), xp.put([200], "int32")
     check(xp, kukri.paged_attention(q, *cache, window=(39, 0)), np.full(q.shape, 19.5))
     assert np.isnan(xp.get(kukri.paged_attention(q, *cache, window=(40, 0)))).all()
+
+
+def test_a_padded_batch_is_no_cache(xp):
+    arrays, lengths = inputs(keys=70, kv_heads=4), np.array([70, 25])
+    output = kukri.attention(*put(xp, arrays), is_causal=True, key_lengths=xp.put(lengths, "int32"))
+    seen = band(70, 70, right=0) & (np.arange(70) < lengths[:, None, None, None])
+    check(xp, output, formula(*arrays, hiding(seen))[0], TOLERANCE)
 
 
 def test_a_contiguous_cache_of_float8(xp):
@@ -154,6 +161,10 @@ def test_mistakes(xp):
         (ValueError, "no score_mod", lambda: kukri.attention(q, k, v, operands={"a": q})),
         (TypeError, "q has the dtype float32", lambda: kukri.attention(xp.put(heads(2, 4, 7, 32)), k, v)),
         (TypeError, "no keyword 'causal'", lambda: kukri.attention(q, k, v, causal=True)),
+        (TypeError, "attn_mask has the dtype int64", lambda: kukri.attention(q, k, v, xp.put(np.ones(90), "int64"))),
+        (TypeError, "dropout_p is None", lambda: kukri.attention(q, k, v, dropout_p=None)),
+        (TypeError, "seed is of float", lambda: kukri.attention(q, k, v, dropout_p=0.5, seed=1.5)),
+        (ValueError, "score_mod does not compile", lambda: kukri.prepare_attention(q, k, v, score_mod="y")),
         (TypeError, "window is 5", lambda: kukri.attention(q, k, v, window=5)),
         (TypeError, "scale is nan", lambda: kukri.attention(q, k, v, scale=float("nan"))),
         (TypeError, "key_lengths has the dtype float16", lambda: kukri.attention(q, k, v, key_lengths=q)),

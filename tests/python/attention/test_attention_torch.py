@@ -89,6 +89,38 @@ def test_autocast_and_the_operator(device):
     torch.library.opcheck(torch.ops.kukri.attention, (*arguments, *settings))
 
 
+def test_autocast_leaves_a_cache_of_float8(device):
+    q, k = (each.detach() for each in tensors(device, (1, 2, 1, 32), (1, 2, 40, 32), dtype=torch.float32))
+    k = k.to(torch.float8_e4m3fn)
+    with torch.autocast(device.type, torch.half):
+        output = kukri.attention(q, k, k)
+    assert torch.equal(output, kukri.attention(q.half(), k, k))
+
+
+def test_a_causal_bias_is_a_causal_mask(device):
+    from torch.nn.attention.bias import causal_lower_right, causal_upper_left
+
+    q, k = tensors(device, (1, 2, 70, 32), (1, 2, 90, 32), dtype=torch.half)
+    for make, diagonal in ((causal_upper_left, 0), (causal_lower_right, 20)):
+        seen = torch.ones(70, 90, dtype=torch.bool, device=device).tril(diagonal)
+        assert error(kukri.attention(q, k, k, make(70, 90)), sdpa(q.double(), k.double(), k.double(), seen)) < 1e-3
+    with refused(ValueError, "CausalBias for 70 queries and 70 keys"):
+        kukri.attention(q, k, k, causal_lower_right(70, 70))
+
+
+def test_an_expression_is_differentiated(device):
+    *inputs, grad = tensors(device, *[(1, 2, 70, 32)] * 4, dtype=torch.half)
+    text = "3 * tanh(x / 3) + log(1 + exp(x)) * 0.5 - max(abs(x), 1.f) / (2 + x * x)"
+
+    def plain(q, k, v):
+        x = q @ k.mT / 32**0.5
+        return (3 * (x / 3).tanh() + x.exp().log1p() / 2 - x.abs().clamp(min=1) / (2 + x * x)).softmax(-1) @ v
+
+    found = with_gradients(lambda *each: kukri.attention(*each, score_mod=text), inputs, grad)
+    for ours, exact in zip(found, with_gradients(plain, inputs, grad, torch.float64), strict=True):
+        assert error(ours, exact) < 1e-3
+
+
 def test_dropout_follows_the_generator(device):
     q, k, v = tensors(device, *[(1, 2, 70, 32)] * 3, dtype=torch.half)
     results = []
