@@ -101,6 +101,29 @@ RUN_ON(ConvRandom, kGpu, kEmulator);
 
 TEST_P(ConvRandom, OnThePlannersPlan) { verify(vary(in_every_pass({{}}), thorough() ? 40 : 2, 1)); }
 
+/// Groups that the strip kernel takes, with wider filters than the others have.
+TEST_P(ConvRandom, InStrips) {
+  Dice dice(7);
+  Calls calls = vary(in_every_pass({{.plan = kDirect}}), thorough() ? 100 : 10, 8);
+  for (ConvCall& call : calls) {
+    ConvShape& shape = call.shape;
+    if (dice.below(3) == 0) {
+      const int taps = dice.one_of({4, 5, 7, 9, 16});
+      shape = {2,
+               {1 + dice.below(9), 1 + dice.below(40)},
+               1,
+               1,
+               {dice.one_of({1, 3}), taps},
+               {dice.one_of({1, 1, 2, 4}), {1, taps - 1}, {1, dice.below(taps)}}};
+    }
+    shape.channels = dice.one_of({1, 1, 1, 2, 4, 8});
+    shape.filters = shape.channels < 4 ? shape.channels : dice.one_of({4, 12});
+    shape.convolution.groups = shape.channels < 4 ? dice.one_of({4, 8, 24, 68}) : dice.one_of({1, 2, 5});
+    if (dice.below(8) == 0) call.input = call.output = DataType::f32;
+  }
+  verify(calls);
+}
+
 TEST_P(ConvRandom, OnEveryRoute) {
   Calls kinds = in_every_pass(
       {{.plan = kByTma}, {.plan = kByTmaSliced}, {.plan = kByTmaStreamed}, {.plan = kDirect}, {.plan = kByThreads}});

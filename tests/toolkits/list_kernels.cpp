@@ -242,6 +242,7 @@ int main(int count, char** arguments) {
   list_other_products();
   list_convolutions("conv", 256, 1);
   list_convolutions("depthwise", 256, 256);
+  list_convolutions("grouped_conv", 256, 32);
   list_convolutions("narrow_conv", 3, 1);
   list_routines();
   list_norms();

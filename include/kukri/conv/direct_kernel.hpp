@@ -1,4 +1,4 @@
-// Convolution on the CUDA cores, for groups that would leave a tile nearly empty, such as those of a depthwise one.
+// Convolution on the CUDA cores, for narrow groups that StripKernel does not take.
 #pragma once
 
 #include <kukri/arch.hpp>
@@ -7,15 +7,12 @@
 
 namespace kukri::conv::detail {
 
-/// Each thread has Config::tile.n neighbouring columns of one row. That is 1, or a vector's worth of groups that each
-/// have one channel and one column.
+/// Each thread has one element of D.
 template <Spec spec, class Functor>
 class DirectKernel {
-  static constexpr int kRun = spec.config.tile.n;
   static constexpr int kThreads = DirectParams::kLaunch.threads;
 
   using Element = ElementOf<spec.a.type>;
-  using Run = AlignedArray<Element, kRun>;
   using Store = epilogue::detail::DirectStore<spec.signature(), ElementOf<spec.d.type>, Functor>;
 
  public:
@@ -51,24 +48,18 @@ class DirectKernel {
 
   static KUKRI_DEVICE Place split(int64_t job, const Divisor& runs) {
     const auto row = static_cast<int>(job <= kMaxExtent ? runs.quotient(static_cast<int>(job)) : job / runs.value());
-    return {row, static_cast<int>(job - (int64_t{row} * runs.value())) * kRun};
+    return {row, static_cast<int>(job - (int64_t{row} * runs.value()))};
   }
 
-  static KUKRI_DEVICE Run read(const void* data, int64_t offset) {
-    return arch::ld_global<Run>(static_cast<const Element*>(data) + offset);
+  static KUKRI_DEVICE float read(const void* data, int64_t offset) {
+    return NumericConverter<float, Element>::convert(
+        arch::ld_global<Element>(static_cast<const Element*>(data) + offset));
   }
 
   /// The padding is zeros, and is multiplied like them.
-  static KUKRI_DEVICE void add_product(float (&sums)[kRun], const DirectParams& params, bool inside, int64_t in_images,
+  static KUKRI_DEVICE void add_product(float& sum, const DirectParams& params, bool inside, int64_t in_images,
                                        int64_t in_b) {
-    using Widen = NumericArrayConverter<float, Element, kRun>;
-    Run pixel;
-    pixel.clear();
-    if (inside) pixel = read(params.images.data, in_images);
-    const Array<float, kRun> x = Widen::convert(pixel);
-    const Array<float, kRun> y = Widen::convert(read(params.b.data, in_b));
-    KUKRI_UNROLL
-    for (int i = 0; i < kRun; ++i) sums[i] = fmaf(x[i], y[i], sums[i]);
+    sum = fmaf(inside ? read(params.images.data, in_images) : 0, read(params.b.data, in_b), sum);
   }
 
   static KUKRI_DEVICE void sum_taps(const DirectParams& params, Place place, Store& store) {
@@ -78,11 +69,11 @@ class DirectKernel {
     if (row < 0) return;
     const Digits phase = has_phases ? im2col.phase_of(place.row) : Digits{};
     const Digits base = im2col.base_of(im2col.phase_rows.remainder(place.row));
-    const int channels = kRun > 1 ? 1 : im2col.channels;
+    const int channels = im2col.channels;
     const auto& [across, down, deep] = im2col.axes;
     const int group = params.group_cols.quotient(place.col);
 
-    float sums[kRun] = {};
+    float sum = 0;
     Column column = im2col.column_at(0, phase);
     const int width = across.taps_in(phase.of[0]);
     // Along W only the addresses move. Each turn of this loop is a line of taps.
@@ -95,7 +86,7 @@ class DirectKernel {
       int64_t in_b = params.b.offset(int64_t{im2col.tap_of(column)} * channels, 0) + place.col;
       for (int tap = 0; tap < width; ++tap, pixel += across.offset_step) {
         for (int channel = 0; channel < channels; ++channel) {
-          add_product(sums, params, pixel < end, line + ((pixel < end ? pixel : 0) * params.images.stride[0]) + channel,
+          add_product(sum, params, pixel < end, line + ((pixel < end ? pixel : 0) * params.images.stride[0]) + channel,
                       in_b + (channel * params.b.row_stride));
         }
         in_b += int64_t{across.tap_step.value()} * channels * params.b.row_stride;
@@ -103,12 +94,7 @@ class DirectKernel {
       column.tap[0] += (width - 1) * across.tap_step.value();
       im2col.advance(column, im2col.channels);
     }
-    if (kRun > 1 && params.d.aligned) {
-      store.store_run({row, place.col}, sums);
-      return;
-    }
-    KUKRI_UNROLL
-    for (int i = 0; i < kRun; ++i) store.store({row, place.col + i}, sums[i]);
+    store.store({row, place.col}, sum);
   }
 
   /// Here a Place's row counts through those of one slice after another.
@@ -121,16 +107,13 @@ class DirectKernel {
     const int first = slice * params.slice_pixels;
     const int count = lesser(im2col.pixels - first, params.slice_pixels);
 
-    float sums[kRun] = {};
+    float sum = 0;
     for (int i = 0; i < count; ++i) {
       int64_t offset = 0;
       const bool inside = params.images.find(im2col, im2col.position(im2col.base_of(first + i), column, group), offset);
-      add_product(sums, params, inside, offset, params.b.offset(first + i, 0) + place.col);
+      add_product(sum, params, inside, offset, params.b.offset(first + i, 0) + place.col);
     }
-    KUKRI_UNROLL
-    for (int i = 0; i < kRun; ++i) {
-      params.partial_sums[(((row * params.d.view.cols) + place.col + i) * params.slices) + slice] = sums[i];
-    }
+    params.partial_sums[(((row * params.d.view.cols) + place.col) * params.slices) + slice] = sum;
   }
 
   /// A warp adds up one element, always in the same order.

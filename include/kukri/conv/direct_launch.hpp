@@ -1,25 +1,37 @@
-// The launches of the kernel for narrow groups.
+// The launches of DirectKernel, and what they share with those of StripKernel.
 #pragma once
 
 #include <kukri/conv/launch.hpp>
 
 namespace kukri::conv::detail {
 
-/// Its Config. See DirectKernel.
-inline gemm::Config direct_config(const Problem& problem) {
-  const int vector = 16 / size_of(problem.a.type);
-  const int64_t groups = problem.convolution.groups;
-  const bool depthwise = problem.w().channels == 1 && problem.w().count == groups;
-  return {.tile = {1, depthwise && groups % vector == 0 ? vector : 1, 1}, .backend = gemm::Backend::cuda_cores};
+/// For the Lowering of either kernel on the CUDA cores, whose threads read `run` neighbouring channels at a time.
+inline gemm::Config direct_config(int run) { return {.tile = {1, run, 1}, .backend = gemm::Backend::cuda_cores}; }
+
+/// Fills in the tensors, and calls `add(params)` between the copies.
+template <class Params, class Add>
+Status launch_direct(const Launcher& launcher, Lowering& lowering, const Spec& spec, const BoundOperands& operands,
+                     Params params, Add add) {
+  return with_copies(launcher, lowering, [&](char* rest, auto start) -> Status {
+    params.d.view = lowering.d();
+    params.im2col = lowering.im2col;
+    params.images = lowering.strided_images();
+    params.b = lowering.direct_b();
+    params.partial_sums = reinterpret_cast<float*>(rest);
+    params.enable_pdl = launcher.options.max_sms == 0;
+    KUKRI_TRY(gemm::detail::bind(launcher.device, spec, nullptr, params.d.view, operands, launcher.bindings));
+    KUKRI_TRY(start());
+    return add(params);
+  });
 }
 
 /// How a problem that sums something is dealt out to threads.
 class DirectDivision {
  public:
-  DirectDivision(const Problem& problem, const Lowering& lowering, const gemm::Config& config, const DeviceInfo& device)
+  DirectDivision(const Problem& problem, const Lowering& lowering, const DeviceInfo& device)
       : weights_(problem.pass == Pass::weight_gradient) {
     params_.rows = static_cast<int>(lowering.rows);
-    params_.runs = Divisor(static_cast<int>(lowering.cols / config.tile.n));
+    params_.runs = Divisor(static_cast<int>(lowering.cols));
     params_.group_cols = Divisor(static_cast<int>(lowering.cols / problem.convolution.groups));
     if (!weights_) return;
     // Enough threads to fill the GPU twice, unless they would each have only a few pixels.
@@ -32,17 +44,7 @@ class DirectDivision {
   [[nodiscard]] size_t workspace_bytes() const { return workspace_bytes_; }
 
   Status launch(const Launcher& launcher, Lowering& lowering, const Spec& spec, const BoundOperands& operands) const {
-    return with_copies(launcher, lowering, [&](char* rest, auto start) -> Status {
-      DirectParams params = params_;
-      params.d.view = lowering.d();
-      params.d.aligned = tma_reaches(params.d.view, Order::row_major);
-      params.im2col = lowering.im2col;
-      params.images = lowering.strided_images();
-      params.b = lowering.direct_b();
-      params.partial_sums = reinterpret_cast<float*>(rest);
-      params.enable_pdl = launcher.options.max_sms == 0;
-      KUKRI_TRY(gemm::detail::bind(launcher.device, spec, nullptr, params.d.view, operands, launcher.bindings));
-      KUKRI_TRY(start());
+    return launch_direct(launcher, lowering, spec, operands, params_, [&](DirectParams& params) -> Status {
       constexpr int64_t kThreads = DirectParams::kLaunch.threads;
       KUKRI_TRY(launcher.add(*launcher.kernels.gemm, ceil_div(params.jobs(), kThreads), &params));
       if (!weights_) return {};

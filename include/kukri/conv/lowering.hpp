@@ -26,7 +26,7 @@ constexpr gemm::detail::Spec spec_for(Pass pass, const gemm::Config& config, Dat
 /// The problem has been checked, and its d is not empty.
 class Lowering {
  public:
-  /// For a GEMM kernel whose Config is possible. With `direct` it is for DirectKernel, and only tile.n counts.
+  /// For a GEMM kernel whose Config is possible. With `direct` it is for the CUDA cores, and only tile.n counts.
   Lowering(const Problem& problem, const gemm::Config& config, bool direct = false)
       : images(input(problem, problem.a), problem.sums() ? problem.convolution.groups : 1, false),
         other(input(problem, problem.b), problem.sums() ? problem.convolution.groups : 1,

@@ -19,7 +19,7 @@ struct Params : gemm::detail::Params {
   int filter_pitch = 0;  ///< From one group's first line of the filters' matrices to the next one's.
 };
 
-/// For the kernel on the CUDA cores.
+/// For the kernels on the CUDA cores.
 struct DirectParams {
   static constexpr arch::Launch kLaunch{.threads = 256, .blocks_per_sm = 2, .starts_early = true};
 

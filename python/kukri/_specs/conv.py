@@ -187,7 +187,7 @@ def fit_transposed(
     if x[-dimensions - 1] != w[0] or w[0] % groups != 0:
         raise _mismatch(x, w, f"the input needs {w[0]} channels, and groups={groups} must divide them")
     if isinstance(padding, str):
-        raise ValueError(f"padding is {padding!r}: a transposed convolution takes numbers")
+        raise TypeError(f"padding is {padding!r}: a transposed convolution takes numbers")
     before, after = _padding(padding, spans, stride)
     added = _steps("output_padding", output_padding, dimensions, 0)
     shape, behind, zeros = [*x[: -dimensions - 1], w[1] * groups], [], []

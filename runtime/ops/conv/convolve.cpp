@@ -1,6 +1,6 @@
 #include "runtime/ops/conv/convolve.hpp"
 
-#include <kukri/conv/direct_launch.hpp>
+#include <kukri/conv/strip_launch.hpp>
 #include <kukri/runtime.hpp>
 
 #include "runtime/ops/conv/implicit_gemm.hpp"
@@ -19,15 +19,17 @@ constexpr ProductTemplate kImplicitGemm{
 constexpr ProductTemplate kDirect{{"conv", "direct_kernel", "DirectKernel", "DirectParams"},
                                   [](const Spec&) { return conv::detail::DirectParams::kLaunch; },
                                   " in a convolution"};
+constexpr ProductTemplate kStrips{{"conv", "strip_kernel", "StripKernel", "StripParams"}, kDirect.launch, kDirect.role};
 constexpr KernelTemplate kRearrange{"conv", "rearrange", "Rearrange", "RearrangeParams"};
 
 /// Loads the kernels, and calls `launch(queue, operands)` unless the context only plans. The main kernel needs
 /// `slice_bytes` for its partial sums.
 template <class Launch>
 Status enqueue_kernels(Context& context, const Convolve::Problem& problem, const Lowering& lowering,
-                       const ProductTemplate& of, const Spec& spec, size_t slice_bytes, Launch launch) {
+                       const ProductTemplate& of, const Spec& spec, size_t slice_bytes, Launch launch,
+                       std::string more = "") {
   const Options& options = problem.options;
-  ProductKernel kernel{&of, spec, conv_terms(options)};
+  ProductKernel kernel{.of = &of, .spec = spec, .terms = conv_terms(options), .more = std::move(more)};
   KUKRI_TRY(expression_source(conv::detail::as_gemm(problem), kernel.expression));
   gemm::detail::Kernels kernels;
   if (lowering.prepares() || lowering.copies_result()) {
@@ -47,18 +49,23 @@ Status enqueue_kernels(Context& context, const Convolve::Problem& problem, const
 
 Status enqueue_direct(Context& context, const Convolve::Problem& problem) {
   if (!problem.sums()) return Status::error(StatusCode::unsupported, "the direct algorithm needs something to sum");
-  const gemm::Config config = conv::detail::direct_config(problem);
+  const bool in_strips = conv::detail::strip_mix(problem) > 0;
+  const gemm::Config config = conv::detail::direct_config(in_strips ? conv::detail::kStripRun : 1);
   // Its code is the same for both of the passes that sum over taps.
   Spec spec = conv::detail::spec_for(problem.pass, config, problem.a.type, problem.d.type, false);
   spec.b.order = Order::row_major;
   spec.operands = gemm::detail::list_operands(conv_terms(problem.options), problem.options);
   Lowering lowering(problem, config, true);
   KUKRI_TRY(lowering.check());
-  const conv::detail::DirectDivision decomposition(problem, lowering, config, context.target());
-  return enqueue_kernels(context, problem, lowering, kDirect, spec, decomposition.workspace_bytes(),
-                         [&](const auto& launcher, const auto& operands) {
-                           return decomposition.launch(launcher, lowering, spec, operands);
-                         });
+  const auto enqueue = [&](const ProductTemplate& of, const auto& division, std::string more) {
+    const auto launch = [&](const auto& launcher, const auto& operands) {
+      return division.launch(launcher, lowering, spec, operands);
+    };
+    return enqueue_kernels(context, problem, lowering, of, spec, division.workspace_bytes(), launch, std::move(more));
+  };
+  if (!in_strips) return enqueue(kDirect, conv::detail::DirectDivision(problem, lowering, context.target()), "");
+  const conv::detail::StripDivision division(problem, lowering, context.target());
+  return enqueue(kStrips, division, ", kukri::conv::detail::Strip" + initializer(division.strip()));
 }
 
 Status enqueue_implicit(Context& context, const Convolve::Problem& problem, const gemm::Config& config) {

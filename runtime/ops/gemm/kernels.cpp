@@ -19,7 +19,7 @@ std::string initializer(const gemm::Config& config) {
 
 Source ProductKernel::source() const {
   Source source =
-      of->source(fmt::format("<kukri::gemm::detail::Spec{}, Functor>", initializer(spec)),
+      of->source(fmt::format("<kukri::gemm::detail::Spec{}, Functor{}>", initializer(spec), more),
                  fmt::format("#include <kukri/epilogue/formula.hpp>\n"
                              "{}using Functor = kukri::epilogue::detail::Formula<kukri::epilogue::Terms{}, {}{}>;\n",
                              expression, initializer(terms), initializer(formula_type),

@@ -32,6 +32,7 @@ struct ProductKernel {
   epilogue::Terms terms{};
   DataType formula_type = DataType::f32;
   std::string expression{};  ///< From expression_source().
+  std::string more{};        ///< Template arguments after the functor, each with a comma before it.
 
   bool operator==(const ProductKernel&) const = default;
   [[nodiscard]] size_t hash() const { return hash_of(spec) + std::hash<std::string>{}(expression); }

@@ -95,7 +95,7 @@ def test_mistakes(xp):
         (ValueError, "groups=3 must divide", w, {"groups": 3}),
         (ValueError, "less than the stride or the dilation", w, {"output_padding": 1}),
         (ValueError, "need a pixel, and that has -1", w, {"padding": 4}),
-        (ValueError, "takes numbers", w, {"padding": "same"}),
+        (TypeError, "takes numbers", w, {"padding": "same"}),
         (TypeError, "no keyword 'keeps_x'", w, {"keeps_x": True}),
         (TypeError, "input has the dtype float32 and weight float16", xp.put(values(8, 4, 3), "float16"), {}),
     ):
