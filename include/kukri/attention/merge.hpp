@@ -26,16 +26,14 @@ struct MergeKernel {
       for (int split = lane; split < params.splits; split += arch::kWarpThreads) {
         top = fmaxf(top, parts[(split * floats) + params.v_size]);
       }
-      KUKRI_UNROLL
-      for (int mask = 16; mask > 0; mask >>= 1) top = fmaxf(top, arch::shfl_xor_sync(top, mask));
+      top = tile::detail::reduce_lanes(top, [](float x, float y) { return fmaxf(x, y); });
       const auto weight = [&](int split) { return weight_below(parts[(split * floats) + params.v_size], top); };
       float total = 0;
       KUKRI_NO_UNROLL
       for (int split = lane; split < params.splits; split += arch::kWarpThreads) {
         total += weight(split) * parts[(split * floats) + params.v_size + 1];
       }
-      KUKRI_UNROLL
-      for (int mask = 16; mask > 0; mask >>= 1) total += arch::shfl_xor_sync(total, mask);
+      total = tile::detail::sum_lanes(total);
 
       KUKRI_NO_UNROLL
       for (int col = 4 * lane; col < params.v_size; col += 4 * arch::kWarpThreads) {

@@ -84,14 +84,13 @@ class Scorer {
     return element_of<float>(scales, 0, scales.cols > 1 ? rows_.head[0] / params_.problem.group : 0);
   }
 
-  /// Without explicit scores it only hides. `head` is Q's, if the rows are keys.
+  /// Without explicit scores it only hides. With them, the rows are queries.
   template <int cols>
-  KUKRI_DEVICE void apply(tile::Accumulator<1, cols>& products, int first_col, int head = 0) const {
+  KUKRI_DEVICE void apply(tile::Accumulator<1, cols>& products, int first_col) const {
     const int mine = first_col + (2 * (tile::lane_index() & 3));
     if constexpr (kExplicit) {
-      tile::for_each_sum(products, [&](float& product, int row, int col) {
-        product = score(product * scale_, row, mine + col, head);
-      });
+      tile::for_each_sum(
+          products, [&](float& product, int row, int col) { product = score(product * scale_, row, mine + col, 0); });
     }
     // Few steps reach either edge of what the rows see.
     if (first_col + cols > end(rows_.first)) {

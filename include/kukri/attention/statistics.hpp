@@ -38,8 +38,7 @@ struct StatisticsKernel {
         KUKRI_UNROLL
         for (int i = 0; i < 8; ++i) delta += out[i] * dout[i];
       }
-      KUKRI_UNROLL
-      for (int mask = kLanes / 2; mask > 0; mask >>= 1) delta += arch::shfl_xor_sync(delta, mask);
+      delta = tile::detail::sum_lanes<kLanes>(delta);
       if (lane != 0 || wanted != row) return;
       if (params.dlse.present()) delta -= element_of<float>(params.dlse, head, token, batch);
       const bool empty = lse == -infinity();
@@ -68,8 +67,7 @@ struct SinkGradientKernel {
         const float delta = problem.statistics(Statistic::delta)[problem.row_of(batch, head, token)];
         if (lse != -infinity()) sum -= weight_below(sink, lse) * delta;
       }
-      KUKRI_UNROLL
-      for (int mask = 16; mask > 0; mask >>= 1) sum += arch::shfl_xor_sync(sum, mask);
+      sum = tile::detail::sum_lanes(sum);
       if (tile::lane_index() == 0) arch::st_shared(place(arch::thread_index() >> 5), sum);
       arch::sync_block();
       if (arch::thread_index() != 0) return;

@@ -30,27 +30,17 @@ class DirectKernel {
       const int64_t job = (first + arch::thread_index()) >> shift;
       if (job >= params.jobs()) break;
       if constexpr (!sums_pixels(spec)) {
-        sum_taps(params, split(job, params.runs), store);
+        sum_taps(params, split_job(job, params.runs), store);
       } else if (params.second) {
         add_slices(params, job, store);
       } else {
-        sum_pixels(params, split(job, params.runs));
+        sum_pixels(params, split_job(job, params.runs));
       }
     }
     store.close();
   }
 
  private:
-  struct Place {
-    int row;
-    int col;
-  };
-
-  static KUKRI_DEVICE Place split(int64_t job, const Divisor& runs) {
-    const auto row = static_cast<int>(job <= kMaxExtent ? runs.quotient(static_cast<int>(job)) : job / runs.value());
-    return {row, static_cast<int>(job - (int64_t{row} * runs.value()))};
-  }
-
   static KUKRI_DEVICE float read(const void* data, int64_t offset) {
     return NumericConverter<float, Element>::convert(
         arch::ld_global<Element>(static_cast<const Element*>(data) + offset));
@@ -122,8 +112,7 @@ class DirectKernel {
     for (int slice = tile::lane_index(); slice < params.slices; slice += arch::kWarpThreads) {
       sum += params.partial_sums[(element * params.slices) + slice];
     }
-    KUKRI_UNROLL
-    for (int mask = 16; mask > 0; mask >>= 1) sum += arch::shfl_xor_sync(sum, mask);
+    sum = tile::detail::sum_lanes(sum);
     const int64_t cols = params.d.view.cols;
     if (tile::lane_index() == 0) store.store({static_cast<int>(element / cols), static_cast<int>(element % cols)}, sum);
   }

@@ -19,6 +19,17 @@ struct Params : gemm::detail::Params {
   int filter_pitch = 0;  ///< From one group's first line of the filters' matrices to the next one's.
 };
 
+/// A job's number, as a quotient and a remainder.
+struct Place {
+  int row;
+  int col;
+};
+
+KUKRI_HOST_DEVICE Place split_job(int64_t job, const Divisor& cols) {
+  const auto row = static_cast<int>(job <= kMaxExtent ? cols.quotient(static_cast<int>(job)) : job / cols.value());
+  return {row, static_cast<int>(job - (int64_t{row} * cols.value()))};
+}
+
 /// For the kernels on the CUDA cores.
 struct DirectParams {
   static constexpr arch::Launch kLaunch{.threads = 256, .blocks_per_sm = 2, .starts_early = true};

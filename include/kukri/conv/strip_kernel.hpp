@@ -31,16 +31,13 @@ class StripKernel {
     KUKRI_NO_UNROLL
     for (int64_t job = (int64_t{arch::block_index()} * kThreads) + arch::thread_index(); job < params.threads;
          job += int64_t{arch::block_count()} * kThreads) {
-      const Divisor& per_outer = params.per_outer;
-      const auto outer =
-          static_cast<int>(job <= kMaxExtent ? per_outer.quotient(static_cast<int>(job)) : job / per_outer.value());
-      const auto inner = static_cast<int>(job - (int64_t{outer} * per_outer.value()));
+      const Place place = split_job(job, params.per_outer);
       if constexpr (!sums_pixels(spec)) {
-        sum_taps(params, outer, inner, store);
+        sum_taps(params, place.row, place.col, store);
       } else if (params.second) {
         add_slices(params, static_cast<int>(job / arch::kWarpThreads), store);
       } else {
-        sum_pixels(params, outer, inner);
+        sum_pixels(params, place.row, place.col);
       }
     }
     store.close();
@@ -299,8 +296,7 @@ class StripKernel {
       for (int i = 0; i < kStripRun; ++i) sums[i] += part[i];
     }
     KUKRI_UNROLL
-    for (int n = 0; n < 5 * kStripRun; ++n)
-      sums[n % kStripRun] += arch::shfl_xor_sync(sums[n % kStripRun], 16 >> (n / kStripRun));
+    for (float& sum : sums) sum = tile::detail::sum_lanes(sum);
     if (tile::lane_index() == 0) store_run(store, {row, col}, sums);
   }
 };

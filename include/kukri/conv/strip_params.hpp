@@ -19,6 +19,8 @@ struct Strip {
   bool phased = false;  ///< It is a data gradient with a stride.
   bool ragged = false;  ///< At times it has fewer taps, or in a weight gradient fewer pixels.
 
+  bool operator==(const Strip&) const = default;
+
   /// The images' pixels that it meets.
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr int window() const { return ((pixels - 1) * step) + taps; }
 };

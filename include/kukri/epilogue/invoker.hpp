@@ -12,8 +12,7 @@ namespace kukri::epilogue::detail {
 /// The whole warp raises a float in global memory to the largest of its lanes' magnitudes, which are given by their
 /// bits. A maximum of integers is the same in any order.
 KUKRI_DEVICE void raise_maximum(void* maximum, uint32_t bits) {
-  KUKRI_UNROLL
-  for (int mask = 16; mask > 0; mask >>= 1) bits = greater(bits, arch::shfl_xor_sync(bits, mask));
+  bits = tile::detail::reduce_lanes(bits, [](uint32_t x, uint32_t y) { return greater(x, y); });
   if (tile::lane_index() == 0 && bits != 0) arch::red_global_max(static_cast<uint32_t*>(maximum), bits);
 }
 

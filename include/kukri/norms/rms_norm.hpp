@@ -71,8 +71,7 @@ struct Row {
     const auto place = [](int warp, int i) { return arch::shared_memory() + (16 * warp) + (8 * i); };
     KUKRI_UNROLL
     for (int i = 0; i < count; ++i) {
-      KUKRI_UNROLL
-      for (int mask = 16; mask > 0; mask >>= 1) sums[i] += arch::shfl_xor_sync(sums[i], mask);
+      sums[i] = tile::detail::sum_lanes(sums[i]);
       if (kWarps > 1 && tile::lane_index() == 0) arch::st_shared(place(arch::thread_index() >> 5, i), sums[i]);
     }
     if constexpr (kWarps > 1) arch::sync_block();

@@ -15,6 +15,19 @@ namespace detail {
 /// arch::shared_memory(), for the whole warp. The shuffle keeps the compiler from working the address out again
 /// wherever it is used, from a slow special register.
 KUKRI_DEVICE arch::SharedAddress shared_start() { return arch::shfl_sync(arch::shared_memory(), 0); }
+
+/// Combines the values of each `lanes` neighbouring lanes, and gives them all the result. The whole warp calls it.
+template <int lanes = arch::kWarpThreads, class T, class Combine>
+KUKRI_DEVICE T reduce_lanes(T value, Combine combine) {
+  KUKRI_UNROLL
+  for (int mask = lanes / 2; mask > 0; mask >>= 1) value = combine(value, arch::shfl_xor_sync(value, mask));
+  return value;
+}
+
+template <int lanes = arch::kWarpThreads, class T>
+KUKRI_DEVICE T sum_lanes(T value) {
+  return reduce_lanes<lanes>(value, [](T x, T y) { return x + y; });
+}
 }  // namespace detail
 
 /// Among each four neighbouring lanes, word i of lane j trades places with word j of lane i.

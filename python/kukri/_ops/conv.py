@@ -1,7 +1,7 @@
 """Convolutions."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from kukri._base.adapter import Adapter
@@ -16,19 +16,21 @@ Steps = int | Sequence[int]
 Padding = str | int | Sequence[int | Sequence[int]]
 
 # A model repeats a few shapes, and fitting them takes longer than the rest of a call.
-_fit_again = functools.lru_cache(maxsize=1024, typed=True)(fit)
+_fit_again = functools.lru_cache(maxsize=1024, typed=True)(lambda fitter, *key: fitter(*key))
 
 
-def geometry_of(adapter: Adapter, dimensions: int, x: Any, w: Any, window: tuple[Any, ...]) -> Geometry:
-    """`window` is the stride, padding, dilation and groups."""
+def geometry_of(
+    adapter: Adapter, dimensions: int, x: Any, w: Any, window: tuple[Any, ...], fitter: Callable[..., Any] = fit
+) -> Any:
+    """What `fitter` gives. `window` has its last arguments: for fit() the stride, padding, dilation and groups."""
     check_kind(adapter, "weight", w, "the input")
     key: tuple[Any, ...] = (dimensions, x.shape, adapter.strides(x), w.shape, adapter.strides(w), *window)
     if not adapter.is_tracing():
         try:
-            return _fit_again(*key)
+            return _fit_again(fitter, *key)
         except TypeError:  # A list or a symbolic extent has no hash. A mistake is raised again below.
             pass
-    return fit(*key)
+    return fitter(*key)
 
 
 def with_addends(adapter: Adapter, call: ConvCall) -> ConvCall:
@@ -60,7 +62,8 @@ def _plan(
     backend = backend_of(x, "input")
     dimensions = min(max(getattr(w, "ndim", 0) - 2, 1), 3)
     with backend.adapter.on_stream(stream):
-        geometry, beta = geometry_of(backend.adapter, dimensions, x, w, window), beta_for(named.get("c"), beta)
+        geometry: Geometry = geometry_of(backend.adapter, dimensions, x, w, window)
+        beta = beta_for(named.get("c"), beta)
         call = ConvCall(x, w, FORWARD, *geometry, bias=bias, beta=beta, keeps_x=False, **named)
         return backend.plan(CONVOLVE, with_addends(backend.adapter, call), prepares)
 

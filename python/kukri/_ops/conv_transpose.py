@@ -3,11 +3,11 @@
 from typing import Any
 
 from kukri._base.adapter import Adapter
-from kukri._base.checks import beta_for, check_kind
+from kukri._base.checks import beta_for
 from kukri._base.op import Array
 from kukri._dispatch import backend_of
-from kukri._ops.conv import Padding, Steps, with_addends
-from kukri._specs.conv import CONVOLVE, DATA_GRADIENT, ConvCall, fit_transposed
+from kukri._ops.conv import Padding, Steps, geometry_of, with_addends
+from kukri._specs.conv import CONVOLVE, DATA_GRADIENT, Axes, ConvCall, Geometry, fit_transposed
 
 __all__ = [
     "conv_transpose1d",
@@ -23,11 +23,11 @@ _KEYWORDS = ("activation", "precision", "out_dtype", "c", "beta", "out", "batch_
 def _call(
     adapter: Adapter, dimensions: int, x: Any, w: Any, bias: Any, window: tuple[Any, ...], keywords: dict[str, Any]
 ) -> ConvCall:
-    check_kind(adapter, "weight", w, "the input")
     for name in keywords:
         if name not in _KEYWORDS:
             raise TypeError(f"conv_transpose{dimensions}d has no keyword {name!r}")
-    geometry, zeros = fit_transposed(dimensions, x.shape, adapter.strides(x), w.shape, adapter.strides(w), window)
+    fitted: tuple[Geometry, Axes] = geometry_of(adapter, dimensions, x, w, window, fit_transposed)
+    geometry, zeros = fitted
     if any(zeros):
         x = adapter.padded(x, zeros)
     fields = {**keywords, "beta": beta_for(keywords.get("c"), keywords.get("beta"))}

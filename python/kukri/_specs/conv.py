@@ -176,7 +176,7 @@ def fit(
 
 
 def fit_transposed(
-    dimensions: int, x: Axes, x_strides: Axes | None, w: Axes, w_strides: Axes | None, window: tuple[Any, ...]
+    dimensions: int, x: Axes, x_strides: Axes | None, w: Axes, w_strides: Axes | None, *window: Any
 ) -> tuple[Geometry, Axes]:
     """The convolution whose data gradient it is. `window` is the stride, padding, output_padding, groups and dilation.
 

@@ -78,6 +78,20 @@ inline Scalar read_number(nb::handle value) {
   return {PyComplex_RealAsDouble(number.ptr()), PyComplex_ImagAsDouble(number.ptr())};
 }
 
+inline double read_real(const char* name, nb::handle value) {
+  if (is_number(value)) {
+    if (const Scalar number = read_number(value); number.imag() == 0) return number.real();
+  }
+  fail(PyExc_TypeError, "%s is %R: it must be a real number", name, value.ptr());
+}
+
+/// A batch of matrices. Axes that it lacks in front have one element.
+inline AnyView view_of(const Array& array) {
+  const auto extent = [&](int place) { return array.shape.from_end(place); };
+  const auto stride = [&](int place) { return array.strides.from_end(place, 0); };
+  return {array.data, array.type, {extent(1), extent(0), stride(1), stride(0), extent(2), stride(2)}};
+}
+
 inline void check_type(const Array& array, std::initializer_list<DataType> types) {
   if (std::ranges::find(types, array.type) != types.end()) return;
   std::string names;

@@ -116,12 +116,6 @@ class AttentionCall {
     return broadcast(array, axes == HeadAxes::heads_first ? 2 : 1);
   }
 
-  static AnyView view_of(const Array& array) {
-    const auto extent = [&](int place) { return array.shape.from_end(place); };
-    const auto stride = [&](int place) { return array.strides.from_end(place, 0); };
-    return {array.data, array.type, {extent(1), extent(0), stride(1), stride(0), extent(2), stride(2)}};
-  }
-
   /// An array of one type and at most this rank, or None. A `length` that is not negative is its first extent.
   [[nodiscard]] AnyView read_view(const char* name, nb::handle object, DataType type, int rank, int64_t length = -1,
                                   const char* each = "") const {
@@ -138,11 +132,11 @@ class AttentionCall {
     return view_of(array);
   }
 
-  static double read_real(const char* name, nb::handle value) {
-    if (!is_number(value) || read_number(value).imag() != 0 || std::isnan(read_number(value).real())) {
-      fail(PyExc_TypeError, "%s is %R: it must be a real number", name, value.ptr());
-    }
-    return read_number(value).real();
+  /// To the runtime, a scale of NaN would mean the default.
+  static double read_not_nan(const char* name, nb::handle value) {
+    const double number = read_real(name, value);
+    if (std::isnan(number)) fail(PyExc_TypeError, "%s is %R: it must be a real number", name, value.ptr());
+    return number;
   }
 
   AnyTensor add_result(const TensorGeometry& like, int64_t size) {
@@ -165,9 +159,9 @@ class AttentionCall {
 
   void read_options(const Fields& given) {
     AttentionOptions& options = call_.options;
-    if (!given.scale.is_none()) options.scale = read_real("scale", given.scale);
-    options.softcap = read_real("softcap", given.softcap);
-    options.dropout = read_real("dropout_p", given.dropout_p);
+    if (!given.scale.is_none()) options.scale = read_not_nan("scale", given.scale);
+    options.softcap = read_not_nan("softcap", given.softcap);
+    options.dropout = read_not_nan("dropout_p", given.dropout_p);
     options.causal = read_flag("is_causal", given.is_causal);
     options.bottom_right = read_flag("bottom_right", given.bottom_right);
     options.batch_invariant = read_flag("batch_invariant", given.batch_invariant);

@@ -14,10 +14,7 @@ class NormCall {
   NormCall(Request& request, const char* name, nb::handle first, const auto& given) : context(request, name, first) {
     check_type(context.first(), {DataType::f16, DataType::bf16, DataType::f32, DataType::f64});
     if (context.first().rank() != 2) fail(PyExc_ValueError, "%s must have two dimensions", name);
-    if (!is_number(given.eps) || read_number(given.eps).imag() != 0) {
-      fail(PyExc_TypeError, "eps is %R: it must be a real number", given.eps.ptr());
-    }
-    eps = read_number(given.eps).real();
+    eps = read_real("eps", given.eps);
     execution.max_sms = read_count("max_sms", given.max_sms);
     if (given.weight.is_none()) return;
     const Array array = context.read("weight", given.weight);
@@ -29,12 +26,6 @@ class NormCall {
     weight = view_of(array);
   }
 
-  static AnyView view_of(const Array& array) {
-    return {
-        array.data,
-        array.type,
-        {array.shape.from_end(1), array.shape.from_end(0), array.strides.from_end(1, 0), array.strides.from_end(0)}};
-  }
   [[nodiscard]] Axes row_shape() const {
     Axes shape = context.first().shape;
     shape.erase(0);

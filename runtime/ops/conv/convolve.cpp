@@ -22,20 +22,31 @@ constexpr ProductTemplate kDirect{{"conv", "direct_kernel", "DirectKernel", "Dir
 constexpr ProductTemplate kStrips{{"conv", "strip_kernel", "StripKernel", "StripParams"}, kDirect.launch, kDirect.role};
 constexpr KernelTemplate kRearrange{"conv", "rearrange", "Rearrange", "RearrangeParams"};
 
+struct KernelInStrips : ProductKernel {
+  conv::detail::Strip strip;
+
+  bool operator==(const KernelInStrips&) const = default;
+  [[nodiscard]] size_t hash() const { return ProductKernel::hash() + hash_of(strip); }
+  [[nodiscard]] Source source() const {
+    return ProductKernel::source(", kukri::conv::detail::Strip" + initializer(strip));
+  }
+};
+
 /// Loads the kernels, and calls `launch(queue, operands)` unless the context only plans. The main kernel needs
 /// `slice_bytes` for its partial sums.
 template <class Launch>
 Status enqueue_kernels(Context& context, const Convolve::Problem& problem, const Lowering& lowering,
                        const ProductTemplate& of, const Spec& spec, size_t slice_bytes, Launch launch,
-                       std::string more = "") {
+                       const conv::detail::Strip* strip = nullptr) {
   const Options& options = problem.options;
-  ProductKernel kernel{.of = &of, .spec = spec, .terms = conv_terms(options), .more = std::move(more)};
+  ProductKernel kernel{&of, spec, conv_terms(options)};
   KUKRI_TRY(expression_source(conv::detail::as_gemm(problem), kernel.expression));
   gemm::detail::Kernels kernels;
   if (lowering.prepares() || lowering.copies_result()) {
     KUKRI_TRY(context.load(jit_kernel(kRearrange, conv::detail::RearrangeParams::kLaunch), kernels.repack));
   }
-  KUKRI_TRY(context.load(jit_kernel(kernel), kernels.gemm));
+  KUKRI_TRY(
+      context.load(strip != nullptr ? jit_kernel(KernelInStrips{kernel, *strip}) : jit_kernel(kernel), kernels.gemm));
   if (slice_bytes > 0 && &of == &kImplicitGemm)
     KUKRI_TRY(context.load(jit_kernel(kernel.split_k_reduce()), kernels.split_k_reduce));
   char* workspace = nullptr;
@@ -57,15 +68,15 @@ Status enqueue_direct(Context& context, const Convolve::Problem& problem) {
   spec.operands = gemm::detail::list_operands(conv_terms(problem.options), problem.options);
   Lowering lowering(problem, config, true);
   KUKRI_TRY(lowering.check());
-  const auto enqueue = [&](const ProductTemplate& of, const auto& division, std::string more) {
+  const auto enqueue = [&](const ProductTemplate& of, const auto& division, const conv::detail::Strip* strip) {
     const auto launch = [&](const auto& launcher, const auto& operands) {
       return division.launch(launcher, lowering, spec, operands);
     };
-    return enqueue_kernels(context, problem, lowering, of, spec, division.workspace_bytes(), launch, std::move(more));
+    return enqueue_kernels(context, problem, lowering, of, spec, division.workspace_bytes(), launch, strip);
   };
-  if (!in_strips) return enqueue(kDirect, conv::detail::DirectDivision(problem, lowering, context.target()), "");
+  if (!in_strips) return enqueue(kDirect, conv::detail::DirectDivision(problem, lowering, context.target()), nullptr);
   const conv::detail::StripDivision division(problem, lowering, context.target());
-  return enqueue(kStrips, division, ", kukri::conv::detail::Strip" + initializer(division.strip()));
+  return enqueue(kStrips, division, &division.strip());
 }
 
 Status enqueue_implicit(Context& context, const Convolve::Problem& problem, const gemm::Config& config) {

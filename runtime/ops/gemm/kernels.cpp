@@ -17,7 +17,7 @@ std::string initializer(const gemm::Config& config) {
   return text;
 }
 
-Source ProductKernel::source() const {
+Source ProductKernel::source(const std::string& more) const {
   Source source =
       of->source(fmt::format("<kukri::gemm::detail::Spec{}, Functor{}>", initializer(spec), more),
                  fmt::format("#include <kukri/epilogue/formula.hpp>\n"

@@ -32,12 +32,12 @@ struct ProductKernel {
   epilogue::Terms terms{};
   DataType formula_type = DataType::f32;
   std::string expression{};  ///< From expression_source().
-  std::string more{};        ///< Template arguments after the functor, each with a comma before it.
 
   bool operator==(const ProductKernel&) const = default;
   [[nodiscard]] size_t hash() const { return hash_of(spec) + std::hash<std::string>{}(expression); }
   [[nodiscard]] arch::Launch launch() const { return of->launch(spec); }
-  [[nodiscard]] Source source() const;
+  /// `more` has any template arguments after the functor, each with a comma before it.
+  [[nodiscard]] Source source(const std::string& more = "") const;
   [[nodiscard]] std::string description() const;
 
   /// The kernel that reduces this one's partials.
