@@ -109,6 +109,13 @@ void list_attention(const std::string& name, int queries, int size, const Attent
   });
 }
 
+void list_attention_with_offsets() {
+  const AnyTensor heads = tokens_first<bfloat16_t>(nullptr, 1, 8192, 32, 128);
+  const Attention call{
+      .q = heads, .k = heads, .v = heads, .out = heads, .offsets = {matrix(s32, 1, 9), matrix(s32, 1, 9)}};
+  list("varlen_attention", [&](size_t& bytes) { return prepare_attention_forward(call, {}, bytes); });
+}
+
 void list_norms() {
   const AnyView rows = matrix(bf16, 4096, 4096);
   const AnyView weight = matrix(f32, 1, 4096);
@@ -247,10 +254,10 @@ int main(int count, char** arguments) {
   list_routines();
   list_norms();
   for (const int size : {64, 128, 256}) list_attention("attention" + std::to_string(size), 8192, size);
-  AttentionOptions changed{.softcap = 30};
-  changed.score_mod.text = "key > query ? -INFINITY : min(x, 9.f) - abs(query - key)";
-  list_attention("changed_attention", 8192, 128, changed);
+  list_attention("changed_attention", 8192, 128,
+                 {.softcap = 30, .score_mod = {"key > query ? -INFINITY : min(x, 9.f) - abs(query - key)"}});
   list_attention("paged_attention", 1, 128);
+  list_attention_with_offsets();
   list_other_gpus();
   for (const DataType type : {bf16, f32, f64, c64, c128}) list_terms(type, type);
   list_terms(e4m3, e4m3);

@@ -41,7 +41,7 @@ struct ScoreExpression {
   static constexpr int kMaxOperands = 4;
 
   const char* text = nullptr;
-  ScoreOperand operands[kMaxOperands] = {};
+  ScoreOperand operands[kMaxOperands] = {{}, {}, {}, {}};  ///< Spelt out for g++ 12, as in Expression.
 };
 KUKRI_FIELDS(ScoreExpression, text, operands);
 
@@ -68,6 +68,7 @@ KUKRI_FIELDS(AttentionOptions, scale, causal, bottom_right, window, softcap, sco
 
 /// For sequences of different lengths in a batch of one. Each is 1 x (sequences + 1) s32 in device memory, and never
 /// falls: sequence i has the tokens from element i to before the next. Tokens outside all sequences get zeros.
+/// Offsets that fall, or lie outside the tokens, make every result NaN.
 struct SequenceOffsets {
   AnyConstView queries{};
   AnyConstView keys{};

@@ -182,7 +182,8 @@ struct Named {
   AnyConstTensor tensor;
 };
 
-inline AnyConstTensor as_tensor(const AnyConstView& view) {
+template <class Void>
+ErasedTensor<Void> as_tensor(const ErasedView<Void>& view) {
   return {view.data,
           view.type,
           {2, view.batch_count, 1, {view.rows, view.cols}, view.batch_stride, 0, {view.row_stride, view.col_stride}}};

@@ -174,6 +174,10 @@ template <class Launcher>
 Status enqueue_forward(Launcher& launcher, const Attention& call, int splits, void* scratch) {
   const Problem problem = problem_of(call, scratch);
   KUKRI_TRY(enqueue_pass<Pass::forward>(launcher, call, {}, problem, splits));
+  if (call.offsets.queries.present()) {  // Then the keys are not split.
+    return launcher.launch(
+        CheckOffsetsParams{call.offsets, problem.queries, problem.keys, {call.out, as_tensor(call.lse)}});
+  }
   if (splits == 1) return {};
   return launcher.launch(MergeParams{problem, call.out, splits, launcher.spec(Pass::forward).config.v_size});
 }
@@ -197,7 +201,12 @@ Status enqueue_backward(Launcher& launcher, const Attention& call, const Attenti
     KUKRI_TRY(launcher.launch(SumPartsParams{which == 0 ? gradients.dk : gradients.dv, spec.size(which), splits,
                                              parts_of(which, call, spec, splits, problem)}));
   }
-  return gradients.dsinks.present() ? launcher.launch(SinkGradientParams{problem, gradients.dsinks}) : Status{};
+  if (gradients.dsinks.present()) KUKRI_TRY(launcher.launch(SinkGradientParams{problem, gradients.dsinks}));
+  if (!call.offsets.queries.present()) return {};
+  return launcher.launch(CheckOffsetsParams{call.offsets,
+                                            problem.queries,
+                                            problem.keys,
+                                            {gradients.dq, gradients.dk, gradients.dv, as_tensor(gradients.dsinks)}});
 }
 
 /// Without queries there are still zeros to write to the other gradients.

@@ -125,6 +125,19 @@ struct SumPartsParams {
   [[nodiscard]] KUKRI_HOST_DEVICE int64_t jobs() const { return ceil_div<int64_t>(floats() / 8, kLaunch.threads); }
 };
 
+struct CheckOffsetsParams {
+  static constexpr arch::Launch kLaunch{.target = arch::Target::sm_80, .threads = 256, .starts_early = true};
+
+  SequenceOffsets offsets;
+  int queries = 0;
+  int keys = 0;
+  AnyTensor results[4];  ///< Each is a batch of one, or absent.
+  bool enable_pdl = true;
+
+  /// Few, since they nearly always have nothing to write.
+  [[nodiscard]] static KUKRI_HOST_DEVICE int64_t jobs() { return 16; }
+};
+
 struct SinkGradientParams {
   static constexpr arch::Launch kLaunch{
       .target = arch::Target::sm_80, .threads = 512, .shared_bytes = 512 / 32 * 4, .starts_early = true};

@@ -3,6 +3,7 @@
 
 #include <kukri/attention/ampere_backward.hpp>
 #include <kukri/attention/ampere_forward.hpp>
+#include <kukri/attention/check_offsets.hpp>
 #include <kukri/attention/hopper_backward.hpp>
 #include <kukri/attention/hopper_forward.hpp>
 #include <kukri/attention/launch.hpp>
@@ -79,6 +80,9 @@ class TemplateLauncher {
   }
   Status launch(const detail::SumPartsParams& params) const {
     return start<detail::SumPartsKernel<config.type, config.strided>>(params.jobs(), params);
+  }
+  Status launch(const detail::CheckOffsetsParams& params) const {
+    return start<detail::CheckOffsetsKernel>(detail::CheckOffsetsParams::jobs(), params);
   }
   Status launch(const detail::SinkGradientParams& params) const {
     return start<detail::SinkGradientKernel>(params.jobs(), params);

@@ -38,6 +38,10 @@ class JitLauncher {
     static constexpr KernelTemplate kSumParts{"attention", "sum_parts", "SumPartsKernel", "SumPartsParams"};
     return start(kSumParts, params, config_.type, config_.strided);
   }
+  Status launch(const attention::detail::CheckOffsetsParams& params) {
+    static constexpr KernelTemplate kCheck{"attention", "check_offsets", "CheckOffsetsKernel", "CheckOffsetsParams"};
+    return start(kCheck, params);
+  }
   Status launch(const attention::detail::SinkGradientParams& params) {
     static constexpr KernelTemplate kSinks{"attention", "statistics", "SinkGradientKernel", "SinkGradientParams"};
     return start(kSinks, params);

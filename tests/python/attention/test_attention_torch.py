@@ -77,6 +77,16 @@ def test_gradients_with_offsets_and_through_the_lse(device):
         torch.testing.assert_close(ours.double(), exact, rtol=2e-3, atol=2e-3)
 
 
+@pytest.mark.parametrize("side", [0, 1])
+@pytest.mark.parametrize("bad", [[0, 70, 30], [-1, 30, 100], [0, 30, 101]])
+def test_bad_offsets_make_every_result_nan(device, bad, side):
+    *inputs, sinks = tensors(device, (100, 2, 32), (100, 1, 32), (100, 1, 32), (2,), dtype=torch.half)
+    offsets = [torch.tensor(bad if each == side else [0, 30, 100], device=device) for each in (0, 1)]
+    output, lse = kukri.varlen_attention(*inputs, *offsets, sinks=sinks, return_lse=True)
+    for result in (output, lse, *torch.autograd.grad(output, [*inputs, sinks], torch.ones_like(output))):
+        assert result.isnan().all()
+
+
 def test_autocast_and_the_operator(device):
     q, k, v = tensors(device, *[(1, 2, 70, 32)] * 3, dtype=torch.float32)
     with torch.autocast(device.type, torch.half):
