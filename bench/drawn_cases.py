@@ -69,6 +69,20 @@ def products() -> Iterator[Case]:
         yield "batches", m, n, k, count, random.choice(["rr", "rc"]), dtype
 
 
+def convolutions() -> Iterator[Case]:
+    yield "suite", "images", "channels", "size", "filters", "filter_size", "stride", "groups", "dtype"
+    for suite in ("conv_dense",) * 16 + ("conv_depthwise",) * 8 + ("conv_grouped", "conv_tf32") * 4:
+        size = random.choice([7, 14, 20, 28, 32, 40, 56, 64, 80, 112, 128])
+        channels = side(2048 // size, 12288 // size, 16)
+        filters, taps, groups = side(channels // 2, 2 * channels, 16), random.choice([1, 3, 3, 3]), 1
+        if suite == "conv_depthwise":
+            filters, taps, groups = channels, random.choice([3, 5, 7]), channels
+        elif suite == "conv_grouped":
+            filters, taps, groups = channels, 3, channels // random.choice([4, 8, 16])
+        dtype = "tf32" if suite == "conv_tf32" else "bf16"
+        yield suite, side(4, 256), channels, size, filters, taps, random.choice([1, 1, 1, 2]), groups, dtype
+
+
 def routines() -> Iterator[Case]:
     yield "suite", "operation", "n", "dtype", "batch"
     solvers = ("trsm", "cholesky", "lu")
@@ -82,12 +96,13 @@ def routines() -> Iterator[Case]:
 
 
 def main() -> None:
+    kinds = {"gemm": products, "conv": convolutions, "solver": routines}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("kind", choices=("gemm", "solver"))
+    parser.add_argument("kind", choices=kinds)
     parser.add_argument("--seed", required=True)
     asked = parser.parse_args()
     random.seed(asked.seed)
-    for case in products() if asked.kind == "gemm" else routines():
+    for case in kinds[asked.kind]():
         print(*case, sep=",")
 
 
