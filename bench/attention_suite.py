@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Times kukri's attention beside the fastest back end of PyTorch's scaled_dot_product_attention, in bf16.
 
-Each contender is a CUDA graph whose calls go through sets of inputs that L2 cannot hold. They take turns.
+Each contender is a CUDA graph of at least 4 ms, whose calls go through sets of inputs that L2 cannot hold. They take
+turns. A back end that a first round shows far behind another drops out.
 """
 
 import argparse
@@ -11,6 +12,7 @@ import random
 import statistics
 import warnings
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -19,11 +21,15 @@ from timing import Call, median_seconds
 # Imported by name, so that the type checker needs neither.
 torch = importlib.import_module("torch")
 backends = importlib.import_module("torch.nn.attention")
+triton = importlib.import_module("triton")
+tl = importlib.import_module("triton.language")
 kukri = importlib.import_module("kukri")
 
 PEERS = ("CUDNN_ATTENTION", "FLASH_ATTENTION", "EFFICIENT_ATTENTION")
 ROTATED_BYTES = 256 << 20
 PAGE = 16
+GRAPH_SECONDS = 4e-3
+LARGE_CACHE = 100e6
 Attend = Callable[..., Any]
 
 
@@ -69,7 +75,7 @@ def decoding_cases(dice: random.Random) -> list[Case]:
 
 def input_sets(case: Case, queries: int) -> list[list[Any]]:
     shapes = [(case.batch, case.heads, queries, case.size), *[(case.batch, case.kv_heads, case.keys, case.size)] * 2]
-    count = max(2, math.ceil(ROTATED_BYTES / sum(2 * math.prod(shape) for shape in shapes)))
+    count = max(1, math.ceil(ROTATED_BYTES / sum(2 * math.prod(shape) for shape in shapes)))
     return [[torch.randn(shape, device="cuda", dtype=torch.bfloat16) for shape in shapes] for _ in range(count)]
 
 
@@ -123,77 +129,125 @@ def error_ratio(
     return float(torch.stack([mine / peer for mine, peer in zip(*errors, strict=True)]).max())
 
 
+class Race(NamedTuple):
+    speed_up: float
+    error: float  # Over the peer's.
+    seconds: list[float]  # kukri's, and then those of the others.
+
+
 def race(
     case: Case, sets: list[list[Any]], wrap: Callable[[Attend], Attend], others: Sequence[list[Call]] = ()
-) -> tuple[float, list[float], str]:
-    """The ratio to the fastest peer; kukri's seconds and those of the others; and the start of the case's line."""
+) -> Race:
+    """Prints the start of the case's line."""
     sides = contenders(case, sets[0], wrap)
-    seconds = median_seconds([*([partial(side, *inputs) for inputs in sets] for side in sides.values()), *others])
-    best, name = min(zip(seconds[1 : len(sides)], list(sides)[1:], strict=True))
+    calls: dict[str, list[Call]] = {name: [partial(side, *inputs) for inputs in sets] for name, side in sides.items()}
+    first = {name: median_seconds([calls[name][:4]], 1)[0] for name in sides if name != "kukri"}
+    peers = [name for name in first if first[name] < 1.3 * min(first.values())]
+    repeats = math.ceil(GRAPH_SECONDS / len(sets) / min(first.values()))
+    graphs = [each * repeats for each in (*(calls[name] for name in (*peers, "kukri")), *others)]
+    seconds = median_seconds(graphs, 9)
+    best, name = min(zip(seconds, peers, strict=False))
+    ours = seconds[len(peers) :]
     error = error_ratio(case, sets[0], sides["kukri"], sides[name], wrap)
-    line = f"{tuple(case)!s:38} {seconds[0] * 1e6:9.1f} us {best / seconds[0]:6.3f}x {name:20} error {error:4.2f}x"
-    return best / seconds[0], [seconds[0], *seconds[len(sides) :]], line
-
-
-def train(case: Case, wrap: Callable[[Attend], Attend]) -> float:
-    ratio, (seconds,), line = race(case, input_sets(case, case.keys), wrap)
-    flops = (2 if case.causal else 4) * case.batch * case.heads * case.keys**2 * case.size
-    print(f"{line} {flops * (3.5 if wrap is with_gradients else 1) / seconds / 1e12:6.1f} TFLOP/s", flush=True)
-    return ratio
-
-
-def decode(case: Case) -> float:
-    """Beside it run the same bytes as shuffled pages, with equal lengths and with uneven ones of half the mean."""
-    sets = input_sets(case, 1)
-    table = torch.randperm(case.batch * case.keys // PAGE, device="cuda").int().view(case.batch, -1)
-    equal = torch.full((case.batch,), case.keys, device="cuda", dtype=torch.int32)
-    uneven = (torch.rand(case.batch, device="cuda") * case.keys).int() + 1
-    pages = [[q, *(each.view(-1, PAGE, case.kv_heads, case.size) for each in cache)] for q, *cache in sets]
-    paged: list[list[Call]] = [
-        [partial(kukri.paged_attention, *inputs, table, lengths) for inputs in pages] for lengths in (equal, uneven)
-    ]
-    ratio, (seconds, in_pages, ragged), line = race(case, sets, forward_only, paged)
-    cache_bytes = 4 * case.batch * case.kv_heads * case.keys * case.size
-    share = float(uneven.sum() / equal.sum())
+    verdict = "" if error < 3 else " WRONG"
     print(
-        f"{line} {cache_bytes / 1e6:7.1f} MB {cache_bytes / seconds / 1e9:5.0f} GB/s, "
-        f"pages {in_pages / seconds:5.3f} of that time, "
-        f"uneven {share * cache_bytes / ragged / 1e9:5.0f} GB/s",
-        flush=True,
+        f"{tuple(case)!s:34} {ours[0] * 1e6:9.1f} us {best / ours[0]:6.3f}x {name:19} error {error:4.2f}x{verdict}",
+        end="",
     )
-    return ratio
+    return Race(best / ours[0], error, ours)
 
 
-def memory() -> None:
+def summary(title: str, races: Sequence[Race]) -> str:
+    ratios = [each.speed_up for each in races]
+    return (
+        f"{title:20} speed-up {statistics.geometric_mean(ratios):.3f}, lowest {min(ratios):.3f}, "
+        f"error at most {max(each.error for each in races):.2f} of the peer's"
+    )
+
+
+def train(title: str, cases: Sequence[Case], wrap: Callable[[Attend], Attend]) -> list[str]:
+    races = []
+    for case in cases:
+        races.append(race(case, input_sets(case, case.keys), wrap))
+        flops = (2 if case.causal else 4) * case.batch * case.heads * case.keys**2 * case.size
+        print(f" {flops * (3.5 if wrap is with_gradients else 1) / races[-1].seconds[0] / 1e12:6.1f} TFLOP/s")
+    return [summary(title, races)]
+
+
+def read_both(k: Any, v: Any, count: Any) -> None:
+    """A Triton kernel. No normal number passes the test, but the compiler cannot know that."""
+    at = tl.program_id(0).to(tl.int64) * 4096 + tl.arange(0, 4096)
+    both = tl.load(k + at, at < count, 0) + tl.load(v + at, at < count, 0)
+    tl.store(k + at, both, both > 1e30)
+
+
+def decode(cases: Sequence[Case]) -> list[str]:
+    """The same bytes are also only read, and are shuffled pages, with equal lengths and uneven ones of half the mean."""
+    read = triton.jit(read_both)
+    races, page_costs, large = [], [], []
+    for case in cases:
+        sets = input_sets(case, 1)
+        table = torch.randperm(case.batch * case.keys // PAGE, device="cuda").int().view(case.batch, -1)
+        equal = torch.full((case.batch,), case.keys, device="cuda", dtype=torch.int32)
+        uneven = (torch.rand(case.batch, device="cuda") * case.keys).int() + 1
+        pages = [[q, *(each.view(-1, PAGE, case.kv_heads, case.size) for each in cache)] for q, *cache in sets]
+        others: list[list[Call]] = [
+            [partial(kukri.paged_attention, *inputs, table, lengths) for inputs in pages] for lengths in (equal, uneven)
+        ]
+        count = sets[0][1].numel()
+        others.append([partial(read[(math.ceil(count / 4096),)], k, v, count) for _, k, v in sets])
+        races.append(race(case, sets, forward_only, others))
+        seconds, in_pages, ragged, only_read = races[-1].seconds
+        page_costs.append(in_pages / seconds)
+        if 4 * count > LARGE_CACHE:
+            large.append((only_read / seconds, in_pages / seconds))
+        print(
+            f" {4 * count / 1e6:7.1f} MB at {4 * count / seconds / 1e9:4.0f} GB/s, {only_read / seconds:.0%} of a read; "
+            f"pages take {in_pages / seconds:5.3f}, and uneven {4 * count * float(uneven.sum() / equal.sum()) / ragged / 1e9:4.0f} GB/s"
+        )
+    shares, costs = zip(*large, strict=True)
+    return [
+        summary("decoding", races),
+        f"{'  over 100 MB':20} at least {min(shares):.0%} of the speed of a kernel that only reads",
+        f"{'  pages of 16':20} {statistics.geometric_mean(page_costs):.3f} of the time, and {statistics.geometric_mean(costs):.3f} over 100 MB",
+    ]
+
+
+def memory() -> list[str]:
+    found = []
     for keys in (8192, 32768, 131072):
         inputs = input_sets(Case(1, 8, 8, keys), keys)[0]
         torch.cuda.reset_peak_memory_stats()
         before = torch.cuda.memory_allocated()
         with_gradients(partial(kukri.attention, is_causal=True))(*inputs)
-        print(f"{keys:7} tokens: {(torch.cuda.max_memory_allocated() - before) / keys:.0f} bytes for each")
+        found.append(f"{(torch.cuda.max_memory_allocated() - before) / keys:.0f} of {keys}")
+    return [f"{'bytes for each token':20} {', '.join(found)}, with gradients and 8 heads"]
+
+
+def prepare(case: Case) -> None:
+    q, k = (
+        torch.empty(case.batch, heads, case.keys, case.size, device="cuda", dtype=torch.bfloat16, requires_grad=True)
+        for heads in (case.heads, case.kv_heads)
+    )
+    kukri.prepare_attention(q, k, k, is_causal=case.causal, enable_gqa=True)
 
 
 def main() -> None:
-    parts = ("forward", "training", "decoding", "memory")
+    parts: dict[str, Callable[[random.Random], list[str]]] = {
+        "forward": lambda dice: train("forward", training_cases(dice), forward_only),
+        "training": lambda dice: train("forward and backward", training_cases(dice), with_gradients),
+        "decoding": lambda dice: decode(decoding_cases(dice)),
+        "memory": lambda _: memory(),
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--seed", type=int, default=0, help="of the drawn cases")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", UserWarning)  # A back end that declines a case says why.
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}, cuDNN {torch.backends.cudnn.version()}")
-    for part in arguments.parts:
-        print(part)
-        dice = random.Random(arguments.seed)
-        if part == "memory":
-            memory()
-            continue
-        if part == "decoding":
-            ratios = [decode(case) for case in decoding_cases(dice)]
-        else:
-            ratios = [
-                train(case, forward_only if part == "forward" else with_gradients) for case in training_cases(dice)
-            ]
-        print(f"geometric mean {statistics.geometric_mean(ratios):.3f}, lowest {min(ratios):.3f}")
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(prepare, training_cases(random.Random(arguments.seed))))
+    print(*(line for part in arguments.parts for line in parts[part](random.Random(arguments.seed))), sep="\n")
 
 
 if __name__ == "__main__":

@@ -127,5 +127,18 @@ TEST_F(Conformance, RedGlobalMaxKeepsTheLargestUnsignedValue) {
   EXPECT_EQ(maxima.download(), (std::vector<uint32_t>{0xfc000000, 0xfc000001}));
 }
 
+struct AddNeighbours {
+  static constexpr Launch kLaunch{};
+  static KUKRI_DEVICE void run(int* words) {
+    if (thread_index() == 0) words[0] = ld_global_relaxed(words + 1) + ld_global_relaxed(words + 2);
+  }
+};
+
+TEST_F(Conformance, LdGlobalRelaxedReadsOneWord) {
+  const DeviceVector<int> words(device, std::vector<int>{0, -70000, 3});
+  ASSERT_OK(launch<AddNeighbours>(1, nullptr, words.data()));
+  EXPECT_EQ(words.download()[0], -69997);
+}
+
 }  // namespace
 }  // namespace kukri::test

@@ -97,7 +97,13 @@ TEST_P(AttentionKernels, KeepTheirPrecisionUnderAnyCap) {
 }
 
 TEST_P(AttentionKernels, KeepTheirPrecisionWithLargeScores) {
-  are_right({{.scale = 0.6}, {.shape = {1, 1, 1, 9, 300, 40}, .scale = 1e9}}, {kHopper, kAmpere});
+  // Later steps have scores a little above the earlier ones, so far above that a weight overflows, or both.
+  const AttentionShape shape{1, 1, 1, 70, 700, 40};
+  are_right({{.shape = shape, .scale = 0.6},
+             {.shape = shape, .scale = 2.5},
+             {.shape = shape, .scale = 12, .bottom_right = true, .window = {400, 0}},
+             {.shape = {1, 1, 1, 9, 300, 40}, .scale = 1e9}},
+            {kHopper, kAmpere});
 }
 
 TEST_P(AttentionKernels, ChangeScores) {
@@ -167,6 +173,21 @@ TEST_P(AttentionKernels, ReadOnlyWhatACacheHolds) {
   cases[5].shape.size = cases[5].shape.v_size = 256;
   are_right(cases, {kDecode});
   are_right({cases[1], cases[3]}, {kAmpere});
+}
+
+TEST_P(AttentionKernels, ShareUnevenLengthsAmongBlocks) {
+  AttentionCase many{.shape = {37, 4, 2, 2, 330}, .type = DataType::bf16, .causal = true, .bottom_right = true};
+  for (int i = 0; i < many.shape.batch; ++i) many.lengths.push_back(i % 5 == 1 ? 0 : i * i * 7 % 331);
+  AttentionCase windowed = many;
+  windowed.window.left = 140;
+  AttentionCase one_long = many;
+  one_long.shape.batch = 3;
+  one_long.shape.keys = 5000;
+  one_long.lengths = {1, 4999, 64};
+  are_right({many, windowed, one_long}, {{Backend::decode, 128, 128, 1},
+                                         {Backend::decode, 128, 128, 3},
+                                         {Backend::decode, 128, 128, 26},
+                                         {Backend::ampere, 64, 128, 2}});
 }
 
 TEST_P(AttentionKernels, TakeAnyStrides) {

@@ -11,6 +11,12 @@ KUKRI_DEVICE T ld_global(const void* address) {
   __builtin_assume(__isGlobal(address));
   return *static_cast<const T*>(__builtin_assume_aligned(address, sizeof(T)));
 }
+/// Goes past L1, so it may read a word that another kernel is still writing, and leaves no stale copy for a later load.
+KUKRI_DEVICE int ld_global_relaxed(const int* address) {
+  int value = 0;
+  asm volatile("ld.relaxed.gpu.global.s32 %0, [%1];" : "=r"(value) : "l"(__cvta_generic_to_global(address)));
+  return value;
+}
 template <class T>
 KUKRI_DEVICE void st_global(void* address, const T& value) {
   __builtin_assume(__isGlobal(address));

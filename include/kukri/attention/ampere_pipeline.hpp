@@ -14,6 +14,7 @@ class AmperePipeline {
   static constexpr bool kWidens = spec.config.fp8 != Fp8::none;
   static constexpr DataType kStored =
       kWidens ? (spec.config.fp8 == Fp8::e4m3 ? DataType::e4m3 : DataType::e5m2) : spec.config.type;
+  using Pages = Fragment<int, ceil_div(spec.config.step* kLanes, kThreads), 4>;  ///< Of a thread's lines of a step.
 
  public:
   /// Where the step's tiles are, and the statistics of its queries.
@@ -26,7 +27,6 @@ class AmperePipeline {
   template <class Visit>
   static KUKRI_DEVICE void for_each_work(const Params& params, Visit visit) {
     arch::griddepcontrol_wait();
-    if (params.enable_pdl) arch::griddepcontrol_launch_dependents();
     Scheduler<spec>::for_each_work(params, [&](const Work& work) {
       visit(work);
       arch::sync_block();
@@ -40,10 +40,15 @@ class AmperePipeline {
     bool missing = false;
     Cursor at = Scheduler<spec>::start(params, work);
     Cursor ahead = at;
+    // The table is read a step ahead of the copies, which would otherwise wait for it.
+    Pages pages = pages_of(params, work, ahead);
     const auto load_next = [&](int slot) {
-      if (ahead.left > 0) missing |= load_step(params, work, ahead, stage(slot));
-      arch::cp_async_commit_group();
+      const Cursor now = ahead;
+      const Pages known = pages;
       Scheduler<spec>::advance(work, ahead);
+      pages = pages_of(params, work, ahead);
+      if (now.left > 0) missing |= load_step(params, work, now, known, stage(slot));
+      arch::cp_async_commit_group();
     };
     load_resident(params, work);
     KUKRI_NO_UNROLL
@@ -53,6 +58,8 @@ class AmperePipeline {
       arch::cp_async_wait_group<spec.stages - 2>();
       arch::sync_block();
       load_next(spare);
+      // Any sooner, what the next kernel asks L2 for would be gone again before its use.
+      if (params.enable_pdl && at.left <= spec.stages) arch::griddepcontrol_launch_dependents();
       step(at, kWidens ? widened(stage(slot)) : stage(slot));
       spare = slot;
       slot = slot + 1 == spec.stages ? 0 : slot + 1;
@@ -134,13 +141,10 @@ class AmperePipeline {
   }
 
   static KUKRI_DEVICE void load_resident(const Params& params, const Work& work) {
-    const int pack = Scheduler<spec>::pack(params);
     for_each_line<spec.config.rows>([&](int /*i*/, int line) {
-      const int row = work.first_row + line;
+      const Row row = Scheduler<spec>::row_of(params, work, line);
       Token token;
-      if (row / pack < work.rows.length) {
-        token = {true, work.batch, (work.head * pack) + (row % pack), work.rows.begin + (row / pack)};
-      }
+      if (row.index < work.rows.length) token = {true, work.batch, row.head, work.rows.begin + row.index};
       using First = TokenLoader<spec.resident(0), spec.config.type, kLanes, spec.config.strided>;
       using Second = TokenLoader<spec.resident(1), spec.config.type, kLanes, spec.config.strided>;
       First::load(resident<0>(), params.resident[0].tensor, token, line);
@@ -148,18 +152,22 @@ class AmperePipeline {
     });
   }
 
-  static KUKRI_DEVICE bool load_step(const Params& params, const Work& work, const Cursor& at, const Tiles& to) {
+  static KUKRI_DEVICE Pages pages_of(const Params& params, const Work& work, const Cursor& at) {
+    Pages pages{};
+    for_each_line<spec.config.step>([&](int i, int line) { pages[i] = page_of<spec>(params, work, at.col + line); });
+    return pages;
+  }
+
+  static KUKRI_DEVICE bool load_step(const Params& params, const Work& work, const Cursor& at, const Pages& pages,
+                                     const Tiles& to) {
     constexpr Spec kSpec = spec;
     constexpr int kStep = spec.config.step;
-    // All reads of the page table are under way before the first copy waits for one.
-    Token tokens[ceil_div(kStep * kLanes, kThreads)];
-    for_each_line<kStep>(
-        [&](int i, int line) { tokens[i] = streamed_token<spec>(params, work, at.head, at.col + line); });
     bool missing = false;
-    for_each_line<kStep>([&](int i, int line) {
-      missing |= tokens[i].missing;
-      StreamedLoader<0>::load(to.streamed[0], params.streamed[0].tensor, tokens[i], line);
-      StreamedLoader<1>::load(to.streamed[1], params.streamed[1].tensor, tokens[i], line);
+    for_each_line<spec.config.step>([&](int i, int line) {
+      const Token token = streamed_token<spec>(params, work, at.head, at.col + line, pages[i]);
+      missing |= token.missing;
+      StreamedLoader<0>::load(to.streamed[0], params.streamed[0].tensor, token, line);
+      StreamedLoader<1>::load(to.streamed[1], params.streamed[1].tensor, token, line);
     });
     if constexpr (kSpec.by_keys())
       load_statistics<kStep>(to.statistics, params, work, at, arch::thread_index(), kThreads);

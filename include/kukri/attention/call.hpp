@@ -77,7 +77,7 @@ KUKRI_FIELDS(SequenceOffsets, queries, keys);
 
 /// For K and V that are a cache. All are in device memory. There is no backward pass with any of them.
 struct KvCache {
-  AnyConstView lengths{};  ///< 1 x batch s32: how many keys each sequence has.
+  AnyConstView lengths{};  ///< 1 x batch s32: how many keys each sequence has. More than K holds gives it NaN.
   /// Batch x pages s32. With it, K and V are (pages, heads, page size, size), and `lengths` is needed.
   AnyConstView page_table{};
   AnyConstView k_scale{};  ///< 1 x 1 or 1 x KV heads f32, for K and V of e4m3 or e5m2: their elements are times this.

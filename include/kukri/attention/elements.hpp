@@ -23,6 +23,15 @@ KUKRI_DEVICE T element_of(const AnyConstView& view, int row, int col, int batch 
   return arch::ld_global<T>(static_cast<const T*>(view.data) + view.offset(row, col, batch));
 }
 
+/// An element of s32. With `early` it is read ahead of griddepcontrol_wait(), and is only a hint.
+template <bool early>
+KUKRI_DEVICE int index_of(const AnyConstView& view, int row, int col) {
+  if constexpr (early) return arch::ld_global_relaxed(static_cast<const int*>(view.data) + view.offset(row, col));
+  return element_of<int>(view, row, col);
+}
+
+using FloatPair = Fragment<float, 2, 8>;
+
 /// The unit in which heads are moved: 8 elements.
 template <class T>
 using Chunk = AlignedArray<T, 8>;

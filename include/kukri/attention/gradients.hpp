@@ -115,7 +115,7 @@ class Differentiator {
   [[nodiscard]] KUKRI_DEVICE float statistic(Statistic which, arch::SharedAddress statistics, int row, int col) const {
     if constexpr (kByKeys) {
       const int pair = (static_cast<int>(which) * kStep) + (2 * (tile::lane_index() & 3)) + (col & ~1);
-      return arch::ld_shared<Fragment<float, 2, 8>>(statistics + (4 * pair))[col & 1];
+      return arch::ld_shared<FloatPair>(statistics + (4 * pair))[col & 1];
     } else {
       if (which == Statistic::correction) return 0;
       return which == Statistic::lse ? lse_[row] : delta_[row];
@@ -134,15 +134,16 @@ class Differentiator {
 
   template <int which, int cols>
   KUKRI_DEVICE void store(const tile::Accumulator<1, cols>& sums, const RowPair& factors) const {
-    if (!kByKeys || params_.schedule.splits == 1)
-      return store_rows<spec>(params_.results[which], work_, rows_, sums, factors);
+    if (!kByKeys || !work_.partial) return store_rows<spec>(params_.results[which], work_, rows_, sums, factors);
     const Problem& problem = params_.problem;
-    const int line = (((work_.split * problem.batches) + work_.batch) * params_.schedule.heads) + work_.head;
+    const int split = params_.schedule.cuts.splits.remainder(work_.piece);
+    const int line = (((split * problem.batches) + work_.batch) * params_.schedule.heads.value()) + work_.head;
     KUKRI_UNROLL
     for (int row = 0; row < 2; ++row) {
       if (rows_.index[row] >= work_.rows.length) continue;
       const int64_t key = (int64_t{line} * problem.keys) + work_.rows.begin + rows_.index[row];
-      store_floats(params_.parts[which] + (key * cols), sums, row, factors[row]);
+      float* const part = params_.parts[which] + (key * cols);
+      write_floats(sums, row, factors[row], [&](int col, const FloatPair& pair) { arch::st_global(part + col, pair); });
     }
   }
 

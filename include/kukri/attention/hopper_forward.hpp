@@ -1,5 +1,5 @@
-// The forward pass on Hopper. The softmax takes half as long as the products, and hides behind them twice over: the
-// consumers take turns on the tensor cores, and each weighs one step's scores while it multiplies the last step's.
+// The forward pass on Hopper. The consumers take turns on the tensor cores, so that one's softmax hides behind the
+// others' products. In a turn, a consumer multiplies this step's scores and the last step's weights.
 #pragma once
 
 #include <kukri/attention/hopper_pipeline.hpp>
@@ -7,30 +7,6 @@
 #include <kukri/attention/weights.hpp>
 
 namespace kukri::attention::detail {
-
-/// Lets `count` warpgroups issue their products one after another, by named barriers.
-template <int count>
-class RoundRobin {
- public:
-  KUKRI_DEVICE explicit RoundRobin(int me) : mine_(1 + me), next_(me + 1 == count ? 1 : me + 2) {
-    if (me == count - 1) pass();
-  }
-
-  KUKRI_DEVICE void wait() const {
-    if constexpr (count > 1) arch::bar_sync(mine_, 2 * arch::kWarpgroupThreads);
-  }
-  KUKRI_DEVICE void pass() const {
-    if constexpr (count > 1) arch::bar_arrive(next_, 2 * arch::kWarpgroupThreads);
-  }
-  /// Takes the last turn that was passed.
-  KUKRI_DEVICE void close() const {
-    if (mine_ == 1) wait();
-  }
-
- private:
-  int mine_;
-  int next_;
-};
 
 template <Spec spec, class Change = KeepScore>
 class HopperForward {
@@ -51,8 +27,7 @@ class HopperForward {
         Sums sums;
         sums.clear();
         if (work.steps > 0) attend(sums, weigher, work, 64 * (warp >> 2), rings, turns);
-        store_output<spec>(params, work, rows, sums, weigher.softmax().tops(), weigher.softmax().totals(),
-                           weigher.factor());
+        store_output<spec>(params, work, rows, weigher.result(sums));
       });
       turns.close();
     });
@@ -72,18 +47,10 @@ class HopperForward {
       tile::multiply<spec.resident(0), spec.streamed(0)>(scores, queries, first_row, keys, false);
       arch::wgmma_commit_group();
     };
-    const auto weigh_scores = [&](int step) {
+    const auto finish_scores = [&](int step) {
       scores.pin();
       rings.first.release();
       if (step + 1 == work.steps) rings.resident.release();
-      const RowPair factors = weigher.weigh(scores, work.first_col + (step * kStep));
-      scores.pin();
-      return factors;
-    };
-    const auto prepare_sums = [&] {
-      weights.assign(scores);
-      weights.pin();
-      sums.pin();
     };
     const auto start_sums = [&] {
       const arch::SharedAddress values = rings.second.wait();
@@ -100,20 +67,38 @@ class HopperForward {
     start_scores();
     turns.pass();
     arch::wgmma_wait_group<0>();
-    weigh_scores(0);
-    prepare_sums();
+    finish_scores(0);
+    weigher.score(scores, work.first_col);
+    weigher.weigh(scores, work.first_col);
+    weights.assign(scores);
     KUKRI_NO_UNROLL
     for (int step = 1; step < work.steps; ++step) {
+      const int col = work.first_col + (step * kStep);
+      weights.pin();
+      sums.pin();
       start_scores();
       start_sums();
       turns.pass();
       arch::wgmma_wait_group<1>();
-      const RowPair factors = weigh_scores(step);
-      rings.keep_order();
-      finish_sums();
-      Softmax::rescale(sums, factors);
-      prepare_sums();
+      finish_scores(step);
+      if constexpr (Weigher<spec, Change>::kTries) {
+        // The attempt needs the registers of the last weights, and is short enough to wait for them.
+        finish_sums();
+        weigher.score(scores, col);
+        if (weigher.try_to_weigh(scores, weights)) continue;
+        Softmax::rescale(sums, weigher.weigh(scores, col));
+      } else {
+        weigher.score(scores, col);
+        const RowPair factors = weigher.weigh(scores, col);
+        scores.pin();
+        rings.keep_order();
+        finish_sums();
+        Softmax::rescale(sums, factors);
+      }
+      weights.assign(scores);
     }
+    weights.pin();
+    sums.pin();
     start_sums();
     finish_sums();
   }

@@ -7,6 +7,30 @@
 
 namespace kukri::attention::detail {
 
+/// Lets `count` warpgroups issue their products one after another, by named barriers.
+template <int count>
+class RoundRobin {
+ public:
+  KUKRI_DEVICE explicit RoundRobin(int me) : mine_(1 + me), next_(me + 1 == count ? 1 : me + 2) {
+    if (me == count - 1) pass();
+  }
+
+  KUKRI_DEVICE void wait() const {
+    if constexpr (count > 1) arch::bar_sync(mine_, 2 * arch::kWarpgroupThreads);
+  }
+  KUKRI_DEVICE void pass() const {
+    if constexpr (count > 1) arch::bar_arrive(next_, 2 * arch::kWarpgroupThreads);
+  }
+  /// Takes the last turn that was passed.
+  KUKRI_DEVICE void close() const {
+    if (mine_ == 1) wait();
+  }
+
+ private:
+  int mine_;
+  int next_;
+};
+
 /// Each thread has a copy.
 template <Spec spec>
 class HopperPipeline {

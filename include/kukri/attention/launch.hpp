@@ -13,7 +13,7 @@ inline Problem problem_of(const Attention& call, void* scratch) {
   const auto drop_below = static_cast<uint32_t>(std::lround(options.dropout * 0x1p16));
   return {.batches = static_cast<int>(call.q.count),
           .heads = static_cast<int>(call.q.channels),
-          .group = static_cast<int>(call.q.channels / call.k.channels),
+          .group = Divisor(static_cast<int>(greater<int64_t>(call.q.channels / call.k.channels, 1))),
           .queries = static_cast<int>(call.q.size[0]),
           .keys = static_cast<int>(key_capacity(call)),
           .left = reach(options.window.left),
@@ -27,6 +27,7 @@ inline Problem problem_of(const Attention& call, void* scratch) {
           .keep_factor = drop_below < 1 << 16 ? 0x1p16F / static_cast<float>((1 << 16) - drop_below) : 0,
           .lse = call.lse,
           .sinks = options.sinks,
+          .lengths = call.cache.lengths,
           .scratch = static_cast<float*>(scratch)};
 }
 
@@ -39,24 +40,33 @@ inline int64_t count_tiles(const Attention& call, const Spec& spec) {
   if (!call.offsets.queries.present()) return ceil_div<int64_t>(rows, spec.config.rows);
   return (rows / spec.config.rows) + call.offsets.queries.cols + 1;
 }
-inline int64_t count_lines(const Attention& call, const Spec& spec) {
-  return call.q.count * (spec.by_keys() || spec.packs_heads() ? call.k.channels : call.q.channels);
+inline int64_t count_heads(const Attention& call, const Spec& spec) {
+  return spec.by_keys() || spec.packs_heads() ? call.k.channels : call.q.channels;
 }
+inline int64_t count_lines(const Attention& call, const Spec& spec) { return call.q.count * count_heads(call, spec); }
 
-/// How many blocks share the keys of a tile in the forward pass.
-inline int choose_key_splits(const Attention& call, const Spec& spec, const DeviceInfo& device) {
-  if (spec.on_hopper() || call.offsets.queries.present()) return 1;
-  if (call.options.batch_invariant) return spec.config.backend == Backend::decode ? 8 : 1;
+/// Of the keys, in the forward pass. `splits` is how many blocks share a sequence on average, or 0 to choose that.
+inline Cuts cut_keys(const Attention& call, const Spec& spec, const DeviceInfo& device, int splits = 0) {
+  if (spec.on_hopper() || call.offsets.queries.present()) return {};
+  if (call.options.batch_invariant) return {Divisor(spec.config.backend == Backend::decode ? 8 : 1)};
   const Problem problem = problem_of(call, nullptr);
   const int64_t seen = lesser<int64_t>(problem.keys, int64_t{problem.left} + problem.right + problem.queries);
-  // Lengths may be far apart, and more blocks than fit at once even that out.
-  const int64_t blocks = int64_t{call.cache.lengths.present() && call.q.count > 1 ? 8 : 2} * device.sm_count;
-  const int64_t wanted = blocks / (count_tiles(call, spec) * count_lines(call, spec));
-  return static_cast<int>(greater<int64_t>(lesser<int64_t>(lesser(wanted, seen / 256), kMaxSplits), 1));
+  if (seen <= 2 * Cuts::kUnit || problem.batches > Cuts::kMaxBatch) return {};
+  // Memory serves all SMs alike, so each should have as many blocks as it holds, and each block as many keys.
+  const int64_t slots = int64_t{spec.launch().threads > 128 ? 1 : 2} * device.sm_count;
+  const int64_t whole = count_tiles(call, spec) * count_lines(call, spec);
+  const int64_t ranges = splits > 0 ? int64_t{splits} * problem.batches : slots * problem.batches / whole;
+  const bool is_even = !problem.lengths.present() && 5 * whole >= 4 * round_up(whole, slots);
+  if (ranges <= 1 || (splits == 0 && is_even)) return {};
+  Cuts cuts{.ranges = static_cast<int>(lesser(ranges, int64_t{kMaxSplits} * problem.batches)),
+            .longest = static_cast<int>(lesser<int64_t>(seen, Cuts::kUnit << 20))};
+  cuts.share = cuts.share_of(problem.batches * (cuts.units_of(kMaxTokens) + Cuts::kGap));
+  return cuts;
 }
 
-inline size_t forward_workspace(const Attention& call, const Spec& spec, int splits) {
-  return splits > 1 ? 4 * problem_of(call, nullptr).rows() * splits * part_floats(spec.config.v_size) : 0;
+inline size_t forward_workspace(const Attention& call, const Spec& spec, const Cuts& cuts) {
+  return cuts.any() ? 4 * cuts.pieces(call.q.count) * call.q.channels * call.q.size[0] * part_floats(spec.config.v_size)
+                    : 0;
 }
 
 inline Pass first_key_pass(const Config& config) { return sums_keys_at_once(config) ? Pass::dk_dv : Pass::dk; }
@@ -71,7 +81,8 @@ inline int choose_query_splits(const Attention& call, const Spec& spec, const De
       lesser<int64_t>(problem.queries / sequences, int64_t{problem.left} + problem.right + spec.config.rows);
   // Under a causal mask the longest tile takes twice the mean.
   const int64_t wanted = int64_t{is_banded(problem) ? 2 : 1} * device.sm_count / tiles;
-  return static_cast<int>(greater<int64_t>(lesser<int64_t>(lesser(wanted, seen * problem.group / 512), kMaxSplits), 1));
+  return static_cast<int>(
+      greater<int64_t>(lesser<int64_t>(lesser(wanted, seen * problem.group.value() / 512), kMaxSplits), 1));
 }
 
 /// The statistics come first, and then any parts of dK and of dV. `upto` is how many of those two to count.
@@ -120,16 +131,38 @@ inline Status encode(Device& device, const tile::OperandTile& tile, Source& sour
                        source.map);
 }
 
+/// For a pass that has at least one job, and fewer than 2^31.
+inline Schedule schedule_of(const Attention& call, const Spec& spec, const Problem& problem, const Cuts& cuts,
+                            int sms) {
+  const auto tiles = static_cast<int>(count_tiles(call, spec));
+  const auto heads = static_cast<int>(count_heads(call, spec));
+  const auto lines = static_cast<int>(heads * cuts.blocks(call.q.count));
+  const int sorted = is_banded(problem) && !call.offsets.queries.present() ? ((2 * sms) + (tiles / 2)) / tiles : 1;
+  const int section = lesser(greater(sorted, 1), lines);
+  const int early_blocks = lesser(tiles * lines, 2 * sms);
+  constexpr int kEarlyBytes = 20 << 20;  // What memory delivers in the gap between two kernels.
+  const int key_bytes = (spec.size(0) + spec.size(1)) * size_of(call.k.type);
+  return {.tiles = tiles,
+          .jobs = tiles * lines,
+          .heads = Divisor(heads),
+          .cuts = cuts,
+          .last_section = (lines - 1) / section,
+          .section_jobs = Divisor(section * tiles),
+          .section_lines = {Divisor(section), Divisor(((lines - 1) % section) + 1)},
+          .early_blocks = early_blocks,
+          .early_keys = lesser(kEarlyBytes / early_blocks / key_bytes, 512)};
+}
+
 /// A Launcher has
 ///   spec(pass), and info(), the GPU's DeviceInfo
 ///   device(), which is null while it only plans
 ///   launch<pass>(params, blocks), and launch(params) for each of the small kernels
 template <Pass pass, class Launcher>
 Status enqueue_pass(Launcher& launcher, const Attention& call, const AttentionGradients& gradients,
-                    const Problem& problem, int splits = 1) {
+                    const Problem& problem, const Cuts& cuts = {}) {
   const Spec spec = launcher.spec(pass);
   const int64_t tiles = count_tiles(call, spec);
-  const int64_t lines = count_lines(call, spec) * splits;
+  const int64_t lines = count_heads(call, spec) * cuts.blocks(call.q.count);
   if (tiles == 0 || lines == 0) return {};
   if (__int128_t{tiles} * lines > kMaxExtent) {
     return Status::error(StatusCode::unsupported, "the call has over 2^31 tiles: split it");
@@ -144,7 +177,7 @@ Status enqueue_pass(Launcher& launcher, const Attention& call, const AttentionGr
   params.results[0] = spec.by_keys() ? gradients.dk : gradients.dq;
   params.results[1] = spec.by_keys() ? gradients.dv : call.out;
   for (int which = 0; which < 2 && spec.by_keys(); ++which)
-    params.parts[which] = parts_of(which, call, spec, splits, problem);
+    params.parts[which] = parts_of(which, call, spec, cuts.splits.value(), problem);
   params.problem = problem;
   params.offsets = call.offsets;
   params.cache = call.cache;
@@ -161,9 +194,7 @@ Status enqueue_pass(Launcher& launcher, const Attention& call, const AttentionGr
   }
 
   const int sms = launcher.info().sm_count;
-  const int64_t section = is_banded(problem) && !call.offsets.queries.present() ? ((2 * sms) + (tiles / 2)) / tiles : 1;
-  params.schedule = {static_cast<int>(tiles), static_cast<int>(lines / splits / call.q.count), splits,
-                     static_cast<int>(lines), static_cast<int>(lesser(greater<int64_t>(section, 1), lines))};
+  params.schedule = schedule_of(call, spec, problem, cuts, sms);
   // A persistent block loads its next tile while it stores this one. But only the GPU can balance lengths that the host
   // does not know.
   const bool persistent = spec.on_hopper() && !call.offsets.queries.present() && !call.cache.lengths.present();
@@ -171,15 +202,15 @@ Status enqueue_pass(Launcher& launcher, const Attention& call, const AttentionGr
 }
 
 template <class Launcher>
-Status enqueue_forward(Launcher& launcher, const Attention& call, int splits, void* scratch) {
+Status enqueue_forward(Launcher& launcher, const Attention& call, const Cuts& cuts, void* scratch) {
   const Problem problem = problem_of(call, scratch);
-  KUKRI_TRY(enqueue_pass<Pass::forward>(launcher, call, {}, problem, splits));
+  KUKRI_TRY(enqueue_pass<Pass::forward>(launcher, call, {}, problem, cuts));
   if (call.offsets.queries.present()) {  // Then the keys are not split.
     return launcher.launch(
         CheckOffsetsParams{call.offsets, problem.queries, problem.keys, {call.out, as_tensor(call.lse)}});
   }
-  if (splits == 1) return {};
-  return launcher.launch(MergeParams{problem, call.out, splits, launcher.spec(Pass::forward).config.v_size});
+  if (!cuts.any()) return {};
+  return launcher.launch(MergeParams{problem, call.out, cuts, launcher.spec(Pass::forward).config.v_size});
 }
 
 template <class Launcher>
@@ -190,11 +221,12 @@ Status enqueue_backward(Launcher& launcher, const Attention& call, const Attenti
   KUKRI_TRY(
       launcher.launch(StatisticsParams{problem, call.out, gradients.dout, gradients.dlse, config.explicit_scores}));
   KUKRI_TRY(enqueue_pass<Pass::dq>(launcher, call, gradients, problem));
+  const Cuts cuts{Divisor(splits)};
   if (sums_keys_at_once(config)) {
-    KUKRI_TRY(enqueue_pass<Pass::dk_dv>(launcher, call, gradients, problem, splits));
+    KUKRI_TRY(enqueue_pass<Pass::dk_dv>(launcher, call, gradients, problem, cuts));
   } else {
-    KUKRI_TRY(enqueue_pass<Pass::dk>(launcher, call, gradients, problem, splits));
-    KUKRI_TRY(enqueue_pass<Pass::dv>(launcher, call, gradients, problem, splits));
+    KUKRI_TRY(enqueue_pass<Pass::dk>(launcher, call, gradients, problem, cuts));
+    KUKRI_TRY(enqueue_pass<Pass::dv>(launcher, call, gradients, problem, cuts));
   }
   for (int which = 0; which < 2 && splits > 1; ++which) {
     const Spec spec = launcher.spec(first_key_pass(config));

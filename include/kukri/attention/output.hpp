@@ -36,47 +36,49 @@ KUKRI_DEVICE void store_rows(const AnyTensor& tensor, const Work& work, const Ro
   }
 }
 
-/// One of the thread's rows, unrounded, from `first` on.
-template <int cols>
-KUKRI_DEVICE void store_floats(float* first, const tile::Accumulator<1, cols>& sums, int row, float factor) {
+/// Calls `write(col, pair)` for the thread's columns of one of its rows, unrounded.
+template <int cols, class Write>
+KUKRI_DEVICE void write_floats(const tile::Accumulator<1, cols>& sums, int row, float factor, Write write) {
   KUKRI_UNROLL
   for (int col = 0; col < cols; col += 8) {
     const int i = (col / 2) + (2 * row);
-    arch::st_global(first + col + (2 * (tile::lane_index() & 3)),
-                    Fragment<float, 2, 8>{{sums.strip[0][i] * factor, sums.strip[0][i + 1] * factor}});
+    write(col + (2 * (tile::lane_index() & 3)), FloatPair{{sums.strip[0][i] * factor, sums.strip[0][i + 1] * factor}});
   }
 }
 
-/// The end of the forward pass, for rows that have seen all their keys. `factor` is one more for the sums.
+/// The same for a part: see merge.hpp.
+template <int cols, class Write>
+KUKRI_DEVICE void write_part(const ForwardResult<cols>& result, int row, Write write) {
+  write_floats(result.sums, row, result.factor, write);
+  if ((tile::lane_index() & 3) == 0) write(cols, FloatPair{{result.tops[row], result.totals[row]}});
+}
+
+/// For rows that have seen all their keys.
 template <Spec spec, int cols>
 KUKRI_DEVICE void store_output(const Params& params, const Work& work, const Rows& rows,
-                               const tile::Accumulator<1, cols>& sums, const RowPair& tops, const RowPair& totals,
-                               float factor) {
+                               const ForwardResult<cols>& result) {
   RowPair factors;
   KUKRI_UNROLL
   for (int row = 0; row < 2; ++row) {
     const float sink = work.padding ? -infinity() : sink_of(params.problem, rows.head[row]);
-    const Conclusion end = conclude(tops[row], totals[row], sink);
-    factors[row] = end.factor * factor;
+    const Conclusion end(result.tops[row], result.totals[row], sink);
+    factors[row] = end.factor() * result.factor;
     if (rows.index[row] < work.rows.length && (tile::lane_index() & 3) == 0) {
-      store_lse(params.problem, work.batch, rows.head[row], work.rows.begin + rows.index[row], end.lse);
+      end.store_lse(params.problem, work.batch, rows.head[row], work.rows.begin + rows.index[row]);
     }
   }
-  store_rows<spec>(params.results[1], work, rows, sums, factors);
+  store_rows<spec>(params.results[1], work, rows, result.sums, factors);
 }
 
-/// The same for one of several splits, whose parts MergeKernel combines.
+/// For one of several pieces, whose parts MergeKernel combines.
 template <int cols>
 KUKRI_DEVICE void store_part(const Params& params, const Work& work, const Rows& rows,
-                             const tile::Accumulator<1, cols>& sums, const RowPair& tops, const RowPair& totals,
-                             float factor) {
+                             const ForwardResult<cols>& result) {
   KUKRI_UNROLL
   for (int row = 0; row < 2; ++row) {
     if (rows.index[row] >= work.rows.length) continue;
-    const int64_t index = params.problem.row_of(work.batch, rows.head[row], rows.index[row]);
-    float* const part = params.problem.scratch + (((index * params.schedule.splits) + work.split) * part_floats(cols));
-    store_floats(part, sums, row, factor);
-    if ((tile::lane_index() & 3) == 0) arch::st_global(part + cols, Fragment<float, 2, 8>{{tops[row], totals[row]}});
+    float* const part = params.problem.part(work.piece, rows.head[row], rows.index[row], cols);
+    write_part(result, row, [&](int offset, const FloatPair& pair) { arch::st_global(part + offset, pair); });
   }
 }
 

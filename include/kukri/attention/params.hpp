@@ -11,27 +11,60 @@ inline constexpr int kMaxTokens = 1 << 29;
 /// The most blocks that share the columns of one tile.
 inline constexpr int kMaxSplits = 64;
 
+/// How the columns are cut into pieces, for different blocks: each sequence into `splits`, or the batch into `ranges`.
+struct Cuts {
+  // These are for ranges.hpp.
+  static constexpr int kMaxBatch = 1024;  ///< Each warp reads all lengths.
+  static constexpr int kUnit = 64;        ///< Keys.
+  static constexpr int kGap = 1;          ///< The units between sequences, which stand for the cost of starting one.
+
+  Divisor splits{};
+  int ranges = 0;
+  int longest = 0;  ///< The most keys that a sequence's queries see.
+  int share = 0;    ///< The units in a range, if there are no lengths.
+
+  [[nodiscard]] KUKRI_HOST_DEVICE bool any() const { return ranges > 0 || splits.value() > 1; }
+  /// The blocks for one tile of one head of the whole batch.
+  [[nodiscard]] KUKRI_HOST_DEVICE int64_t blocks(int64_t batches) const {
+    return ranges > 0 ? ranges : batches * splits.value();
+  }
+  [[nodiscard]] KUKRI_HOST_DEVICE int64_t pieces(int64_t batches) const {
+    return blocks(batches) + (ranges > 0 ? batches : 0);
+  }
+  [[nodiscard]] KUKRI_HOST_DEVICE int units_of(int length) const {
+    return ceil_div(greater(lesser(length, longest), 1), kUnit);
+  }
+  /// `total` has a gap after each sequence.
+  [[nodiscard]] KUKRI_HOST_DEVICE int share_of(int total) const { return ceil_div(total - kGap, ranges); }
+};
+
+/// A piece's result for one query is its sums, and then the largest score and the total weight relative to that.
+KUKRI_HOST_DEVICE constexpr int part_floats(int v_size) { return v_size + 4; }
+
 struct Source {
   arch::TensorMap map{};  ///< For Hopper. Its axes are size, tokens, heads and batch.
   AnyConstTensor tensor{};
 };
 
-/// A line is one head of one batch entry, or one split of that. A job is a tile of its rows.
+/// A line is one head of one piece, or of one range. A job is a tile of its rows. A section is lines whose tiles are
+/// sorted together: see for_each_work().
 struct Schedule {
   int tiles = 0;  ///< In each line.
-  int heads = 0;
-  int splits = 1;
-  int lines = 0;
-  int section = 1;  ///< Lines whose tiles are sorted together: see for_each_work().
-
-  [[nodiscard]] KUKRI_HOST_DEVICE int jobs() const { return tiles * lines; }
+  int jobs = 0;
+  Divisor heads;
+  Cuts cuts;
+  int last_section = 0;
+  Divisor section_jobs;
+  Divisor section_lines[2];  ///< In each but the last, and in that.
+  int early_blocks = 0;      ///< Those that may start beside the kernel ahead.
+  int early_keys = 0;        ///< How many each of them asks L2 for until that has ended.
 };
 
 /// The call, in the form that all its kernels want.
 struct Problem {
   int batches = 0;
   int heads = 0;  ///< Of Q.
-  int group = 1;  ///< Heads of Q for each of K.
+  Divisor group;  ///< Heads of Q for each of K.
   int queries = 0;
   int keys = 0;  ///< With pages, as many as a row of the table holds.
   int left = 0;  ///< The window, which a causal mask ends.
@@ -44,12 +77,16 @@ struct Problem {
   float keep_factor = 1;    ///< For the weights that dropout leaves.
   AnyView lse{};
   AnyConstView sinks{};
+  AnyConstView lengths{};
   float* scratch = nullptr;  ///< The forward pass's partial results, or the backward pass's statistics.
 
   /// The queries of all heads of the batch.
   [[nodiscard]] KUKRI_HOST_DEVICE int64_t rows() const { return int64_t{batches} * heads * queries; }
   [[nodiscard]] KUKRI_HOST_DEVICE int64_t row_of(int batch, int head, int token) const {
     return (((int64_t{batch} * heads) + head) * queries) + token;
+  }
+  [[nodiscard]] KUKRI_HOST_DEVICE float* part(int piece, int head, int token, int v_size) const {
+    return scratch + (row_of(piece, head, token) * part_floats(v_size));
   }
   [[nodiscard]] KUKRI_HOST_DEVICE float* statistics(Statistic which) const {
     return scratch + (static_cast<int>(which) * rows());
@@ -74,23 +111,18 @@ struct Params {
   bool enable_pdl = true;
 };
 
-/// A split's result for one query is its sums, and then the largest score and the total weight relative to that.
-KUKRI_HOST_DEVICE constexpr int part_floats(int v_size) { return v_size + 4; }
-
 struct MergeParams {
-  static constexpr int kWarps = 8;
-  static constexpr arch::Launch kLaunch{.target = arch::Target::sm_80,
-                                        .threads = kWarps * arch::kWarpThreads,
-                                        .shared_bytes = kWarps * 256 * 4,
-                                        .starts_early = true};
+  static constexpr int kWarps = 4;
+  static constexpr arch::Launch kLaunch{
+      .target = arch::Target::sm_80, .threads = kWarps * arch::kWarpThreads, .starts_early = true};
 
   Problem problem;
   AnyTensor out;
-  int splits = 1;
+  Cuts cuts;
   int v_size = 0;  ///< As in the Spec.
   bool enable_pdl = true;
 
-  [[nodiscard]] KUKRI_HOST_DEVICE int64_t jobs() const { return problem.rows(); }
+  [[nodiscard]] KUKRI_HOST_DEVICE int64_t jobs() const { return ceil_div<int64_t>(problem.rows(), kWarps); }
 };
 
 struct StatisticsParams {

@@ -2,8 +2,8 @@
 #pragma once
 
 #include <kukri/attention/ampere_backward.hpp>
-#include <kukri/attention/ampere_forward.hpp>
 #include <kukri/attention/check_offsets.hpp>
+#include <kukri/attention/decode.hpp>
 #include <kukri/attention/hopper_backward.hpp>
 #include <kukri/attention/hopper_forward.hpp>
 #include <kukri/attention/launch.hpp>
@@ -60,7 +60,9 @@ class TemplateLauncher {
     using detail::Pass;
     constexpr detail::Spec kSpec = spec(pass);
     constexpr bool kHopper = config.backend == Backend::hopper;
-    if constexpr (pass == Pass::forward) {
+    if constexpr (pass == Pass::forward && config.backend == Backend::decode) {
+      return start<detail::Decode<kSpec, Change>>(blocks, params, change_);
+    } else if constexpr (pass == Pass::forward) {
       using Body = kukri::detail::Conditional<kHopper, detail::HopperForward<kSpec, Change>,
                                               detail::AmpereForward<kSpec, Change>>;
       return start<Body>(blocks, params, change_);
@@ -110,10 +112,10 @@ Status forward(const Attention& call, const Change& change = {}, const Execution
   TemplateLauncher<config, Change> launcher(execution, change);
   KUKRI_TRY(launcher.open(call, nullptr));
   const detail::Spec spec = launcher.spec(detail::Pass::forward);
-  const int splits = detail::choose_key_splits(call, spec, launcher.info());
+  const detail::Cuts cuts = detail::cut_keys(call, spec, launcher.info());
   kukri::detail::Scratch scratch(default_device(), execution.workspace, execution.stream);
-  KUKRI_TRY(scratch.take(detail::forward_workspace(call, spec, splits)));
-  return detail::enqueue_forward(launcher, call, splits, scratch.data());
+  KUKRI_TRY(scratch.take(detail::forward_workspace(call, spec, cuts)));
+  return detail::enqueue_forward(launcher, call, cuts, scratch.data());
 }
 
 /// `call` and `change` are the forward pass's.

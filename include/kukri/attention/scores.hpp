@@ -81,7 +81,7 @@ class Scorer {
 
   [[nodiscard]] KUKRI_DEVICE float cache_scale(const AnyConstView& scales) const {
     if (!scales.present()) return 1;
-    return element_of<float>(scales, 0, scales.cols > 1 ? rows_.head[0] / params_.problem.group : 0);
+    return element_of<float>(scales, 0, scales.cols > 1 ? params_.problem.group.quotient(rows_.head[0]) : 0);
   }
 
   /// Without explicit scores it only hides. With them, the rows are queries.
@@ -139,7 +139,7 @@ class Scorer {
 
  private:
   [[nodiscard]] KUKRI_DEVICE int begin(int row) const { return row + work_.lower; }
-  [[nodiscard]] KUKRI_DEVICE int end(int row) const { return lesser(row + work_.upper + 1, work_.cols.length); }
+  [[nodiscard]] KUKRI_DEVICE int end(int row) const { return lesser(row + work_.upper + 1, work_.seen.end()); }
 
   const Params& params_;
   const Change& change_;

@@ -102,8 +102,10 @@ struct Spec {
     // The compiler works on many scores at once: on their derivatives, and their masks' loads or their random bits.
     const int quarters = (config.mask.present || config.dropout ? 1 : 0) + (pass != Pass::forward ? 1 : 0);
     const int features = config.explicit_scores || config.dropout ? 16 + (quarters * step / 4) : 0;
+    // Softmax::try_to_weigh() keeps the scores while it makes the weights, which large sums leave no room for.
+    const int attempt = pass == Pass::forward && on_hopper() && features == 0 && sums > 64 ? 16 : 0;
     const int available = config.rows > 128 ? 128 : (on_hopper() || pass != Pass::dk_dv ? 196 : 176);
-    return sums + tiles + features <= available;
+    return sums + tiles + features + attempt <= available;
   }
 };
 KUKRI_FIELDS(Spec, config, pass, stages, resident_stages);
@@ -135,7 +137,8 @@ KUKRI_HOST_DEVICE constexpr Spec spec_of(const Config& config, Pass pass, int sh
   };
   if (spec.on_hopper()) try_more(spec.resident_stages, shared_bytes);
   // An SM has the registers for two blocks of four warps, and each takes 1 KB more than it asks for.
-  try_more(spec.stages, spec.launch().threads > 128 ? shared_bytes : (shared_bytes - 1024) / 2);
+  const int half = (shared_bytes - 1024) / 2;
+  try_more(spec.stages, spec.launch().threads > 128 || spec.launch().shared_bytes > half ? shared_bytes : half);
   return spec;
 }
 

@@ -14,18 +14,23 @@ struct Token {
   bool missing = false;  ///< It is wanted, and the table names a page that does not exist.
 };
 
+/// The table's entry for a column, or for one that is seen if it is not. `early` is as for index_of().
+template <Spec spec, bool early = false>
+KUKRI_DEVICE int page_of(const Params& params, const Work& work, int col) {
+  if constexpr (!spec.config.paged) return 0;
+  // Without a branch, a thread's reads of the table are under way together.
+  const int key = work.seen.has(col) ? col : work.seen.begin;
+  return index_of<early>(params.cache.page_table, work.sequence, params.page_size.quotient(key));
+}
+
 /// Of the streamed tensors, for a Work that has steps. What no row of the tile sees is never read.
 template <Spec spec>
-KUKRI_DEVICE Token streamed_token(const Params& params, const Work& work, int head, int col) {
-  const bool seen = static_cast<unsigned>(col - work.seen.begin) < static_cast<unsigned>(work.seen.length);
+KUKRI_DEVICE Token streamed_token(const Params& params, const Work& work, int head, int col, int page = 0) {
   if constexpr (spec.config.paged) {
-    // Without a branch, a thread's reads of the table are under way together.
-    const int key = seen ? col : work.seen.begin;
-    const int page = element_of<int>(params.cache.page_table, work.sequence, params.page_size.quotient(key));
     const bool exists = static_cast<unsigned>(page) < static_cast<unsigned>(params.streamed[0].tensor.count);
-    return {seen && exists, exists ? page : 0, head, params.page_size.remainder(key), !exists};
+    return {work.seen.has(col) && exists, exists ? page : 0, head, params.page_size.remainder(col), !exists};
   }
-  return {seen, work.batch, head, work.cols.begin + col};
+  return {work.seen.has(col), work.batch, head, work.cols.begin + col};
 }
 
 /// `lanes` neighbouring threads share each line of a tile whose elements are stored as `stored`. A tile of FP8 has the

@@ -1,36 +1,35 @@
 // Which tiles a block takes, and which columns their rows see.
 #pragma once
 
-#include <kukri/attention/elements.hpp>
-#include <kukri/attention/params.hpp>
-#include <kukri/tile/warpgroup.hpp>
+#include <kukri/attention/ranges.hpp>
 
 namespace kukri::attention::detail {
-
-/// A sequence's part of a tensor's tokens.
-struct Span {
-  int begin = 0;
-  int length = 0;
-};
 
 /// A tile of rows. Rows and columns are queries and keys, or keys and queries, and count from their sequence's start.
 struct Work {
   int batch = 0;     ///< In the tensors.
   int sequence = 0;  ///< The same, unless there are offsets.
   int head = 0;      ///< Of Q, or of K if the rows are keys or have packed heads.
-  int split = 0;
+  int piece = 0;
+  bool partial = false;  ///< Its sequence has other pieces.
   Span rows;
   Span cols;
   int first_row = 0;  ///< Counting every packed head.
   int shift = 0;      ///< Query i has the position of key i + shift.
   int lower = 0;      ///< Row i sees the columns from i + lower to i + upper, as far as there are any.
   int upper = 0;
-  Span seen;  ///< The columns that any of the tile's rows sees. Of keys, only this split's.
+  Span seen;  ///< The columns that any of the tile's rows sees. Of keys, only this piece's.
   int first_col = 0;
   int steps_per_head = 0;
   int first_step = 0;  ///< This and the next count through all the streamed heads.
   int steps = 0;
   bool padding = false;  ///< The rows belong to no sequence.
+  bool invalid = false;  ///< Its length is not one that the cache can have.
+};
+
+struct Row {
+  int index;  ///< In the sequence. Past its end the row is not real.
+  int head;   ///< In the resident tensors.
 };
 
 /// Where a step's columns lie. Keys meet each query head of their group in turn.
@@ -46,9 +45,7 @@ class Scheduler {
   static constexpr int kStep = spec.config.step;
   static constexpr bool kByKeys = spec.by_keys();
   static constexpr bool kPacks = spec.packs_heads();
-  static constexpr bool kSplits = kByKeys || (spec.pass == Pass::forward && !spec.on_hopper());
-  /// A shorter split spends more on its start and its partial result than on its keys.
-  static constexpr int kLeastSplit = 128;
+  static constexpr bool kCutsKeys = spec.pass == Pass::forward && !spec.on_hopper();
 
  public:
   /// Calls `visit(work)` for this block's tiles.
@@ -58,33 +55,53 @@ class Scheduler {
   /// cheapest tiles. The lines in use at one time are few enough for L2.
   template <class Visit>
   static KUKRI_DEVICE void for_each_work(const Params& params, Visit visit) {
-    const Schedule& schedule = params.schedule;
+    const int jobs = params.schedule.jobs;
     const int blocks = arch::block_count();
     int place = arch::block_index();
     KUKRI_NO_UNROLL
-    for (int left = schedule.jobs(); left > place; left -= blocks, place = blocks - 1 - place) {
-      const int job = schedule.jobs() - left + place;
-      const int section = job / (schedule.section * schedule.tiles);
-      const int first_line = section * schedule.section;
-      const int lines = lesser(schedule.section, schedule.lines - first_line);
-      const int within = job - (first_line * schedule.tiles);
-      const bool falls = ((schedule.lines - 1 - first_line) / schedule.section & 1) == 0;
-      const int rank = within / lines;
-      const Work work =
-          locate(params, first_line + within - (rank * lines), falls == kByKeys ? rank : schedule.tiles - 1 - rank);
-      if (!spec.config.ragged || work.first_row < work.rows.length * pack(params)) visit(work);
+    for (int left = jobs; left > place; left -= blocks, place = blocks - 1 - place) {
+      visit_job<false>(params, jobs - left + place, visit);
     }
   }
 
-  /// Heads that take turns in the rows.
-  static KUKRI_DEVICE int pack(const Params& params) { return kPacks ? params.problem.group : 1; }
+  /// Unless lengths or offsets leave it no rows. `early` is as for index_of().
+  template <bool early, class Visit>
+  static KUKRI_DEVICE void visit_job(const Params& params, int job, Visit visit) {
+    const Schedule& schedule = params.schedule;
+    const int section = schedule.section_jobs.quotient(job);
+    const int within = schedule.section_jobs.remainder(job);
+    const Divisor lines = section == schedule.last_section ? schedule.section_lines[1] : schedule.section_lines[0];
+    const bool falls = ((schedule.last_section - section) & 1) == 0;
+    const int rank = lines.quotient(within);
+    const int line = (section * schedule.section_lines[0].value()) + lines.remainder(within);
+    const int tile = falls == kByKeys ? rank : schedule.tiles - 1 - rank;
+    const int block = schedule.heads.quotient(line);
+    const auto visit_piece = [&](const Piece& piece) {
+      const Work work = locate<early>(params, piece, schedule.heads.remainder(line), tile);
+      if (!spec.config.ragged || work.first_row < work.rows.length * pack(params)) visit(work);
+    };
+    if constexpr (kCutsKeys) {
+      Ranges<spec.config.ragged, early>(params.problem, schedule.cuts).for_each_piece(block, visit_piece);
+    } else {
+      const int sequence = kByKeys ? schedule.cuts.splits.quotient(block) : block;
+      visit_piece({sequence, block});
+    }
+  }
+
+  /// By its number in the tile.
+  static KUKRI_DEVICE Row row_of(const Params& params, const Work& work, int number) {
+    const int packed = work.first_row + number;
+    if (!kPacks) return {packed, work.head};
+    const Divisor& group = params.problem.group;
+    return {group.quotient(packed), (work.head * group.value()) + group.remainder(packed)};
+  }
 
   /// For a Work that has steps.
   static KUKRI_DEVICE Cursor start(const Params& params, const Work& work) {
-    const int group = params.problem.group;
-    if (!kByKeys) return {work.first_col, kPacks ? work.head : work.head / group, work.steps};
+    const Divisor& group = params.problem.group;
+    if (!kByKeys) return {work.first_col, kPacks ? work.head : group.quotient(work.head), work.steps};
     return {work.first_col + (work.first_step % work.steps_per_head * kStep),
-            (work.head * group) + (work.first_step / work.steps_per_head), work.steps};
+            (work.head * group.value()) + (work.first_step / work.steps_per_head), work.steps};
   }
 
   static KUKRI_DEVICE void advance(const Work& work, Cursor& at) {
@@ -97,46 +114,59 @@ class Scheduler {
   }
 
  private:
-  static KUKRI_DEVICE Work locate(const Params& params, int line, int tile) {
+  /// Heads that take turns in the rows.
+  static KUKRI_DEVICE int pack(const Params& params) { return kPacks ? params.problem.group.value() : 1; }
+
+  template <bool early>
+  static KUKRI_DEVICE Work locate(const Params& params, const Piece& piece, int head, int tile) {
     const Problem& problem = params.problem;
-    const int splits = kSplits ? params.schedule.splits : 1;
+    const Divisor& splits = params.schedule.cuts.splits;
+    const int split = piece.number - (piece.sequence * splits.value());
     Work work;
-    work.head = line % params.schedule.heads;
-    work.split = line / params.schedule.heads % splits;
-    work.sequence = work.batch = line / params.schedule.heads / splits;
+    work.head = head;
+    work.sequence = work.batch = piece.sequence;
+    work.piece = piece.number;
+    work.partial = (kByKeys || kCutsKeys) && (splits.value() > 1 || piece.keys.length < kMaxTokens);
     work.rows.length = kByKeys ? problem.keys : problem.queries;
     work.cols.length = kByKeys ? problem.queries : problem.keys;
     work.first_row = tile * kRows;
     if constexpr (spec.config.ragged) {
+      if (early && params.offsets.queries.present()) return {};
       if (params.offsets.queries.present()) find_sequence(params, tile, work);
-      if (params.cache.lengths.present()) {
-        work.cols.length = clamp(element_of<int>(params.cache.lengths, 0, work.sequence), work.cols.length);
+      if (problem.lengths.present()) {
+        const int length = index_of<early>(problem.lengths, 0, work.sequence);
+        work.cols.length = clamp(length, work.cols.length);
+        work.invalid = work.cols.length != length;
       }
     }
     if (problem.bottom_right) work.shift = (work.cols.length - work.rows.length) * (kByKeys ? -1 : 1);
     work.lower = kByKeys ? -work.shift - problem.right : work.shift - problem.left;
     work.upper = kByKeys ? problem.left - work.shift : work.shift + problem.right;
 
-    const int last_row = lesser((work.first_row + kRows - 1) / pack(params), work.rows.length - 1);
-    int begin = clamp((work.first_row / pack(params)) + work.lower, work.cols.length);
+    const int last_row = lesser(row_of(params, work, kRows - 1).index, work.rows.length - 1);
+    int begin = clamp(row_of(params, work, 0).index + work.lower, work.cols.length);
     int end = clamp(last_row + work.upper + 1, work.cols.length);
     if (kByKeys && params.dmask.data != nullptr) {  // Hidden tiles have zeros to write.
       begin = 0;
       end = work.cols.length;
     }
     work.first_col = begin & ~15;  // Dropout draws for blocks of 16.
-    if (!kByKeys && splits > 1) {
-      const int share = round_up(greater(ceil_div(greater(end - work.first_col, 0), splits), kLeastSplit), kStep);
-      work.first_col += work.split * share;
+    if constexpr (kCutsKeys) {
+      Span keys = piece.keys;
+      if (splits.value() > 1) {
+        keys.length = round_up(splits.quotient(greater(end - work.first_col, 0) + splits.value() - 1), Cuts::kUnit);
+        keys.begin = split * keys.length;
+      }
+      end = lesser(end, work.first_col + keys.end());
+      work.first_col += keys.begin;
       begin = greater(begin, work.first_col);
-      end = lesser(end, work.first_col + share);
     }
     work.seen = {begin, greater(end - begin, 0)};
     work.steps = work.steps_per_head = end > begin ? ceil_div(end - work.first_col, kStep) : 0;
     if constexpr (kByKeys) {
-      const int all = work.steps_per_head * problem.group;
-      const int share = ceil_div(all, splits);
-      work.first_step = work.split * share;
+      const int all = work.steps_per_head * problem.group.value();
+      const int share = splits.quotient(all + splits.value() - 1);
+      work.first_step = split * share;
       work.steps = clamp(all - work.first_step, share);
     }
     return work;
@@ -180,24 +210,18 @@ class Scheduler {
 
 /// The two rows of which a thread has accumulators.
 struct Rows {
-  int index[2];  ///< In the sequence. Past its end they are not real.
-  int head[2];   ///< In the resident tensors.
-  int first;     ///< The least and the greatest index in the warp.
+  int index[2];  ///< These two as in Row.
+  int head[2];
+  int first;  ///< The least and the greatest index in the warp.
   int last;
 
   /// The warp has the 16 rows from `offset` on in the tile.
   template <Spec spec>
   static KUKRI_DEVICE Rows of(const Params& params, const Work& work, int offset) {
-    const int pack = Scheduler<spec>::pack(params);
-    const int first = work.first_row + offset;
-    Rows rows{{}, {}, first / pack, (first + 15) / pack};
-    KUKRI_UNROLL
-    for (int row = 0; row < 2; ++row) {
-      const int packed = first + (tile::lane_index() >> 2) + (8 * row);
-      rows.index[row] = packed / pack;
-      rows.head[row] = (work.head * pack) + (packed % pack);
-    }
-    return rows;
+    const auto row_at = [&](int number) { return Scheduler<spec>::row_of(params, work, offset + number); };
+    const Row upper = row_at(tile::lane_index() >> 2);
+    const Row lower = row_at((tile::lane_index() >> 2) + 8);
+    return {{upper.index, lower.index}, {upper.head, lower.head}, row_at(0).index, row_at(15).index};
   }
 };
 

@@ -94,10 +94,9 @@ Status AttentionOp::enqueue(Context& context, const Problem& problem, const Conf
     return parts::enqueue_backward(launcher, call, problem.gradients, splits, scratch);
   }
   const parts::Spec spec = launcher.spec(parts::Pass::forward);
-  const bool is_chosen = choice.splits > 0 && !spec.on_hopper() && !call.offsets.queries.present();
-  const int splits = is_chosen ? choice.splits : choose_key_splits(call, spec, context.target());
-  KUKRI_TRY(context.take_scratch(forward_workspace(call, spec, splits), scratch));
-  return parts::enqueue_forward(launcher, call, splits, scratch);
+  const parts::Cuts cuts = cut_keys(call, spec, context.target(), choice.splits);
+  KUKRI_TRY(context.take_scratch(forward_workspace(call, spec, cuts), scratch));
+  return parts::enqueue_forward(launcher, call, cuts, scratch);
 }
 
 }  // namespace runtime

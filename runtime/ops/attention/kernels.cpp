@@ -54,8 +54,11 @@ struct AttentionKernel {
                                                          {"attention", "ampere_backward", "AmpereBackward", "Params"}},
                                                         {{"attention", "hopper_forward", "HopperForward", "Params"},
                                                          {"attention", "hopper_backward", "HopperBackward", "Params"}}};
+    static constexpr KernelTemplate kDecode{"attention", "decode", "Decode", "Params"};
     const KernelTemplate& of =
-        kTemplates[spec.on_hopper() ? 1 : 0][spec.pass == attention::detail::Pass::forward ? 0 : 1];
+        spec.config.backend == attention::Backend::decode
+            ? kDecode
+            : kTemplates[spec.on_hopper() ? 1 : 0][spec.pass == attention::detail::Pass::forward ? 0 : 1];
     Source source = of.source(fmt::format("<kukri::attention::detail::Spec{}{}>", initializer(spec),
                                           change.empty() ? "" : ", kukri::attention::UserChange"),
                               change);

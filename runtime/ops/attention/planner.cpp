@@ -18,11 +18,13 @@ AttentionChoice forward_tile(const AttentionProblem& problem, const DeviceInfo& 
     const int64_t rows = spec.config.rows;
     const int64_t step = spec.config.step;
     const int64_t waves = ceil_div<int64_t>(count_tiles(call, spec) * count_lines(call, spec), target.sm_count);
-    // A step costs as much as 24 more keys and 32 more queries, and a tile one more step. On a diagonal, half of a
-    // tile's square and half a step are wasted.
+    // In the time of one key. A step costs 24 more, and a tile 160 for each 128 rows. On a diagonal, half of a tile's
+    // square and half a step are wasted. More consumers hide more of each other's softmax.
     const int64_t keys = banded ? (call.k.size[0] + rows + step) / 2 : round_up(call.k.size[0], step);
-    return static_cast<double>(waves * (rows + 32)) *
-           (static_cast<double>(keys * (step + 24)) / static_cast<double>(step) + 128);
+    const double slowness = rows == 64 ? 0.72 : (rows == 128 ? 1 : 1.17);
+    return static_cast<double>(waves) *
+           ((slowness * static_cast<double>(keys * (step + 24)) / static_cast<double>(step)) +
+            (1.25 * static_cast<double>(rows)));
   };
   std::vector<AttentionChoice> choices{
       {Backend::hopper, 128, 128}, {Backend::hopper, 192, 128}, {Backend::hopper, 64, 128}};

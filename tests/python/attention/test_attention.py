@@ -102,6 +102,21 @@ def test_a_padded_batch_is_no_cache(xp):
     check(xp, output, formula(*arrays, hiding(seen))[0], TOLERANCE)
 
 
+@pytest.mark.parametrize("queries", [1, 70])
+def test_a_length_that_the_cache_cannot_have_gives_nan(xp, queries):
+    arrays, lengths = inputs(queries, 300, batch=3, kv_heads=4), xp.put([301, 300, -1], "int32")
+    output = xp.get(kukri.attention(*put(xp, arrays), key_lengths=lengths))
+    assert np.isnan(output[[0, 2]]).all()
+    np.testing.assert_allclose(output[1], formula(*arrays)[0][1], atol=TOLERANCE)
+
+
+def test_the_bits_of_a_query_depend_on_no_other(xp):
+    q, k, v = inputs(keys=600, kv_heads=4)
+    others = np.where(np.arange(70)[:, None] % 3 == 0, q, 100 * q)
+    calm, wild = (xp.get(kukri.attention(*put(xp, (each, k, v)))) for each in (q, others))
+    np.testing.assert_array_equal(calm[:, :, ::3], wild[:, :, ::3])
+
+
 def test_a_contiguous_cache_of_float8(xp):
     q, k, v = inputs(queries=3, keys=600)
     cache, scales, lengths = [xp.put(each, "float8_e4m3fn") for each in (k, v)], np.array([0.5, 1.5]), [600, 35]

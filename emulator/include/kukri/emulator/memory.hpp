@@ -28,6 +28,7 @@ T ld_global(const void* address, Site site = Site::current()) {
   __builtin_memcpy(static_cast<void*>(&value), address, sizeof(T));
   return value;
 }
+inline int ld_global_relaxed(const int* address, Site site = Site::current()) { return ld_global<int>(address, site); }
 template <class T>
 void st_global(void* address, const T& value, Site site = Site::current()) {
   static_assert(16 % sizeof(T) == 0, "st_global moves 1, 2, 4, 8 or 16 bytes");
