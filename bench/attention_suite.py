@@ -174,7 +174,7 @@ def train(title: str, cases: Sequence[Case], wrap: Callable[[Attend], Attend]) -
     return [summary(title, races)]
 
 
-def read_both(k: Any, v: Any, count: Any) -> None:
+def read_both(k: "Any", v: "Any", count: "Any") -> None:
     """A Triton kernel. No normal number passes the test, but the compiler cannot know that."""
     at = tl.program_id(0).to(tl.int64) * 4096 + tl.arange(0, 4096)
     both = tl.load(k + at, at < count, 0) + tl.load(v + at, at < count, 0)

@@ -69,18 +69,50 @@ def products() -> Iterator[Case]:
         yield "batches", m, n, k, count, random.choice(["rr", "rc"]), dtype
 
 
+def convolution(kind: str, layout: str = "channels_last") -> Case:
+    """A transposed layer's passes are those of the convolution whose data gradient it is."""
+    size = random.choice([7, 14, 20, 28, 32, 40, 56, 64, 80, 112, 128])
+    channels = side(2048 // size, 12288 // size, 16)
+    filters, taps, groups = side(channels // 2, 2 * channels, 16), random.choice([1, 3, 3, 3]), 1
+    if kind == "depthwise":
+        filters, taps, groups = channels, random.choice([3, 5, 7]), channels
+    elif kind == "grouped":
+        filters, taps, groups = channels, 3, channels // random.choice([4, 8, 16])
+    images, stride = side(4, 256), random.choice([1, 1, 1, 2])
+    if kind == "transposed":
+        size, taps, stride = size + size % 2, random.choice([2, 3, 4]), 2
+    return (
+        images,
+        channels,
+        size,
+        filters,
+        taps,
+        stride,
+        groups,
+        "tf32" if kind == "tf32" else "bf16",
+        (taps - 1) // 2,
+        layout,
+    )
+
+
 def convolutions() -> Iterator[Case]:
-    yield "suite", "images", "channels", "size", "filters", "filter_size", "stride", "groups", "dtype"
-    for suite in ("conv_dense",) * 16 + ("conv_depthwise",) * 8 + ("conv_grouped", "conv_tf32") * 4:
-        size = random.choice([7, 14, 20, 28, 32, 40, 56, 64, 80, 112, 128])
-        channels = side(2048 // size, 12288 // size, 16)
-        filters, taps, groups = side(channels // 2, 2 * channels, 16), random.choice([1, 3, 3, 3]), 1
-        if suite == "conv_depthwise":
-            filters, taps, groups = channels, random.choice([3, 5, 7]), channels
-        elif suite == "conv_grouped":
-            filters, taps, groups = channels, 3, channels // random.choice([4, 8, 16])
-        dtype = "tf32" if suite == "conv_tf32" else "bf16"
-        yield suite, side(4, 256), channels, size, filters, taps, random.choice([1, 1, 1, 2]), groups, dtype
+    yield (
+        "suite",
+        "images",
+        "channels",
+        "size",
+        "filters",
+        "filter_size",
+        "stride",
+        "groups",
+        "dtype",
+        "padding",
+        "layout",
+    )
+    for kind in ("dense",) * 16 + ("depthwise",) * 8 + ("grouped", "tf32") * 4 + ("transposed",) * 8:
+        yield f"conv_{kind}", *convolution(kind)
+    for kind in ("dense",) * 5 + ("depthwise",) * 2 + ("grouped",):
+        yield "conv_channels_first", *convolution(kind, "channels_first")
 
 
 def routines() -> Iterator[Case]:

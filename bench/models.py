@@ -4,7 +4,7 @@ import argparse
 import contextlib
 import copy
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import torch
@@ -46,3 +46,29 @@ def replaced_copy(model: Any, tokens: int, training: bool) -> Any:
         for job in jobs:
             job.result()
     return model
+
+
+def convolutions(model: Any) -> dict[str, Any]:
+    return {name: layer for name, layer in model.named_modules() if isinstance(layer, torch.nn.Conv2d)}
+
+
+def start_compiling(pool: ThreadPoolExecutor, model: Any, images: torch.Tensor) -> list[Future[int]]:
+    """Side by side, which only shortens the start. One image through the model on the CPU gives the layers' shapes."""
+    jobs: dict[Any, Future[int]] = {}
+
+    def prepare(layer: Any, inputs: tuple[torch.Tensor]) -> None:
+        shapes = (len(images), *inputs[0].shape[1:]), layer.weight.shape
+        window = layer.stride, layer.padding, layer.dilation, layer.groups
+        key = (shapes, window, layer.bias is None)
+        if key not in jobs:
+            x, w = (images.new_empty(shape).to(memory_format=torch.channels_last) for shape in shapes)
+            x.requires_grad_(inputs[0].requires_grad)
+            bias = None if layer.bias is None else images.new_empty(layer.bias.shape)
+            jobs[key] = pool.submit(kukri.prepare_convolve, x, w.requires_grad_(), bias, *window)
+
+    hooks = [layer.register_forward_pre_hook(prepare) for layer in convolutions(model).values()]
+    model.eval()(torch.zeros(1, *images.shape[1:]))
+    model.train()
+    for hook in hooks:
+        hook.remove()
+    return list(jobs.values())

@@ -2,9 +2,10 @@
 
 import argparse
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import islice
 
-from drawn_cases import Case, weight_shape
+from drawn_cases import Case, convolutions, weight_shape
 from random_cases import shape, side
 
 MOST_PRODUCTS = 3e11  # Larger cases take long, and tell no more.
@@ -66,18 +67,31 @@ KINDS: dict[str, list[tuple[Callable[[], Case], int]]] = {
 }
 
 
+def passes() -> Iterator[Case]:
+    """Each pass of drawn convolutions, without end."""
+    while True:
+        for _, *shape, _, layout in list(convolutions())[1:]:
+            if layout == "channels_last":
+                yield from ((name, *shape) for name in ("forward", "data_gradient", "weight_gradient"))
+
+
+def products(kind: str, count: int) -> Iterator[Case]:
+    draws, shares = zip(*KINDS[kind], strict=True)
+    for draw in random.choices(draws, shares, k=count):
+        case = draw()
+        while int(case[0]) * int(case[1]) * int(case[2]) > MOST_PRODUCTS:
+            case = draw()
+        yield case
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("kind", choices=KINDS)
+    parser.add_argument("kind", choices=[*KINDS, "conv"])
     parser.add_argument("--seed", type=int, required=True)
     parser.add_argument("--count", type=int, default=1000)
     asked = parser.parse_args()
     random.seed(asked.seed)
-    draws, shares = zip(*KINDS[asked.kind], strict=True)
-    for draw in random.choices(draws, shares, k=asked.count):
-        case = draw()
-        while int(case[0]) * int(case[1]) * int(case[2]) > MOST_PRODUCTS:
-            case = draw()
+    for case in islice(passes(), asked.count) if asked.kind == "conv" else products(asked.kind, asked.count):
         print("case", *case)
 
 

@@ -14,14 +14,14 @@ import copy
 import statistics
 import sys
 import time
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 import kukri
-from models import chosen_device
+from models import chosen_device, convolutions, start_compiling
 from timing import median_seconds
 
 STEPS = 10
@@ -54,30 +54,6 @@ def new_model(on_gpu: bool) -> Any:
             layers += [nn.Conv2d(*shape, bias=False), nn.BatchNorm2d(shape[1]), nn.ReLU(inplace=True)]
         model = nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(32, 10))
     return model.bfloat16().float().to(memory_format=torch.channels_last)
-
-
-def convolutions(model: Any) -> dict[str, Any]:
-    return {name: layer for name, layer in model.named_modules() if isinstance(layer, nn.Conv2d)}
-
-
-def start_compiling(pool: ThreadPoolExecutor, model: Any, images: Tensor) -> list[Future[int]]:
-    """Side by side, which only shortens the start. One image through the model on the CPU gives the layers' shapes."""
-    jobs: dict[Any, Future[int]] = {}
-
-    def prepare(layer: Any, inputs: tuple[Tensor]) -> None:
-        shapes = (len(images), *inputs[0].shape[1:]), layer.weight.shape
-        key = (shapes, layer.stride, layer.padding)
-        if key not in jobs:
-            x, w = (images.new_empty(shape).to(memory_format=torch.channels_last) for shape in shapes)
-            x.requires_grad_(inputs[0].requires_grad)
-            jobs[key] = pool.submit(kukri.prepare_convolve, x, w.requires_grad_(), None, layer.stride, layer.padding)
-
-    hooks = [layer.register_forward_pre_hook(prepare) for layer in convolutions(model).values()]
-    model.eval()(torch.zeros(1, *images.shape[1:]))
-    model.train()
-    for hook in hooks:
-        hook.remove()
-    return list(jobs.values())
 
 
 def outcome(model: Any, images: Tensor, labels: Tensor) -> dict[str, Tensor]:

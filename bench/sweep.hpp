@@ -11,15 +11,17 @@
 
 #include <kukri/host/packed_weights.hpp>
 
-#include "runtime/ops/gemm/matmul.hpp"
+#include "runtime/ops/conv/convolve.hpp"
 
 namespace kukri::bench {
 
-struct SweptCase {
+template <class Problem>
+struct Swept {
   std::string name;
-  gemm::detail::Problem problem;               ///< Its matrices are packed, and lie nowhere.
+  Problem problem;                             ///< Its arrays are packed, and lie nowhere.
   std::map<std::string, double> microseconds;  ///< By the initializer of the configuration.
 };
+using SweptCase = Swept<gemm::detail::Problem>;
 
 /// From the rest of a line such as `case M N K BATCH f32 rc tf32`, with the orders of A and B and the precision.
 /// `tensor` or `block` may follow for scales, `int4` or `int8` for packed weights, or `swiglu`.
@@ -58,15 +60,48 @@ inline gemm::detail::Problem read_case(const std::string& name) {
   return runtime::with_placeholders(problem);
 }
 
+/// From the rest of a line such as `case forward IMAGES CHANNELS SIDE FILTERS TAPS STRIDE GROUPS bf16`, or with tf32.
+inline conv::detail::Problem read_conv_case(const std::string& name) {
+  std::istringstream file(name);
+  std::string pass_name;
+  std::string type;
+  int64_t images = 0;
+  int64_t channels = 0;
+  int64_t side = 0;
+  int64_t filters = 0;
+  int64_t taps = 0;
+  int64_t stride = 0;
+  int64_t groups = 0;
+  file >> pass_name >> images >> channels >> side >> filters >> taps >> stride >> groups >> type;
+  const Pass pass = runtime::enumerator_named<Pass>(pass_name).value();
+  const Convolution convolution{.stride = stride, .padding = (taps - 1) / 2, .groups = groups};
+  const auto tensor = [&](int64_t count, int64_t size, int64_t width) {
+    return AnyTensor(nullptr, type == "tf32" ? DataType::f32 : DataType::bf16,
+                     channels_last<char>(nullptr, count, {size, size}, width));
+  };
+  const AnyTensor x = tensor(images, side, channels);
+  const AnyTensor w = tensor(filters, taps, channels / groups);
+  const AnyTensor y = tensor(images, convolution.output_size(0, side, taps), filters);
+  return runtime::with_placeholders(
+      conv::detail::Problem{pass,
+                            pass == Pass::data_gradient ? y : x,
+                            pass == Pass::weight_gradient ? y : w,
+                            pass == Pass::forward ? y : (pass == Pass::data_gradient ? x : w),
+                            convolution,
+                            {.precision = type == "tf32" ? Precision::tf32 : Precision::full}});
+}
+
 /// The line of a case may be followed by lines of a time and a configuration.
-inline std::vector<SweptCase> read_sweep(const std::filesystem::path& path) {
+template <class Problem = gemm::detail::Problem>
+std::vector<Swept<Problem>> read_sweep(const std::filesystem::path& path,
+                                       Problem (*read)(const std::string&) = read_case) {
   std::ifstream file(path);
-  std::vector<SweptCase> cases;
+  std::vector<Swept<Problem>> cases;
   for (std::string word; file >> word;) {
     std::string rest;
     std::getline(file >> std::ws, rest);
     if (word == "case") {
-      cases.push_back({rest, read_case(rest), {}});
+      cases.push_back({rest, read(rest), {}});
     } else if (!cases.empty()) {
       cases.back().microseconds[rest] = std::stod(word);
     } else {

@@ -20,26 +20,55 @@ namespace {
 
 using kukri::DataType;
 using kukri::cli::require;
-using kukri::gemm::Config;
+using kukri::runtime::Convolve;
 using kukri::runtime::Matmul;
 
+struct Settings {
+  size_t count = 24;
+  int rounds = 3;
+  bool compile_only = false;
+  std::optional<kukri::gemm::Backend> backend;
+  kukri::DeviceInfo device;
+};
+
+template <class Op>
 struct Trials {
-  std::vector<Config> configs;
+  std::vector<typename Op::Config> configs;
   kukri::runtime::Requirements needed;
 };
 
 /// The most promising candidates and a sample of the next ones, with at most two of each kernel.
-Trials choose_trials(const kukri::bench::SweptCase& swept, const kukri::DeviceInfo& device, size_t count,
-                     std::optional<kukri::gemm::Backend> backend) {
+Trials<Matmul> choose_trials(const kukri::bench::SweptCase& swept, const Settings& settings) {
   std::mt19937 dice(std::hash<std::string>{}(swept.name));
   std::map<const kukri::runtime::JitKernel*, int> uses;
-  Trials trials;
-  for (const Config& config : kukri::runtime::candidate_configs(swept.problem, device, backend)) {
-    if (trials.configs.size() == count) break;
-    if (3 * trials.configs.size() >= 2 * count && dice() % 2 == 0) continue;
+  Trials<Matmul> trials;
+  for (const auto& config : kukri::runtime::candidate_configs(swept.problem, settings.device, settings.backend)) {
+    if (trials.configs.size() == settings.count) break;
+    if (3 * trials.configs.size() >= 2 * settings.count && dice() % 2 == 0) continue;
     kukri::runtime::Requirements needed;
-    require(kukri::runtime::find_requirements<Matmul>(swept.problem, config, device, needed));
+    require(kukri::runtime::find_requirements<Matmul>(swept.problem, config, settings.device, needed));
     if (++uses[needed.kernels.front()] > 2) continue;
+    trials.configs.push_back(config);
+    for (const auto* const kernel : needed.kernels) trials.needed.add(*kernel);
+  }
+  return trials;
+}
+
+/// Up to that many for each algorithm that comes near the best. A halo kernel has many tiles, so those are a sample.
+Trials<Convolve> choose_trials(const kukri::bench::Swept<Convolve::Problem>& swept, const Settings& settings) {
+  using enum kukri::runtime::ConvAlgorithm;
+  std::mt19937 dice(std::hash<std::string>{}(swept.name));
+  std::map<kukri::runtime::ConvAlgorithm, size_t> counts;
+  Trials<Convolve> trials;
+  for (const auto& config : Convolve::candidates(swept.problem, settings.device, settings.backend)) {
+    size_t& count = counts[config.algorithm];
+    const bool is_hopeless =
+        config.algorithm == implicit && swept.problem.convolution.groups > 4 && swept.problem.w().channels < 32;
+    if (is_hopeless || count == (config.algorithm == plain ? 1 : settings.count)) continue;
+    if (config.algorithm == halo && 4 * count >= settings.count && dice() % 200 >= settings.count) continue;
+    ++count;
+    kukri::runtime::Requirements needed;
+    require(kukri::runtime::find_requirements<Convolve>(swept.problem, config, settings.device, needed));
     trials.configs.push_back(config);
     for (const auto* const kernel : needed.kernels) trials.needed.add(*kernel);
   }
@@ -77,26 +106,49 @@ class Pool {
 
 class Recorder {
  public:
-  Recorder(const std::vector<kukri::bench::SweptCase>& cases, const kukri::DeviceInfo& device) : device_(device) {
+  template <class Cases>
+  Recorder(const Cases& cases, const kukri::DeviceInfo& device) : device_(device) {
     for (const auto& each : cases) inputs_.try_emplace(each.problem.a.type, each.problem.a.type);
     inputs_.try_emplace(DataType::f32, DataType::f32);
   }
 
-  /// A graph of about a millisecond for each.
-  std::vector<kukri::cli::Graph> record(Matmul::Problem problem, const std::vector<Config>& configs) {
+  /// A graph for each.
+  template <class Op>
+  std::vector<kukri::cli::Graph> record(Op::Problem problem, const std::vector<typename Op::Config>& configs) {
     problem.options.stream = stream_.get();
     problem.options.workspace = {workspace_.take(0), Pool::kBytes};
-    const double microseconds = kukri::runtime::estimate_any(problem, configs.front(), device_).microseconds;
-    const int calls = std::clamp(static_cast<int>(1000 / microseconds), 1, 48);
+    const int calls = calls_for(problem, configs.front());
     std::vector<kukri::cli::Graph> graphs;
-    for (const Config& config : configs) {
-      const auto call = [&](int /*number*/) { return kukri::runtime::run<Matmul>(moved_on(problem), config); };
+    for (const auto& config : configs) {
+      const auto call = [&](int /*number*/) { return kukri::runtime::run<Op>(moved_on(problem), config); };
       graphs.push_back(kukri::cli::capture(call, calls, stream_.get()));
     }
     return graphs;
   }
 
  private:
+  /// About a millisecond's worth.
+  [[nodiscard]] int calls_for(const Matmul::Problem& problem, const Matmul::Config& config) const {
+    return std::clamp(static_cast<int>(1000 / kukri::runtime::estimate_any(problem, config, device_).microseconds), 1,
+                      48);
+  }
+  /// Enough to outgrow L2, unless each call is long.
+  static int calls_for(const Convolve::Problem& problem, const Convolve::Config& /*config*/) {
+    const double products = static_cast<double>(bytes_of(problem.y()) * problem.w().pixels() * problem.w().channels);
+    const auto bytes = static_cast<double>(bytes_of(problem.x()) + bytes_of(problem.y()));
+    return std::clamp(static_cast<int>(std::ceil(std::min(2e8 / bytes, 2e11 / products))), 2, 24);
+  }
+  static int64_t bytes_of(const kukri::AnyConstTensor& packed) {
+    return packed.count * packed.count_stride * size_of(packed.type);
+  }
+
+  Convolve::Problem moved_on(Convolve::Problem problem) {
+    for (kukri::AnyConstTensor* const input : {&problem.a, &problem.b})
+      input->data = inputs_.at(input->type).take(bytes_of(*input));
+    problem.d.data = outputs_.take(bytes_of(problem.d));
+    return problem;
+  }
+
   Matmul::Problem moved_on(Matmul::Problem problem) {
     const auto bytes = [](const auto& view) { return static_cast<int64_t>(kukri::runtime::distinct_bytes(view)); };
     auto& [a, b, d, options, mode] = problem;
@@ -115,59 +167,66 @@ class Recorder {
   kukri::cli::Stream stream_{kukri::cli::create_stream()};
 };
 
+template <class Op>
+void sweep(const std::vector<kukri::bench::Swept<typename Op::Problem>>& cases, const Settings& settings) {
+  const int capability = settings.device.capability;
+  std::vector<Trials<Op>> trials(cases.size());
+  require(kukri::runtime::in_parallel(cases.size(), [&](size_t i) {
+    trials[i] = choose_trials(cases[i], settings);
+    return kukri::Status{};
+  }));
+  kukri::runtime::Requirements all;
+  for (const Trials<Op>& each : trials) {
+    for (const auto* const kernel : each.needed.kernels) all.add(*kernel);
+  }
+  fmt::print(stderr, "{} cases, {} kernels\n", cases.size(), all.kernels.size());
+  if (settings.compile_only) {
+    return require(kukri::runtime::in_parallel(all.kernels.size(), [&](size_t i) {
+      kukri::runtime::Compiled compiled;
+      return all.kernels[i]->compile(kukri::runtime::kGpuPlatform, capability, compiled);
+    }));
+  }
+
+  Recorder recorder(cases, settings.device);
+  require(kukri::runtime::JitKernel::load_all(all.kernels, kukri::runtime::kGpuPlatform, capability));
+  const kukri::cli::Stream stream(kukri::cli::create_stream());
+  // Each case is recorded while the one before it runs.
+  const auto record = [&](size_t i) { return recorder.record<Op>(cases[i].problem, trials[i].configs); };
+  auto next = std::async(std::launch::async, record, 0);
+  for (size_t i = 0; i < cases.size(); ++i) {
+    const std::vector<kukri::cli::Graph> graphs = next.get();
+    if (i + 1 < cases.size()) next = std::async(std::launch::async, record, i + 1);
+    const std::vector<double> seconds = race(graphs, settings.rounds, nullptr, stream.get());
+    fmt::print("case {}\n", cases[i].name);
+    for (size_t j = 0; j < seconds.size(); ++j)
+      fmt::print("{:.5g} {}\n", 1e6 * seconds[j], kukri::runtime::initializer(trials[i].configs[j]));
+    std::fflush(stdout);
+  }
+}
+
 }  // namespace
 
 int main(int argc, char** argv) try {
   CLI::App app("Times the planner's candidates on the GPU");
   std::string path;
-  size_t count = 24;
-  int rounds = 3;
-  bool compile_only = false;
   std::string backend_name;
-  kukri::DeviceInfo device;
+  bool convolutions = false;
+  Settings settings;
   app.add_option("cases", path, "An output of bench/planner_cases.py")->required()->check(CLI::ExistingFile);
-  app.add_option("--candidates", count, "For each case")->check(CLI::PositiveNumber);
-  app.add_option("--rounds", rounds, "Of which the median counts")->check(CLI::PositiveNumber);
+  app.add_flag("--conv", convolutions, "The cases are convolutions");
+  app.add_option("--candidates", settings.count, "For each case")->check(CLI::PositiveNumber);
+  app.add_option("--rounds", settings.rounds, "Of which the median counts")->check(CLI::PositiveNumber);
   app.add_option("--backend", backend_name, "In place of the planner's choice")
       ->check(CLI::IsMember({"ampere", "cuda_cores"}));
-  app.add_flag("--compile-only", compile_only, "Fill the kernel cache, which needs no GPU");
-  kukri::bench::add_device_options(app, device);
+  app.add_flag("--compile-only", settings.compile_only, "Fill the kernel cache, which needs no GPU");
+  kukri::bench::add_device_options(app, settings.device);
   CLI11_PARSE(app, argc, argv);
 
-  const std::vector<kukri::bench::SweptCase> cases = kukri::bench::read_sweep(path);
-  const auto backend = kukri::runtime::enumerator_named<kukri::gemm::Backend>(backend_name);
-  std::vector<Trials> trials(cases.size());
-  require(kukri::runtime::in_parallel(cases.size(), [&](size_t i) {
-    trials[i] = choose_trials(cases[i], device, count, backend);
-    return kukri::Status{};
-  }));
-  kukri::runtime::Requirements all;
-  for (const Trials& each : trials) {
-    for (const auto* const kernel : each.needed.kernels) all.add(*kernel);
-  }
-  fmt::print(stderr, "{} cases, {} kernels\n", cases.size(), all.kernels.size());
-  if (compile_only) {
-    require(kukri::runtime::in_parallel(all.kernels.size(), [&](size_t i) {
-      kukri::runtime::Compiled compiled;
-      return all.kernels[i]->compile(kukri::runtime::kGpuPlatform, device.capability, compiled);
-    }));
-    return 0;
-  }
-
-  Recorder recorder(cases, device);
-  require(kukri::runtime::JitKernel::load_all(all.kernels, kukri::runtime::kGpuPlatform, device.capability));
-  const kukri::cli::Stream stream(kukri::cli::create_stream());
-  // Each case is recorded while the one before it runs.
-  const auto record = [&](size_t i) { return recorder.record(cases[i].problem, trials[i].configs); };
-  auto next = std::async(std::launch::async, record, 0);
-  for (size_t i = 0; i < cases.size(); ++i) {
-    const std::vector<kukri::cli::Graph> graphs = next.get();
-    if (i + 1 < cases.size()) next = std::async(std::launch::async, record, i + 1);
-    const std::vector<double> seconds = race(graphs, rounds, nullptr, stream.get());
-    fmt::print("case {}\n", cases[i].name);
-    for (size_t j = 0; j < seconds.size(); ++j)
-      fmt::print("{:.5g} {}\n", 1e6 * seconds[j], kukri::runtime::initializer(trials[i].configs[j]));
-    std::fflush(stdout);
+  settings.backend = kukri::runtime::enumerator_named<kukri::gemm::Backend>(backend_name);
+  if (convolutions) {
+    sweep<Convolve>(kukri::bench::read_sweep(path, kukri::bench::read_conv_case), settings);
+  } else {
+    sweep<Matmul>(kukri::bench::read_sweep(path), settings);
   }
   return 0;
 } catch (const std::exception& error) {

@@ -12,10 +12,12 @@ namespace {
 
 constexpr int kMaxRowBytes = 256 * 8;
 
-/// Moves to the base pixel of a box's next row.
-void advance(const TensorMap& map, int64_t (&base)[4]) {
+/// Moves to the base pixel of a box's `row` from that of the one before.
+void advance(const TensorMap& map, int row, int64_t (&base)[4]) {
   if (map.dimensions == 0) {
-    ++base[0];
+    const bool wraps = row % map.batch_rows == 0;
+    base[0] += wraps ? 1 - map.batch_rows : 1;
+    base[3] += wraps ? 1 : 0;
     return;
   }
   for (int axis = 0; axis < map.dimensions; ++axis) {
@@ -35,7 +37,7 @@ void for_each_row(const TensorMap& map, const arch::Im2colPosition& at, bool sto
   const int64_t last = std::min(start + map.row_bytes, round_up<int64_t>(map.inner_bytes, store ? 16 : 1));
   if (first >= last) return;
   int64_t base[] = {at.pixel[0], at.pixel[1], at.pixel[2], at.image};
-  for (int row = 0; row < map.rows; ++row, advance(map, base)) {
+  for (int row = 0; row < map.rows; advance(map, ++row, base)) {
     int64_t offset = first;
     bool inside = true;
     for (int axis = 0; axis < 4 && inside; ++axis) {
@@ -163,9 +165,13 @@ void TensorMap::write_box(const arch::Im2colPosition& at, const uint8_t* image) 
 
 Status encode_tensor_map(const TensorDescription& tensor, int64_t room, arch::TensorMap& map) {
   KUKRI_TRY(check({within(tensor.box_outer, 256, "a box of 1 to 256 rows"),
+                   within(tensor.box_batches, 256, "a box of 1 to 256 batches"),
+                   within(int64_t{tensor.box_outer} * tensor.box_batches, 1 << 14, "a box that fits in shared memory"),
                    {tensor.rank >= 3 && tensor.rank <= 5, "a rank of 3, 4 or 5", tensor.rank}}));
-  TensorMap encoded{
-      .room = room, .rows = static_cast<uint16_t>(tensor.box_outer), .rank = static_cast<uint8_t>(tensor.rank)};
+  TensorMap encoded{.room = room,
+                    .rows = static_cast<uint16_t>(tensor.box_outer * tensor.box_batches),
+                    .batch_rows = static_cast<uint16_t>(tensor.box_outer),
+                    .rank = static_cast<uint8_t>(tensor.rank)};
   KUKRI_TRY(set_axis(encoded, 0, tensor.outer, tensor.outer_stride, " for the outer dimension"));
   KUKRI_TRY(set_axis(encoded, 3, tensor.batches, tensor.batch_stride, " for the batches"));
   for (int i = 0; i < tensor.rank - 3; ++i) {

@@ -5,7 +5,7 @@
 
 namespace kukri::emulator {
 
-/// Both modes in one form: a tiled map is images whose H and D are its higher axes, and a copy never wraps along W.
+/// Both modes in one form: a tiled map is images whose H and D are its higher axes, and whose batches are the images.
 struct TensorMap {
   static constexpr uint32_t kMagic = 0x726b756b;
 
@@ -19,6 +19,7 @@ struct TensorMap {
   int16_t upper[3] = {};
   uint16_t row_bytes = 0;
   uint16_t rows = 0;
+  uint16_t batch_rows = 0;  ///< Of a tiled map: how many of those each batch has.
   uint8_t steps[3] = {1, 1, 1};
   uint8_t dimensions = 0;  ///< The spatial ones of im2col mode, or 0 for a tiled map.
   uint8_t rank = 0;        ///< Of a tiled map.

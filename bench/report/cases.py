@@ -70,7 +70,10 @@ def _suite_name(result: Result, row: Row) -> str:
     part = result.part
     if part.form == "drawn":
         return ", ".join(
-            filter(None, [row["suite"], row.get("operation"), "mma.sync" if "mma_sync" in part.name else ""])
+            filter(
+                None,
+                [row["suite"], row.get("pass") or row.get("operation"), "mma.sync" if "mma_sync" in part.name else ""],
+            )
         )
     if part.form == "random":
         return "random, aligned" if all(int(row[side]) % 64 == 0 for side in "mnk") else "random, unaligned"

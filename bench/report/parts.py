@@ -50,6 +50,7 @@ _MAIN = f"--cases=bench/gemm.csv --suite={','.join(MAIN_SUITES)}"
 PARTS = (
     drawn("drawn", "gemm", "cuBLASLt", rounds=15),
     drawn("drawn_routines", "solver", "cuBLAS or cuSOLVER"),
+    drawn("drawn_conv", "conv", "cuDNN"),
     *map(gemm_suite, (*MAIN_SUITES, "types", "fp8_blocks", "fused")),
     gemm_suite("overhead", "plain kukri"),
     gemm_suite("grouped", "cuBLASLt loop"),
@@ -88,6 +89,7 @@ PARTS = (
     script("gpt2_step", last_lines=2),
     script("llama_logits"),
     script("resnet50"),
+    script("timm_models"),
     script("python_host_cost"),
     Part("compile_time", ("bench/compile_time.sh",)),
     Part(

@@ -130,14 +130,17 @@ TEST_F(Conformance, RedGlobalMaxKeepsTheLargestUnsignedValue) {
 struct AddNeighbours {
   static constexpr Launch kLaunch{};
   static KUKRI_DEVICE void run(int* words) {
-    if (thread_index() == 0) words[0] = ld_global_relaxed(words + 1) + ld_global_relaxed(words + 2);
+    if (thread_index() != 0) return;
+    const auto sum = static_cast<uint32_t>(ld_global_relaxed(words + 1) + ld_global_relaxed(words + 2));
+    st_global_vector(words, Fragment<uint32_t, 2, 8>{{sum, 1}});
+    st_global_vector(words + 4, Fragment<uint32_t, 4>{{2, 3, 4, 5}});
   }
 };
 
-TEST_F(Conformance, LdGlobalRelaxedReadsOneWord) {
-  const DeviceVector<int> words(device, std::vector<int>{0, -70000, 3});
+TEST_F(Conformance, RelaxedLoadsAndVectorStoresMoveTheirWords) {
+  const DeviceVector<int> words(device, std::vector<int>{0, -70000, 3, 0, 0, 0, 0, 0});
   ASSERT_OK(launch<AddNeighbours>(1, nullptr, words.data()));
-  EXPECT_EQ(words.download()[0], -69997);
+  EXPECT_EQ(words.download(), (std::vector<int>{-69997, 1, 3, 0, 2, 3, 4, 5}));
 }
 
 }  // namespace

@@ -175,6 +175,32 @@ TEST_F(Conformance, TmaTakesFourAndFiveDimensions) {
   check_rank<5>(device);
 }
 
+/// Two rows of each of three batches, of which the last is past the end.
+struct CopyOfBatches {
+  static constexpr Launch kLaunch = hopper(32, 1024 + 8);
+  static KUKRI_DEVICE void run(const TensorMap& map, uint32_t* words) {
+    const SharedAddress barrier = shared_memory() + 1024;
+    init_barrier(barrier, 1);
+    if (!elect_sync()) return;
+    mbarrier_arrive_expect_tx(barrier, 96);
+    tma_load(shared_memory(), map, {0, 1, 1}, barrier);
+    mbarrier_wait(barrier, 0);
+    for (int i = 0; i < 6; ++i) words[i] = ld_shared<uint32_t>(shared_memory() + (16 * i));
+  }
+};
+
+TEST_F(Conformance, ABoxMayHaveSeveralBatches) {
+  const DeviceVector<uint32_t> tensor(device, counting(48, 1));
+  const DeviceVector<uint32_t> words(device, std::vector<uint32_t>(6, 99));
+  TensorDescription description{tensor.data(), 4, 4, 4, 3, 16, 64, 4, 2};
+  description.box_batches = 3;
+  TensorMap map;
+  ASSERT_OK(device.encode(description, map));
+  ASSERT_OK(launch<CopyOfBatches>(1, nullptr, map, words.data()));
+  const std::vector<uint32_t> all = tensor.download();
+  EXPECT_EQ(words.download(), (std::vector<uint32_t>{all[20], all[24], all[36], all[40], 0, 0}));
+}
+
 struct Store {
   static constexpr Launch kLaunch = hopper(32, 2048);
   static KUKRI_DEVICE void run(const TensorMap& map, TensorPosition at, const uint32_t* words) {

@@ -51,6 +51,23 @@ TEST_P(ConvAddressing, EachTensorMayHaveAnyStrides) {
   verify(thinned(everywhere(calls), 4));
 }
 
+/// The pixels of an image come in runs of 8, 4, 2 and 1. With one tap, the first is a batch of products without a copy.
+TEST_P(ConvAddressing, ChannelsFirstMayHaveAnyNumberOfPixels) {
+  using enum Storage;
+  Calls calls;
+  for (const PerAxis size : {PerAxis{8, 13}, PerAxis{2, 6}, PerAxis{3, 6}, PerAxis{7, 7}}) {
+    calls.push_back({.shape = {.size = size, .channels = 72}, .plan = kByTma, .a = first, .b = first, .d = first});
+    calls.push_back({.shape = {.size = size, .channels = 4, .filters = 4, .convolution = {.padding = 1, .groups = 3}},
+                     .plan = kDirect,
+                     .input = DataType::f32,
+                     .a = first,
+                     .d = first});
+  }
+  calls.push_back(
+      {.shape = {3, {8, 13}, 24, 40, 1, {}}, .a = first, .b = first, .d = first, .terms = {.bias = Covers::column}});
+  verify(in_every_pass(calls));
+}
+
 TEST_P(ConvAddressing, AStrideAlongAnExtentOfOneMeansNothing) {
   for_each_trial(everywhere({{.shape = {1, {1, 9}, 8, 8, {1, 3}, {}}}}), [](ConvTrial& trial) {
     conv::detail::Problem problem = trial.problem();

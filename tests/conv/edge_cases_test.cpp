@@ -122,22 +122,6 @@ TEST_P(ConvEdges, AZeroCoefficientLeavesItsOperandsUnread) {
   });
 }
 
-/// Spoils some elements of an input. Only the results that the reference takes from them may be other than finite.
-void expect_contained(ConvTrial& trial, GuardedTensor& input,
-                      const std::function<bool(int64_t, int64_t, int64_t)>& bad) {
-  // A kernel multiplies the filters by the padding too, which would turn an infinity into a NaN.
-  const bool infinities = &input == &trial.a;
-  input.fill([&](int64_t image, int64_t pixel, int64_t channel) {
-    if (!bad(image, pixel, channel)) return input.get(image, pixel, channel);
-    return infinities && channel % 2 == 1 ? double{INFINITY} : double{NAN};
-  });
-  const testing::Outputs outputs = trial.expected();
-  const auto finite = [](const testing::Expected& expected) { return std::isfinite(expected.value); };
-  EXPECT_TRUE(std::ranges::any_of(outputs.d, finite)) << "the data could show no leak";
-  ASSERT_OK(trial.run());
-  EXPECT_OK(trial.check(outputs));
-}
-
 // The channels fill no step of K, so a load that ran on would bring in those of the next group.
 TEST_P(ConvEdges, NanStaysInItsGroup) {
   const Calls calls =

@@ -20,6 +20,21 @@ void fill_to_cancel(ConvTrial& trial) {
   mirror(trial.b, pass != Pass::forward, 1, 2);
 }
 
+void expect_contained(ConvTrial& trial, testing::GuardedTensor& input,
+                      const std::function<bool(int64_t, int64_t, int64_t)>& bad) {
+  // A kernel multiplies the filters by the padding too, which would turn an infinity into a NaN.
+  const bool infinities = &input == &trial.a;
+  input.fill([&](int64_t image, int64_t pixel, int64_t channel) {
+    if (!bad(image, pixel, channel)) return input.get(image, pixel, channel);
+    return infinities && channel % 2 == 1 ? double{INFINITY} : double{NAN};
+  });
+  const testing::Outputs outputs = trial.expected();
+  const auto finite = [](const testing::Expected& expected) { return std::isfinite(expected.value); };
+  EXPECT_TRUE(std::ranges::any_of(outputs.d, finite)) << "the data could show no leak";
+  ASSERT_OK(trial.run());
+  EXPECT_OK(trial.check(outputs));
+}
+
 ConvTest::Calls ConvTest::in_every_pass(const Calls& calls) {
   Calls all;
   for (const Pass pass : kPasses) {

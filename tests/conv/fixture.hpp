@@ -27,6 +27,10 @@ inline constexpr ConvShape kDeepShape{.images = 3, .size = {7, 9}, .channels = 4
 /// errors, so even bf16 shows any change in their order. The channels, the filters and the images are even in number.
 void fill_to_cancel(ConvTrial& trial);
 
+/// Spoils some elements of an input. Only the results that the reference takes from them may be other than finite.
+void expect_contained(ConvTrial& trial, testing::GuardedTensor& input,
+                      const std::function<bool(int64_t, int64_t, int64_t)>& bad);
+
 class ConvTest : public RuntimeTest {
  public:
   using Calls = std::vector<ConvCall>;

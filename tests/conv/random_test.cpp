@@ -124,6 +124,22 @@ TEST_P(ConvRandom, InStrips) {
   verify(calls);
 }
 
+/// Depthwise, with channels first.
+TEST_P(ConvRandom, InPlanes) {
+  Dice dice(9);
+  Calls calls = vary(in_every_pass({{.plan = kDirect}}), thorough() ? 40 : 5, 10);
+  for (ConvCall& call : calls) {
+    call.shape.channels = call.shape.filters = 1;
+    call.shape.convolution.groups = 1 + dice.below(12);
+    call.a = Storage::first;
+    call.b = dice.one_of({Storage::first, Storage::first, Storage::packed, Storage::mirrored});
+    call.d = dice.one_of({Storage::first, Storage::first, Storage::packed, Storage::ragged});
+    if (dice.below(4) == 0) call.input = call.output = DataType::f32;
+    if (dice.below(4) == 0) call.terms = {.scales = true, .bias = Covers::column};
+  }
+  verify(calls);
+}
+
 TEST_P(ConvRandom, OnEveryRoute) {
   Calls kinds = in_every_pass(
       {{.plan = kByTma}, {.plan = kByTmaSliced}, {.plan = kByTmaStreamed}, {.plan = kDirect}, {.plan = kByThreads}});

@@ -66,6 +66,17 @@ TEST_P(ConvFormula, ABiasAndASmoothActivationOnThePlannersPlan) {
   verify(calls);
 }
 
+/// Channels in multiples of 16 that fill no panel: the kernel's rows are runs of the weight gradient's, with gaps.
+TEST_P(ConvFormula, RowsOfAWeightGradientMayBePadded) {
+  const ConvTerms terms{.scales = true, .beta = 2, .in_place = true};
+  Calls calls;
+  for (const runtime::ConvConfig& plan : {kByTma, kByTmaSliced, kByThreads}) {
+    calls.push_back({.pass = Pass::weight_gradient, .shape = {3, {7, 9}, 80, 40}, .plan = plan, .terms = terms});
+  }
+  calls.push_back({.pass = Pass::weight_gradient, .shape = {2, {7, 9}, 16, 24, 3, {.groups = 3}}, .plan = kByTma});
+  verify(calls);
+}
+
 TEST_P(ConvFormula, MatricesMayRunEitherWay) {
   if (!thorough()) GTEST_SKIP() << "KUKRI_TEST_EVERYTHING is not set";
   Calls calls;

@@ -228,7 +228,7 @@ TEST_F(Tuning, MistakesNameTheFileTheEntryAndTheCauseAndAreNeverOverwritten) {
       {second_with("[0,56,48]", "[56,48]"), R"(entry 3: "size" is a list of 2)"},
       {second_with("[64,64,64]", "[64,60,64]"), "entry 3: Config::tile.n must be"},
       {second_with(R"("dtype":"bf16")", R"("dtype":"f64")"), "entry 3: "},
-      {second_with("direct", "winograd"), "one of implicit, plain, direct"},
+      {second_with("direct", "winograd"), "one of implicit, plain, direct, halo"},
       {second_with(R"("algorithm":"direct")", ""), R"(entry 4: "config" lacks "algorithm")"},
       {second_with("lu_factor", "trsm"), "entry 6: trsm is of BLAS"},
       {second_with(R"("panel":64)", R"("panel":48)"), "entry 6: panel is 48: it must be a multiple of 32"},

@@ -15,6 +15,8 @@ using runtime::ConvAlgorithm;
 using runtime::Convolve;
 
 AnyConfig any_conv_config(const runtime::ConvConfig& config) {
+  if (config.algorithm == ConvAlgorithm::halo)
+    return {config, runtime::initializer(config.halo), name_of(config.algorithm)};
   return {config, config.algorithm == ConvAlgorithm::direct ? "" : runtime::initializer(config.kernel),
           name_of(config.algorithm)};
 }

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <kukri/arch/types.hpp>
+#include <kukri/core/bits.hpp>
+#include <kukri/core/fragment.hpp>
 
 namespace kukri::arch {
 
@@ -21,6 +23,23 @@ template <class T>
 KUKRI_DEVICE void st_global(void* address, const T& value) {
   __builtin_assume(__isGlobal(address));
   *static_cast<T*>(__builtin_assume_aligned(address, sizeof(T))) = value;
+}
+
+/// The same, always in one instruction. In a long run of st_global() the compiler may split some into words.
+template <class T>
+KUKRI_DEVICE void st_global_vector(void* address, const T& value) {
+  const auto to = __cvta_generic_to_global(address);
+  if constexpr (sizeof(T) == 16) {
+    const auto words = bit_cast<Fragment<uint32_t, 4>>(value);
+    asm volatile("st.global.v4.b32 [%0], {%1, %2, %3, %4};" ::"l"(to), "r"(words[0]), "r"(words[1]), "r"(words[2]),
+                 "r"(words[3])
+                 : "memory");
+  } else if constexpr (sizeof(T) == 8) {
+    const auto words = bit_cast<Fragment<uint32_t, 2, 8>>(value);
+    asm volatile("st.global.v2.b32 [%0], {%1, %2};" ::"l"(to), "r"(words[0]), "r"(words[1]) : "memory");
+  } else {
+    st_global(address, value);
+  }
 }
 
 /// Asks L2 for the 32 bytes around an address.

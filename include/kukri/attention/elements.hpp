@@ -55,7 +55,7 @@ KUKRI_DEVICE void store_chunk(T* head, int col, int64_t stride, const Chunk<T>& 
     KUKRI_UNROLL
     for (int i = 0; i < 8; ++i) arch::st_global<T>(head + ((col + i) * stride), chunk[i]);
   } else {
-    arch::st_global(head + col, chunk);
+    arch::st_global_vector(head + col, chunk);
   }
 }
 

@@ -72,6 +72,23 @@ struct Window {
   }
 };
 
+/// The axis H, for kernels that know only two dimensions. In one, each image passes for a line.
+inline Im2colAxis lines_of(const Im2col& im2col) {
+  if (im2col.dimensions > 1) return im2col.axes[1];
+  return {.extent = im2col.images, .bases = Divisor(im2col.images), .offset_step = 1, .size = im2col.images};
+}
+
+/// How many taps along that axis to take at a time. They share their lines if those are neighbours.
+inline int taps_at_once(const Im2colAxis& down) {
+  const int count = down.taps_in(0);
+  return std::abs(down.offset_step) == 1 && down.step <= 2 ? ceil_div(count, ceil_div(count, 7)) : 1;
+}
+
+/// Whether some phase then has fewer at the end.
+inline bool lacks_taps(const Im2colAxis& down, int at_once) {
+  return at_once > 1 && (down.taps_in(0) % at_once != 0 || down.taps.value() % down.tap_step.value() != 0);
+}
+
 /// The upper corner of TMA's im2col mode.
 inline int64_t upper_of(const Im2colAxis& axis) {
   return axis.lower + (int64_t{axis.bases.value() - 1} * axis.step) - (axis.extent - 1);

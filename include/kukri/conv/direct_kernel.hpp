@@ -24,17 +24,12 @@ class DirectKernel {
     arch::griddepcontrol_wait();
     if (params.enable_pdl) arch::griddepcontrol_launch_dependents();
     store.select(0);
-    const int shift = sums_pixels(spec) && params.second ? 5 : 0;
-    for (int64_t first = int64_t{arch::block_index()} * kThreads; first >> shift < params.jobs();
-         first += int64_t{arch::block_count()} * kThreads) {
-      const int64_t job = (first + arch::thread_index()) >> shift;
-      if (job >= params.jobs()) break;
-      if constexpr (!sums_pixels(spec)) {
-        sum_taps(params, split_job(job, params.runs), store);
-      } else if (params.second) {
-        add_slices(params, job, store);
-      } else {
+    for (int64_t job = (int64_t{arch::block_index()} * kThreads) + arch::thread_index(); job < params.jobs();
+         job += int64_t{arch::block_count()} * kThreads) {
+      if constexpr (sums_pixels(spec)) {
         sum_pixels(params, split_job(job, params.runs));
+      } else {
+        sum_taps(params, split_job(job, params.runs), store);
       }
     }
     store.close();
@@ -103,18 +98,7 @@ class DirectKernel {
       const bool inside = params.images.find(im2col, im2col.position(im2col.base_of(first + i), column, group), offset);
       add_product(sum, params, inside, offset, params.b.offset(first + i, 0) + place.col);
     }
-    params.partial_sums[(((row * params.d.view.cols) + place.col) * params.slices) + slice] = sum;
-  }
-
-  /// A warp adds up one element, always in the same order.
-  static KUKRI_DEVICE void add_slices(const DirectParams& params, int64_t element, Store& store) {
-    float sum = 0;
-    for (int slice = tile::lane_index(); slice < params.slices; slice += arch::kWarpThreads) {
-      sum += params.partial_sums[(element * params.slices) + slice];
-    }
-    sum = tile::detail::sum_lanes(sum);
-    const int64_t cols = params.d.view.cols;
-    if (tile::lane_index() == 0) store.store({static_cast<int>(element / cols), static_cast<int>(element % cols)}, sum);
+    *params.slices.at(slice, row, place.col) = sum;
   }
 };
 

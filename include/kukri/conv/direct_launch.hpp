@@ -1,62 +1,75 @@
-// The launches of DirectKernel, and what they share with those of StripKernel.
+// The launches of DirectKernel, and what they share with those of the other kernels that are no GEMM.
 #pragma once
 
 #include <kukri/conv/launch.hpp>
 
 namespace kukri::conv::detail {
 
-/// For the Lowering of either kernel on the CUDA cores, whose threads read `run` neighbouring channels at a time.
-inline gemm::Config direct_config(int run) { return {.tile = {1, run, 1}, .backend = gemm::Backend::cuda_cores}; }
+inline Slices slices_of(const Lowering& lowering, int count, bool by_rows = true) {
+  return {nullptr, count, static_cast<int>(lowering.rows), static_cast<int>(lowering.cols), by_rows};
+}
 
-/// Fills in the tensors, and calls `add(params)` between the copies.
-template <class Params, class Add>
-Status launch_direct(const Launcher& launcher, Lowering& lowering, const Spec& spec, const BoundOperands& operands,
-                     Params params, Add add) {
+/// Launches the main kernel between the copies, and then adds up any slices. `locate()` fills in the tensors once they
+/// have their places.
+template <class Params, class Locate>
+Status launch_narrow(const Launcher& launcher, Lowering& lowering, const Spec& spec, const BoundOperands& operands,
+                     Params& params, int64_t blocks, Locate locate) {
   return with_copies(launcher, lowering, [&](char* rest, auto start) -> Status {
     params.d.view = lowering.d();
-    params.im2col = lowering.im2col;
-    params.images = lowering.strided_images();
-    params.b = lowering.direct_b();
-    params.partial_sums = reinterpret_cast<float*>(rest);
+    params.slices.data = reinterpret_cast<float*>(rest);
     params.enable_pdl = launcher.options.max_sms == 0;
     KUKRI_TRY(gemm::detail::bind(launcher.device, spec, nullptr, params.d.view, operands, launcher.bindings));
+    KUKRI_TRY(locate());
     KUKRI_TRY(start());
-    return add(params);
+    KUKRI_TRY(launcher.add(*launcher.kernels.gemm, blocks, &params));
+    const Slices& slices = params.slices;
+    if (slices.count == 0) return {};
+    int shares = 1;
+    while (shares < 64 && 4 * shares < slices.count) shares *= 2;
+    SliceSumParams sum{params.d,
+                       slices,
+                       Divisor(slices.by_rows ? slices.cols : slices.rows),
+                       Divisor(4 * SliceSumParams::kLaunch.threads / shares),
+                       shares,
+                       params.enable_pdl};
+    return launcher.add(*launcher.kernels.split_k_reduce, sum.jobs(), &sum);
   });
+}
+
+template <class Params>
+Status launch_direct(const Launcher& launcher, Lowering& lowering, const Spec& spec, const BoundOperands& operands,
+                     Params params, int64_t threads) {
+  return launch_narrow(launcher, lowering, spec, operands, params,
+                       ceil_div<int64_t>(threads, DirectParams::kLaunch.threads), [&] {
+                         params.im2col = lowering.im2col;
+                         params.images = lowering.strided_images();
+                         params.b = lowering.direct_b();
+                         return Status{};
+                       });
 }
 
 /// How a problem that sums something is dealt out to threads.
 class DirectDivision {
  public:
-  DirectDivision(const Problem& problem, const Lowering& lowering, const DeviceInfo& device)
-      : weights_(problem.pass == Pass::weight_gradient) {
+  DirectDivision(const Problem& problem, const Lowering& lowering, const DeviceInfo& device) {
     params_.rows = static_cast<int>(lowering.rows);
     params_.runs = Divisor(static_cast<int>(lowering.cols));
     params_.group_cols = Divisor(static_cast<int>(lowering.cols / problem.convolution.groups));
-    if (!weights_) return;
+    if (problem.pass != Pass::weight_gradient) return;
     // Enough threads to fill the GPU twice, unless they would each have only a few pixels.
     const int64_t wanted = ceil_div<int64_t>(int64_t{2048} * device.sm_count, params_.jobs());
     params_.slice_pixels = static_cast<int>(greater<int64_t>(ceil_div(lowering.depth, wanted), 16));
-    params_.slices = static_cast<int>(ceil_div<int64_t>(lowering.depth, params_.slice_pixels));
-    workspace_bytes_ = sizeof(float) * params_.slices * lowering.rows * lowering.cols;
+    params_.slices = slices_of(lowering, static_cast<int>(ceil_div<int64_t>(lowering.depth, params_.slice_pixels)));
   }
 
-  [[nodiscard]] size_t workspace_bytes() const { return workspace_bytes_; }
+  [[nodiscard]] const Slices& slices() const { return params_.slices; }
 
   Status launch(const Launcher& launcher, Lowering& lowering, const Spec& spec, const BoundOperands& operands) const {
-    return launch_direct(launcher, lowering, spec, operands, params_, [&](DirectParams& params) -> Status {
-      constexpr int64_t kThreads = DirectParams::kLaunch.threads;
-      KUKRI_TRY(launcher.add(*launcher.kernels.gemm, ceil_div(params.jobs(), kThreads), &params));
-      if (!weights_) return {};
-      params.second = true;
-      return launcher.add(*launcher.kernels.gemm, ceil_div(params.jobs(), kThreads / arch::kWarpThreads), &params);
-    });
+    return launch_direct(launcher, lowering, spec, operands, params_, params_.jobs());
   }
 
  private:
   DirectParams params_;
-  bool weights_;
-  size_t workspace_bytes_ = 0;
 };
 
 }  // namespace kukri::conv::detail

@@ -40,6 +40,13 @@ struct Im2colAxis {
   }
 };
 
+/// Removes a number's lowest digit.
+KUKRI_HOST_DEVICE int take(int& number, const Divisor& radix) {
+  const int digit = radix.remainder(number);
+  number = radix.quotient(number);
+  return digit;
+}
+
 /// A number for each axis, and what is left over.
 struct Digits {
   int of[3];

@@ -103,13 +103,17 @@ inline Status launch(const Launcher& launcher, Lowering& lowering, const Spec& s
     Params params;
     params.d.view = lowering.d();
     params.d.scatter = lowering.numbering.table;
+    if (lowering.maps_runs()) {
+      params.d.run = lowering.im2col.channels;
+      params.d.padded_run = lowering.im2col.tap_columns;
+    }
     params.partials = partials;
     params.im2col = lowering.im2col;
     params.images = lowering.strided_images();
     params.filter_pitch = lowering.filter_pitch();
     const auto bind = [&](const epilogue::FinisherShape* finisher) {
       return gemm::detail::bind(launcher.device, spec, finisher, params.d.view, operands, launcher.bindings,
-                                params.d.scatter);
+                                lowering.maps_rows() ? &params.d : nullptr);
     };
     KUKRI_TRY(gemm::detail::with_backend(spec.config.backend, [&](auto backend) {
       return prepare(backend, launcher.device, spec, lowering, params, bind);

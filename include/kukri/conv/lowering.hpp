@@ -4,6 +4,7 @@
 #include <kukri/conv/axes.hpp>
 #include <kukri/conv/check.hpp>
 #include <kukri/conv/placement.hpp>
+#include <kukri/epilogue/make_output.hpp>
 #include <kukri/gemm/backends.hpp>
 #include <kukri/gemm/bindings.hpp>
 
@@ -23,32 +24,30 @@ constexpr gemm::detail::Spec spec_for(Pass pass, const gemm::Config& config, Dat
           .maps_rows = maps_rows};
 }
 
+/// The kernels that are no GEMM.
+enum class Narrow : uint8_t { elements, strips, planes, halo };
+/// For their Spec, in which it means nothing.
+inline constexpr gemm::Config kNarrowConfig{.tile = {1, 1, 1}, .backend = gemm::Backend::cuda_cores};
+
 /// The problem has been checked, and its d is not empty.
 class Lowering {
  public:
-  /// For a GEMM kernel whose Config is possible. With `direct` it is for the CUDA cores, and only tile.n counts.
-  Lowering(const Problem& problem, const gemm::Config& config, bool direct = false)
-      : images(input(problem, problem.a), problem.sums() ? problem.convolution.groups : 1, false),
-        other(input(problem, problem.b), problem.sums() ? problem.convolution.groups : 1,
-              problem.pass != Pass::weight_gradient),
-        result(problem.d, problem.convolution.groups, problem.pass == Pass::weight_gradient),
-        rows(problem.rows()),
-        groups(direct ? 1 : problem.convolution.groups),
-        cols(problem.cols() / groups),
-        pass_(problem.pass),
-        spec_(spec_for(pass_, config, problem.a.type, problem.d.type, false)),
-        vector_(16 / size_of(problem.a.type)) {
+  /// For a GEMM kernel whose Config is possible.
+  Lowering(const Problem& problem, const gemm::Config& config) : Lowering(problem, config, problem.convolution.groups) {
     place_result();
-    im2col.phase_rows = Divisor(kMaxExtent);
-    im2col.images = im2col.pixels = 1;
-    if (!problem.sums() || !unfold(problem)) return;
-    if (direct) {
-      place_for_direct();
-    } else {
-      place_for_tiles(problem);
-    }
-    count_rows(direct ? 1 : config.tile.m * config.cluster.m);
-    if (direct) numbering.count = 0;
+    if (!problem.sums() || too_large_) return;
+    place_for_tiles(problem);
+    count_rows(config.tile.m * config.cluster.m);
+  }
+
+  /// For a problem that sums something.
+  Lowering(const Problem& problem, Narrow kernel) : Lowering(problem, kNarrowConfig, 1) {
+    if (kernel != Narrow::planes || pass_ == Pass::weight_gradient) place_result();
+    if (too_large_) return;
+    set_tap_columns(1);
+    if (kernel != Narrow::planes) place_for(kernel);
+    count_rows(1);
+    numbering.count = 0;
   }
 
   /// Fails for what is beyond the kernels' integers, or any GPU's memory.
@@ -68,8 +67,16 @@ class Lowering {
     return {};
   }
 
-  [[nodiscard]] bool maps_rows() const { return numbering.count > 0; }
-  [[nodiscard]] bool prepares() const { return images.bytes() + other.bytes() > 0 || maps_rows(); }
+  /// Does without the table of a weight gradient's rows, if each 16 of them stay together and TMA can store those.
+  void try_runs() {
+    if (pass_ != Pass::weight_gradient || folded_ || im2col.channels % 16 != 0 || numbering.count == 0) return;
+    maps_runs_ = epilogue::detail::tma_stores_all(d(), Order::column_major);
+    if (maps_runs_) numbering.count = 0;
+  }
+
+  [[nodiscard]] bool maps_runs() const { return maps_runs_; }
+  [[nodiscard]] bool maps_rows() const { return numbering.count > 0 || maps_runs_; }
+  [[nodiscard]] bool prepares() const { return images.bytes() + other.bytes() > 0 || numbering.count > 0; }
   [[nodiscard]] bool copies_result() const { return result.bytes() > 0; }
   /// Of the workspace. A multiple of 256.
   [[nodiscard]] size_t bytes() const {
@@ -82,7 +89,7 @@ class Lowering {
     KUKRI_TRY(images.place(workspace, false, before.copies[0]));
     KUKRI_TRY(other.place(workspace, false, before.copies[1]));
     KUKRI_TRY(result.place(workspace, true, after.copies[0]));
-    if (maps_rows()) numbering.table = reinterpret_cast<int32_t*>(workspace);
+    if (numbering.count > 0) numbering.table = reinterpret_cast<int32_t*>(workspace);
     before.numbering = numbering;
     before.im2col = im2col;
     return {};
@@ -115,6 +122,10 @@ class Lowering {
     return spec_.b.order == Order::column_major ? view : view.transposed();
   }
   [[nodiscard]] int filter_pitch() const { return static_cast<int>(other.extent(across_filters())); }
+
+  /// The filters' axis that is summed over with the taps, and the one that becomes D's columns.
+  [[nodiscard]] Axis summed_axis() const { return pass_ == Pass::forward ? kChannel : kCount; }
+  [[nodiscard]] Axis kept_axis() const { return pass_ == Pass::forward ? kCount : kChannel; }
 
   /// See DirectParams::b.
   [[nodiscard]] AnyConstView direct_b() const {
@@ -160,6 +171,23 @@ class Lowering {
   int64_t depth = 0;
 
  private:
+  /// The kernel has `batches` of D's columns.
+  Lowering(const Problem& problem, const gemm::Config& config, int64_t batches)
+      : images(input(problem, problem.a), problem.sums() ? problem.convolution.groups : 1, false),
+        other(input(problem, problem.b), problem.sums() ? problem.convolution.groups : 1,
+              problem.pass != Pass::weight_gradient),
+        result(problem.d, problem.convolution.groups, problem.pass == Pass::weight_gradient),
+        rows(problem.rows()),
+        groups(batches),
+        cols(problem.cols() / groups),
+        pass_(problem.pass),
+        spec_(spec_for(pass_, config, problem.a.type, problem.d.type, false)),
+        vector_(16 / size_of(problem.a.type)) {
+    im2col.phase_rows = Divisor(kMaxExtent);
+    im2col.images = im2col.pixels = 1;
+    if (problem.sums()) unfold(problem);
+  }
+
   /// With nothing to sum, kernels load only from outside their operands.
   static AnyConstTensor input(const Problem& problem, const AnyConstTensor& tensor) {
     if (problem.sums()) return tensor;
@@ -167,27 +195,23 @@ class Lowering {
     return {gemm::detail::unread(tensor.type, d).data, tensor.type, {1, 1, 1, {1}, 1, 1, {1}}};
   }
 
-  /// The filters' axis that is summed over with the taps, and the one that becomes D's columns.
-  [[nodiscard]] Axis summed_axis() const { return pass_ == Pass::forward ? kChannel : kCount; }
-  [[nodiscard]] Axis kept_axis() const { return pass_ == Pass::forward ? kCount : kChannel; }
-  /// Which of those runs along the lines of B's tile, and which across.
+  /// Which of summed_axis() and kept_axis() runs along the lines of B's tile, and which across.
   [[nodiscard]] Axis along_filters() const {
     return spec_.b.order == Order::column_major ? summed_axis() : kept_axis();
   }
   [[nodiscard]] Axis across_filters() const { return along_filters() == kChannel ? kCount : kChannel; }
 
-  bool unfold(const Problem& problem) {
+  void unfold(const Problem& problem) {
     im2col.dimensions = problem.a.dimensions;
     im2col.pixels = im2col.images = static_cast<int>(problem.a.count);
     im2col.channels = im2col.group_pitch = static_cast<int>(images.extent(kChannel));
     for (int i = 0; i < im2col.dimensions; ++i) {
       const Window window(problem, i);
       too_large_ = pass_ == Pass::data_gradient && !window.has_few_phases();
-      if (too_large_) return false;
+      if (too_large_) return;
       im2col.axes[i] = pass_ == Pass::data_gradient ? window.of_output() : window.of_input();
       im2col.pixels *= im2col.axes[i].bases.value();
     }
-    return true;
   }
 
   void place_result() {
@@ -206,13 +230,18 @@ class Lowering {
     return images.aligned({kW}) && images.aligned({kH}) && images.aligned({kD}) && images.aligned({kCount});
   }
 
-  void place_for_direct() {
-    const bool scalar = spec_.config.tile.n == 1;
-    set_tap_columns(1);
+  void place_for(Narrow kernel) {
+    const bool scalar = kernel == Narrow::elements;
     require_channels_last(images, scalar || pixels_aligned());
     if (pass_ == Pass::weight_gradient) {
       require_channels_last(other,
                             scalar ? other.merged({kW, kH, kD, kCount}).even : other.aligned({kW, kH, kD, kCount}));
+    } else if (kernel == Narrow::halo) {
+      // A halo kernel copies whole chunks of the filters, and gathers narrower groups from anywhere.
+      const bool whole = other.adjacent({kChannel}) && other.aligned({kW}) && other.aligned({kH}) &&
+                         other.aligned({kCount}) && other.aligned({kGroup});
+      other.require(whole || other.extent(kChannel) < vector_, {kChannel, kW, kH, kD, kCount, kGroup}, 1);
+      if (!tma_reaches(d(), Order::row_major)) result.require(false, {kChannel, kGroup, kW, kH, kD, kCount}, 2);
     } else {
       other.require(false, {kept_axis(), kGroup, summed_axis(), kW, kH, kD}, 2);
     }
@@ -324,6 +353,7 @@ class Lowering {
   gemm::detail::Spec spec_;
   int vector_;  ///< Elements in 16 bytes.
   bool folded_ = false;
+  bool maps_runs_ = false;
   int64_t fold_step_ = 1;
   bool too_large_ = false;
 };

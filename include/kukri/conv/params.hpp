@@ -30,6 +30,35 @@ KUKRI_HOST_DEVICE Place split_job(int64_t job, const Divisor& cols) {
   return {row, static_cast<int>(job - (int64_t{row} * cols.value()))};
 }
 
+/// A weight gradient's partial sums, unless a GEMM kernel makes them. Each slice of the pixels has a matrix like D.
+struct Slices {
+  float* data = nullptr;
+  int count = 0;
+  int rows = 0;
+  int cols = 0;
+  bool by_rows = true;
+
+  [[nodiscard]] KUKRI_HOST_DEVICE int64_t elements() const { return int64_t{rows} * cols; }
+  [[nodiscard]] KUKRI_HOST_DEVICE int64_t pitch() const { return round_up<int64_t>(elements(), 4); }
+  [[nodiscard]] KUKRI_HOST_DEVICE size_t bytes() const { return sizeof(float) * count * pitch(); }
+  [[nodiscard]] KUKRI_HOST_DEVICE float* at(int slice, int row, int col) const {
+    return data + (slice * pitch()) + (by_rows ? (int64_t{row} * cols) + col : (int64_t{col} * rows) + row);
+  }
+};
+
+struct SliceSumParams {
+  static constexpr arch::Launch kLaunch{.threads = 256, .shared_bytes = 256 * 16, .starts_early = true};
+
+  epilogue::Output d;
+  Slices slices;
+  Divisor line;    ///< The elements in a row or a column, whichever is contiguous.
+  Divisor width;   ///< The elements in a job,
+  int shares = 1;  ///< and the threads that take turns with the slices of each.
+  bool enable_pdl = true;
+
+  [[nodiscard]] KUKRI_HOST_DEVICE int64_t jobs() const { return ceil_div<int64_t>(slices.elements(), width.value()); }
+};
+
 /// For the kernels on the CUDA cores.
 struct DirectParams {
   static constexpr arch::Launch kLaunch{.threads = 256, .blocks_per_sm = 2, .starts_early = true};
@@ -42,16 +71,13 @@ struct DirectParams {
   Divisor group_cols;
   Divisor runs;  ///< A thread has a run of columns, and a row has this many.
   int rows = 0;
-  // For a weight gradient, whose first launch sums slices of the pixels and whose second adds those up.
-  int slices = 1;
+  Slices slices;
   int slice_pixels = 0;
-  float* partial_sums = nullptr;
-  bool second = false;
   bool enable_pdl = true;
 
-  /// One for each thread, or in the second launch for each warp.
+  /// One for each thread.
   [[nodiscard]] KUKRI_HOST_DEVICE int64_t jobs() const {
-    return int64_t{rows} * (second ? d.view.cols : int64_t{runs.value()} * slices);
+    return int64_t{rows} * runs.value() * greater(slices.count, 1);
   }
 };
 

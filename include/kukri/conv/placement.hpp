@@ -148,7 +148,38 @@ class Placement {
     }
     copy.rows = static_cast<int>(rows);
     copy.tiles = static_cast<int>(tiles);
+    try_transposition(copy);
     return {};
+  }
+
+  static void try_transposition(TensorCopy& copy) {
+    const CopiedAxis& cols = copy.cols;
+    const CopiedAxis& rows = copy.axes[0];
+    const CopiedAxis& batch = copy.axes[1];
+    const auto is_plain = [](const CopiedAxis& axis) {
+      return axis.extent.value() == axis.source_extent && axis.shift == 0;
+    };
+    if (copy.axis_count > 2 || cols.stride != 1 || rows.source_stride != 1 || !is_plain(cols) || !is_plain(rows) ||
+        !is_plain(batch))
+      return;
+    const int vector = 16 / copy.element_bytes;
+    const auto longest_run = [&](const void* data, int64_t steps) {
+      const auto all = static_cast<uint64_t>(steps) | (reinterpret_cast<uintptr_t>(data) / copy.element_bytes) | vector;
+      return static_cast<int>(all & -all);
+    };
+    const bool batched = batch.source_extent > 1;
+    const int read =
+        longest_run(copy.source, rows.source_extent | cols.source_stride | (batched ? batch.source_stride : 0));
+    const int written = longest_run(copy.data, cols.source_extent | rows.stride | (batched ? batch.stride : 0));
+    // A warp should fill whole sectors on both sides.
+    const int width = cols.source_extent / written;
+    int lanes = lesser(width, written == vector ? 4 : 16);
+    if (width <= 2 * lanes) lanes = width;
+    const int64_t blocks = int64_t{round_up(width, lanes)} * (rows.source_extent / read) * batch.source_extent;
+    if (greater(read, written) < vector || blocks > kMaxExtent / 2) return;
+    copy.transposition = {read, written, Divisor(lanes), Divisor(rows.source_extent / read),
+                          Divisor(ceil_div(width, lanes))};
+    copy.tiles = static_cast<int>(ceil_div<int64_t>(blocks, RearrangeParams::kLaunch.threads));
   }
 
   const void* data_;

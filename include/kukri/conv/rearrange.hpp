@@ -2,7 +2,7 @@
 #pragma once
 
 #include <kukri/arch.hpp>
-#include <kukri/conv/rearrange_params.hpp>
+#include <kukri/conv/transposer.hpp>
 #include <kukri/core/fragment.hpp>
 
 namespace kukri::conv::detail {
@@ -95,6 +95,8 @@ struct Rearrange {
 
   template <class Bits>
   static KUKRI_DEVICE void copy_tile(const TensorCopy& copy, int tile) {
+    if (copy.transposition.read > 0)
+      return Transposer<Bits>::copy_block(copy, (tile * kThreads) + arch::thread_index());
     fill_tables(copy, tile);
     arch::sync_block();
 

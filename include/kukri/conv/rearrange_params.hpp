@@ -14,6 +14,15 @@ struct CopiedAxis {
   int64_t source_stride = 0;
 };
 
+/// For a copy that only transposes a batch of matrices, of which one side has whole vectors of 16 bytes.
+struct Transposition {
+  int read = 0;     ///< The elements of one load, down the rows, or 0 if it is no such copy,
+  int written = 0;  ///< and of one store.
+  Divisor lanes;    ///< Neighbouring threads have this many blocks along a row, and then those below.
+  Divisor down;
+  Divisor across;
+};
+
 /// A tensor as a matrix: its columns are the axis that is adjacent in the copy, and its rows run through the others.
 /// A block copies a tile at a time.
 struct TensorCopy {
@@ -32,6 +41,7 @@ struct TensorCopy {
   bool reads_down = false;     ///< The source is adjacent down the rows, and not along them.
   Divisor across;              ///< Tiles.
   int tiles = 0;
+  Transposition transposition;  ///< With one, a tile is a block for each thread.
 };
 
 /// The table of epilogue::detail::Signature::maps_rows.
@@ -58,7 +68,7 @@ struct RearrangeParams {
   /// A tile's rows are one word longer than they need be, so that its columns too cover all banks.
   static constexpr int kTileBytes = 4 * ((1 << TensorCopy::kTileBits) + (1 << TensorCopy::kMaxRowBits));
   static constexpr arch::Launch kLaunch{
-      .threads = 256, .shared_bytes = kTableBytes + kTileBytes, .blocks_per_sm = 4, .starts_early = true};
+      .threads = 256, .shared_bytes = kTableBytes + kTileBytes, .blocks_per_sm = 3, .starts_early = true};
 
   TensorCopy copies[2];
   Numbering numbering;

@@ -32,25 +32,16 @@ class StripKernel {
     for (int64_t job = (int64_t{arch::block_index()} * kThreads) + arch::thread_index(); job < params.threads;
          job += int64_t{arch::block_count()} * kThreads) {
       const Place place = split_job(job, params.per_outer);
-      if constexpr (!sums_pixels(spec)) {
-        sum_taps(params, place.row, place.col, store);
-      } else if (params.second) {
-        add_slices(params, static_cast<int>(job / arch::kWarpThreads), store);
-      } else {
+      if constexpr (sums_pixels(spec)) {
         sum_pixels(params, place.row, place.col);
+      } else {
+        sum_taps(params, place.row, place.col, store);
       }
     }
     store.close();
   }
 
  private:
-  /// Removes a number's lowest digit.
-  static KUKRI_DEVICE int take(int& number, const Divisor& radix) {
-    const int digit = radix.remainder(number);
-    number = radix.quotient(number);
-    return digit;
-  }
-
   static KUKRI_DEVICE int first_base(const StripParams& params, int number) {
     if constexpr (strip.pixels == 1) return number;
     const int within = take(number, params.spacing);
@@ -217,11 +208,6 @@ class StripKernel {
     }
   }
 
-  /// A slice's sums are a matrix like D, by rows.
-  static KUKRI_DEVICE float* partial_sums(const StripParams& params, int slice, int row, int col) {
-    return params.partial_sums + (((int64_t{slice} * params.rows) + row) * params.d.view.cols) + col;
-  }
-
   /// It goes down the images, so a line that one thread has read is in L1 for the thread that has the taps above.
   static KUKRI_DEVICE void sum_pixels(const StripParams& params, int slice, int job) {
     const Im2col& im2col = params.im2col;
@@ -257,7 +243,7 @@ class StripKernel {
     for (int n = 0; n < strip.taps * strip.mix; ++n) {
       if (n / strip.mix >= across.taps.value() - tap.of[0]) break;
       const int row = ((number_of(im2col, tap) + (n / strip.mix)) * im2col.channels) + channel + (n % strip.mix);
-      arch::st_global(partial_sums(params, slice, row, col), sums[n / strip.mix][n % strip.mix]);
+      arch::st_global_vector(params.slices.at(slice, row, col), sums[n / strip.mix][n % strip.mix]);
     }
   }
 
@@ -283,21 +269,6 @@ class StripKernel {
           sum = fmaf(in_group(pixels[(j * strip.step) + (n / kStripRun / strip.mix)], i, m), gradient[i], sum);
       }
     }
-  }
-
-  /// A warp adds up one run, always in the same order.
-  static KUKRI_DEVICE void add_slices(const StripParams& params, int row, Store& store) {
-    const int col = kStripRun * take(row, params.runs);
-    float sums[kStripRun] = {};
-    KUKRI_UNROLL_4
-    for (int slice = tile::lane_index(); slice < params.slices; slice += arch::kWarpThreads) {
-      const auto part = arch::ld_global<Fragment<float, kStripRun>>(partial_sums(params, slice, row, col));
-      KUKRI_UNROLL
-      for (int i = 0; i < kStripRun; ++i) sums[i] += part[i];
-    }
-    KUKRI_UNROLL
-    for (float& sum : sums) sum = tile::detail::sum_lanes(sum);
-    if (tile::lane_index() == 0) store_run(store, {row, col}, sums);
   }
 };
 

@@ -27,7 +27,7 @@ inline int strip_mix(const Problem& problem) {
 class StripDivision {
  public:
   StripDivision(const Problem& problem, const Lowering& lowering, const DeviceInfo& device)
-      : weights_(problem.pass == Pass::weight_gradient), strip_(choose(problem, lowering)) {
+      : strip_(choose(problem, lowering)) {
     const auto& [across, down, deep] = lowering.im2col.axes;
     const int runs = static_cast<int>(lowering.cols / kStripRun);
     int lanes = lesser(runs, 16);
@@ -42,12 +42,11 @@ class StripDivision {
     params_.lane_groups = Divisor(runs / lanes);
     params_.spacing = Divisor(spacing);
     params_.strips = Divisor(strips);
-    if (!weights_) {
+    if (problem.pass != Pass::weight_gradient) {
       params_.per_outer = Divisor(runs * per_image * across.phases.value() * down.phases.value() * deep.phases.value());
       params_.threads = int64_t{lowering.im2col.images} * params_.per_outer.value();
       return;
     }
-    params_.rows = static_cast<int>(lowering.rows);
     params_.all_strips = per_image * lowering.im2col.images;
     params_.quads = Divisor(ceil_div(lowering.im2col.channels, kStripRun));
     params_.tap_chunks = Divisor(ceil_div(across.taps.value(), strip_.taps));
@@ -56,23 +55,15 @@ class StripDivision {
     // One wave of threads, since each slice has sums to write and to read again.
     const int wave = DirectParams::kLaunch.threads * DirectParams::kLaunch.blocks_per_sm * device.sm_count;
     params_.slice_pixels = greater(ceil_div(params_.all_strips, greater(wave / params_.per_outer.value(), 1)), 4);
-    params_.slices = ceil_div(params_.all_strips, params_.slice_pixels);
-    params_.threads = int64_t{params_.slices} * params_.per_outer.value();
-    workspace_bytes_ = sizeof(float) * params_.slices * lowering.rows * lowering.cols;
+    params_.slices = slices_of(lowering, ceil_div(params_.all_strips, params_.slice_pixels));
+    params_.threads = int64_t{params_.slices.count} * params_.per_outer.value();
   }
 
   [[nodiscard]] const Strip& strip() const { return strip_; }
-  [[nodiscard]] size_t workspace_bytes() const { return workspace_bytes_; }
+  [[nodiscard]] const Slices& slices() const { return params_.slices; }
 
   Status launch(const Launcher& launcher, Lowering& lowering, const Spec& spec, const BoundOperands& operands) const {
-    return launch_direct(launcher, lowering, spec, operands, params_, [&](StripParams& params) -> Status {
-      constexpr int64_t kThreads = DirectParams::kLaunch.threads;
-      KUKRI_TRY(launcher.add(*launcher.kernels.gemm, ceil_div(params.threads, kThreads), &params));
-      if (!weights_) return {};
-      params.second = true;
-      params.threads = int64_t{params.rows} * params.runs.value() * arch::kWarpThreads;
-      return launcher.add(*launcher.kernels.gemm, ceil_div(params.threads, kThreads), &params);
-    });
+    return launch_direct(launcher, lowering, spec, operands, params_, params_.threads);
   }
 
  private:
@@ -104,10 +95,8 @@ class StripDivision {
     return strip;
   }
 
-  bool weights_;
   Strip strip_;
   StripParams params_;
-  size_t workspace_bytes_ = 0;
 };
 
 }  // namespace kukri::conv::detail

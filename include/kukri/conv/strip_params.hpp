@@ -1,4 +1,4 @@
-// What the kernel for depthwise convolutions and narrow groups is compiled for, and what a launch tells it.
+// What StripKernel and PlaneKernel are compiled for, and what a launch tells them.
 #pragma once
 
 #include <kukri/conv/params.hpp>
@@ -26,7 +26,7 @@ struct Strip {
 };
 KUKRI_FIELDS(Strip, pixels, taps, step, mix, aligned, phased, ragged);
 
-/// `rows` is not used but for a weight gradient, whose `slice_pixels` counts strips.
+/// `rows` is not used, and `slice_pixels` counts strips.
 struct StripParams : DirectParams {
   /// Neighbouring threads have neighbouring runs, this many, and then neighbouring lines, which meet in L1.
   Divisor lanes;
@@ -38,6 +38,56 @@ struct StripParams : DirectParams {
   Divisor quads;       ///< and one run of its group's channels.
   int all_strips = 0;
   int64_t threads = 0;
+};
+
+/// A thread of PlaneKernel has a column of `rows` pixels of the result. The other fields are as in Halo.
+struct Plane {
+  static constexpr int kThreads = 128;
+
+  int rows = 1;
+  int taps = 3;
+  int step = 1;
+  int width = 0;  ///< The taps along W, in a weight gradient.
+  bool ragged = false;
+
+  bool operator==(const Plane&) const = default;
+
+  /// Its loads are small, so it takes many threads to keep memory busy.
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr arch::Launch launch() const {
+    return {
+        .threads = kThreads, .blocks_per_sm = taps * width > 25 ? 3 : (taps * width > 9 ? 4 : 6), .starts_early = true};
+  }
+};
+KUKRI_FIELDS(Plane, rows, taps, step, width, ragged);
+
+/// A tensor, with its axes W and H.
+struct Planes {
+  const void* data = nullptr;
+  int extent[2] = {};
+  int stride[2] = {};
+  int64_t channel_stride = 0;
+  int64_t count_stride = 0;
+
+  template <class T>
+  [[nodiscard]] KUKRI_HOST_DEVICE T* at(int image, int channel) const {
+    return static_cast<T*>(data) + (image * count_stride) + (channel * channel_stride);
+  }
+};
+
+struct PlaneParams {
+  epilogue::Output d;
+  Im2colAxis across;
+  Im2colAxis down;
+  Planes images;
+  Planes other;  ///< The filters, or dy.
+  Planes result;
+  Divisor channels;
+  Divisor bands;
+  int columns = 0;        ///< Of one channel and one phase,
+  int slice_columns = 0;  ///< and of those in a slice.
+  Slices slices;
+  unsigned threads = 0;
+  bool enable_pdl = true;
 };
 
 }  // namespace kukri::conv::detail

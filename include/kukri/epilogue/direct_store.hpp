@@ -67,12 +67,17 @@ class DirectStore {
   /// Neighbours in a row of an Output that is aligned, from a multiple of their number on.
   template <class Sum, int count>
   KUKRI_DEVICE void store_run(MatrixCoord first, const Sum (&acc)[count]) {
+    store_run(first, acc, d_.view.offset(first.row(), first.column()));
+  }
+  /// For a caller that has a quicker way to their `offset` in D.
+  template <class Sum, int count>
+  KUKRI_DEVICE void store_run(MatrixCoord first, const Sum (&acc)[count], int64_t offset) {
     constexpr int kRun = lesser<int>(count, 16 / sizeof(Element));
     KUKRI_UNROLL
     for (int i = 0; i < count; i += kRun) {
       AlignedArray<Element, kRun> run;
       run = results_of<kRun>(first + MatrixCoord(0, i), &acc[i], &acc[i]);
-      arch::st_global(matrix_ + d_.view.offset(first.row(), first.column() + i), run);
+      arch::st_global_vector(matrix_ + offset + i, run);
     }
   }
 

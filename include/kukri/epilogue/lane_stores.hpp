@@ -7,7 +7,7 @@
 
 namespace kukri::epilogue::detail {
 
-/// For whole, aligned lines that are scattered.
+/// For aligned lines that are scattered, and end at multiples of 16 bytes.
 template <OutputTile shape>
 KUKRI_DEVICE void scatter_store(const Output& output, const Patch& chunk, arch::SharedAddress buffer) {
   using Element = ElementOf<shape.type>;
@@ -21,7 +21,7 @@ KUKRI_DEVICE void scatter_store(const Output& output, const Patch& chunk, arch::
   const AnyView d = kRowMajor ? output.view : output.view.transposed();
   const auto along = static_cast<int>(tile::lane_index() % kLanes * (16 / sizeof(Element)));
   const auto first_line = static_cast<int>(tile::lane_index() / kLanes);
-  const int lines = lesser(extent[kRowMajor ? 0 : 1], staged.outer);
+  const int lines = along < extent[kRowMajor ? 1 : 0] ? lesser(extent[kRowMajor ? 0 : 1], staged.outer) : 0;
   Element* const column = static_cast<Element*>(d.matrix(chunk.batch)) + start[kRowMajor ? 1 : 0] + along;
   // No load can pass a store, so the rows of a few lines are looked up together.
   constexpr int kBatch = lesser(4, ceil_div(staged.outer, kLines));

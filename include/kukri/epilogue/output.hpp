@@ -3,6 +3,7 @@
 
 #include <kukri/arch/types.hpp>
 #include <kukri/core/coord.hpp>
+#include <kukri/core/integers.hpp>
 #include <kukri/core/view.hpp>
 #include <kukri/epilogue/operands.hpp>
 #include <kukri/layout/swizzled_tile.hpp>
@@ -32,7 +33,7 @@ struct Signature {
   int halves = 1;          ///< 2 for a gated functor.
   bool swap = false;       ///< The kernel's rows are the functor's columns.
   bool scatters = false;   ///< Output::scatter may be set.
-  /// The kernel's rows have numbers of their own. If Output::scatter is set, it has the caller's for every row of every
+  /// The kernel's rows have numbers of their own. Output::mapped_row() gives the caller's for every row of every
   /// tile, and D, the operands and the functor all go by those.
   bool maps_rows = false;
   bool side_by_side = false;  ///< The batches are runs of columns of what the functor sees as one matrix.
@@ -57,6 +58,8 @@ struct OutputTile {
   bool grouped = false;   ///< A Patch may end at any line, and the lines after it belong to another.
   bool narrows = false;   ///< A Patch may have fewer than `cols` columns although D goes on: see Output::end_map.
   detail::Mask mask{};
+  /// Each chunk's rows are neighbours in D, from Output::mapped_row() of the first on. It needs `tma_only`.
+  bool maps_chunks = false;
   bool tries_pairs = false;  ///< See pair_store(), which is more code to compile.
 
   /// The widest power of two that fits in a strip and in 128 bytes.
@@ -117,6 +120,10 @@ struct Output {
   int last_tma_start = -1;
   int end_cols = 0;
   const int32_t* scatter = nullptr;  ///< See Groups::scatter.
+  /// Under Signature::maps_rows, in place of `scatter`: the kernel pads each `run` of the caller's rows to
+  /// `padded_run`.
+  int run = 0;
+  Divisor padded_run{};
 
   /// Where one of the caller's rows goes, out of `rows`, or a negative number for nowhere.
   [[nodiscard]] KUKRI_HOST_DEVICE int scattered(int row, int64_t rows) const {
@@ -126,7 +133,11 @@ struct Output {
   /// See Signature::maps_rows. It is negative for a row that the caller does not have.
   template <bool maps_rows>
   [[nodiscard]] KUKRI_HOST_DEVICE int mapped_row(int row) const {
-    return maps_rows && scatter != nullptr ? scatter[row] : row;
+    if constexpr (!maps_rows) return row;
+    if (scatter != nullptr) return scatter[row];
+    if (run == 0) return row;
+    const int mapped = (padded_run.quotient(row) * run) + padded_run.remainder(row);
+    return padded_run.remainder(row) < run && mapped < view.rows ? mapped : -1;
   }
 };
 

@@ -131,7 +131,11 @@ class TileStore {
   template <bool known, class Write>
   KUKRI_DEVICE void send_from(int chunk, Write write) {
     const MatrixCoord corner = corner_of(chunk);
-    const Patch part = patch_.from(corner);
+    Patch part = patch_.from(corner);
+    if constexpr (shape.maps_chunks) {
+      part.origin[0] = output_.mapped_row<true>(part.origin.row());
+      if (part.origin.row() < 0) return;
+    }
     [[maybe_unused]] const arch::SharedAddress previous = buffers_ + (turn_ * kBufferBytes);
     turn_ = turn_ + 1 == shape.buffers ? 0 : turn_ + 1;
     const arch::SharedAddress buffer = buffers_ + (turn_ * kBufferBytes);
@@ -161,7 +165,8 @@ class TileStore {
     } else if constexpr (!known) {
       fill();
       arch::sync_warp();
-      if (shape.grouped && output_.aligned && part.extent[kRowMajor ? 1 : 0] >= kBufferInner) {
+      const int length = part.extent[kRowMajor ? 1 : 0];
+      if (shape.grouped && output_.aligned && (length >= kBufferInner || length * sizeof(Element) % 16 == 0)) {
         scatter_store<shape>(output_, part, buffer);
       } else if constexpr (shape.tries_pairs) {
         if (!pair_store<shape>(output_, part, buffer)) element_store<shape>(output_, part, buffer);

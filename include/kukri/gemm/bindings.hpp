@@ -45,17 +45,23 @@ inline AnyView stretched(AnyConstView view, const Geometry& d, int half) {
   return result;
 }
 
-/// `finisher` is null for a kernel that reaches the operands directly. `numbers` is for Signature::maps_rows.
+/// `finisher` is null for a kernel that reaches the operands directly. Under Signature::maps_rows they number their
+/// rows as `numbered` does.
 inline Status bind(Device& device, const Spec& spec, const epilogue::FinisherShape* finisher, const Geometry& d,
-                   const BoundOperands& operands, epilogue::Output* bindings, const int32_t* numbers = nullptr) {
+                   const BoundOperands& operands, epilogue::Output* bindings,
+                   const epilogue::Output* numbered = nullptr) {
   const epilogue::detail::OperandList list = spec.signature().operands;
   // A group may start at any line of a matrix, but TMA cannot start inside one.
   const auto suits_groups = [&](int i) {
     return spec.grouping != Grouping::rows || spec.operands[i].order == Order::row_major;
   };
-  bool by_tma = numbers == nullptr;
+  bool by_tma = numbered == nullptr;
   for (int n = 0; n < spec.binding_count(); ++n) {
-    bindings[n].scatter = numbers;
+    bindings[n].scatter = numbered != nullptr ? numbered->scatter : nullptr;
+    if (numbered != nullptr) {
+      bindings[n].run = numbered->run;
+      bindings[n].padded_run = numbered->padded_run;
+    }
     const Declared operand = list[n / spec.halves()];
     const AnyView& view = bindings[n].view =
         as_computed(stretched(operands.views[n / spec.halves()], d, n % spec.halves()), spec.config);

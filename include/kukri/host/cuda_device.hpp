@@ -353,8 +353,8 @@ class CudaDevice final : public Device {
   }
 
   static CUresult ask_driver(const TensorDescription& tensor, const Shape& shape, arch::TensorMap& map) {
-    const cuuint32_t box[] = {static_cast<cuuint32_t>(tensor.box_inner), static_cast<cuuint32_t>(tensor.box_outer), 1,
-                              1, 1};
+    const cuuint32_t box[] = {static_cast<cuuint32_t>(tensor.box_inner), static_cast<cuuint32_t>(tensor.box_outer),
+                              static_cast<cuuint32_t>(tensor.box_batches), 1, 1};
     return call_encoder(driver().encode_tiled, tensor, shape, map, box);
   }
 

@@ -70,7 +70,8 @@ struct TensorDescription {
     int64_t stride = 0;  ///< In bytes.
   };
   int rank = 3;         ///< Or 4 or 5. The instructions that use the map name it too.
-  Axis higher[2] = {};  ///< More batch axes, for those ranks. A box has one matrix.
+  Axis higher[2] = {};  ///< More batch axes, for those ranks. A box has one index along each.
+  int box_batches = 1;  ///< Their matrices follow one another in shared memory.
 };
 
 /// A batch of channels-last images as TMA's im2col mode sees it, and the box of pixels that one copy moves.

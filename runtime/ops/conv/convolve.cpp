@@ -1,5 +1,8 @@
 #include "runtime/ops/conv/convolve.hpp"
 
+#include <fmt/format.h>
+
+#include <kukri/conv/plane_launch.hpp>
 #include <kukri/conv/strip_launch.hpp>
 #include <kukri/runtime.hpp>
 
@@ -20,72 +23,133 @@ constexpr ProductTemplate kDirect{{"conv", "direct_kernel", "DirectKernel", "Dir
                                   [](const Spec&) { return conv::detail::DirectParams::kLaunch; },
                                   " in a convolution"};
 constexpr ProductTemplate kStrips{{"conv", "strip_kernel", "StripKernel", "StripParams"}, kDirect.launch, kDirect.role};
+constexpr ProductTemplate kPlanes{{"conv", "plane_kernel", "PlaneKernel", "PlaneParams"}, kDirect.launch, kDirect.role};
+constexpr ProductTemplate kHalo{{"conv", "halo_kernel", "HaloKernel", "HaloParams"}, kDirect.launch, kDirect.role};
+constexpr ProductTemplate kSliceSum{{"conv", "slice_sum", "SliceSumKernel", "SliceSumParams"},
+                                    [](const Spec&) { return conv::detail::SliceSumParams::kLaunch; },
+                                    " that adds up a convolution's slices"};
+constexpr KernelTemplate kHaloGradient{"conv", "halo_gradient", "HaloGradientKernel", "HaloParams"};
 constexpr KernelTemplate kRearrange{"conv", "rearrange", "Rearrange", "RearrangeParams"};
 
-struct KernelInStrips : ProductKernel {
-  conv::detail::Strip strip;
+/// With one more template argument, of the type `name`.
+template <class Shape>
+struct ShapedKernel : ProductKernel {
+  const char* name;
+  Shape shape;
+  arch::Launch needs;
 
-  bool operator==(const KernelInStrips&) const = default;
-  [[nodiscard]] size_t hash() const { return ProductKernel::hash() + hash_of(strip); }
+  bool operator==(const ShapedKernel& other) const { return ProductKernel::operator==(other) && shape == other.shape; }
+  [[nodiscard]] size_t hash() const { return ProductKernel::hash() + hash_of(shape); }
+  [[nodiscard]] arch::Launch launch() const { return needs; }
   [[nodiscard]] Source source() const {
-    return ProductKernel::source(", kukri::conv::detail::Strip" + initializer(strip));
+    return ProductKernel::source(fmt::format(", kukri::conv::detail::{}{}", name, initializer(shape)));
   }
 };
 
-/// Loads the kernels, and calls `launch(queue, operands)` unless the context only plans. The main kernel needs
-/// `slice_bytes` for its partial sums.
+Status with_formula(const Convolve::Problem& problem, const ProductTemplate& of, const Spec& spec,
+                    ProductKernel& kernel) {
+  kernel = {&of, spec, conv_terms(problem.options)};
+  return expression_source(conv::detail::as_gemm(problem), kernel.expression);
+}
+
+/// Loads the kernels, and calls `launch(queue, operands)` unless the context only plans. `sum` adds up `slice_bytes` of
+/// partial sums, if there are any.
 template <class Launch>
 Status enqueue_kernels(Context& context, const Convolve::Problem& problem, const Lowering& lowering,
-                       const ProductTemplate& of, const Spec& spec, size_t slice_bytes, Launch launch,
-                       const conv::detail::Strip* strip = nullptr) {
+                       const JitKernel& main, const ProductKernel& sum, size_t slice_bytes, Launch launch) {
   const Options& options = problem.options;
-  ProductKernel kernel{&of, spec, conv_terms(options)};
-  KUKRI_TRY(expression_source(conv::detail::as_gemm(problem), kernel.expression));
   gemm::detail::Kernels kernels;
   if (lowering.prepares() || lowering.copies_result()) {
     KUKRI_TRY(context.load(jit_kernel(kRearrange, conv::detail::RearrangeParams::kLaunch), kernels.repack));
   }
-  KUKRI_TRY(
-      context.load(strip != nullptr ? jit_kernel(KernelInStrips{kernel, *strip}) : jit_kernel(kernel), kernels.gemm));
-  if (slice_bytes > 0 && &of == &kImplicitGemm)
-    KUKRI_TRY(context.load(jit_kernel(kernel.split_k_reduce()), kernels.split_k_reduce));
+  KUKRI_TRY(context.load(main, kernels.gemm));
+  if (slice_bytes > 0) KUKRI_TRY(context.load(jit_kernel(sum), kernels.split_k_reduce));
   char* workspace = nullptr;
   KUKRI_TRY(context.take_scratch(lowering.bytes() + slice_bytes, workspace));
   if (context.plans()) return {};
   const auto constants = gemm::detail::constants_of(options, DataType::f32, !problem.sums());
-  const auto operands = gemm::detail::bind_operands(kernel.terms, options);
+  const auto operands = gemm::detail::bind_operands(sum.terms, options);
   return gemm::detail::Launcher::open(context.device(), options, kernels, &constants, workspace, operands.list.count,
                                       [&](const auto& launcher) { return launch(launcher, operands); });
 }
 
-Status enqueue_direct(Context& context, const Convolve::Problem& problem) {
-  if (!problem.sums()) return Status::error(StatusCode::unsupported, "the direct algorithm needs something to sum");
-  const bool in_strips = conv::detail::strip_mix(problem) > 0;
-  const gemm::Config config = conv::detail::direct_config(in_strips ? conv::detail::kStripRun : 1);
+/// For the kernels that are no GEMM.
+Status enqueue_narrow(Context& context, const Convolve::Problem& problem, const ConvConfig& asked) {
+  namespace parts = conv::detail;
+  if (!problem.sums())
+    return Status::error(StatusCode::unsupported, "the %s algorithm needs something to sum", name_of(asked.algorithm));
+  using enum parts::Narrow;
+  const parts::Narrow kind = asked.algorithm == ConvAlgorithm::halo ? halo
+                             : parts::lies_in_planes(problem)       ? planes
+                             : parts::strip_mix(problem) > 0        ? strips
+                                                                    : elements;
   // Its code is the same for both of the passes that sum over taps.
-  Spec spec = conv::detail::spec_for(problem.pass, config, problem.a.type, problem.d.type, false);
+  Spec spec = parts::spec_for(problem.pass, parts::kNarrowConfig, problem.a.type, problem.d.type, false);
   spec.b.order = Order::row_major;
   spec.operands = gemm::detail::list_operands(conv_terms(problem.options), problem.options);
-  Lowering lowering(problem, config, true);
+  Lowering lowering(problem, kind);
   KUKRI_TRY(lowering.check());
-  const auto enqueue = [&](const ProductTemplate& of, const auto& division, const conv::detail::Strip* strip) {
-    const auto launch = [&](const auto& launcher, const auto& operands) {
-      return division.launch(launcher, lowering, spec, operands);
-    };
-    return enqueue_kernels(context, problem, lowering, of, spec, division.workspace_bytes(), launch, strip);
+  ProductKernel kernel;
+  KUKRI_TRY(with_formula(problem, *std::array{&kDirect, &kStrips, &kPlanes, &kHalo}.at(static_cast<size_t>(kind)), spec,
+                         kernel));
+  ProductKernel sum = kernel;
+  sum.of = &kSliceSum;
+  const auto enqueue = [&](const auto& division, const JitKernel& main) {
+    return enqueue_kernels(context, problem, lowering, main, sum, division.slices().bytes(),
+                           [&](const auto& launcher, const auto& operands) {
+                             return division.launch(launcher, lowering, spec, operands);
+                           });
   };
-  if (!in_strips) return enqueue(kDirect, conv::detail::DirectDivision(problem, lowering, context.target()), nullptr);
-  const conv::detail::StripDivision division(problem, lowering, context.target());
-  return enqueue(kStrips, division, &division.strip());
+  if (kind == planes) {
+    const parts::PlaneDivision division(problem, lowering, context.target());
+    return enqueue(
+        division, jit_kernel(ShapedKernel<parts::Plane>{kernel, "Plane", division.plane(), division.plane().launch()}));
+  }
+  if (kind == strips) {
+    const parts::StripDivision division(problem, lowering, context.target());
+    return enqueue(division,
+                   jit_kernel(ShapedKernel<parts::Strip>{kernel, "Strip", division.strip(), kernel.launch()}));
+  }
+  if (kind == elements) return enqueue(parts::DirectDivision(problem, lowering, context.target()), jit_kernel(kernel));
+
+  const parts::HaloDivision division(problem, lowering, asked.halo, context.target());
+  if (!division.fits()) {
+    return Status::error(StatusCode::unsupported,
+                         "the halo algorithm needs f16 or bf16 in one or two dimensions, channels in multiples of 8 or "
+                         "groups of 1, 2 or 4, and a tile that suits the warps and fits in shared memory");
+  }
+  const arch::Launch needs = division.halo().launch();
+  KUKRI_TRY(check_fits(needs, context.target()));
+  return enqueue(division, problem.pass == Pass::weight_gradient
+                               ? jit_kernel(kHaloGradient, needs, division.halo())
+                               : jit_kernel(ShapedKernel<parts::Halo>{kernel, "Halo", division.halo(), needs}));
+}
+
+/// Images with channels first, as a matrix for each, if those are aligned and fill most of a tile.
+template <class Void>
+bool as_batch(ErasedTensor<Void> tensor, ErasedView<Void>& batch) {
+  const int64_t images = std::exchange(tensor.count, 1);
+  if (!kukri::detail::as_matrix(tensor, false, batch)) return false;
+  batch = batch.batched(images, tensor.count_stride);
+  return batch.rows >= 96 && tma_reaches(batch, Order::column_major);
+}
+
+/// Whether the formula needs a result's row among those of all images.
+bool tells_rows_apart(const Options& options) {
+  const gemm::detail::BoundOperands operands = gemm::detail::bind_operands(conv_terms(options), options);
+  return options.epilogue.text != nullptr || std::any_of(operands.views, operands.views + operands.list.count,
+                                                         [](const auto& view) { return view.rows > 1; });
 }
 
 Status enqueue_implicit(Context& context, const Convolve::Problem& problem, const gemm::Config& config) {
   return with_tiles(problem, config, context.target(),
-                    [&](Lowering& lowering, const Spec& spec, const gemm::detail::Problem& product) {
+                    [&](Lowering& lowering, const Spec& spec, const gemm::detail::Problem& product) -> Status {
                       const gemm::detail::Decomposition decomposition(product, spec.config, context.target());
+                      ProductKernel kernel;
+                      KUKRI_TRY(with_formula(problem, kImplicitGemm, as_compiled(spec), kernel));
                       return enqueue_kernels(
-                          context, problem, lowering, kImplicitGemm, as_compiled(spec), decomposition.workspace_bytes,
-                          [&](const auto& launcher, const auto& operands) {
+                          context, problem, lowering, jit_kernel(kernel), kernel.split_k_reduce(),
+                          decomposition.workspace_bytes, [&](const auto& launcher, const auto& operands) {
                             return conv::detail::launch(launcher, lowering, spec, decomposition, operands);
                           });
                     });
@@ -106,24 +170,26 @@ std::optional<gemm::detail::Problem> plain_product(const conv::detail::Problem& 
   const bool weights = problem.pass == Pass::weight_gradient;
   gemm::detail::Problem product{{}, {}, {}, problem.options};
   using kukri::detail::as_matrix;
-  if (!as_matrix(problem.a, false, product.a) || !as_matrix(problem.b, !weights, product.b) ||
-      !as_matrix(problem.d, weights, product.d)) {
+  if (!as_matrix(problem.b, !weights, product.b)) return {};
+  const bool whole = as_matrix(problem.a, false, product.a) && as_matrix(problem.d, weights, product.d);
+  if (!whole && (weights || tells_rows_apart(problem.options) || !as_batch(problem.a, product.a) ||
+                 !as_batch(problem.d, product.d)))
     return {};
-  }
   if (weights) product.a = product.a.transposed();
   if (problem.pass == Pass::data_gradient) product.b = product.b.transposed();
   return product;
 }
 
 Status Convolve::enqueue(Context& context, const Problem& problem, const Config& config) {
-  if (config.algorithm == ConvAlgorithm::direct) return enqueue_direct(context, problem);
+  if (config.algorithm == ConvAlgorithm::direct || config.algorithm == ConvAlgorithm::halo)
+    return enqueue_narrow(context, problem, config);
   if (config.algorithm == ConvAlgorithm::implicit) return enqueue_implicit(context, problem, config.kernel);
   if (const std::optional<gemm::detail::Problem> product = plain_product(problem)) {
     return Matmul::enqueue(context, *product, config.kernel);
   }
   return Status::error(
       StatusCode::unsupported,
-      "the plain algorithm needs one group, filters of one tap, no stride or padding, and channels last");
+      "the plain algorithm needs one group, filters of one tap, no stride or padding, and images that are matrices");
 }
 
 }  // namespace runtime

@@ -1,7 +1,7 @@
 // The operation behind kukri::convolve.
 #pragma once
 
-#include <kukri/conv/check.hpp>
+#include <kukri/conv/halo_launch.hpp>
 
 #include "runtime/ops/gemm/matmul.hpp"
 
@@ -11,19 +11,21 @@ enum class ConvAlgorithm : uint8_t {
   implicit,  ///< Implicit GEMM: a GEMM kernel whose loader does im2col.
   plain,     ///< A filter of one tap that meets every pixel makes it a plain product of matrices.
   direct,    ///< Groups too narrow for a tile, on the CUDA cores. It has no gemm::Config.
+  halo,      ///< Narrow layers and groups, by mma.sync from a tile with its halo. It has a HaloConfig instead.
 };
 
 constexpr const char* name_of(ConvAlgorithm algorithm) {
-  return detail::name_in({"implicit", "plain", "direct"}, algorithm);
+  return detail::name_in({"implicit", "plain", "direct", "halo"}, algorithm);
 }
 
 struct ConvConfig {
   ConvAlgorithm algorithm = ConvAlgorithm::implicit;
   gemm::Config kernel{};
+  conv::detail::HaloConfig halo{};
 
   bool operator==(const ConvConfig&) const = default;
 };
-KUKRI_FIELDS(ConvConfig, algorithm, kernel);
+KUKRI_FIELDS(ConvConfig, algorithm, kernel, halo);
 
 /// Along D, H and W. An axis that a convolution lacks has 0.
 struct ConvAxes {

@@ -23,11 +23,13 @@ Status with_tiles(const conv::detail::Problem& problem, const gemm::Config& conf
   gemm::detail::Spec spec = spec_with(false);
   KUKRI_TRY(gemm::detail::check(spec));
   conv::detail::Lowering lowering(problem, config);
+  if (!problem.options.pre_activation.present()) lowering.try_runs();
   if (lowering.maps_rows()) {
     spec = spec_with(true);
+    if (lowering.maps_runs()) spec.d.order = Order::column_major;
     KUKRI_TRY(gemm::detail::check(spec));
   }
-  spec.tma_store_only = gemm::detail::capabilities_of(config.backend).tma && !spec.maps_rows &&
+  spec.tma_store_only = gemm::detail::capabilities_of(config.backend).tma && lowering.numbering.count == 0 &&
                         !problem.options.pre_activation.present() &&
                         epilogue::detail::tma_stores_all(lowering.d(), spec.d.order);
   KUKRI_TRY(check_fits(gemm::detail::launch_of(spec), target));

@@ -1,12 +1,12 @@
 // Which kernel runs a convolution.
 #include <algorithm>
 
-#include <kukri/conv/launch.hpp>
+#include <kukri/conv/plane_launch.hpp>
 
-#include "runtime/ops/conv/convolve.hpp"
+#include "runtime/ops/conv/cost_model.hpp"
+#include "runtime/ops/conv/halo_candidates.hpp"
 #include "runtime/ops/conv/implicit_gemm.hpp"
 #include "runtime/ops/gemm/candidates.hpp"
-#include "runtime/ops/gemm/cost_model.hpp"
 #include "runtime/ops/gemm/planner.hpp"
 
 namespace kukri::runtime {
@@ -16,43 +16,48 @@ using conv::detail::Lowering;
 using gemm::Backend;
 using gemm::Config;
 
+constexpr size_t kHaloCandidates = 200;
 constexpr auto kPingpong = gemm::Schedule::pingpong;
 
-// The pixels run along M, and D often has few columns.
+// In both lists, tile.n is the most that a kernel may have: see fitted_to_columns(). Here the pixels run along M.
 constexpr Config kHopperConv[] = {
     {.tile = {128, 256, 64}, .cluster = {2, 1}},
+    {.tile = {128, 256, 64}},
     {.tile = {192, 192, 64}, .cluster = {2, 1}},
+    {.tile = {192, 192, 64}},
     {.tile = {256, 160, 64}, .cluster = {1, 2}},
-    {.tile = {256, 128, 64}, .cluster = {2, 1}},
+    {.tile = {256, 160, 64}, .cluster = {2, 1}},
     {.tile = {192, 128, 64}, .cluster = {1, 2}},
+    {.tile = {128, 192, 64}, .cluster = {2, 1}, .schedule = kPingpong},
+    {.tile = {128, 128, 64}, .schedule = kPingpong},
+    {.tile = {256, 96, 64}, .schedule = kPingpong},
     {.tile = {128, 128, 64}},
-    {.tile = {192, 96, 64}},
-    {.tile = {256, 64, 64}, .cluster = {2, 1}},
-    {.tile = {128, 64, 64}, .schedule = kPingpong},
+    {.tile = {128, 128, 64}, .cluster = {1, 1, 2}},
+    {.tile = {128, 64, 64}},
+    {.tile = {64, 128, 64}},
     {.tile = {64, 64, 64}},
-    {.tile = {256, 32, 64}},
+    {.tile = {64, 64, 64}, .cluster = {1, 1, 2}},
     {.tile = {64, 32, 64}},
-    {.tile = {256, 8, 64}},
 };
 
 // The taps and channels run along M, and the pixels along a K that is nearly always cut into slices.
 constexpr Config kHopperWeightGradient[] = {
     {.tile = {128, 256, 64}, .cluster = {2, 1}},
+    {.tile = {128, 256, 64}},
+    {.tile = {128, 256, 64}, .cluster = {1, 2}},
     {.tile = {192, 192, 64}},
-    {.tile = {192, 160, 64}, .cluster = {1, 2}},
+    {.tile = {192, 192, 64}, .cluster = {2, 1}},
+    {.tile = {192, 192, 64}, .cluster = {1, 2}},
+    {.tile = {128, 192, 64}, .cluster = {2, 1}, .schedule = kPingpong},
+    {.tile = {256, 128, 64}, .cluster = {1, 2}},
     {.tile = {192, 128, 64}},
-    {.tile = {192, 128, 64}, .cluster = {1, 2}},
-    {.tile = {128, 128, 64}, .cluster = {1, 2}},
+    {.tile = {128, 128, 64}},
+    {.tile = {128, 128, 64}, .cluster = {1, 1, 2}},
     {.tile = {256, 64, 64}},
-    {.tile = {192, 64, 64}},
-    {.tile = {192, 64, 64}, .cluster = {3, 1}},
+    {.tile = {64, 128, 128}},
     {.tile = {64, 64, 128}},
-    {.tile = {128, 32, 128}},
+    {.tile = {64, 64, 128}, .cluster = {1, 1, 4}},
 };
-
-/// Few blocks ask for the same line of the images at once, and L2 then delivers less than it does for a GEMM. The
-/// values are set by hand, with the results of the `conv` suite in view.
-constexpr CostModel kModel{.l2_rate = 9e6, .straddled_sm = 1.1, .straddled_l2 = 1.2};
 
 struct RankedPlan {
   double cost;
@@ -76,7 +81,7 @@ std::vector<Backend> backends_for(const conv::detail::Problem& problem, const De
 }
 
 /// The Hopper candidates are written for 16-bit elements. A step stays inside one tap, so it is halved where that
-/// saves a fifth of the columns.
+/// saves a sixth of the columns.
 gemm::Config adapted_to_taps(gemm::Config config, const conv::detail::Problem& problem) {
   config.precision = problem.options.precision;
   const int size = size_of(problem.a.type);
@@ -85,9 +90,19 @@ gemm::Config adapted_to_taps(gemm::Config config, const conv::detail::Problem& p
   const bool halves = tma || (config.backend == Backend::ampere && size == 2);
   if (!halves || problem.pass == Pass::weight_gradient || config.tile.k * size != 128) return config;
   const int64_t channels = Lowering(problem, config).im2col.channels;
-  if (5 * round_up<int64_t>(channels, config.tile.k / 2) <= 4 * round_up<int64_t>(channels, config.tile.k)) {
+  if (6 * round_up<int64_t>(channels, config.tile.k / 2) <= 5 * round_up<int64_t>(channels, config.tile.k)) {
     config.tile.k /= 2;
   }
+  return config;
+}
+
+/// With tiles that share a group's columns evenly. A B that lies along N comes in panels, and narrow ones load slowly.
+gemm::Config fitted_to_columns(gemm::Config config, const conv::detail::Problem& problem) {
+  const int64_t cols = problem.cols() / problem.convolution.groups;
+  const int64_t each = ceil_div(cols, round_up<int64_t>(ceil_div<int64_t>(cols, config.tile.n), config.cluster.n));
+  const bool along_k = conv::detail::spec_for(problem.pass, config, problem.a.type, problem.d.type, false).b.order ==
+                       Order::column_major;
+  config.tile.n = static_cast<int>(round_up<int64_t>(each, each <= 16 || (along_k && each <= 80) ? 16 : 32));
   return config;
 }
 
@@ -112,7 +127,9 @@ void rank_tiles(const conv::detail::Problem& problem, const DeviceInfo& device, 
   const bool weights = problem.pass == Pass::weight_gradient;
   for (const gemm::Config& listed : hopper ? (weights ? std::span<const Config>(kHopperWeightGradient) : kHopperConv)
                                            : candidate_kernels(backend, problem.a.type)) {
-    gemm::Config config = adapted_to_taps(listed, problem);
+    gemm::Config config = adapted_to_taps(hopper ? fitted_to_columns(listed, problem) : listed, problem);
+    if (std::ranges::count(ranked, config, [](const RankedPlan& each) { return each.plan.kernel; }) > 0) continue;
+    if (hopper && config.cluster.n > 1 && problem.cols() / problem.convolution.groups <= 64) continue;
     if (problem.options.batch_invariant && !weights && config.cluster.k > 1) continue;
     Status status =
         with_tiles(problem, config, device,
@@ -123,14 +140,11 @@ void rank_tiles(const conv::detail::Problem& problem, const DeviceInfo& device, 
                        ranked.push_back({multistage_cost(product, config, device), {ConvAlgorithm::implicit, config}});
                        return Status{};
                      }
-                     const AnyConstTensor& images = problem.a;
-                     const double repeats =
-                         static_cast<double>(product.a.rows * product.a.cols) * static_cast<double>(lowering.groups) /
-                         static_cast<double>(std::max<int64_t>(images.count * images.pixels() * images.channels, 1));
                      for (const int slices : whole ? std::vector{1} : slice_counts(product, config, device)) {
                        config.slices = slices;
-                       ranked.push_back({estimate(product, config, device, kModel, repeats).microseconds,
-                                         {ConvAlgorithm::implicit, config}});
+                       ranked.push_back(
+                           {estimate_implicit(problem, lowering, product, config, device, implicit_model(problem.pass)),
+                            {ConvAlgorithm::implicit, config}});
                      }
                      return Status{};
                    });
@@ -138,22 +152,58 @@ void rank_tiles(const conv::detail::Problem& problem, const DeviceInfo& device, 
   }
 }
 
+/// Wider layers have enough work for a GEMM's tile, whose wgmma is the faster.
+bool suits_halo(const conv::detail::Problem& problem, const DeviceInfo& device) {
+  if (!problem.sums() || device.capability < 80) return false;
+  const conv::detail::Bundles bundles(problem);
+  return bundles.count > 0 && std::min(bundles.inputs, bundles.outputs) <= 12 && bundles.inputs <= 16;
+}
+
+/// The best `most`.
+void rank_halos(const conv::detail::Problem& problem, const DeviceInfo& device, size_t most,
+                std::vector<RankedPlan>& ranked) {
+  const Lowering lowering(problem, conv::detail::Narrow::halo);
+  if (!lowering.check().ok()) return;
+  for (const conv::detail::HaloConfig& config : halo_candidates(problem, lowering)) {
+    const conv::detail::HaloDivision division(problem, lowering, config, device);
+    if (division.fits())
+      ranked.push_back({estimate_halo(problem, lowering, division, device, halo_model(problem.pass)),
+                        {ConvAlgorithm::halo, {}, config}});
+  }
+  std::ranges::stable_sort(ranked, {}, &RankedPlan::cost);
+  ranked.resize(std::min(ranked.size(), most));
+}
+
 std::vector<ConvConfig> rank_plans(const conv::detail::Problem& problem, const DeviceInfo& device,
                                    std::optional<Backend> backend, bool all, Status& refusal) {
   std::vector<ConvConfig> plans;
-  if (const std::optional<gemm::detail::Problem> plain = plain_product(problem); plain && !backend) {
+  std::vector<RankedPlan> ranked;
+  const auto add_ranked = [&] {
+    std::ranges::stable_sort(ranked, {}, &RankedPlan::cost);
+    for (const RankedPlan& each : std::exchange(ranked, {})) plans.push_back(each.plan);
+  };
+  const std::optional<gemm::detail::Problem> plain = backend ? std::nullopt : plain_product(problem);
+  if (plain) {
     for (const gemm::Config& config : candidate_configs(*plain, device))
       plans.push_back({ConvAlgorithm::plain, config});
-  } else if (has_narrow_groups(problem) && !backend) {
-    plans.push_back({ConvAlgorithm::direct});
   }
+  // Only Hopper's tiles have times to compare with. And the number of images must not choose between algorithms whose
+  // bits differ.
+  const bool competes = device.capability == 90 && !problem.options.batch_invariant && !has_narrow_groups(problem);
+  const bool planes = !backend && problem.sums() && conv::detail::lies_in_planes(problem);
+  if (planes) plans.push_back({ConvAlgorithm::direct});
   if (!plans.empty() && !all) return plans;
-  std::vector<RankedPlan> ranked;
-  for (const Backend each : backend ? std::vector{*backend} : backends_for(problem, device)) {
-    if (ranked.empty()) rank_tiles(problem, device, each, ranked, refusal);
+  if (!backend && suits_halo(problem, device) && (competes || problem.convolution.groups > 1)) {
+    rank_halos(problem, device, all ? kHaloCandidates : 1, ranked);
+    if (!competes) add_ranked();
   }
-  std::ranges::stable_sort(ranked, {}, &RankedPlan::cost);
-  for (const RankedPlan& each : ranked) plans.push_back(each.plan);
+  if (!backend && !planes && has_narrow_groups(problem)) plans.push_back({ConvAlgorithm::direct});
+  if (!plans.empty() && !all) return plans;
+  const size_t halos = ranked.size();
+  for (const Backend each : backend ? std::vector{*backend} : backends_for(problem, device)) {
+    if (ranked.size() == halos) rank_tiles(problem, device, each, ranked, refusal);
+  }
+  add_ranked();
   return plans;
 }
 

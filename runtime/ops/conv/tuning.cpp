@@ -41,6 +41,10 @@ bool Convolve::accepts(const Problem& problem, const Config& /*config*/, const D
 
 Status Convolve::check_entry(const Key& key, const Config& config, const DeviceInfo& target) {
   if (config.algorithm == ConvAlgorithm::direct) return {};
+  if (config.algorithm == ConvAlgorithm::halo) {
+    return config.halo.is_possible() ? Status{}
+                                     : Status::error(StatusCode::invalid_argument, "no halo kernel has that shape");
+  }
   KUKRI_TRY(check_precision(config.kernel, key.precision));
   const gemm::detail::Spec spec =
       config.algorithm == ConvAlgorithm::implicit

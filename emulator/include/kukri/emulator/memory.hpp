@@ -35,6 +35,10 @@ void st_global(void* address, const T& value, Site site = Site::current()) {
   issue(__func__, site).threads->check_global(address, sizeof(T));
   __builtin_memcpy(address, &value, sizeof(T));
 }
+template <class T>
+void st_global_vector(void* address, const T& value, Site site = Site::current()) {
+  st_global(address, value, site);
+}
 inline void prefetch_global_l2(const void* /*address*/) {}
 inline void red_global_max(uint32_t* address, uint32_t value, Site site = Site::current()) {
   issue(__func__, site).threads->check_global(address, sizeof value);

@@ -63,7 +63,8 @@ struct HopperTraits {
       return;
     }
     d.tma_only = spec.tma_store_only;
-    d.grouped = spec.grouping == Grouping::rows || spec.maps_rows;
+    d.maps_chunks = spec.maps_rows && spec.tma_store_only;
+    d.grouped = spec.grouping == Grouping::rows || (spec.maps_rows && !d.maps_chunks);
     d.mask = spec.mask();
     d.narrows = config.widest != 0;
     d.tries_pairs = config.unaligned && size_of(d.type) == 2 && !spec.lower;
