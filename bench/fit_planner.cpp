@@ -8,8 +8,12 @@
 #include <cmath>
 #include <cstddef>
 #include <cstring>
+#include <functional>
 
 #include "bench/sweep.hpp"
+#include "runtime/ops/conv/cost_model.hpp"
+#include "runtime/ops/conv/halo_candidates.hpp"
+#include "runtime/ops/conv/implicit_gemm.hpp"
 #include "runtime/ops/gemm/multistage_cost.hpp"
 #include "runtime/ops/gemm/planner.hpp"
 
@@ -18,6 +22,8 @@ namespace {
 using kukri::gemm::Backend;
 using kukri::runtime::Arithmetic;
 using kukri::runtime::CostModel;
+using kukri::runtime::HaloModel;
+using kukri::runtime::ImplicitModel;
 using kukri::runtime::MultistageModel;
 
 struct Trial {
@@ -49,13 +55,64 @@ void read_shapes(const std::string& path, const kukri::DeviceInfo& device, std::
   if (shapes.size() == before) throw std::runtime_error(path + " has no time for any of the planner's candidates");
 }
 
+/// It has one of the two estimates.
+struct ConvTrial {
+  std::function<double(const ImplicitModel&)> implicit;
+  std::function<double(const HaloModel&)> halo;
+  double measured;
+  double expected;
+};
+
+struct ConvShape {
+  kukri::Pass pass;
+  std::vector<ConvTrial> trials;
+};
+
+void read_shapes(const std::string& path, const kukri::DeviceInfo& device, std::vector<ConvShape>& shapes) {
+  namespace conv = kukri::conv::detail;
+  namespace runtime = kukri::runtime;
+  for (auto& swept : kukri::bench::read_sweep(path, kukri::bench::read_conv_case)) {
+    const conv::Problem& problem = swept.problem;
+    ConvShape shape{problem.pass, {}};
+    for (const runtime::ConvConfig& config : runtime::Convolve::candidates(problem, device, Backend::hopper)) {
+      const auto time = swept.microseconds.extract(initializer(config));
+      if (!time) continue;
+      const auto add = [&](const conv::Lowering& lowering, const conv::Spec& /*spec*/,
+                           const kukri::gemm::detail::Problem& product) {
+        const auto estimate = [=](const ImplicitModel& model) {
+          return estimate_implicit(problem, lowering, product, config.kernel, device, model);
+        };
+        shape.trials.push_back({estimate, {}, time.mapped(), estimate(runtime::implicit_model(problem.pass))});
+        return kukri::Status{};
+      };
+      if (!runtime::with_tiles(problem, config.kernel, device, add).ok())
+        throw std::logic_error("a candidate cannot run");
+    }
+    const conv::Lowering lowering(problem, conv::Narrow::halo);
+    for (const conv::HaloConfig& config : runtime::halo_candidates(problem, lowering)) {
+      const auto time =
+          swept.microseconds.extract(initializer(runtime::ConvConfig{runtime::ConvAlgorithm::halo, {}, config}));
+      if (!time) continue;
+      const conv::HaloDivision division(problem, lowering, config, device);
+      const auto estimate = [=](const HaloModel& model) {
+        return estimate_halo(problem, lowering, division, device, model);
+      };
+      if (division.fits())
+        shape.trials.push_back({{}, estimate, time.mapped(), estimate(runtime::halo_model(problem.pass))});
+    }
+    if (!shape.trials.empty()) shapes.push_back(shape);
+  }
+}
+
 struct Score {
   double regret = 0;  ///< The mean of how much slower the model's choice is than the best.
   double smooth = 0;  ///< The same made smooth.
   double error = 0;   ///< The mean square of the errors in the times' logarithms, with more weight on short ones.
 };
 
+template <class Shape>
 Score score(const std::vector<Shape*>& shapes) {
+  using Trial = decltype(Shape::trials)::value_type;
   constexpr double kSharpness = 40;
   Score total;
   for (const Shape* shape : shapes) {
@@ -63,7 +120,9 @@ Score score(const std::vector<Shape*>& shapes) {
     double weights = 0;
     double regrets = 0;
     double errors = 0;
-    for (const auto& [config, measured, expected] : shape->trials) {
+    for (const Trial& trial : shape->trials) {
+      const double measured = trial.measured;
+      const double expected = trial.expected;
       const double weight = std::exp(-kSharpness * std::clamp(std::log(expected / best), -5.0, 5.0));
       weights += weight;
       regrets += weight * std::log(measured / best);
@@ -108,12 +167,12 @@ void minimise(Values& values, int rounds, Loss loss_with) {
 
 /// Fits the first `count` fields of the model to the trials that it `covers`: to their times, or `for_regret` to the
 /// choice among them too, and then it prints them.
-template <size_t count, class Model, class Covers, class Estimate>
+template <size_t count, class Model, class Shape, class Covers, class Estimate>
 void fit(const char* name, Model& model, std::vector<Shape>& all, int rounds, bool for_regret, Covers covers,
          Estimate estimate) {
   std::vector<Shape*> shapes;
   for (Shape& shape : all) {
-    if (std::ranges::any_of(shape.trials, [&](const Trial& trial) { return covers(shape, trial); }))
+    if (std::ranges::any_of(shape.trials, [&](const auto& trial) { return covers(shape, trial); }))
       shapes.push_back(&shape);
   }
   std::array<double, count> present{};
@@ -121,8 +180,8 @@ void fit(const char* name, Model& model, std::vector<Shape>& all, int rounds, bo
   const auto loss_with = [&](const std::array<double, count>& values) {
     std::memcpy(static_cast<void*>(&model), values.data(), sizeof values);
     for (Shape* shape : shapes) {
-      for (Trial& trial : shape->trials) {
-        if (covers(*shape, trial)) trial.expected = estimate(*shape, trial, model).microseconds;
+      for (auto& trial : shape->trials) {
+        if (covers(*shape, trial)) trial.expected = estimate(*shape, trial, model);
       }
     }
     // Other shapes and operations use the model too, so a value should move only if the measurements ask for it.
@@ -142,25 +201,63 @@ void fit(const char* name, Model& model, std::vector<Shape>& all, int rounds, bo
         "{}, {} shapes: the choice was {:.2f}% slower than the best, and is now {:.2f}%; times are off by {:.1f}%\n",
         name, shapes.size(), 100 * regret, 100 * score(shapes).regret, 100 * std::sqrt(score(shapes).error));
   }
-  if (for_regret) fmt::print("    {{{:.3g}}},  // {}\n", fmt::join(values, ", "), name);
+  if (!for_regret) return;
+  if constexpr (std::is_same_v<Model, ImplicitModel>) {
+    const auto own = values.begin() + (offsetof(ImplicitModel, gemm) / sizeof(double));
+    fmt::print("    {{{:.3g}, {{{:.3g}}}}},  // {}\n", fmt::join(values.begin(), own, ", "),
+               fmt::join(own, values.end(), ", "), name);
+  } else {
+    fmt::print("    {{{:.3g}}},  // {}\n", fmt::join(values, ", "), name);
+  }
+}
+
+/// Each algorithm has a model for the weight gradient, and one for the other passes.
+void fit_convolutions(std::vector<ConvShape>& shapes, int rounds) {
+  for (const kukri::Pass pass : {kukri::Pass::forward, kukri::Pass::weight_gradient}) {
+    const auto is_served = [&](const ConvShape& shape) {
+      return &kukri::runtime::halo_model(shape.pass) == &kukri::runtime::halo_model(pass);
+    };
+    ImplicitModel implicit = kukri::runtime::implicit_model(pass);
+    HaloModel halo = kukri::runtime::halo_model(pass);
+    for (const bool for_regret : {false, true}) {
+      fit<(sizeof implicit / sizeof(double)) - 1>(  // The last is CostModel::drift.
+          fmt::format("implicit, {}", name_of(pass)).c_str(), implicit, shapes, rounds, for_regret,
+          [&](const ConvShape& shape, const ConvTrial& trial) { return is_served(shape) && trial.implicit; },
+          [](const ConvShape& /*shape*/, const ConvTrial& trial, const ImplicitModel& model) {
+            return trial.implicit(model);
+          });
+      fit<sizeof halo / sizeof(double)>(
+          fmt::format("halo, {}", name_of(pass)).c_str(), halo, shapes, rounds, for_regret,
+          [&](const ConvShape& shape, const ConvTrial& trial) { return is_served(shape) && trial.halo; },
+          [](const ConvShape& /*shape*/, const ConvTrial& trial, const HaloModel& model) { return trial.halo(model); });
+    }
+  }
 }
 
 }  // namespace
 
 int main(int argc, char** argv) try {
-  CLI::App app("Fits the cost models of runtime/ops/gemm to measurements");
+  CLI::App app("Fits the cost models of runtime/ops/gemm or runtime/ops/conv to measurements");
   std::vector<std::string> paths;
   int rounds = 60;
   bool hopper = false;
+  bool convolutions = false;
   kukri::DeviceInfo device;
   app.add_option("files", paths, "Outputs of bench_sweep_planner; name one twice to give it twice the weight")
       ->required()
       ->check(CLI::ExistingFile);
   app.add_flag("--hopper", hopper, "Fit layer_model(), and not the table of MultistageModel");
+  app.add_flag("--conv", convolutions, "Fit the models of convolutions");
   app.add_option("--rounds", rounds, "How often the search tries to change each value")->check(CLI::NonNegativeNumber);
   kukri::bench::add_device_options(app, device);
   CLI11_PARSE(app, argc, argv);
 
+  if (convolutions) {
+    std::vector<ConvShape> shapes;
+    for (const std::string& path : paths) read_shapes(path, device, shapes);
+    fit_convolutions(shapes, rounds);
+    return 0;
+  }
   std::vector<Shape> shapes;
   for (const std::string& path : paths) read_shapes(path, device, shapes);
   CostModel of_hopper = kukri::runtime::layer_model();
@@ -175,7 +272,7 @@ int main(int argc, char** argv) try {
             return trial.config.backend == Backend::hopper && kukri::runtime::is_plain_layer(shape.problem);
           },
           [&](const Shape& shape, const Trial& trial, const CostModel& model) {
-            return estimate(shape.problem, trial.config, device, model);
+            return estimate(shape.problem, trial.config, device, model).microseconds;
           });
       continue;
     }
@@ -186,7 +283,7 @@ int main(int argc, char** argv) try {
             return kukri::runtime::arithmetic_of(shape.problem.a.type, trial.config) == arithmetic;
           },
           [&](const Shape& shape, const Trial& trial, const MultistageModel& model) {
-            return estimate_any(shape.problem, trial.config, device, model);
+            return estimate_any(shape.problem, trial.config, device, model).microseconds;
           });
     }
   }

@@ -166,7 +166,8 @@ if(KUKRI_BUILD_PYTHON)
 
   if(KUKRI_BUILD_EMULATOR)
     add_python_test(python_attention_sm_86 ${Python_EXECUTABLE} tests/python/attention -k "numpy or (cpu and error)")
-    set_property(TEST python_attention_sm_86 APPEND PROPERTY ENVIRONMENT KUKRI_EMULATOR_CAPABILITY=86)
+    add_python_test(python_conv_sm_86 ${Python_EXECUTABLE} tests/python/conv -k "narrow_layers and cpu")
+    set_property(TEST python_attention_sm_86 python_conv_sm_86 APPEND PROPERTY ENVIRONMENT KUKRI_EMULATOR_CAPABILITY=86)
   endif()
 
   # The oldest PyTorch and JAX that the package accepts. These go last, and so find their kernels in the cache.

@@ -64,7 +64,7 @@ KUKRI_EXPORT Status prepare_matmul(const AnyConstView& a, const AnyConstView& b,
 
 KUKRI_BEGIN_ENQUEUING
 /// Enqueues one pass of a convolution, and finishes it with the formula of Options. The tensors may have any strides;
-/// those with channels last are read and written where they lie.
+/// channels last is the fast format.
 KUKRI_EXPORT Status convolve(Pass pass, const AnyConstTensor& a, const AnyConstTensor& b, const AnyTensor& d,
                              const Convolution& convolution = {}, const Options& options = {});
 KUKRI_END_ENQUEUING

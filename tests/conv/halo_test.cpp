@@ -38,7 +38,7 @@ ConvShape random_halo_shape(Dice& dice) {
                                                                             {48, 72, 1},
                                                                             {32, 32, 2},
                                                                             {56, 8, 1},
-                                                                            {8, 152, 1}});
+                                                                            {8, 120, 1}});
   const bool has_lines = dice.below(5) > 0;
   int64_t size[2], taps[2], stride[2], before[2], after[2], dilation[2];
   for (int i = 0; i < 2; ++i) {

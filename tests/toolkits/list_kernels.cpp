@@ -75,9 +75,12 @@ void list_packed(const std::string& name, int64_t m, const WeightFormat& format)
                {.packing = {.format = format}});
 }
 
-void list_convolutions(const std::string& name, int64_t channels, int64_t groups) {
-  const auto tensor = [](int64_t count, int64_t side, int64_t depth) {
-    return AnyTensor(nullptr, bf16, channels_last<float>(nullptr, count, {side, side}, depth));
+void list_convolutions(const std::string& name, int64_t channels, int64_t groups, DataType type = bf16,
+                       bool first = false) {
+  const auto tensor = [&](int64_t count, int64_t side, int64_t depth) {
+    return AnyTensor(nullptr, type,
+                     first ? channels_first<float>(nullptr, count, depth, {side, side})
+                           : channels_last<float>(nullptr, count, {side, side}, depth));
   };
   const AnyTensor x = tensor(128, 28, channels);
   const AnyTensor w = tensor(channels, 3, channels / groups);
@@ -200,6 +203,7 @@ void list_other_gpus() {
   list_layer("ampere_f32x3", f32, f32, 4096, 4096, 4096, {.precision = Precision::f32x3});
   list_packed("expanded", 4096, {4, 128, false, bf16});
   list_convolutions("ampere_conv", 64, 1);
+  list_convolutions("ampere_grouped_conv", 64, 16);
   list_attention("ampere_attention", 8192, 128);
   fake.info = {.capability = 120, .shared_bytes = 99 << 10};
   list_product("ampere_int8", matrix(s8, 4096, 4096), matrix(s8, 4096, 4096), matrix(s32, 4096, 4096));
@@ -249,7 +253,9 @@ int main(int count, char** arguments) {
   list_other_products();
   list_convolutions("conv", 256, 1);
   list_convolutions("depthwise", 256, 256);
-  list_convolutions("grouped_conv", 256, 32);
+  list_convolutions("depthwise_f32", 256, 256, DataType::f32);
+  list_convolutions("depthwise_first", 256, 256, bf16, true);
+  list_convolutions("grouped_conv", 256, 8);
   list_convolutions("narrow_conv", 3, 1);
   list_routines();
   list_norms();

@@ -10,8 +10,8 @@ namespace kukri::attention::detail {
 template <Spec spec, class Change = KeepScore>
 class HopperBackward {
   using Pipeline = HopperPipeline<spec>;
-  /// With small heads the arithmetic outlasts the products, and waiting for a turn only adds to it.
-  using Turns = RoundRobin<(spec.config.head_size > 64) ? Pipeline::kConsumers : 1>;
+  /// With small heads or explicit scores the arithmetic outlasts the products, and waiting for a turn only adds to it.
+  using Turns = RoundRobin<(spec.config.head_size > 64 && !spec.config.explicit_scores) ? Pipeline::kConsumers : 1>;
   using Gradients = Differentiator<spec, Change>;
   using Operand = tile::RegisterOperand<spec.config.type, 1, spec.config.step>;
   static constexpr bool kSumsFirst = spec.sums_first();

@@ -94,15 +94,15 @@ class HaloGradientKernel {
     for (int line = 0; line < copy_of<halo>().lines(); ++line) {
       KUKRI_UNROLL
       for (int pair = 0; pair < halo.chunks / 2 && line % halo.step == 0 && line / halo.step < halo.rows; ++pair) {
-        gradients[line / halo.step][pair] = arch::ldmatrix<4, true>(b[pair] + (line / halo.step * b_line));
+        gradients[line / halo.step][pair] = arch::ldmatrix<4, true>(dy.swizzled(b[pair] + (line / halo.step * b_line)));
       }
       Fragment<uint32_t, 4> images[halo.apart ? 2 : 1];
       KUKRI_UNROLL
       for (int i = 0; i < (halo.apart ? 2 : 1); ++i)
-        images[i] = arch::ldmatrix<4, true>(a + (line * a_line) + (i * a_chunk));
+        images[i] = arch::ldmatrix<4, true>(x.swizzled(a + (line * a_line) + (i * a_chunk)));
       KUKRI_UNROLL
       for (int tap = 0; tap < halo.taps; ++tap) {
-        const int row = copy_of<halo>().row_of(line, tap);
+        const int row = row_of_line(line, tap, halo.step, halo.rows);
         if (row < 0 || (halo.ragged && row >= rows)) continue;
         KUKRI_UNROLL
         for (int chunk = 0; chunk < halo.chunks; ++chunk) {

@@ -80,7 +80,7 @@ class HaloKernel {
   static KUKRI_DEVICE void load_filters(const HaloParams& params, const ChannelPlace& slab) {
     // A thread's loads are under way together.
     constexpr int kBatch = halo.width > 0 ? 4 : 1;
-    const int lines = (params.first_stage - kFiltersOffset) / kChunkBytes;
+    const int lines = params.filter_bytes / kChunkBytes;
     KUKRI_NO_UNROLL
     for (int first = arch::thread_index(); first < lines; first += kBatch * kThreads) {
       if constexpr (halo.width == 0) {
@@ -191,12 +191,12 @@ class HaloKernel {
             tap_step * tap_bytes,
             chunk_bytes};
         if constexpr (halo.by_wgmma) {
-          Step::by_warpgroup(sums, at);
+          Step::by_warpgroup(sums, patch, at);
         } else {
           // A last half that has nothing to multiply is zeros on both sides.
           if (of_a == halves) at = {Pipeline::zeros(), at.b, 0, 0, at.b_tap, at.b_chunk};
           if (of_b == halves) at = {at.a, Pipeline::zeros(), at.a_line, at.a_chunk, 0, 0};
-          Step::template by_warp<alone>(sums, at, count - done, group);
+          Step::template by_warp<alone>(sums, patch, at, count - done, group);
         }
       }
     }

@@ -139,7 +139,8 @@ class HaloDivision {
         weights_ ? 0 : int64_t{config.chunks} * params_.teams.value() * params_.taps.value() * inputs * kMatrixBytes;
     if (slabs > kMaxExtent / 2 || table > halo_.shared_bytes || inputs > 1024) return false;
     params_.slabs = Divisor(static_cast<int>(slabs));
-    params_.first_stage = kFiltersOffset + static_cast<int>(table);
+    params_.filter_bytes = static_cast<int>(table);
+    params_.first_stage = round_up(kFiltersOffset + params_.filter_bytes, 1024);
     if (!weights_) return true;
     params_.steps =
         Divisor(ceil_div(params_.down.taps.value(), halo_.taps) * ceil_div(params_.across.taps.value() * inputs, 2));
@@ -204,10 +205,12 @@ class HaloDivision {
       if (cost(shares) < cost(patch.line_shares)) patch.line_shares = shares;
     }
     patch.offset = params_.stage_bytes;
-    patch.pixel_bytes = (chunks | 1) * kChunkBytes;
+    const bool swizzles = chunks == 2 || chunks == 4 || chunks == 8;
+    patch.swizzle = swizzles ? (chunks - 1) * kChunkBytes : 0;
+    patch.pixel_bytes = (swizzles ? chunks : chunks | 1) * kChunkBytes;
     patch.line_bytes = patch.width.value() * patch.pixel_bytes;
-    patch.image_bytes = round_up(patch.height * patch.line_bytes, 128);
-    params_.stage_bytes += config.images * patch.image_bytes;
+    patch.image_bytes = round_up(patch.height * patch.line_bytes, swizzles ? 8 * patch.pixel_bytes : 128);
+    params_.stage_bytes += round_up(config.images * patch.image_bytes, 1024);
     return true;
   }
 
@@ -229,6 +232,7 @@ class HaloDivision {
                           .batch_stride = bytes(patch.extent[1], tensor.stride(down)),
                           .box_inner = patch.pixel_bytes / 2,
                           .box_outer = patch.width.value(),
+                          .swizzle = kChunkBytes + static_cast<int>(patch.swizzle),
                           .rank = 4,
                           .higher = {{params_.images, bytes(params_.images, tensor.stride(kCount))}},
                           .box_batches = patch.height},

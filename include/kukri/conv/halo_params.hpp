@@ -41,10 +41,6 @@ struct Halo {
   }
   /// The lines that the rows meet with those taps.
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr int lines() const { return ((rows - 1) * step) + taps; }
-  /// The one whose tap meets a line, or -1.
-  [[nodiscard]] KUKRI_HOST_DEVICE constexpr int row_of(int line, int tap) const {
-    return line >= tap && (line - tap) % step == 0 && (line - tap) / step < rows ? (line - tap) / step : -1;
-  }
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr arch::Launch launch() const {
     return {by_tma ? arch::Target::sm_90a : arch::Target::sm_80,
             warps * arch::kWarpThreads,
@@ -58,7 +54,8 @@ KUKRI_FIELDS(Halo, type, rows, chunks, taps, step, width, apart, transposed, rag
              blocks_per_sm, shared_bytes);
 
 /// A tensor, and how a tile's part of it lies in shared memory. The eight lines of an ldmatrix are neighbouring columns
-/// of the tile, and a pixel takes an odd number of chunks so that they lie in different banks.
+/// of the tile, and must lie in different banks. So pixels of 2, 4 or 8 chunks are swizzled, and others are padded to
+/// an odd number, which TMA is slower to load.
 struct Patch {
   arch::TensorMap map{};  ///< Its box is one image's part.
   Images tensor;
@@ -75,7 +72,11 @@ struct Patch {
   int pixel_bytes = 0;
   int line_bytes = 0;
   int image_bytes = 0;
+  uint32_t swizzle = 0;  ///< The bits of an address that it changes.
 
+  [[nodiscard]] KUKRI_HOST_DEVICE arch::SharedAddress swizzled(arch::SharedAddress plain) const {
+    return plain ^ ((plain >> 3) & swizzle);
+  }
   [[nodiscard]] KUKRI_HOST_DEVICE int bytes() const { return images.value() * height * line_bytes; }
 };
 
@@ -89,6 +90,7 @@ struct HaloParams {
   int images = 0;
   Patch input;
   Patch gradient;  ///< dy, in a weight gradient.
+  int filter_bytes = 0;
   int first_stage = 0;
   int stage_bytes = 0;
 

@@ -197,7 +197,8 @@ class HaloPipeline {
                                (x * patch.pixel_bytes) + (chunk * kChunkBytes);
       KUKRI_UNROLL_4
       for (; line < patch.height; line += patch.line_shares) {
-        arch::cp_async<kChunkBytes>(to, from, static_cast<unsigned>(first.y + line) < lines ? kChunkBytes : 0);
+        arch::cp_async<kChunkBytes>(patch.swizzled(to), from,
+                                    static_cast<unsigned>(first.y + line) < lines ? kChunkBytes : 0);
         from += patch.line_shares * tensor.stride[1];
         to += patch.line_shares * patch.line_bytes;
       }

@@ -29,7 +29,7 @@ class HaloStep {
 
   /// `taps` are left. With `alone` it takes only that group of each chunk, and leaves the other sums as they are.
   template <bool alone>
-  static KUKRI_DEVICE void by_warp(Sums& sums, const HaloOperands& at, int taps, int group) {
+  static KUKRI_DEVICE void by_warp(Sums& sums, const Patch& patch, const HaloOperands& at, int taps, int group) {
     constexpr int kTogether = halo.apart ? 1 : 2;  // The chunks that share their input.
     const auto is_real = [&](int tap) { return !halo.ragged || tap == 0 || tap < taps; };
     KUKRI_UNROLL
@@ -42,12 +42,12 @@ class HaloStep {
       KUKRI_UNROLL
       for (int line = 0; line < kLines; ++line) {
         if (!is_real(greater(line - ((halo.rows - 1) * halo.step), 0))) break;
-        const Words a = arch::ldmatrix<4>(at.a + (first * at.a_chunk) + (line * at.a_line));
+        const Words a = arch::ldmatrix<4>(patch.swizzled(at.a + (first * at.a_chunk) + (line * at.a_line)));
         KUKRI_UNROLL
         for (int n = 0; n < halo.taps * kTogether; ++n) {
           const int tap = n / kTogether;
           const int chunk = n % kTogether;
-          const int row = copy_of<halo>().row_of(line, tap);
+          const int row = row_of_line(line, tap, halo.step, halo.rows);
           if (row < 0 || !is_real(tap)) continue;
           add<alone>(&sums[row][4 * (first + chunk)], a, b[tap][2 * chunk], b[tap][(2 * chunk) + 1], group);
         }
@@ -56,10 +56,10 @@ class HaloStep {
   }
 
   /// The warps have columns or bands of their own, and share the filters. Other warpgroups fill the time that it waits.
-  static KUKRI_DEVICE void by_warpgroup(Sums& sums, const HaloOperands& at) {
+  static KUKRI_DEVICE void by_warpgroup(Sums& sums, const Patch& patch, const HaloOperands& at) {
     Words a[kLines];
     KUKRI_UNROLL
-    for (int line = 0; line < kLines; ++line) a[line] = arch::ldmatrix<4>(at.a + (line * at.a_line));
+    for (int line = 0; line < kLines; ++line) a[line] = arch::ldmatrix<4>(patch.swizzled(at.a + (line * at.a_line)));
     pin(a);
     pin(sums);
     arch::wgmma_fence();

@@ -30,6 +30,11 @@ KUKRI_HOST_DEVICE Place split_job(int64_t job, const Divisor& cols) {
   return {row, static_cast<int>(job - (int64_t{row} * cols.value()))};
 }
 
+/// Of `rows` rows whose first lines are `step` apart, the one whose tap meets this line, or -1.
+KUKRI_HOST_DEVICE constexpr int row_of_line(int line, int tap, int step, int rows) {
+  return line >= tap && (line - tap) % step == 0 && (line - tap) / step < rows ? (line - tap) / step : -1;
+}
+
 /// A weight gradient's partial sums, unless a GEMM kernel makes them. Each slice of the pixels has a matrix like D.
 struct Slices {
   float* data = nullptr;

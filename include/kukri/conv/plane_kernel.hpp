@@ -46,17 +46,32 @@ class PlaneKernel {
     return NumericConverter<float, Element>::convert(bit_cast<Element>(static_cast<Bits>(bits)));
   }
 
-  /// `count` lines of a column from `y` on, `step` apart. What lies outside is zeros, and is multiplied like them.
-  template <int count>
-  static KUKRI_DEVICE void load(float (&pixels)[count], const Element* first, const Planes& tensor, int x, int y,
-                                int step) {
-    const unsigned lines = static_cast<unsigned>(x) < static_cast<unsigned>(tensor.extent[0]) ? tensor.extent[1] : 0;
-    const auto* address =
-        reinterpret_cast<const char*>(first + (int64_t{x} * tensor.stride[0]) + (int64_t{y} * tensor.stride[1]));
-    const int64_t pitch = int64_t{step} * tensor.stride[1] * sizeof(Element);
+  /// Calls `visit(row, tap, pixels)` for the lines from `y` on, with the pixels that `count` taps along W meet from `x`
+  /// on. What lies outside is zeros, and is multiplied like them.
+  template <class Visit>
+  static KUKRI_DEVICE void for_each_line(const PlaneParams& params, const Element* first, int x, int y, int count,
+                                         Visit visit) {
+    const Planes& images = params.images;
+    const int step = plane.taps > 1 ? 1 : params.down.step;
+    unsigned lines[plane.width];
     KUKRI_UNROLL
-    for (int i = 0; i < count; ++i, address += pitch)
-      pixels[i] = read(address, static_cast<unsigned>(y + (i * step)) < lines);
+    for (int tap = 0; tap < plane.width; ++tap) {
+      const bool inside =
+          tap < count && static_cast<unsigned>(x + (tap * plane.spacing)) < static_cast<unsigned>(images.extent[0]);
+      lines[tap] = inside ? images.extent[1] : 0;
+    }
+    first += x + (int64_t{y} * images.stride[1]);
+    KUKRI_UNROLL
+    for (int line = 0; line < kLines; ++line, y += step, first += step * images.stride[1]) {
+      float pixels[plane.width];
+      KUKRI_UNROLL
+      for (int tap = 0; tap < plane.width; ++tap)
+        pixels[tap] = read(first + (tap * plane.spacing), static_cast<unsigned>(y) < lines[tap]);
+      KUKRI_UNROLL
+      for (int tap = 0; tap < plane.taps; ++tap) {
+        if (const int row = row_of_line(line, tap, plane.step, plane.rows); row >= 0) visit(row, tap, pixels);
+      }
+    }
   }
 
   static KUKRI_DEVICE void sum_taps(const PlaneParams& params, int job, Store& store) {
@@ -81,22 +96,27 @@ class PlaneKernel {
     KUKRI_NO_UNROLL
     for (int done = 0; done < count; done += plane.taps) {
       const int tap_y = first_tap + (done * tap_step);
-      int pixel = across.lower + (x * across.step) + across.offset(phase_x);
       KUKRI_NO_UNROLL
       for (int left = across.taps_in(phase_x), tap_x = phase_x; left > 0;
-           --left, tap_x += across.tap_step.value(), pixel += across.offset_step) {
-        const Element* const weights = filter + (tap_x * params.other.stride[0]) + (tap_y * params.other.stride[1]);
-        float pixels[kLines];
-        load(pixels, images, params.images, pixel, down.lower + (y * down.step) + down.offset(tap_y),
-             plane.taps > 1 ? 1 : down.step);
+           left -= plane.width, tap_x += plane.width * across.tap_step.value()) {
+        float weights[plane.taps][plane.width];
+        const Planes& w = params.other;
+        const Element* const first = filter + (tap_y * w.stride[1]) + tap_x;
         KUKRI_UNROLL
-        for (int tap = 0; tap < plane.taps; ++tap) {
-          if (plane.ragged && tap >= count - done) break;
-          const float weight = read(weights + (tap * tap_step * params.other.stride[1]));
+        for (int i = 0; i < plane.taps; ++i) {
+          const Element* weight = first + (i * tap_step * w.stride[1]);
           KUKRI_UNROLL
-          for (int row = 0; row < plane.rows; ++row)
-            sums[row][0] = fmaf(pixels[(row * plane.step) + tap], weight, sums[row][0]);
+          for (int j = 0; j < plane.width; ++j, weight += plane.tap_step)
+            weights[i][j] = read(weight, j < left && (!plane.ragged || i < count - done));
         }
+        for_each_line(params, images, across.lower + (x * across.step) + across.offset(tap_x),
+                      down.lower + (y * down.step) + down.offset(tap_y), left,
+                      [&](int row, int tap, const float* pixels) {
+                        if (plane.ragged && tap >= count - done) return;
+                        KUKRI_UNROLL
+                        for (int j = 0; j < plane.width; ++j)
+                          sums[row][0] = fmaf(pixels[j], weights[tap][j], sums[row][0]);
+                      });
       }
     }
 
@@ -126,22 +146,21 @@ class PlaneKernel {
       const int x = take(image, across.bases);
       const int y = plane.rows * take(image, params.bands);
       float gradients[plane.rows];
-      load(gradients, params.other.at<const Element>(image, channel), params.other, x, y, 1);
+      const Planes& dy = params.other;
+      const Element* const first_gradient =
+          dy.at<const Element>(image, channel) + (int64_t{x} * dy.stride[0]) + (int64_t{y} * dy.stride[1]);
+      // A gradient of 0 would not hide a NaN in the lines beyond.
+      const auto is_real = [&](int row) { return !plane.ragged || y + row < down.size; };
       KUKRI_UNROLL
-      for (int tap_x = 0; tap_x < plane.width; ++tap_x) {
-        float pixels[kLines];
-        load(pixels, params.images.at<const Element>(image, channel), params.images,
-             across.lower + (x * across.step) + (tap_x * across.offset_step), down.lower + (y * down.step),
-             plane.taps > 1 ? 1 : down.step);
-        KUKRI_UNROLL
-        for (int n = 0; n < plane.rows * plane.taps; ++n) {
-          const int row = n / plane.taps;
-          float& sum = sums[n % plane.taps][tap_x];
-          // A gradient of 0 would not hide a NaN in the lines beyond.
-          if (!plane.ragged || y + row < down.size)
-            sum = fmaf(pixels[(row * plane.step) + (n % plane.taps)], gradients[row], sum);
-        }
-      }
+      for (int row = 0; row < plane.rows; ++row)
+        gradients[row] = read(first_gradient + (row * dy.stride[1]), is_real(row));
+      for_each_line(params, params.images.at<const Element>(image, channel), across.lower + (x * across.step),
+                    down.lower + (y * down.step), plane.width, [&](int row, int tap, const float* pixels) {
+                      if (!is_real(row)) return;
+                      KUKRI_UNROLL
+                      for (int j = 0; j < plane.width; ++j)
+                        sums[tap][j] = fmaf(pixels[j], gradients[row], sums[tap][j]);
+                    });
     }
     KUKRI_UNROLL
     for (int tap = 0; tap < plane.taps * plane.width; ++tap) {

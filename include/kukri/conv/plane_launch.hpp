@@ -10,8 +10,8 @@ namespace kukri::conv::detail {
 inline bool lies_in_planes(const Problem& problem) {
   const AnyConstTensor& a = problem.a;
   const AnyConstTensor w = problem.w();
-  if (a.dimensions > 2 || w.channels != 1 || w.count != problem.convolution.groups || a.channel_stride == 1)
-    return false;
+  if (a.dimensions > 2 || w.channels != 1 || w.count != problem.convolution.groups) return false;
+  if (a.channel_stride == 1 || a.stride[a.dimensions - 1] != 1) return false;
   // A thread's offsets are ints, and so is its number.
   auto threads = static_cast<double>(a.count * a.channels);
   for (int axis = 0; axis < a.dimensions; ++axis) {
@@ -26,7 +26,7 @@ inline bool lies_in_planes(const Problem& problem) {
   };
   if (threads >= 0x1p30 * (a.dimensions == 1 ? 2 : 4) || !is_near(a) || !is_near(problem.b) || !is_near(problem.d))
     return false;
-  if (problem.pass != Pass::weight_gradient) return true;
+  if (problem.pass != Pass::weight_gradient) return w.stride[a.dimensions - 1] == 1 || w.size[a.dimensions - 1] == 1;
   // Its sums take a register for each tap.
   return w.pixels() <= 49 && (a.dimensions == 1 || taps_at_once(Window(problem, 1).of_input()) == w.size[0]);
 }
@@ -45,7 +45,9 @@ class PlaneDivision {
 
     plane_.taps = taps_at_once(down);
     plane_.step = plane_.taps > 1 ? down.step : 1;
-    plane_.width = weights ? across.taps.value() : 0;
+    plane_.width = weights ? across.taps.value() : ceil_div(across.taps_in(0), ceil_div(across.taps_in(0), 7));
+    plane_.tap_step = across.tap_step.value();
+    plane_.spacing = across.offset_step;
     // A band costs as much as its lines, and 4 more.
     const auto cost = [&](int rows) {
       return int64_t{ceil_div(down.bases.value(), rows)} * ((rows * plane_.step) + plane_.taps + 4);

@@ -47,7 +47,9 @@ struct Plane {
   int rows = 1;
   int taps = 3;
   int step = 1;
-  int width = 0;  ///< The taps along W, in a weight gradient.
+  int width = 3;     ///< The taps along W that are taken at a time,
+  int tap_step = 1;  ///< how far apart they are in the filter,
+  int spacing = 1;   ///< and in the images.
   bool ragged = false;
 
   bool operator==(const Plane&) const = default;
@@ -58,7 +60,7 @@ struct Plane {
         .threads = kThreads, .blocks_per_sm = taps * width > 25 ? 3 : (taps * width > 9 ? 4 : 6), .starts_early = true};
   }
 };
-KUKRI_FIELDS(Plane, rows, taps, step, width, ragged);
+KUKRI_FIELDS(Plane, rows, taps, step, width, tap_step, spacing, ragged);
 
 /// A tensor, with its axes W and H.
 struct Planes {

@@ -9,12 +9,12 @@ using conv::detail::Lowering;
 
 // clang-format off
 constexpr ImplicitModel kImplicitModels[] = {
-    {2, 0.05, 0.1, 1.2, 1.1, 0.5, 1.1, {.l2_rate = 9e6, .straddled_sm = 1.1, .straddled_l2 = 1.2}},
-    {2, 0.05, 0.1, 1.2, 1.1, 0.5, 1.1, {.l2_rate = 9e6, .straddled_sm = 1.1, .straddled_l2 = 1.2}},
+    {2.92, 0.0987, 0.444, 1.19, 0.808, 1.45, 1.14, {1.5, 0.242, 0.125, 0.00342, 1.92e+03, 0.104, 1.33, 0.214, 0.00977, 1.37, 2.35e+05, 5.78, 1.07e+07, 1.23, 1.44, 0.882, 0.0613, 0.946, 0.199, 0.318, 2.04, 0.846, 0.532, 2.63e+04, 6.71e+06, 0.0581, 2.13e+04, 1.37e+06, 7.64e+03, 1.88e+06, 25.2, 1.18, 1.49, 0.255, 0.147, 1.78e+04, 1.34, 0.349, 3.87e+06, 1.2, 3.71, 2.15, 2.94e+04, 0.165, 0.505, 1.59, 1.31, 0.131, 0.92, 0.0203, 28.9, 37, 28.7, 62.4, 0.411, 3.95, 0.06, 0.1, 0.477, 0.316, 0.214, 0.515, 0.0319, 1.09, 1.58}},
+    {2.35, 0.05, 0.1, 1.2, 0.948, 0.353, 1.08, {0.705, 1.2, 0.0981, 0.00104, 1.92e+03, 0.0665, 1.33, 0.281, 0.0392, 1.05, 1.74e+05, 2.76, 9.94e+06, 1.54, 1.22, 0.937, 0.0502, 0.137, 0.453, 0.618, 2.69, 1.08, 0.0875, 4.29e+04, 2.72e+06, 0.0577, 2.13e+04, 1.37e+06, 7.64e+03, 1.88e+06, 25.2, 1.18, 1.48, 0.387, 0.181, 1.36e+04, 1.48, 0.821, 4.92e+06, 0.828, 3.71, 2.15, 2.94e+04, 0.165, 0.505, 1.59, 1.31, 0.131, 0.832, 0.00395, 28.9, 37, 28.7, 60.6, 0.869, 3.95, 0.0543, 0.153, 0.498, 0.316, 0.0815, 0.515, 0.0416, 1.41, 0.779}},
 };
 constexpr HaloModel kHaloModels[] = {
-    {1800, 80, 1.35, 0.57, 8, 20, 4, 0.01, 4, 80, 200, 40, 6, 100, 900, 0.25, 0.5, 1.1, 8, 0.2, 2000, 0.6, 10, 0.45, 0.5, 60, 3},
-    {1800, 80, 1.2, 0.57, 8, 20, 1, 0.01, 4, 80, 100, 4, 6, 100, 900, 0.25, 0.5, 1.1, 8, 0.2, 2000, 0.6, 10, 0.45, 0.5, 60, 3},
+    {884, 378, 1.26, 0.717, 4.89, 58.3, 15, 0.0113, 5.52, 94.4, 253, 64.3, 21.9, 113, 1.27e+03, 0.194, 1.41, 1.99, 1.13, 12, 0.0407, 2e+03, 0.6, 10, 0.494, 0.417, 36.1, 3.28},
+    {2.78e+03, 79.7, 1.21, 0.891, 7.95, 19.8, 0.982, 0.00995, 9.66, 121, 194, 4.32, 8.4, 123, 1.08e+03, 0.331, 0.947, 2.23, 1.01, 5.82, 0.0761, 1.87e+03, 0.445, 34.9, 0.45, 0.5, 60, 19.7},
 };
 // clang-format on
 
@@ -86,7 +86,8 @@ double estimate_halo(const Convolve::Problem& problem, const Lowering& lowering,
   double copies = 0;
   for (const conv::detail::Patch* const patch : {&params.input, &params.gradient}) {
     const double own = patch->width.value() * patch->height * patch->images.value();
-    pixels += own;
+    pixels +=
+        own * (1 + (patch->pixel_bytes > patch->chunks.value() * conv::detail::kChunkBytes ? model.load_padding : 0));
     copies += own * patch->chunks.value();
   }
 
@@ -119,7 +120,7 @@ double estimate_halo(const Convolve::Problem& problem, const Lowering& lowering,
              (products * model.warp_product * (halo.by_wgmma ? model.warp_wgmma : 1)) + (stores * model.warp_row)))});
   const double round =
       overlapped({computing + (blocks == 1 ? model.lone_block * loading : 0), loading, read + written, model.latency});
-  const double table = (params.first_stage / (conv::detail::kChunkBytes * threads)) * model.table;
+  const double table = (params.filter_bytes / (conv::detail::kChunkBytes * threads)) * model.table;
   const double ends = model.latency + overlapped({loading + table, read}) + overlapped({computing, written});
   double time = model.launch + (waves * (ends + ((rounds - 1) * round)));
   if (weights) {

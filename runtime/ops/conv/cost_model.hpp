@@ -38,6 +38,7 @@ struct HaloModel {
   double latency;
   double load;           ///< Of a chunk from L2,
   double load_line;      ///< and more for each pixel.
+  double load_padding;   ///< More again if that is padded.
   double memory;         ///< Times as long as at the peak,
   double narrow_memory;  ///< with so many bytes more for each pixel, if slabs share it.
   double lone_block;     ///< The share of the loads that a block with an SM to itself cannot hide.

@@ -58,6 +58,7 @@ std::set<int> warps_for(const HaloConfig& slab, const conv::detail::Bundles& bun
 
 std::vector<HaloConfig> halo_candidates(const Convolve::Problem& problem, const conv::detail::Lowering& lowering) {
   const conv::detail::Bundles bundles(problem);
+  if (bundles.count == 0) return {};
   const conv::detail::Im2col& im2col = lowering.im2col;
   const bool weights = problem.pass == Pass::weight_gradient;
   const int width = im2col.axes[0].bases.value();

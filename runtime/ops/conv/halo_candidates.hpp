@@ -7,7 +7,7 @@
 
 namespace kukri::runtime {
 
-/// For a problem that has Bundles. Many of them do not fit.
+/// Many of them do not fit.
 std::vector<conv::detail::HaloConfig> halo_candidates(const Convolve::Problem& problem,
                                                       const conv::detail::Lowering& lowering);
 

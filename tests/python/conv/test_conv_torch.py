@@ -323,3 +323,10 @@ def test_cuda_graphs(gpu):
         y = F.conv2d(*wide)
         expected = y, *torch.autograd.grad(y, wide, grad.to(y))
         assert_close(found, expected, check_device=False, check_dtype=False)
+
+
+@pytest.mark.parametrize(("width", "taps", "stride"), [(1, 5, 2), (16, 3, 1)])
+def test_narrow_layers(device, width, taps, stride):
+    shapes = {"input": (3, 48, 13, 18), "weight": (48, width, taps, taps)}
+    settings = {"stride": stride, "padding": taps // 2, "groups": 48 // width}
+    compare(device, shapes, torch.bfloat16, arrange=dict.fromkeys(shapes, last), **settings)
