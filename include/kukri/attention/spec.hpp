@@ -101,7 +101,9 @@ struct Spec {
     const int tiles = sums_first() ? step : 3 * step / 4;
     // The compiler works on many scores at once: on their derivatives, and their masks' loads or their random bits.
     const int quarters = (config.mask.present || config.dropout ? 1 : 0) + (pass != Pass::forward ? 1 : 0);
-    const int features = config.explicit_scores || config.dropout ? 16 + (quarters * step / 4) : 0;
+    const int features = config.explicit_scores || config.dropout
+                             ? (pass == Pass::forward || !on_hopper() ? 16 : 28) + (quarters * step / 4)
+                             : 0;
     // Softmax::try_to_weigh() keeps the scores while it makes the weights, which large sums leave no room for.
     const int attempt = pass == Pass::forward && on_hopper() && features == 0 && sums > 64 ? 16 : 0;
     const int available = config.rows > 128 ? 128 : (on_hopper() || pass != Pass::dk_dv ? 196 : 176);
