@@ -182,7 +182,7 @@ def read_both(k: "Any", v: "Any", count: "Any") -> None:
 
 
 def decode(cases: Sequence[Case]) -> list[str]:
-    """The same bytes are also only read, and are shuffled pages, with equal lengths and uneven ones of half the mean."""
+    """The same bytes are also only read, and are shuffled pages: of equal lengths, and uneven with half the mean."""
     read = triton.jit(read_both)
     races, page_costs, large = [], [], []
     for case in cases:
@@ -201,15 +201,18 @@ def decode(cases: Sequence[Case]) -> list[str]:
         page_costs.append(in_pages / seconds)
         if 4 * count > LARGE_CACHE:
             large.append((only_read / seconds, in_pages / seconds))
+        megabytes = 4 * count / 1e6
+        uneven_speed = megabytes * float(uneven.sum() / equal.sum()) / ragged / 1e3
         print(
-            f" {4 * count / 1e6:7.1f} MB at {4 * count / seconds / 1e9:4.0f} GB/s, {only_read / seconds:.0%} of a read; "
-            f"pages take {in_pages / seconds:5.3f}, and uneven {4 * count * float(uneven.sum() / equal.sum()) / ragged / 1e9:4.0f} GB/s"
+            f" {megabytes:7.1f} MB at {megabytes / seconds / 1e3:4.0f} GB/s, {only_read / seconds:.0%} of a read; "
+            f"pages take {in_pages / seconds:5.3f}, and uneven {uneven_speed:4.0f} GB/s"
         )
     shares, costs = zip(*large, strict=True)
+    overall, over_large = statistics.geometric_mean(page_costs), statistics.geometric_mean(costs)
     return [
         summary("decoding", races),
         f"{'  over 100 MB':20} at least {min(shares):.0%} of the speed of a kernel that only reads",
-        f"{'  pages of 16':20} {statistics.geometric_mean(page_costs):.3f} of the time, and {statistics.geometric_mean(costs):.3f} over 100 MB",
+        f"{'  pages of 16':20} {overall:.3f} of the time, and {over_large:.3f} over 100 MB",
     ]
 
 

@@ -64,7 +64,7 @@ def start_compiling(pool: ThreadPoolExecutor, model: Any, images: torch.Tensor) 
             x, w = (images.new_empty(shape).to(memory_format=torch.channels_last) for shape in shapes)
             x.requires_grad_(inputs[0].requires_grad)
             bias = None if layer.bias is None else images.new_empty(layer.bias.shape)
-            jobs[key] = pool.submit(kukri.prepare_convolve, x, w.requires_grad_(), bias, *window)
+            jobs[key] = pool.submit(lambda: kukri.prepare_convolve(x, w.requires_grad_(), bias, *window))
 
     hooks = [layer.register_forward_pre_hook(prepare) for layer in convolutions(model).values()]
     model.eval()(torch.zeros(1, *images.shape[1:]))

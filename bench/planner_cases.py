@@ -70,9 +70,9 @@ KINDS: dict[str, list[tuple[Callable[[], Case], int]]] = {
 def passes() -> Iterator[Case]:
     """Each pass of drawn convolutions, without end."""
     while True:
-        for _, *shape, _, layout in list(convolutions())[1:]:
+        for _, *layer, _, layout in list(convolutions())[1:]:
             if layout == "channels_last":
-                yield from ((name, *shape) for name in ("forward", "data_gradient", "weight_gradient"))
+                yield from ((name, *layer) for name in ("forward", "data_gradient", "weight_gradient"))
 
 
 def products(kind: str, count: int) -> Iterator[Case]:

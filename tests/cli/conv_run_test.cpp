@@ -84,7 +84,7 @@ TEST(ConvReport, HasAMeanForEachPassAndNamesTheRoute) {
                                            "mean 2.000, minimum 1.000 .data_gradient 1x9 8>8 3 bf16.*a weight_gr"));
   const Table table(jobs, Results::times);
   EXPECT_THAT(table.rows(jobs[0]), HasSubstr("ok      implicit {}\n"));
-  EXPECT_THAT(dry_run({"--operation=conv2d", "--groups=128"}), HasSubstr("groups=128  direct\n"));
+  EXPECT_THAT(dry_run({"--operation=conv2d", "--groups=128"}), HasSubstr("groups=128  halo {"));
   const Cells wanted{{"operation", "conv1d"}, {"pass", "forward"}, {"route", "implicit"}, {"peer", "cudnn"}};
   EXPECT_THAT(csv_cells(jobs[0], jobs[0].measurements[0], "H100"), ::testing::IsSupersetOf(wanted));
 }

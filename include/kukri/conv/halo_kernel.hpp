@@ -127,7 +127,7 @@ class HaloKernel {
       float all = 0;
       KUKRI_UNROLL
       for (int i = 0; i < 4 * halo.rows; ++i) all += sums[i / 4][2 * (i % 4)];
-      if (arch::any_sync(!(all - all == 0))) return redo(params, slab, tile, stage, task, store);
+      if (arch::any_sync(!(all * 0 == 0))) return redo(params, slab, tile, stage, task, store);
     }
     if (!is_idle) store_sums(sums, params, slab, tile, task, store);
   }

@@ -98,7 +98,8 @@ def _number(name: str, given: Any, value: Any, least: int) -> int:
 def _per_axis(name: str, given: Any, dimensions: int) -> list[Any]:
     values = list(given) if isinstance(given, (tuple, list)) else [given]
     if len(values) not in (1, dimensions):
-        raise ValueError(f"{name} is {given!r}: conv{dimensions}d needs one entry, or one for each spatial axis")
+        hint = ". An entry may be a pair, as in ((3, 0),)" if name == "padding" else ""
+        raise ValueError(f"{name} is {given!r}: conv{dimensions}d needs one entry, or one for each spatial axis{hint}")
     return values * dimensions if len(values) == 1 else values
 
 

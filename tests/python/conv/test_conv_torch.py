@@ -259,6 +259,21 @@ def test_preparing_covers_the_gradients(device):
     assert x.grad.any() and w.grad.any()
 
 
+@pytest.mark.own_kernel
+def test_preparing_covers_each_layout_of_the_gradient(device):
+    x, w = (whole(device, *shape, dtype=torch.bfloat16).requires_grad_() for shape in ((2, 24, 9, 7), (24, 1, 3, 3)))
+    kukri.prepare_convolve(x, w, groups=24)
+    kukri.forbid_compiling()
+    try:
+        y = kukri.conv2d(x, w, groups=24)
+        layouts = torch.ones_like(y), last(torch.ones_like(y)), y.new_ones(()).expand_as(y)
+        found = [torch.autograd.grad(y, (x, w), dy, retain_graph=True) for dy in layouts]
+    finally:
+        kukri.forbid_compiling(False)
+    assert found[0][0].any()
+    assert_close(found[1:], found[:1] * 2)
+
+
 def test_a_layer_is_a_torch_layer(device):
     layer = kukri.nn.Conv2d(16, 24, 3, padding="same", device=device, activation="relu")
     plain = torch.nn.Conv2d(16, 24, 3, padding="same", dtype=torch.float64)

@@ -37,6 +37,13 @@ def _gradient_call(which: int, call: ConvCall, grad: Tensor) -> ConvCall:
     # fmt: on
 
 
+def _in_each_layout(result: Tensor, axis: int) -> tuple[Tensor, ...]:
+    """Autograd chooses how a result's gradient lies: with channels first, with channels last, or as one value."""
+    memory = result.new_empty(result.shape)
+    last = memory.view(result.movedim(axis, -1).shape).movedim(-1, axis)
+    return result, memory, last, result.new_empty(()).expand(result.shape)
+
+
 def _needs_x(call: ConvCall) -> bool:
     """Whether the gradients need the value before the activation. For ReLU the result serves."""
     return call.activation not in (None, "none", "relu")
@@ -88,13 +95,13 @@ class _Convolve(Binding):
         return found
 
     def plan_recorded(self, call: ConvCall, tensors: Tensors, prepares: bool) -> int:
-        """It prepares the gradients for a result's gradient that has the result's strides."""
         if call.out is None and _rounds_late(call):
             call = call._replace(out_dtype=torch.float32)
         workspace = self.plan_launch(call._replace(keeps_x=_needs_x(call)), prepares)
         for which, tensor in zip(_OPERANDS[call.which], (call.a, call.b), strict=True):
             if prepares and tensor.requires_grad:
-                self.plan_launch(_gradient_call(which, call, self.fake(call)[0]), True)
+                for grad in _in_each_layout(self.fake(call)[0], channel_axis(call)):
+                    self.plan_launch(_gradient_call(which, call, grad), True)
         return workspace
 
 
