@@ -166,18 +166,15 @@ class HaloKernel {
                                         (task.phase[0] * inputs * kMatrixBytes) +
                                         (halo.by_wgmma ? 0 : (lane & 7) * kChunkBytes);
     const int halves = across.taps_in(task.phase[0]) * inputs;
-    const int count = down.taps_in(task.phase[1]);
-    // Taps are taken in the order of their lines, which in a data gradient is backwards.
-    const int tap_step = down.offset_step < 0 ? -down.tap_step.value() : down.tap_step.value();
-    const int first_tap = task.phase[1] - (tap_step < 0 ? (count - 1) * tap_step : 0);
+    const OrderedTaps taps(down, task.phase[1]);
     const int tap_bytes = across.taps.value() * inputs * kMatrixBytes;
     // The halves run through the input's chunks, and then jump to the next tap along W.
     const int a_jump = (across.offset_step * patch.pixel_bytes) - (inputs * kChunkBytes);
     const int b_jump = (across.tap_step.value() - 1) * inputs * kMatrixBytes;
 
     KUKRI_NO_UNROLL
-    for (int done = 0; done < count; done += halo.taps) {
-      const int tap = first_tap + (done * tap_step);
+    for (int done = 0; done < taps.count; done += halo.taps) {
+      const int tap = taps.first + (done * taps.step);
       const arch::SharedAddress a = images + (down.offset(tap) * patch.line_bytes);
       KUKRI_NO_UNROLL
       for (int half = 0; half < halves; half += 2) {
@@ -188,7 +185,7 @@ class HaloKernel {
             weights + (tap * tap_bytes) + (of_b * kMatrixBytes) + (params.slab_inputs.quotient(of_b) * b_jump),
             patch.line_bytes * (halo.taps > 1 ? 1 : down.step),
             inputs * kChunkBytes,
-            tap_step * tap_bytes,
+            taps.step * tap_bytes,
             chunk_bytes};
         if constexpr (halo.by_wgmma) {
           Step::by_warpgroup(sums, patch, at);
@@ -196,7 +193,7 @@ class HaloKernel {
           // A last half that has nothing to multiply is zeros on both sides.
           if (of_a == halves) at = {Pipeline::zeros(), at.b, 0, 0, at.b_tap, at.b_chunk};
           if (of_b == halves) at = {at.a, Pipeline::zeros(), at.a_line, at.a_chunk, 0, 0};
-          Step::template by_warp<alone>(sums, patch, at, count - done, group);
+          Step::template by_warp<alone>(sums, patch, at, taps.count - done, group);
         }
       }
     }

@@ -40,6 +40,18 @@ struct Im2colAxis {
   }
 };
 
+/// A phase's taps along an axis, in the order of the pixels that they meet. In a data gradient that is backwards.
+struct OrderedTaps {
+  int count;
+  int step;
+  int first;
+
+  KUKRI_HOST_DEVICE OrderedTaps(const Im2colAxis& axis, int phase)
+      : count(axis.taps_in(phase)),
+        step(axis.offset_step < 0 ? -axis.tap_step.value() : axis.tap_step.value()),
+        first(phase - (step < 0 ? (count - 1) * step : 0)) {}
+};
+
 /// Removes a number's lowest digit.
 KUKRI_HOST_DEVICE int take(int& number, const Divisor& radix) {
   const int digit = radix.remainder(number);

@@ -88,14 +88,11 @@ class PlaneKernel {
     const auto* const images = params.images.at<const Element>(job, channel);
     const auto* const filter = params.other.at<const Element>(channel, 0);
 
-    // Taps are taken in the order of their lines, which in a data gradient is backwards.
-    const int count = down.taps_in(phase_y);
-    const int tap_step = down.offset_step < 0 ? -down.tap_step.value() : down.tap_step.value();
-    const int first_tap = phase_y - (tap_step < 0 ? (count - 1) * tap_step : 0);
+    const OrderedTaps taps(down, phase_y);
     float sums[plane.rows][1] = {};
     KUKRI_NO_UNROLL
-    for (int done = 0; done < count; done += plane.taps) {
-      const int tap_y = first_tap + (done * tap_step);
+    for (int done = 0; done < taps.count; done += plane.taps) {
+      const int tap_y = taps.first + (done * taps.step);
       KUKRI_NO_UNROLL
       for (int left = across.taps_in(phase_x), tap_x = phase_x; left > 0;
            left -= plane.width, tap_x += plane.width * across.tap_step.value()) {
@@ -104,15 +101,15 @@ class PlaneKernel {
         const Element* const first = filter + (tap_y * w.stride[1]) + tap_x;
         KUKRI_UNROLL
         for (int i = 0; i < plane.taps; ++i) {
-          const Element* weight = first + (i * tap_step * w.stride[1]);
+          const Element* weight = first + (i * taps.step * w.stride[1]);
           KUKRI_UNROLL
           for (int j = 0; j < plane.width; ++j, weight += plane.tap_step)
-            weights[i][j] = read(weight, j < left && (!plane.ragged || i < count - done));
+            weights[i][j] = read(weight, j < left && (!plane.ragged || i < taps.count - done));
         }
         for_each_line(params, images, across.lower + (x * across.step) + across.offset(tap_x),
                       down.lower + (y * down.step) + down.offset(tap_y), left,
                       [&](int row, int tap, const float* pixels) {
-                        if (plane.ragged && tap >= count - done) return;
+                        if (plane.ragged && tap >= taps.count - done) return;
                         KUKRI_UNROLL
                         for (int j = 0; j < plane.width; ++j)
                           sums[row][0] = fmaf(pixels[j], weights[tap][j], sums[row][0]);

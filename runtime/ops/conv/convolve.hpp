@@ -11,7 +11,7 @@ enum class ConvAlgorithm : uint8_t {
   implicit,  ///< Implicit GEMM: a GEMM kernel whose loader does im2col.
   plain,     ///< A filter of one tap that meets every pixel makes it a plain product of matrices.
   direct,    ///< Groups too narrow for a tile, on the CUDA cores. It has no gemm::Config.
-  halo,      ///< Narrow layers and groups, by mma.sync from a tile with its halo. It has a HaloConfig instead.
+  halo,      ///< Narrow layers and groups, on the tensor cores from a tile with its halo. It has a HaloConfig instead.
 };
 
 constexpr const char* name_of(ConvAlgorithm algorithm) {

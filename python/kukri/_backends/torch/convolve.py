@@ -39,9 +39,9 @@ def _gradient_call(which: int, call: ConvCall, grad: Tensor) -> ConvCall:
 
 def _in_each_layout(result: Tensor, axis: int) -> tuple[Tensor, ...]:
     """Autograd chooses how a result's gradient lies: with channels first, with channels last, or as one value."""
-    memory = result.new_empty(result.shape)
-    last = memory.view(result.movedim(axis, -1).shape).movedim(-1, axis)
-    return result, memory, last, result.new_empty(()).expand(result.shape)
+    first = result.new_empty(result.shape)
+    last = first.view(result.movedim(axis, -1).shape).movedim(-1, axis)
+    return first, last, result.new_empty(()).expand(result.shape)
 
 
 def _needs_x(call: ConvCall) -> bool:
