@@ -96,7 +96,7 @@ class Differentiator {
       const RowPair totals = tile::reduce_across_lanes(total_, [](float x, float y) { return x + y; });
       KUKRI_UNROLL
       for (int row = 0; row < 2; ++row) {
-        const float all = totals[row] + weight_below(sink_of(problem, work_.head), lse_[row]);
+        const float all = totals[row] + weight_below(sink_of(problem, rows_.head[row]), lse_[row]);
         if (all == 0 || rows_.index[row] >= work_.rows.length) continue;
         factors[row] /= all;
         if ((tile::lane_index() & 3) == 0) arch::st_global(own(Statistic::correction, row), -log2f(all));
@@ -109,7 +109,8 @@ class Differentiator {
  private:
   [[nodiscard]] KUKRI_DEVICE float* own(Statistic which, int row) const {
     const Problem& problem = params_.problem;
-    return problem.statistics(which) + problem.row_of(work_.batch, work_.head, work_.rows.begin + rows_.index[row]);
+    const int token = work_.rows.begin + rows_.index[row];
+    return problem.statistics(which) + problem.row_of(work_.batch, rows_.head[row], token);
   }
 
   [[nodiscard]] KUKRI_DEVICE float statistic(Statistic which, arch::SharedAddress statistics, int row, int col) const {

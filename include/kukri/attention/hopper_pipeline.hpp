@@ -119,7 +119,7 @@ class HopperPipeline {
   KUKRI_DEVICE void fetch_resident(const Params& params, const Work& work) {
     constexpr Spec kSpec = spec;
     const auto [data, barrier] = resident.join();
-    const int token = work.rows.begin + work.first_row;
+    const int token = work.rows.begin + Scheduler<spec>::row_of(params, work, 0).index;
     if (arch::elect_sync()) {
       arch::mbarrier_arrive_expect_tx(barrier, kSpec.resident_bytes());
       copy<spec.resident(0)>(data, params.resident[0], work.batch, work.head, token, barrier);
@@ -168,7 +168,7 @@ class HopperPipeline {
     if (from.tensor.channel_stride == 0) head = 0;
     KUKRI_UNROLL
     for (int col = 0; col < kStorage.inner; col += kStorage.panel_elements()) {
-      arch::tma_load<4>(to + kStorage.plain_offset(col, 0), from.map, {col, token, head, {batch}}, barrier);
+      arch::tma_load<4>(to + kStorage.plain_offset(col, 0), from.map, {col, head, token, {batch}}, barrier);
     }
   }
 

@@ -33,15 +33,24 @@ inline Problem problem_of(const Attention& call, void* scratch) {
 
 inline bool is_banded(const Problem& problem) { return problem.left < kMaxTokens || problem.right < kMaxTokens; }
 
+/// The heads of Q that take turns in the rows. A tile then spans fewer tokens, so it wastes less on a diagonal and at a
+/// sequence's end. TMA copies a tile as one box, which needs the same heads for each of its tokens.
+inline int packed_heads(const Attention& call, const Spec& spec) {
+  if (!spec.packs_heads()) return 1;
+  const auto group = static_cast<int>(greater<int64_t>(call.q.channels / call.k.channels, 1));
+  int pack = spec.on_hopper() ? lesser(group, spec.config.rows) : group;
+  while (spec.on_hopper() && (group % pack != 0 || spec.config.rows % pack != 0)) --pack;
+  return pack;
+}
+
 /// Tiles in a line, and lines without splits.
 inline int64_t count_tiles(const Attention& call, const Spec& spec) {
-  const int64_t pack = spec.packs_heads() ? call.q.channels / call.k.channels : 1;
-  const int64_t rows = spec.by_keys() ? call.k.size[0] : call.q.size[0] * pack;
+  const int64_t rows = spec.by_keys() ? call.k.size[0] : call.q.size[0] * packed_heads(call, spec);
   if (!call.offsets.queries.present()) return ceil_div<int64_t>(rows, spec.config.rows);
   return (rows / spec.config.rows) + call.offsets.queries.cols + 1;
 }
 inline int64_t count_heads(const Attention& call, const Spec& spec) {
-  return spec.by_keys() || spec.packs_heads() ? call.k.channels : call.q.channels;
+  return spec.by_keys() ? call.k.channels : call.q.channels / packed_heads(call, spec);
 }
 inline int64_t count_lines(const Attention& call, const Spec& spec) { return call.q.count * count_heads(call, spec); }
 
@@ -107,7 +116,7 @@ inline AnyConstTensor spread(AnyConstTensor tensor) {
   return tensor;
 }
 
-inline Status encode(Device& device, const tile::OperandTile& tile, Source& source) {
+inline Status encode(Device& device, const tile::OperandTile& tile, int pack, Source& source) {
   const AnyConstTensor& tensor = source.tensor;
   const auto axis = [](int64_t extent, int64_t stride) -> TensorDescription::Axis {
     if (stride == 0) return {1, 512};  // It is never used, but must still be legal.
@@ -119,15 +128,16 @@ inline Status encode(Device& device, const tile::OperandTile& tile, Source& sour
   return device.encode({.data = tensor.data,
                         .element_bytes = 2,
                         .inner = tensor.size[1],
-                        .outer = tokens.extent,
-                        .batches = heads.extent,
-                        .outer_stride = tokens.stride,
-                        .batch_stride = heads.stride,
+                        .outer = heads.extent,
+                        .batches = tokens.extent,
+                        .outer_stride = heads.stride,
+                        .batch_stride = tokens.stride,
                         .box_inner = box.panel_elements(),
-                        .box_outer = box.outer,
+                        .box_outer = pack,
                         .swizzle = box.width,
                         .rank = 4,
-                        .higher = {axis(tensor.count, tensor.count_stride)}},
+                        .higher = {axis(tensor.count, tensor.count_stride)},
+                        .box_batches = box.outer / pack},
                        source.map);
 }
 
@@ -145,6 +155,7 @@ inline Schedule schedule_of(const Attention& call, const Spec& spec, const Probl
   return {.tiles = tiles,
           .jobs = tiles * lines,
           .heads = Divisor(heads),
+          .pack = Divisor(packed_heads(call, spec)),
           .cuts = cuts,
           .last_section = (lines - 1) / section,
           .section_jobs = Divisor(section * tiles),
@@ -188,9 +199,9 @@ Status enqueue_pass(Launcher& launcher, const Attention& call, const AttentionGr
     params.operands[i] = spread(call.options.score_mod.operands[i].values);
   if (is_given(gradients.dmask)) params.dmask = gradients.dmask;
   for (int which = 0; which < 2 && spec.on_hopper() && launcher.device() != nullptr; ++which) {
-    KUKRI_TRY(encode(*launcher.device(), spec.streamed(which), params.streamed[which]));
+    KUKRI_TRY(encode(*launcher.device(), spec.streamed(which), 1, params.streamed[which]));
     if (which == 0 || spec.sums_first())
-      KUKRI_TRY(encode(*launcher.device(), spec.resident(which), params.resident[which]));
+      KUKRI_TRY(encode(*launcher.device(), spec.resident(which), packed_heads(call, spec), params.resident[which]));
   }
 
   const int sms = launcher.info().sm_count;

@@ -15,13 +15,13 @@ inline bool has_whole_chunks(const AnyConstTensor& tensor) {
           steps(tensor.size[0], tensor.stride[0]));
 }
 
-/// For a tensor that has whole chunks.
-inline bool has_tma_strides(const AnyConstTensor& tensor) {
+/// For a tensor that has whole chunks. Only an axis along which a box has one index may have a stride of 0.
+inline bool has_tma_strides(const AnyConstTensor& tensor, bool packs_heads = false) {
   const auto steps = [](int64_t extent, int64_t stride, int least) {
     return extent == 1 || (stride >= least && stride < int64_t{1} << 39);
   };
   return !tensor.empty() && steps(tensor.count, tensor.count_stride, 0) &&
-         steps(tensor.channels, tensor.channel_stride, 0) && steps(tensor.size[0], tensor.stride[0], 1);
+         steps(tensor.channels, tensor.channel_stride, packs_heads ? 1 : 0) && steps(tensor.size[0], tensor.stride[0], 1);
 }
 
 /// One query, or one key, may count as varying, and that takes no kernel of its own.
@@ -46,11 +46,12 @@ inline Config needs_of(const Attention& call, const AttentionGradients* gradient
   if (is_fp8(call.k.type)) config.fp8 = call.k.type == DataType::e4m3 ? Fp8::e4m3 : Fp8::e5m2;
   config.strided = !has_whole_chunks(call.q) || !has_whole_chunks(call.k) || !has_whole_chunks(call.v) ||
                    !has_whole_chunks(call.out);
-  bool by_tma = has_tma_strides(call.q) && has_tma_strides(call.k) && has_tma_strides(call.v);
+  const bool grouped = call.q.channels > call.k.channels;
+  bool by_tma = has_tma_strides(call.q, grouped) && has_tma_strides(call.k) && has_tma_strides(call.v);
   if (gradients != nullptr) {
     config.strided = config.strided || !has_whole_chunks(gradients->dout) || !has_whole_chunks(gradients->dq) ||
                      !has_whole_chunks(gradients->dk) || !has_whole_chunks(gradients->dv);
-    by_tma = by_tma && has_tma_strides(gradients->dout);
+    by_tma = by_tma && has_tma_strides(gradients->dout, grouped);
   }
   if (!by_tma || config.strided || config.paged || config.fp8 != Fp8::none) config.backend = Backend::ampere;
   config.explicit_scores = needs_explicit_scores(call.options);

@@ -42,7 +42,7 @@ struct Cuts {
 KUKRI_HOST_DEVICE constexpr int part_floats(int v_size) { return v_size + 4; }
 
 struct Source {
-  arch::TensorMap map{};  ///< For Hopper. Its axes are size, tokens, heads and batch.
+  arch::TensorMap map{};  ///< For Hopper. Its axes are size, heads, tokens and batch.
   AnyConstTensor tensor{};
 };
 
@@ -52,6 +52,7 @@ struct Schedule {
   int tiles = 0;  ///< In each line.
   int jobs = 0;
   Divisor heads;
+  Divisor pack;  ///< The heads of Q that take turns in a line's rows. Together they count as one of `heads`.
   Cuts cuts;
   int last_section = 0;
   Divisor section_jobs;

@@ -43,9 +43,9 @@ struct Spec {
     return pass != Pass::forward && pass != Pass::dv;
   }
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr bool sums_second() const { return pass != Pass::dq && pass != Pass::dk; }
-  /// Whether the query heads that share K and V take turns in the rows. Dropout needs rows of one head.
+  /// Whether query heads that share K and V may take turns in the rows. Dropout needs rows of one head.
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr bool packs_heads() const {
-    return pass == Pass::forward && !on_hopper() && !config.dropout;
+    return (on_hopper() ? !by_keys() : pass == Pass::forward) && !config.dropout;
   }
   /// The warps that share rows, and divide each step among them.
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr int key_warps() const {

@@ -9,7 +9,7 @@ namespace kukri::attention::detail {
 struct Work {
   int batch = 0;     ///< In the tensors.
   int sequence = 0;  ///< The same, unless there are offsets.
-  int head = 0;      ///< Of Q, or of K if the rows are keys or have packed heads.
+  int head = 0;      ///< Of K if the rows are keys, or else the first of the packed heads of Q.
   int piece = 0;
   bool partial = false;  ///< Its sequence has other pieces.
   Span rows;
@@ -92,14 +92,13 @@ class Scheduler {
   static KUKRI_DEVICE Row row_of(const Params& params, const Work& work, int number) {
     const int packed = work.first_row + number;
     if (!kPacks) return {packed, work.head};
-    const Divisor& group = params.problem.group;
-    return {group.quotient(packed), (work.head * group.value()) + group.remainder(packed)};
+    return {params.schedule.pack.quotient(packed), work.head + params.schedule.pack.remainder(packed)};
   }
 
   /// For a Work that has steps.
   static KUKRI_DEVICE Cursor start(const Params& params, const Work& work) {
     const Divisor& group = params.problem.group;
-    if (!kByKeys) return {work.first_col, kPacks ? work.head : group.quotient(work.head), work.steps};
+    if (!kByKeys) return {work.first_col, group.quotient(work.head), work.steps};
     return {work.first_col + (work.first_step % work.steps_per_head * kStep),
             (work.head * group.value()) + (work.first_step / work.steps_per_head), work.steps};
   }
@@ -114,8 +113,7 @@ class Scheduler {
   }
 
  private:
-  /// Heads that take turns in the rows.
-  static KUKRI_DEVICE int pack(const Params& params) { return kPacks ? params.problem.group.value() : 1; }
+  static KUKRI_DEVICE int pack(const Params& params) { return kPacks ? params.schedule.pack.value() : 1; }
 
   template <bool early>
   static KUKRI_DEVICE Work locate(const Params& params, const Piece& piece, int head, int tile) {
@@ -123,7 +121,7 @@ class Scheduler {
     const Divisor& splits = params.schedule.cuts.splits;
     const int split = piece.number - (piece.sequence * splits.value());
     Work work;
-    work.head = head;
+    work.head = head * pack(params);
     work.sequence = work.batch = piece.sequence;
     work.piece = piece.number;
     work.partial = (kByKeys || kCutsKeys) && (splits.value() > 1 || piece.keys.length < kMaxTokens);

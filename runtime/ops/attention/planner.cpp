@@ -16,11 +16,12 @@ AttentionChoice forward_tile(const AttentionProblem& problem, const DeviceInfo& 
   const auto cost = [&](const AttentionChoice& choice) {
     const auto spec = spec_of(config_of(problem, choice), attention::detail::Pass::forward, target.shared_bytes);
     const int64_t rows = spec.config.rows;
+    const int64_t tokens = rows / packed_heads(call, spec);
     const int64_t step = spec.config.step;
     const int64_t waves = ceil_div<int64_t>(count_tiles(call, spec) * count_lines(call, spec), target.sm_count);
     // In the time of one key. A step costs 24 more, and a tile 160 for each 128 rows. On a diagonal, half of a tile's
     // square and half a step are wasted. More consumers hide more of each other's softmax.
-    const int64_t keys = banded ? (call.k.size[0] + rows + step) / 2 : round_up(call.k.size[0], step);
+    const int64_t keys = banded ? (call.k.size[0] + tokens + step) / 2 : round_up(call.k.size[0], step);
     const double slowness = rows == 64 ? 0.72 : (rows == 128 ? 1 : 1.17);
     return static_cast<double>(waves) *
            ((slowness * static_cast<double>(keys * (step + 24)) / static_cast<double>(step)) +
@@ -53,7 +54,7 @@ Status AttentionOp::choose(const Problem& problem, const DeviceInfo& target, Con
 
   const int64_t queries = ceil_div<int64_t>(call.q.size[0], std::max<int64_t>(call.offsets.queries.cols - 1, 1));
   const int64_t packed = queries * (needs.dropout ? 1 : call.q.channels / call.k.channels);
-  // Only the mma.sync kernels read K and V once for a group's heads, and split the keys.
+  // Only the mma.sync kernels pack all the heads of any group, and split the keys.
   const int64_t hopper_blocks = call.q.count * call.q.channels * ceil_div<int64_t>(queries, 64);
   const bool starved = !invariant && !has_offsets && 4 * hopper_blocks <= target.sm_count && call.k.size[0] >= 2048;
   if (packed <= 16) {
