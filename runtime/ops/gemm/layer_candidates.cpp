@@ -57,7 +57,7 @@ constexpr Config kNarrow[] = {
 
 // L2 is the limit, so all but one multicast.
 constexpr Config kMiddling[] = {
-    swapped(up_to(64, 64, {1, 2})),
+    swapped(up_to(64, 128, {1, 2})),
     {.tile = {64, 96, 64}, .cluster = {2, 1}},
     up_to(128, 128, {2, 1}),
     swapped(up_to(128, 128, {2, 2})),
@@ -69,9 +69,9 @@ constexpr Config kMiddling[] = {
 };
 
 constexpr Config kWide[] = {
-    {.tile = {64, 96, 64}, .cluster = {2, 1}},
     up_to(64, 128),
     up_to(64, 128, {2, 1}),
+    up_to(128, 192),
     swapped(up_to(128, 256)),
     up_to(128, 256, {2, 1}),
     swapped(up_to(192, 192, {1, 2})),
@@ -85,17 +85,17 @@ constexpr Config kTransposedB[] = {
     swapped({.tile = {64, 8, 128}}),
     swapped({.tile = {64, 48, 128}}),
     swapped({.tile = {64, 16, 128}, .cluster = {1, 1, 8}}),
-    swapped({.tile = {64, 32, 128}, .cluster = {1, 1, 2}}),
     swapped({.tile = {64, 32, 128}, .cluster = {1, 1, 4}}),
     swapped(up_to(64, 64)),
     swapped(up_to(64, 128)),
-    swapped(up_to(128, 128)),
+    swapped(up_to(128, 128, {2, 1})),
     swapped(up_to(128, 128, {1, 2})),
     swapped(up_to(128, 192)),
     swapped(up_to(128, 256)),
     swapped(up_to(192, 128, {1, 2})),
     swapped(up_to(192, 192, {1, 2})),
     {.tile = {128, 256, 64}, .cluster = {2, 1}},
+    {.tile = {128, 256, 64}, .cluster = {1, 2}},
     {.tile = {64, 128, 64}, .schedule = kPingpong},
     {.tile = {128, 128, 64}, .cluster = {2, 1}, .schedule = kPingpong},
     {.tile = {128, 192, 64}, .cluster = {2, 1}, .schedule = kPingpong},
@@ -112,6 +112,7 @@ constexpr Config kTransposedA[] = {
     up_to(64, 64),
     up_to(64, 128),
     swapped(up_to(64, 192)),
+    {.tile = {64, 192, 64}, .cluster = {2, 1}},
     {.tile = {128, 128, 64}, .cluster = {1, 2}},
     swapped(up_to(128, 128, {4, 1})),
     {.tile = {128, 256, 64}},
