@@ -16,17 +16,15 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any, NamedTuple
 
+from pure_read import ROTATED_BYTES, reading
 from timing import Call, median_seconds
 
 # Imported by name, so that the type checker needs neither.
 torch = importlib.import_module("torch")
 backends = importlib.import_module("torch.nn.attention")
-triton = importlib.import_module("triton")
-tl = importlib.import_module("triton.language")
 kukri = importlib.import_module("kukri")
 
 PEERS = ("CUDNN_ATTENTION", "FLASH_ATTENTION", "EFFICIENT_ATTENTION")
-ROTATED_BYTES = 256 << 20
 PAGE = 16
 GRAPH_SECONDS = 4e-3
 LARGE_CACHE = 100e6
@@ -174,16 +172,8 @@ def train(title: str, cases: Sequence[Case], wrap: Callable[[Attend], Attend]) -
     return [summary(title, races)]
 
 
-def read_both(k: "Any", v: "Any", count: "Any") -> None:
-    """A Triton kernel. No normal number passes the test, but the compiler cannot know that."""
-    at = tl.program_id(0).to(tl.int64) * 4096 + tl.arange(0, 4096)
-    both = tl.load(k + at, at < count, 0) + tl.load(v + at, at < count, 0)
-    tl.store(k + at, both, both > 1e30)
-
-
 def decode(cases: Sequence[Case]) -> list[str]:
     """The same bytes are also only read, and are shuffled pages: of equal lengths, and uneven with half the mean."""
-    read = triton.jit(read_both)
     races, page_costs, large = [], [], []
     for case in cases:
         sets = input_sets(case, 1)
@@ -195,7 +185,7 @@ def decode(cases: Sequence[Case]) -> list[str]:
             [partial(kukri.paged_attention, *inputs, table, lengths) for inputs in pages] for lengths in (equal, uneven)
         ]
         count = sets[0][1].numel()
-        others.append([partial(read[(math.ceil(count / 4096),)], k, v, count) for _, k, v in sets])
+        others.append([reading(k, v) for _, k, v in sets])
         races.append(race(case, sets, forward_only, others))
         seconds, in_pages, ragged, only_read = races[-1].seconds
         page_costs.append(in_pages / seconds)

@@ -85,6 +85,7 @@ PARTS = (
     Part("cutlass_compat", ("bench_cutlass_compat",), facts=("GPU", "CUDA runtime")),
     Part("grouped_torch", ("python3 bench/grouped.py",)),
     Part("attention_suite", ("python3 bench/attention_suite.py --seed={seed}",), last_lines=6, timeout=300),
+    script("int4_floor"),
     script("attention"),
     script("gpt2_step", last_lines=2),
     script("llama_logits"),

@@ -271,6 +271,7 @@ typedef struct kukri_options {
   const kukri_scalar* scale_d;
   const kukri_groups* groups;
   const kukri_packed_weights* packed_b;  ///< It stands for B, which must then be NULL.
+  const kukri_matrix* bias_gradient;     ///< 1 x N. A further output, which gets the sum of each column of B.
 } kukri_options;
 
 /// How to run, for a function that takes no kukri_options. The fields mean what they do there, and NULL is all zeros.

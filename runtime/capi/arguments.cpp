@@ -126,6 +126,7 @@ Status read_options(const kukri_options* given, gemm::detail::Problem& problem) 
   KUKRI_TRY(read_expression(known, options.epilogue));
   options.amax = known.amax;
   KUKRI_TRY(read_scalar("scale_d", known.scale_d, options.scale_d));
+  KUKRI_TRY(read_if_given("bias_gradient", known.bias_gradient, options.bias_gradient));
   KUKRI_TRY(read_groups(known.groups, options.groups));
   if (known.packed_b != nullptr) {
     PackedWeights weights;

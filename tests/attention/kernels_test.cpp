@@ -80,6 +80,15 @@ TEST_P(AttentionKernels, HaveEveryForwardTile) {
                     {Backend::decode, 128, 128, 5}});
 }
 
+/// A tile has all of a group's heads, some of them, or one. With 192 rows it can have three.
+TEST_P(AttentionKernels, PackTheHeadsOfAnyGroup) {
+  std::vector<AttentionCase> cases;
+  for (const auto& [heads, queries] : {std::pair(12, 45), {14, 37}, {24, 70}, {512, 2}}) {
+    cases.push_back({.shape = {1, heads, 2, queries, 140}, .backward = true, .causal = true, .bottom_right = true, .sinks = true});
+  }
+  are_right(cases, {kHopper, {Backend::hopper, 192}});
+}
+
 TEST_P(AttentionKernels, SplitTheQueriesOfFewKeys) {
   are_right({{.shape = {2, 6, 2, 300, 77, 40}, .backward = true, .layout = HeadLayout::tokens_first},
              {.shape = {1, 4, 1, 261, 261}, .backward = true, .causal = true},

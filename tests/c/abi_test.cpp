@@ -75,7 +75,8 @@ TEST(Abi, OptionsLayout) {
   EXPECT_FIELD(kukri_options, scale_d, const kukri_scalar*, 160);
   EXPECT_FIELD(kukri_options, groups, const kukri_groups*, 168);
   EXPECT_FIELD(kukri_options, packed_b, const kukri_packed_weights*, 176);
-  EXPECT_EQ(sizeof(kukri_options), 184U);
+  EXPECT_FIELD(kukri_options, bias_gradient, const kukri_matrix*, 184);
+  EXPECT_EQ(sizeof(kukri_options), 192U);
 }
 
 TEST(Abi, GroupLayouts) {

@@ -115,6 +115,8 @@ ConvTrial::ConvTrial(Device& device, const ConvCall& stated)
     options.epilogue = {"x * gain + row % 13 - 2 * (col % 11) + 3 * batch",
                         {{"gain", input("gain", DataType::f32, Covers::row, 2)}}};
   }
+  if (terms.bias_gradient && call.pass == Pass::weight_gradient)
+    options.bias_gradient = add("bias_gradient", DataType::f32, Covers::column).view();
   if (terms.amax) options.amax = static_cast<float*>(input("amax", DataType::f32, Covers::all, 0).data);
 }
 
@@ -174,6 +176,20 @@ testing::Outputs ConvTrial::expected() const {
   return testing::reference_convolution(call.pass, a, b, d, call.shape.convolution, formula);
 }
 
+namespace {
+
+testing::Reference channel_sums(const testing::GuardedTensor& dy) {
+  const TensorGeometry& shape = dy.geometry();
+  testing::Reference sums(shape.channels);
+  for (int64_t row = 0; row < shape.count * shape.pixels(); ++row) {
+    for (int64_t channel = 0; channel < shape.channels; ++channel)
+      sums[channel].value += dy.get(row / shape.pixels(), row % shape.pixels(), channel);
+  }
+  return sums;
+}
+
+}  // namespace
+
 Status ConvTrial::check(const testing::Outputs& outputs) {
   const auto compare = [&](auto& output, const testing::Reference& reference) {
     return options.activation <= Activation::relu ? testing::check_exact(output, reference)
@@ -182,6 +198,7 @@ Status ConvTrial::check(const testing::Outputs& outputs) {
   KUKRI_TRY(compare(d, outputs.d));
   for (auto& [name, matrix] : terms_) {
     const Status status = name == "amax"             ? compare(matrix, {outputs.amax})
+                          : name == "bias_gradient" ? testing::check_exact(matrix, channel_sums(b))
                           : name == "pre_activation" ? compare(matrix, outputs.pre_activation)
                                                      : matrix.check_unchanged();
     if (!status.ok()) return Status::error(status.code(), "in %s: %s", name.c_str(), status.message());

@@ -54,6 +54,7 @@ struct ConvTerms {
   bool expression = false;  ///< It depends on the row, the column, the batch, and an operand for each row.
   bool amax = false;
   double scale_d = 1;
+  bool bias_gradient = false;  ///< In a weight gradient.
   bool crosswise = false;  ///< The matrices have the other order.
 };
 

@@ -65,6 +65,7 @@ TEST_P(ConvHalo, TakesRandomShapes) {
       *storage = dice.one_of({packed, packed, packed, first, spaced, sliced, shifted});
     if (dice.below(4) == 0) call.input = call.output = DataType::f16;
     if (dice.below(6) == 0) call.output = DataType::f32;
+    call.terms.bias_gradient = dice.below(2) == 0;
   }
   verify(on_halos(calls, 12));
 }

@@ -18,7 +18,7 @@ from matrices import REAL, K, N, close, normal
 
 SOURCES = Path(__file__).parents[2] / "python"
 
-# Exported programs store these.
+# Exported programs store these, so they may only gain arguments that have defaults.
 SCHEMAS = {
     "matmul": "(Tensor a, Tensor b, Tensor? c, Tensor? bias, Tensor? scale_a, Tensor? scale_b, Tensor? alpha_tensor, "
     "Tensor? beta_tensor, Tensor? scale_d_tensor, Tensor[] operands, str operand_names, Scalar alpha, Scalar beta, "
@@ -27,8 +27,8 @@ SCHEMAS = {
     "Tensor? offsets, Tensor? counts, Tensor? gather, Tensor? scatter, SymInt? out_rows, bool zero_unused) -> Tensor[]",
     "convolve": "(Tensor a, Tensor b, int which, SymInt[] shape, bool channels_last, SymInt[] stride, "
     "SymInt[] padding, SymInt[] padding_after, SymInt[] dilation, SymInt groups, str? precision, bool batch_invariant, "
-    "int? max_sms, Tensor? bias, Tensor? c, Scalar beta, str? activation, ScalarType? out_dtype, bool keeps_x) "
-    "-> Tensor[]",
+    "int? max_sms, Tensor? bias, Tensor? c, Scalar beta, str? activation, ScalarType? out_dtype, bool keeps_x, "
+    "ScalarType? bias_dtype=None) -> Tensor[]",
     "routine": "(str routine, SymInt[] shape, Tensor? a, Tensor? b, Tensor? start, Tensor? pivots, Tensor? original, "
     "Scalar alpha, Scalar beta, bool upper, bool left, bool unit, bool adjoint, bool checks, str? precision, "
     "ScalarType? out_dtype, Tensor? alpha_tensor, Tensor? beta_tensor) -> Tensor[]",

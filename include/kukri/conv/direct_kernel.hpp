@@ -93,12 +93,16 @@ class DirectKernel {
     const int count = lesser(im2col.pixels - first, params.slice_pixels);
 
     float sum = 0;
+    float sum_of_dy = 0;
     for (int i = 0; i < count; ++i) {
       int64_t offset = 0;
       const bool inside = params.images.find(im2col, im2col.position(im2col.base_of(first + i), column, group), offset);
-      add_product(sum, params, inside, offset, params.b.offset(first + i, 0) + place.col);
+      const int64_t in_dy = params.b.offset(first + i, 0) + place.col;
+      add_product(sum, params, inside, offset, in_dy);
+      if (spec.sums_b && row == 0) sum_of_dy += read(params.b.data, in_dy);
     }
     *params.slices.at(slice, row, place.col) = sum;
+    if (spec.sums_b && row == 0) *params.slices.sum_of_dy(slice, place.col) = sum_of_dy;
   }
 };
 

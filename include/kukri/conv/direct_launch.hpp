@@ -17,6 +17,8 @@ Status launch_narrow(const Launcher& launcher, Lowering& lowering, const Spec& s
   return with_copies(launcher, lowering, [&](char* rest, auto start) -> Status {
     params.d.view = lowering.d();
     params.slices.data = reinterpret_cast<float*>(rest);
+    params.slices.sums_of_dy = static_cast<float*>(launcher.kernels.column_sums.data);
+    params.slices.sums_pitch = launcher.kernels.column_sums.row_stride;
     params.enable_pdl = launcher.options.max_sms == 0;
     KUKRI_TRY(gemm::detail::bind(launcher.device, spec, nullptr, params.d.view, operands, launcher.bindings));
     KUKRI_TRY(locate());

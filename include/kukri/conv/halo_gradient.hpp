@@ -6,6 +6,7 @@
 #pragma once
 
 #include <kukri/conv/halo_pipeline.hpp>
+#include <kukri/numeric/convert.hpp>
 
 namespace kukri::conv::detail {
 
@@ -13,6 +14,7 @@ template <Halo halo>
 class HaloGradientKernel {
   using Pipeline = HaloPipeline<halo>;
   using Sums = float[halo.taps][halo.chunks][4];
+  using SumsOfDy = float[halo.chunks];  ///< A lane has one channel of each chunk, and a quarter of the pixels.
 
  public:
   static constexpr arch::Launch kLaunch = halo.launch();
@@ -27,14 +29,19 @@ class HaloGradientKernel {
     Pipeline::template for_each_slab<true>(params, [&](const ChannelPlace& slab, int part) {
       const Half half(params, step, (tile::lane_index() >> 3) & 1);
       Sums sums = {};
+      SumsOfDy sums_of_dy = {};
+      const bool sums_dy = halo.sums_dy && step == 0 && slab.input == 0;
       pipeline.template for_each_tile<true>(
           params, slab, part, [] {},
           [&](const TilePlace& tile, arch::SharedAddress stage) {
             KUKRI_NO_UNROLL
             for (int task = share; task < tasks && share < params.shares; task += params.shares)
-              multiply(sums, params, team, half, tile, stage, task);
+              multiply(sums, sums_of_dy, sums_dy, params, team, half, tile, stage, task);
           });
-      if (share < params.shares) store_sums(sums, params, slab, team, step, (part * params.shares) + share);
+      if (share >= params.shares) return;
+      const int slice = (part * params.shares) + share;
+      store_sums(sums, params, slab, team, step, slice);
+      if (sums_dy) store_sums_of_dy(sums_of_dy, params, slab, team, slice);
     });
   }
 
@@ -57,7 +64,7 @@ class HaloGradientKernel {
   };
 
   /// Columns and rows beyond the result are left out on both sides, since a gradient of 0 would not hide a NaN in x.
-  static KUKRI_DEVICE void multiply(Sums& sums, const HaloParams& params, const ChannelPlace& team, const Half& half,
+  static KUKRI_DEVICE void multiply(Sums& sums, SumsOfDy& sums_of_dy, bool sums_dy, const HaloParams& params, const ChannelPlace& team, const Half& half,
                                     const TilePlace& tile, arch::SharedAddress stage, int task) {
     const Im2colAxis& down = params.down;
     const Patch& x = params.input;
@@ -89,6 +96,13 @@ class HaloGradientKernel {
           b_line > 0 ? stage + column.offset_in(dy) + (first_row * b_line) + (chunk * kChunkBytes) : Pipeline::zeros();
     }
 
+    KUKRI_NO_UNROLL
+    for (int row = 0; sums_dy && row < lesser(rows, halo.rows); ++row) {
+      KUKRI_UNROLL
+      for (int pair = 0; pair < halo.chunks / 2; ++pair)
+        add_up(sums_of_dy + (2 * pair), arch::ldmatrix<4, true>(dy.swizzled(b[pair] + (row * b_line))));
+    }
+
     Fragment<uint32_t, 4> gradients[halo.rows][halo.chunks / 2];
     KUKRI_UNROLL
     for (int line = 0; line < copy_of<halo>().lines(); ++line) {
@@ -111,6 +125,25 @@ class HaloGradientKernel {
                                                    words[2 * (chunk % 2)], words[(2 * (chunk % 2)) + 1]);
         }
       }
+    }
+  }
+
+  /// `words` has two for each of a pair of chunks.
+  static KUKRI_DEVICE void add_up(float* sums, const Fragment<uint32_t, 4>& words) {
+    using Element = ElementOf<halo.type>;
+    const auto values = NumericArrayConverter<float, Element, 8>::convert(bit_cast<Array<Element, 8>>(words));
+    KUKRI_UNROLL
+    for (int i = 0; i < 8; i += 4) sums[i / 4] += (values[i] + values[i + 1]) + (values[i + 2] + values[i + 3]);
+  }
+
+  static KUKRI_DEVICE void store_sums_of_dy(const SumsOfDy& sums, const HaloParams& params, const ChannelPlace& slab,
+                                            const ChannelPlace& team, int slice) {
+    KUKRI_UNROLL
+    for (int chunk = 0; chunk < halo.chunks; ++chunk) {
+      const float sum = tile::detail::sum_lanes<4>(sums[chunk]);
+      const int first_col = Pipeline::column_of(params, slab, Pipeline::moved(team, chunk));
+      if (first_col >= 0 && (tile::lane_index() & 3) == 0)
+        arch::st_global(params.slices.sum_of_dy(slice, first_col + (tile::lane_index() >> 2)), sum);
     }
   }
 

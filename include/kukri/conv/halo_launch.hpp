@@ -73,6 +73,7 @@ class HaloDivision {
              .transposed = problem.pass == Pass::data_gradient && bundles.width == 0,
              .by_tma = device.capability == 90,
              .by_wgmma = !weights_ && config.chunks > 2,
+             .sums_dy = problem.options.bias_gradient.present(),
              .warps = config.warps};
     fits_ = config.is_possible() && bundles.count > 0 && choose_kernel(device) && divide_channels(bundles, config) &&
             divide_pixels(config, device);

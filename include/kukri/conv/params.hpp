@@ -42,6 +42,8 @@ struct Slices {
   int rows = 0;
   int cols = 0;
   bool by_rows = true;
+  float* sums_of_dy = nullptr;  ///< For Options::bias_gradient. Each slice has a row of these too.
+  int64_t sums_pitch = 0;
 
   [[nodiscard]] KUKRI_HOST_DEVICE int64_t elements() const { return int64_t{rows} * cols; }
   [[nodiscard]] KUKRI_HOST_DEVICE int64_t pitch() const { return round_up<int64_t>(elements(), 4); }
@@ -49,6 +51,7 @@ struct Slices {
   [[nodiscard]] KUKRI_HOST_DEVICE float* at(int slice, int row, int col) const {
     return data + (slice * pitch()) + (by_rows ? (int64_t{row} * cols) + col : (int64_t{col} * rows) + row);
   }
+  [[nodiscard]] KUKRI_HOST_DEVICE float* sum_of_dy(int slice, int col) const { return sums_of_dy + (slice * sums_pitch) + col; }
 };
 
 struct SliceSumParams {

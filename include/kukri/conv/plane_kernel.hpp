@@ -136,6 +136,7 @@ class PlaneKernel {
     const int channel = take(slice, params.channels);
     const int first = slice * params.slice_columns;
     float sums[plane.taps][plane.width] = {};
+    float sum_of_dy = 0;
     KUKRI_NO_UNROLL
     for (int column = tile::lane_index(); column < lesser(params.slice_columns, params.columns - first);
          column += arch::kWarpThreads) {
@@ -158,6 +159,12 @@ class PlaneKernel {
                       for (int j = 0; j < plane.width; ++j)
                         sums[tap][j] = fmaf(pixels[j], gradients[row], sums[tap][j]);
                     });
+      KUKRI_UNROLL
+      for (int row = 0; row < plane.rows && spec.sums_b; ++row) sum_of_dy += gradients[row];
+    }
+    if constexpr (spec.sums_b) {
+      sum_of_dy = tile::detail::sum_lanes(sum_of_dy);
+      if (tile::lane_index() == 0) arch::st_global(params.slices.sum_of_dy(slice, channel), sum_of_dy);
     }
     KUKRI_UNROLL
     for (int tap = 0; tap < plane.taps * plane.width; ++tap) {

@@ -218,6 +218,7 @@ class StripKernel {
     const int col = kStripRun * ((job * params.lanes.value()) + lane);
 
     Fragment<float, kStripRun> sums[strip.taps][strip.mix] = {};
+    Fragment<float, kStripRun> sums_of_dy{};
     int next = slice * params.slice_pixels;
     KUKRI_NO_UNROLL
     for (const int end = next + lesser(params.all_strips - next, params.slice_pixels); next < end;) {
@@ -234,11 +235,13 @@ class StripKernel {
       Window window(params, base, tap, first_channel(params, col) + channel);
       KUKRI_NO_UNROLL
       for (int left = lines; left > 0; --left, gradients += across.size * params.b.row_stride) {
-        correlate(sums, window, gradients, params.spacing.value() * params.b.row_stride, count);
+        correlate(sums, sums_of_dy, window, gradients, params.spacing.value() * params.b.row_stride, count);
         window.move_down(down.step);
       }
     }
 
+    if (spec.sums_b && channel == 0 && number_of(im2col, tap) == 0)
+      arch::st_global_vector(params.slices.sum_of_dy(slice, col), sums_of_dy);
     KUKRI_UNROLL
     for (int n = 0; n < strip.taps * strip.mix; ++n) {
       if (n / strip.mix >= across.taps.value() - tap.of[0]) break;
@@ -248,7 +251,7 @@ class StripKernel {
   }
 
   /// For a strip of which `count` pixels exist, whose gradients are `pitch` apart.
-  static KUKRI_DEVICE void correlate(Fragment<float, kStripRun> (&sums)[strip.taps][strip.mix], const Window& window,
+  static KUKRI_DEVICE void correlate(Fragment<float, kStripRun> (&sums)[strip.taps][strip.mix], Fragment<float, kStripRun>& sums_of_dy, const Window& window,
                                      const Element* gradients, int64_t pitch, int count) {
     const auto is_real = [&](int j) { return !strip.ragged || j < count; };
     Packed packed[strip.pixels];
@@ -259,6 +262,8 @@ class StripKernel {
     KUKRI_UNROLL
     for (int j = 0; j < strip.pixels; ++j) {
       const Run gradient = widen(packed[j]);
+      KUKRI_UNROLL
+      for (int i = 0; i < kStripRun && spec.sums_b; ++i) sums_of_dy[i] += gradient[i];
       KUKRI_UNROLL
       for (int n = 0; n < strip.taps * strip.mix * kStripRun; ++n) {
         const int i = n % kStripRun;

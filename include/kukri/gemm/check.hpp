@@ -2,6 +2,7 @@
 #pragma once
 
 #include <kukri/gemm/problem.hpp>
+#include <kukri/gemm/rule_set.hpp>
 #include <kukri/gemm/spec.hpp>
 #include <kukri/gemm/terms.hpp>
 #include <kukri/host/operand.hpp>
@@ -289,6 +290,35 @@ inline Status check_terms(const Problem& problem) {
   return status;
 }
 
+inline Status check_bias_gradient(const Problem& problem) {
+  const auto& [a, b, d, options, mode] = problem;
+  const AnyView& sums = options.bias_gradient;
+  constexpr const char* kName = "options.bias_gradient";
+  KUKRI_TRY(check_geometry(kName, sums));
+  if (sums.rows != 1 || sums.cols != b.cols || sums.batch_count != 1) {
+    return Status::error(StatusCode::invalid_argument, "%s is %ld x %ld in %ld batches: it must be 1 x %ld in one", kName,
+                         sums.rows, sums.cols, sums.batch_count, b.cols);
+  }
+  const auto is_plain = [](const AnyConstView& view) {
+    return is_one_of(view.type, DataType::f16, DataType::bf16, DataType::f32) && view.pointers == nullptr;
+  };
+  if (!is_plain(sums) || !is_plain(b) || d.batch_count != 1 || problem.grouping() != Grouping::none || problem.packed()) {
+    return Status::error(StatusCode::unsupported,
+                         "%s is %s and B is %s: each must be one matrix of f16, bf16 or f32, without groups or packing",
+                         kName, name_of(sums.type), name_of(b.type));
+  }
+  if (sums.empty()) return {};
+  if (d.empty() || options.alpha.is(0)) {
+    return Status::error(StatusCode::unsupported, "%s needs a product that reads B, but D is empty or alpha is 0", kName);
+  }
+  KUKRI_TRY(check_pointer(kName, sums));
+  KUKRI_TRY(kukri::detail::check_distinct(kName, sums));
+  KUKRI_TRY(check_apart("A", a, sums, kName));
+  KUKRI_TRY(check_apart("B", b, sums, kName));
+  KUKRI_TRY(check_apart("options.pre_activation", options.pre_activation, sums, kName));
+  return check_apart(kName, sums, d);
+}
+
 /// Refuses a problem that no kernel could run. An operand that would not be read or written may be null.
 inline Status check(const Problem& problem) {
   const auto& [a, b, d, options, mode] = problem;
@@ -300,6 +330,7 @@ inline Status check(const Problem& problem) {
   KUKRI_TRY(check_packing(problem));
   KUKRI_TRY(check_settings(problem));
   KUKRI_TRY(check_arithmetic(problem));
+  if (options.bias_gradient.present()) KUKRI_TRY(check_bias_gradient(problem));
   if (problem.empty() && !problem.zeroes_rows()) return {};
   KUKRI_TRY(check_pointer("D", d));
   KUKRI_TRY(kukri::detail::check_distinct("D", d.pointers != nullptr ? d.batched(1, 0) : d));

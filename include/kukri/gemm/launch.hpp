@@ -56,6 +56,7 @@ inline Spec spec_of(const Problem& problem, const Config& config) {
   if (problem.packed() && can.dequantizes) spec.packed = options.packing.format;
   spec.extreme_scales = spec.packed.bits != 0 && options.packing.scale_beyond_f16 != 0;
   spec.gathers = gathers_in_kernel(problem, spec);
+  spec.sums_b = options.bias_gradient.present() && problem.depth() > 0 && spec.can_sum_b();
   spec.tma_store_only = can.tma && size_of(d.type) <= 4 && spec.grouping != Grouping::rows &&
                         epilogue::detail::tma_stores_all(d, spec.d.order);
   for (int half = 0; half < spec.halves() && terms.pre_activation.present(); ++half) {

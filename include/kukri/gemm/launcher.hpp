@@ -14,6 +14,9 @@ struct Kernels {
   const Kernel* repack = nullptr;
   const Kernel* relayout = nullptr;
   const Kernel* expand = nullptr;
+  /// Where the first leaves partial sums of B's columns, under Spec::sums_b. It is f32 and row-major, with a row for each
+  /// block or slice.
+  AnyView column_sums{};
 };
 
 struct Launcher {
@@ -56,11 +59,12 @@ struct Launcher {
     const Config& config = spec.config;
     const bool persistent = capabilities_of(config.backend).persistent;
     const bool limited =
-        options.max_sms > 0 || (persistent && (decomposition.partition || decomposition.stream_k.tiles() > 0));
+        options.max_sms > 0 || spec.sums_b || (persistent && (decomposition.partition || decomposition.stream_k.tiles() > 0));
     const int wave = limited ? lesser(resident, decomposition.wave) : resident;
     params.tiles = spec.lower ? Rasterizer::lower(decomposition.extent, decomposition.batches, config, wave)
                               : Rasterizer(decomposition.extent, decomposition.batches, config, wave);
     params.stream_k = decomposition.stream_k;
+    params.column_sums = kernels.column_sums;
     params.enable_pdl = options.max_sms == 0;
     params.prefetch_blocks = lesser(resident, 2 * decomposition.wave);
     // Only the kernel knows how many tiles groups of rows have.

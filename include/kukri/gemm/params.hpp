@@ -34,6 +34,7 @@ struct Params {
   bool enable_pdl = true;
   Staircase staircase;
   BatchLayout batch;
+  AnyView column_sums;  ///< Under Spec::sums_b: see Kernels.
 
   KUKRI_HOST_DEVICE tile::StridedSource& strided(bool of_second_half, bool of_b) {
     if (of_second_half) return strided_second_half;

@@ -45,8 +45,8 @@ inline Status check_compiled(const Problem& problem, const Spec& spec, const Ter
                          name_of(static_cast<Term>(i)), name_of(is.role), name_of(is.type), name_of(was.role),
                          name_of(was.type));
   }
-  if (problem.grouping() != Grouping::none || problem.packed()) {
-    return Status::error(StatusCode::unsupported, "options.groups and options.packing need kukri::matmul");
+  if (problem.grouping() != Grouping::none || problem.packed() || options.bias_gradient.present()) {
+    return Status::error(StatusCode::unsupported, "options.groups, packing and bias_gradient need kukri::matmul");
   }
   if (found.activation != terms.activation || (found.clamp && !terms.clamp) || options.epilogue.text != nullptr) {
     return Status::error(StatusCode::unsupported,

@@ -56,6 +56,7 @@ struct Spec {
   bool lower = false;         ///< See BlasMode.
   bool triangular_a = false;  ///< See BlasMode.
   bool wide_sums = false;     ///< Integer sums are promoted to 64 bits after every kExactIntegerDepth of K.
+  bool sums_b = false;  ///< The kernel also adds up the columns of B, for Options::bias_gradient.
 
   bool operator==(const Spec&) const = default;
 
@@ -90,6 +91,12 @@ struct Spec {
     return config.widest == 0 ? config.tile.n : config.widest - 64 + width_step();
   }
 
+  /// Whether a GEMM kernel can have `sums_b`. A reduction in a cluster overwrites the stages without asking the helpers.
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr bool can_sum_b() const {
+    return config.backend == Backend::hopper && size_of(b.type) == 2 && b.order == Order::row_major && !gated &&
+           !config.unaligned && config.cluster.k == 1;
+  }
+
   /// A gated kernel has two sets of accumulators: for the gate half of B, and for the up half.
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr int halves() const { return gated ? 2 : 1; }
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr int binding_count() const { return operands.count * halves(); }
@@ -117,7 +124,7 @@ struct Spec {
   }
 };
 KUKRI_FIELDS(Spec, config, a, b, d, tma_store_only, gated, operands, grouping, packed, extreme_scales, gathers, im2col,
-             maps_rows, lower, triangular_a, wide_sums);
+             maps_rows, lower, triangular_a, wide_sums, sums_b);
 
 /// The type of a kernel's complete sums.
 template <Spec spec>

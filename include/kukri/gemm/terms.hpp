@@ -62,7 +62,7 @@ inline Terms terms_of(const Options& options) {
 
 /// Whether the options say only how to run.
 inline bool has_only_settings(const Options& options) {
-  return options.alpha.is(1) && terms_of(options) == Terms{} && !options.c.present() &&
+  return options.alpha.is(1) && terms_of(options) == Terms{} && !options.c.present() && !options.bias_gradient.present() &&
          options.epilogue.text == nullptr && options.groups.kind == Grouping::none && options.packing.format.bits == 0;
 }
 

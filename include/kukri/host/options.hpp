@@ -147,6 +147,9 @@ struct Options {
   /// On the device. It is raised to the largest magnitude of any result before scale_d, and never lowered.
   float* amax = nullptr;
   Scalar scale_d = 1;
+  /// 1 x N. A further output, which gets the sum of each column of B, and none of the terms above. Where B is dy, as in a
+  /// weight gradient, that is the gradient of a bias.
+  AnyView bias_gradient{};
 
   Groups groups{};
   Packing packing{};
@@ -159,6 +162,6 @@ struct Options {
 };
 // NOLINTNEXTLINE(misc-misplaced-const): the stream itself is what stays constant
 KUKRI_FIELDS(Options, alpha, scale_a, scale_b, beta, c, bias, pre_activation, activation, clamp, epilogue, amax,
-             scale_d, groups, packing, precision, batch_invariant, max_sms, workspace, stream);
+             scale_d, bias_gradient, groups, packing, precision, batch_invariant, max_sms, workspace, stream);
 
 }  // namespace kukri

@@ -30,11 +30,12 @@ class Ring {
       : data_(data), barriers_(barriers), size_(size) {}
 
   /// One thread calls it, before a fence_mbarrier_init() and a barrier across all the blocks. `consumers` is the
-  /// number of warpgroups in one block that read each stage, and `helpers` that of the threads that join().
-  KUKRI_DEVICE void init(int consumers, int helpers = 0) const {
+  /// number of warpgroups in one block that read each stage, and `helpers` that of the threads that join(). Any
+  /// further `warps` read each stage too, through a Ring with `by_warps`.
+  KUKRI_DEVICE void init(int consumers, int helpers = 0, int warps = 0) const {
     for (int slot = 0; slot < stages; ++slot) {
       arch::mbarrier_init(full(slot), 1 + helpers);
-      arch::mbarrier_init(empty(slot), consumers * blocks * (by_warps ? 4 : 1));
+      arch::mbarrier_init(empty(slot), blocks * ((consumers * (by_warps ? 4 : 1)) + warps));
     }
   }
 

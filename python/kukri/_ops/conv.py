@@ -64,7 +64,7 @@ def _plan(
     with backend.adapter.on_stream(stream):
         geometry: Geometry = geometry_of(backend.adapter, dimensions, x, w, window)
         beta = beta_for(named.get("c"), beta)
-        call = ConvCall(x, w, FORWARD, *geometry, bias=bias, beta=beta, keeps_x=False, **named)
+        call = ConvCall(x, w, FORWARD, *geometry, bias=bias, beta=beta, keeps_x=False, bias_dtype=None, **named)
         return backend.plan(CONVOLVE, with_addends(backend.adapter, call), prepares)
 
 

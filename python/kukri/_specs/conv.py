@@ -35,6 +35,7 @@ class ConvCall(NamedTuple):
     out: Out = None
     workspace: Written = None
     keeps_x: bool = False  # If set, the second result is the value before the activation, laid out like c.
+    bias_dtype: DType = None  # If given to a weight gradient, its last result is the gradient of a bias of this dtype.
 
 
 def channel_axis(call: ConvCall) -> int:
@@ -43,8 +44,10 @@ def channel_axis(call: ConvCall) -> int:
 
 def _results(xp: Any, call: ConvCall) -> list[Meta]:
     shape, dtype, axis = call.shape, call.out_dtype or call.a.dtype, channel_axis(call)
-    d = Meta(shape, dtype, axis if call.channels_last else None)
-    return [d, Meta((*shape[:axis], *shape[axis + 1 :], shape[axis]), dtype)] if call.keeps_x else [d]
+    results = [Meta(shape, dtype, axis if call.channels_last else None)]
+    if call.keeps_x:
+        results.append(Meta((*shape[:axis], *shape[axis + 1 :], shape[axis]), dtype))
+    return results if call.bias_dtype is None else [*results, Meta(shape[:1], call.bias_dtype)]
 
 
 def _follows(call: ConvCall, y: Any) -> list[Follows]:

@@ -17,7 +17,7 @@ class ConvCall {
  public:
   struct Fields {
     KUKRI_CALL_FIELDS(a, b, which, shape, channels_last, stride, padding, padding_after, dilation, groups, precision,
-                      batch_invariant, max_sms, bias, c, beta, activation, out_dtype, out, workspace, keeps_x);
+                      batch_invariant, max_sms, bias, c, beta, activation, out_dtype, out, workspace, keeps_x, bias_dtype);
   };
 
   ConvCall(Request& request, const Fields& given)
@@ -125,11 +125,17 @@ class ConvCall {
     const int innermost = read_flag("channels_last", given_.channels_last) ? channel_axis_ : -1;
     d_ = context_.add_result(shape_, a_.type, {given_.out, given_.out_dtype, innermost});
     check_type(d_, {DataType::f16, DataType::bf16, DataType::f32});
-    if (!read_flag("keeps_x", given_.keeps_x)) return;
-    Axes shape = shape_;
-    shape.move(channel_axis_, shape.size() - 1);
-    Array x = context_.add_result(shape, d_.type);
-    options_.pre_activation = matrix_of(x);
+    if (read_flag("keeps_x", given_.keeps_x)) {
+      Axes shape = shape_;
+      shape.move(channel_axis_, shape.size() - 1);
+      Array x = context_.add_result(shape, d_.type);
+      options_.pre_activation = matrix_of(x);
+    }
+    if (given_.bias_dtype.is_none()) return;
+    Axes filters;
+    filters.push_back(shape_[0]);
+    const Array sums = context_.add_result(filters, d_.type, {.dtype = given_.bias_dtype});
+    options_.bias_gradient = AnyView(sums.data, sums.type, {1, filters[0], filters[0], 1});
   }
 
   void check_outputs_apart() const {

@@ -7,6 +7,7 @@
 #include <kukri/runtime.hpp>
 
 #include "runtime/ops/conv/implicit_gemm.hpp"
+#include "runtime/ops/gemm/bias_gradient.hpp"
 #include "runtime/ops/gemm/expression.hpp"
 #include "runtime/ops/gemm/kernels.hpp"
 
@@ -53,10 +54,10 @@ Status with_formula(const Convolve::Problem& problem, const ProductTemplate& of,
 }
 
 /// Loads the kernels, and calls `launch(queue, operands)` unless the context only plans. `sum` adds up `slice_bytes` of
-/// partial sums, if there are any.
+/// partial sums, if there are any. `bias_parts` is as for BiasGradient.
 template <class Launch>
 Status enqueue_kernels(Context& context, const Convolve::Problem& problem, const Lowering& lowering,
-                       const JitKernel& main, const ProductKernel& sum, size_t slice_bytes, Launch launch) {
+                       const JitKernel& main, const ProductKernel& sum, size_t slice_bytes, int bias_parts, Launch launch) {
   const Options& options = problem.options;
   gemm::detail::Kernels kernels;
   if (lowering.prepares() || lowering.copies_result()) {
@@ -66,11 +67,20 @@ Status enqueue_kernels(Context& context, const Convolve::Problem& problem, const
   if (slice_bytes > 0) KUKRI_TRY(context.load(jit_kernel(sum), kernels.split_k_reduce));
   char* workspace = nullptr;
   KUKRI_TRY(context.take_scratch(lowering.bytes() + slice_bytes, workspace));
-  if (context.plans()) return {};
+  const BiasGradient bias_gradient(context, options, bias_parts);
+  kernels.column_sums = bias_gradient.partials();
+  // Only a GEMM kernel leaves dy to it, whose Lowering has that as a matrix for each group.
+  const auto finish = [&] {
+    const AnyConstView no_rows(nullptr, problem.b.type, {0, problem.cols(), 0, 1});
+    if (!options.bias_gradient.present()) return Status{};
+    return bias_gradient.finish(problem.sums() ? lowering.b().transposed() : no_rows);
+  };
+  if (context.plans()) return finish();
   const auto constants = gemm::detail::constants_of(options, DataType::f32, !problem.sums());
   const auto operands = gemm::detail::bind_operands(sum.terms, options);
-  return gemm::detail::Launcher::open(context.device(), options, kernels, &constants, workspace, operands.list.count,
-                                      [&](const auto& launcher) { return launch(launcher, operands); });
+  KUKRI_TRY(gemm::detail::Launcher::open(context.device(), options, kernels, &constants, workspace, operands.list.count,
+                                      [&](const auto& launcher) { return launch(launcher, operands); }));
+  return finish();
 }
 
 /// For the kernels that are no GEMM.
@@ -87,6 +97,7 @@ Status enqueue_narrow(Context& context, const Convolve::Problem& problem, const 
   Spec spec = parts::spec_for(problem.pass, parts::kNarrowConfig, problem.a.type, problem.d.type, false);
   spec.b.order = Order::row_major;
   spec.operands = gemm::detail::list_operands(conv_terms(problem.options), problem.options);
+  spec.sums_b = problem.options.bias_gradient.present();
   Lowering lowering(problem, kind);
   KUKRI_TRY(lowering.check());
   ProductKernel kernel;
@@ -94,8 +105,9 @@ Status enqueue_narrow(Context& context, const Convolve::Problem& problem, const 
                          kernel));
   ProductKernel sum = kernel;
   sum.of = &kSliceSum;
+  sum.spec.sums_b = false;
   const auto enqueue = [&](const auto& division, const JitKernel& main) {
-    return enqueue_kernels(context, problem, lowering, main, sum, division.slices().bytes(),
+    return enqueue_kernels(context, problem, lowering, main, sum, division.slices().bytes(), division.slices().count,
                            [&](const auto& launcher, const auto& operands) {
                              return division.launch(launcher, lowering, spec, operands);
                            });
@@ -149,7 +161,7 @@ Status enqueue_implicit(Context& context, const Convolve::Problem& problem, cons
                       KUKRI_TRY(with_formula(problem, kImplicitGemm, as_compiled(spec), kernel));
                       return enqueue_kernels(
                           context, problem, lowering, jit_kernel(kernel), kernel.split_k_reduce(),
-                          decomposition.workspace_bytes, [&](const auto& launcher, const auto& operands) {
+                          decomposition.workspace_bytes, BiasGradient::parts_of(spec, decomposition), [&](const auto& launcher, const auto& operands) {
                             return conv::detail::launch(launcher, lowering, spec, decomposition, operands);
                           });
                     });

@@ -29,6 +29,7 @@ Status with_tiles(const conv::detail::Problem& problem, const gemm::Config& conf
     if (lowering.maps_runs()) spec.d.order = Order::column_major;
     KUKRI_TRY(gemm::detail::check(spec));
   }
+  spec.sums_b = problem.options.bias_gradient.present() && problem.sums() && spec.can_sum_b();
   spec.tma_store_only = gemm::detail::capabilities_of(config.backend).tma && lowering.numbering.count == 0 &&
                         !problem.options.pre_activation.present() &&
                         epilogue::detail::tma_stores_all(lowering.d(), spec.d.order);

@@ -5,6 +5,7 @@
 #include <kukri/gemm/launch.hpp>
 #include <kukri/runtime.hpp>
 
+#include "runtime/ops/gemm/bias_gradient.hpp"
 #include "runtime/ops/gemm/expression.hpp"
 #include "runtime/ops/gemm/kernels.hpp"
 #include "runtime/ops/gemm/planner.hpp"
@@ -35,11 +36,14 @@ Status enqueue_product(Context& context, const Matmul::Problem& problem, const g
   if (plan.repacking.needs_dequantization()) KUKRI_TRY(context.load(dequantize_kernel(), kernels.expand));
   char* workspace = nullptr;
   KUKRI_TRY(context.take_scratch(plan.workspace_bytes(), workspace));
-  if (context.plans()) return {};
+  const BiasGradient bias_gradient(context, options, BiasGradient::parts_of(spec, plan.decomposition));
+  kernels.column_sums = bias_gradient.partials();
+  if (context.plans()) return bias_gradient.finish(problem.b);
   // The terms change what the functor does, and not its bytes.
   const auto constants = gemm::detail::constants_of(options, kernel.formula_type, problem.depth() == 0);
   gemm::detail::BoundOperands operands = gemm::detail::bind_operands(kernel.terms, options);
-  return plan.launch(context.device(), kernels, &constants, workspace, operands);
+  KUKRI_TRY(plan.launch(context.device(), kernels, &constants, workspace, operands));
+  return bias_gradient.finish(problem.b);
 }
 
 /// See Groups::zero_unused.

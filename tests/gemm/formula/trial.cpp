@@ -62,6 +62,7 @@ Trial::Trial(Device& device, Call stated, uint64_t seed) : call(std::move(stated
   }
   options.bias = add_addend("bias", call.bias, width);
   if (call.pre_activation) options.pre_activation = add("pre_activation", *call.pre_activation, m, width).view();
+  if (call.bias_gradient) options.bias_gradient = add("bias_gradient", *call.bias_gradient, 1, width).view();
   options.activation = call.activation;
   options.clamp = call.clamp;
   if (call.epilogue != nullptr) {
@@ -178,6 +179,13 @@ Status Trial::check(const testing::Outputs& outputs) {
     } else if (name == "pre_activation" || name == "amax") {
       KUKRI_TRY(
           about(name, compare(matrix, name == "amax" ? testing::Reference{outputs.amax} : outputs.pre_activation)));
+    } else if (name == "bias_gradient") {
+      const testing::Matrix& b = matrices_.at("B");
+      testing::Reference sums(call.size.n);
+      for (int row = 0; row < call.size.k; ++row) {
+        for (int col = 0; col < call.size.n; ++col) sums[col].value += b.get(row, col);
+      }
+      KUKRI_TRY(about(name, testing::check_exact(matrix, sums)));
     } else {
       KUKRI_TRY(about(name, matrix.check_unchanged()));
     }

@@ -70,6 +70,7 @@ struct Call {
   const Epilogue* epilogue = nullptr;
   bool amax = false;
   Coefficient scale_d{1};
+  std::optional<Place> bias_gradient{};
   Precision precision = config ? config->precision : Precision::full;
 
   /// Those that are present, but for D and the second output.

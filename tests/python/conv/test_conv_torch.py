@@ -345,3 +345,24 @@ def test_narrow_layers(device, width, taps, stride):
     shapes = {"input": (3, 48, 13, 18), "weight": (48, width, taps, taps)}
     settings = {"stride": stride, "padding": taps // 2, "groups": 48 // width}
     compare(device, shapes, torch.bfloat16, arrange=dict.fromkeys(shapes, last), **settings)
+
+
+@pytest.mark.parametrize("groups", [1, 16])
+@pytest.mark.parametrize("bias_dtype", [torch.bfloat16, torch.float32])
+def test_the_weight_gradient_makes_the_bias_gradient(device, groups, bias_dtype):
+    x = last(whole(device, *X, dtype=torch.bfloat16))
+    w = last(whole(device, 16, 16 // groups, 3, 2, dtype=torch.bfloat16)).requires_grad_()
+    bias = whole(device, 16, dtype=bias_dtype).requires_grad_()
+    y = kukri.conv2d(x, w, bias, groups=groups)
+    dy = last(whole(device, *y.shape, dtype=torch.bfloat16))
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+        y.backward(dy)
+    assert "aten::sum" not in {event.name for event in profile.events()}
+    assert_close(bias.grad, dy.double().sum((0, 2, 3)).to(bias_dtype), rtol=0, atol=0)
+
+
+def test_programs_exported_without_the_bias_dtype_still_run(device):
+    x, w = whole(device, *X), whole(device, *W)
+    geometry = (FORWARD, Y, False, (1, 1), (0, 0), (0, 0), (1, 1), 1)
+    found = torch.ops.kukri.convolve(x, w, *geometry, None, False, None, None, None, 0.0, None, None, False)
+    assert_close(found, [exact(x, w)])

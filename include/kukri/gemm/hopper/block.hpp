@@ -14,6 +14,7 @@ namespace kukri::gemm::detail {
 /// Numbers for arch::bar_sync(). Number 0 is the whole block's.
 inline constexpr int kStaggerBarrier = 1;
 inline constexpr int kFirstConsumerBarrier = 2;
+inline constexpr int kHelperBarrier = 5;
 
 /// Whether the kernel's A (0) or B (1) comes by TMA.
 template <Spec spec>
@@ -59,8 +60,10 @@ struct HopperBlock {
       kTraits.main_loop.synchronous() || kTraits.main_loop.dequantizes() || kTraits.main_loop.in_doubles();
   static constexpr bool kNarrows = spec.config.widest != 0;
 
-  using Ring = tile::Ring<kTraits.ring_for(spec.config, copy_of<spec>().narrowest()).stages, kTraits.needs.stage_bytes,
-                          spec.config.cluster.m * spec.config.cluster.n, kReadsStages>;
+  template <bool by_warps>
+  using RingOf = tile::Ring<kTraits.ring_for(spec.config, copy_of<spec>().narrowest()).stages, kTraits.needs.stage_bytes,
+                          spec.config.cluster.m * spec.config.cluster.n, by_warps>;
+  using Ring = RingOf<kReadsStages>;
   using Reduction =
       kukri::detail::Conditional<(spec.config.cluster.k > 1), tile::detail::ClusterReduction<kTraits.reduction>,
                                  tile::detail::NoReduction>;
@@ -89,7 +92,8 @@ struct HopperBlock {
   static KUKRI_DEVICE int stages_of(const Work& work) { return work.steps + (work.is_partial() ? 0 : kOperandStages); }
 
   /// The whole warp calls it.
-  static KUKRI_DEVICE Ring ring([[maybe_unused]] const Params& params) {
+  template <class Of = Ring>
+  static KUKRI_DEVICE Of ring([[maybe_unused]] const Params& params) {
     const arch::SharedAddress memory = kReadsStages ? tile::detail::shared_start() : arch::shared_memory();
     if constexpr (kNarrows) return {memory, memory + kBarrierOffset, params.ring};
     return {memory, memory + kBarrierOffset};

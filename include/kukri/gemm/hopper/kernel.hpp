@@ -37,7 +37,7 @@ class HopperKernel {
   /// None of this touches the matrices, so it overlaps the end of the kernel ahead in the stream.
   static KUKRI_DEVICE void set_up(const Params& params, const typename Block::Ring& ring, int warp) {
     if (warp == 0 && arch::elect_sync()) {
-      ring.init(kTraits.readers, kTraits.needs.arrivals);
+      ring.init(kTraits.readers, kTraits.needs.arrivals, kTraits.needs.releases);
       if constexpr (spec.config.schedule == Schedule::pingpong) tile::Turns::init(Block::other_barriers());
       Block::reduction().init();
       arch::fence_mbarrier_init();

@@ -11,6 +11,7 @@ struct Resources {
   int side_bytes = 0;          ///< and for each stage but apart from it, with no need for a swizzle's alignment.
   int scratch_bytes = 0;       ///< Shared memory for the block, in place of output buffers.
   int arrivals = 0;            ///< At a stage's "full" barrier, besides that of the TMA thread.
+  int releases = 0;            ///< Warps besides the consumers' that read each stage.
   int tma_registers = 0;       ///< For the TMA thread, beyond kProducerRegisters.
   int helper_registers = 0;    ///< For the other warps of the producer, beyond the same.
   int consumer_registers = 0;  ///< During the main loop, beyond the accumulators.
@@ -20,6 +21,7 @@ struct Resources {
             side_bytes + other.side_bytes,
             scratch_bytes + other.scratch_bytes,
             arrivals + other.arrivals,
+            releases + other.releases,
             tma_registers + other.tma_registers,
             helper_registers + other.helper_registers,
             consumer_registers + other.consumer_registers};
@@ -50,6 +52,9 @@ KUKRI_HOST_DEVICE constexpr Resources gather_loader_needs() {
 KUKRI_HOST_DEVICE constexpr Resources unaligned_loader_needs() {
   return {.arrivals = 2 * kHelperWarps * arch::kWarpThreads, .helper_registers = 64};
 }
+
+/// ColumnSummer.
+KUKRI_HOST_DEVICE constexpr Resources column_summer_needs() { return {.releases = kHelperWarps, .helper_registers = 16}; }
 
 KUKRI_HOST_DEVICE constexpr Resources a_transform_needs(const tile::detail::MainLoopConfig& loop) {
   if (loop.dequantizes()) {  // Two batches of results, and one of integers and their scales.

@@ -1,8 +1,9 @@
 // The producer warpgroup of the Hopper kernel. One thread keeps the ring of stages filled by TMA, and three more warps
-// run the helpers.
+// run the helpers, or ColumnSummer.
 #pragma once
 
 #include <kukri/epilogue/staged_operands.hpp>
+#include <kukri/gemm/hopper/column_summer.hpp>
 #include <kukri/gemm/hopper/helpers.hpp>
 
 namespace kukri::gemm::detail {
@@ -19,6 +20,8 @@ class HopperProducer {
                                int warp) {
     if (warp == 0) {
       if (arch::elect_sync()) load_tiles(params, operands, ring, tiles);
+    } else if constexpr (spec.sums_b) {
+      ColumnSummer<spec>::run(params, tiles, warp - 1);
     } else if constexpr (Block::kTraits.needs.arrivals > 0) {
       HelperWarpFor<spec>::run(params, ring, tiles, warp - 1);
     }

@@ -197,6 +197,7 @@ struct HopperTraits {
     if (main_loop.batch_scale_bytes() > 0) sum = sum + scale_loader_needs(main_loop, helpers_per_stage(spec));
     if (spec.gathers) sum = sum + gather_loader_needs();
     if (spec.config.unaligned) sum = sum + unaligned_loader_needs();
+    if (spec.sums_b) sum = sum + column_summer_needs();
     return sum;
   }
 

@@ -54,6 +54,7 @@ class Rasterizer {
   }
 
   [[nodiscard]] KUKRI_HOST_DEVICE int count() const { return count_; }
+  [[nodiscard]] KUKRI_HOST_DEVICE MatrixCoord extent() const { return {rows_, cols_}; }
   [[nodiscard]] KUKRI_HOST_DEVICE int width() const { return width_; }
   [[nodiscard]] KUKRI_HOST_DEVICE int steps() const { return steps_; }
 

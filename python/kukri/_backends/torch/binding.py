@@ -7,6 +7,7 @@ autograd.Function, and all others through the custom operator torch.ops.kukri.NA
 import numbers
 import operator
 from collections.abc import Container, Iterable
+from itertools import zip_longest
 from typing import Any
 
 import torch
@@ -108,6 +109,7 @@ class Binding:
     """It serves any Op as it is. A subclass overrides what is special to one."""
 
     schema: str | None = None  # The operator's arguments, if they are not those that the record implies.
+    optional: tuple[str, ...] = ()  # Its last arguments, which an exported program may lack. Their default is None.
     records_eagerly = True  # If not, eager calls with gradients use the operator too.
 
     def __init__(self, op: Op, backend: TorchBackend) -> None:
@@ -118,6 +120,8 @@ class Binding:
         self._outs, self._written = op.fields(Out), [self._places[name] for name in op.fields(Written)]
         schema = " ".join((self.schema or _schema_of(op)).split())
         self.argument_names = tuple(argument.split()[1] for argument in schema.split(", "))
+        for name in self.optional:
+            schema = schema.replace(f"? {name}", f"? {name}=None")
         self._definition = torch.library.custom_op(
             f"kukri::{op.name}", self._compute, mutates_args=(), schema=f"({schema}) -> Tensor[]"
         )
@@ -257,7 +261,7 @@ class Binding:
         return [fields[name] for name in self.argument_names]
 
     def _call_of(self, values: tuple[Any, ...]) -> Any:
-        arguments = dict(zip(self.argument_names, values, strict=True))
+        arguments = dict(zip_longest(self.argument_names, values))
         self.from_arguments(arguments)
         return self.op.call(**arguments)
 

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from kukri._backends.torch.binding import Binding, Tensors
 from kukri._backends.torch.epilogue import summed_to, through_activation
-from kukri._backends.torch.precision import HALVES, matched, stays_narrow, times, widened
+from kukri._backends.torch.precision import AUTOCAST, HALVES, matched, stays_narrow, times, widened
 from kukri._specs.conv import DATA_GRADIENT, FORWARD, WEIGHT_GRADIENT, ConvCall, channel_axis, is_channels_last
 
 # Each pass makes one of y, x and w from the other two, and is linear in both. So the gradient of an operand is the
@@ -21,8 +21,8 @@ _OPERANDS = {
 }
 
 
-def _gradient_call(which: int, call: ConvCall, grad: Tensor) -> ConvCall:
-    """The pass `which`, that gives the gradient of a or of b."""
+def _gradient_call(which: int, call: ConvCall, grad: Tensor, with_bias: bool = False) -> ConvCall:
+    """The pass `which`, that gives the gradient of a or of b, and if asked and able that of the bias too."""
     left, right = _OPERANDS[call.which]
     tensors = {left: call.a, right: call.b, call.which: grad if grad.dtype == call.a.dtype else widened(grad)}
     like = tensors[which]
@@ -31,9 +31,12 @@ def _gradient_call(which: int, call: ConvCall, grad: Tensor) -> ConvCall:
     invariant = call.batch_invariant and which != WEIGHT_GRADIENT
     left, right = _OPERANDS[which]
     first, second, precision = matched(tensors[left], tensors[right], call.precision)
+    # It sums the dy that it multiplies, so that must not have been rounded.
+    fuses = with_bias and (call.which, which) == (FORWARD, WEIGHT_GRADIENT) and second.dtype == grad.dtype
+    bias_dtype = call.bias.dtype if fuses and call.bias.dtype in AUTOCAST and first.numel() > 0 else None
     # fmt: off
     return ConvCall(first, second, which, shape, channels_last, call.stride, call.padding, call.padding_after,
-                    call.dilation, call.groups, precision, invariant, call.max_sms)
+                    call.dilation, call.groups, precision, invariant, call.max_sms, bias_dtype=bias_dtype)
     # fmt: on
 
 
@@ -60,6 +63,8 @@ def _rounds_late(call: ConvCall) -> bool:
 
 
 class _Convolve(Binding):
+    optional = ("bias_dtype",)
+
     def record(self, call: ConvCall, tensors: Tensors) -> list[Tensor]:
         if call.activation is None:
             return Binding.record(self, call, tensors)
@@ -72,6 +77,8 @@ class _Convolve(Binding):
 
     def gradients(self, call: ConvCall, results: list[Any], grads: list[Any], wanted: set[str]) -> Tensors:
         """x has a gradient of its own only in a second derivative."""
+        if call.bias_dtype is not None:
+            raise NotImplementedError("a fused bias gradient has no derivative: use create_graph=True for the first")
         axis, kept = channel_axis(call), results[-1]
         grad, of_x = grads if call.keeps_x else (grads[0], None)
         if call.keeps_x:
@@ -85,23 +92,26 @@ class _Convolve(Binding):
         found: Tensors = {}
         if grad is None:
             return found
-        if "bias" in wanted:
-            found["bias"] = summed_to(grad, (grad.shape[axis], *[1] * len(call.stride)), call.bias.dtype).flatten()
         if "c" in wanted:
             found["c"] = times(grad, call.beta, is_final=grad.dtype == call.c.dtype).movedim(axis, -1)
+        with_bias = "bias" in wanted and not torch.is_grad_enabled()  # A fused one has no derivative of its own.
         for name, which in zip("ab", _OPERANDS[call.which], strict=True):
             if name in wanted:
-                found[name] = self.backend.run(self.op, _gradient_call(which, call, grad), False)[0]
+                made = self.backend.run(self.op, _gradient_call(which, call, grad, with_bias), False)
+                found.update(zip((name, "bias"), made, strict=False))
+        if "bias" in wanted and "bias" not in found:
+            found["bias"] = summed_to(grad, (grad.shape[axis], *[1] * len(call.stride)), call.bias.dtype).flatten()
         return found
 
     def plan_recorded(self, call: ConvCall, tensors: Tensors, prepares: bool) -> int:
         if call.out is None and _rounds_late(call):
             call = call._replace(out_dtype=torch.float32)
         workspace = self.plan_launch(call._replace(keeps_x=_needs_x(call)), prepares)
+        with_bias = call.bias is not None and call.bias.requires_grad
         for which, tensor in zip(_OPERANDS[call.which], (call.a, call.b), strict=True):
             if prepares and tensor.requires_grad:
                 for grad in _in_each_layout(self.fake(call)[0], channel_axis(call)):
-                    self.plan_launch(_gradient_call(which, call, grad), True)
+                    self.plan_launch(_gradient_call(which, call, grad, with_bias), True)
         return workspace
 
 
