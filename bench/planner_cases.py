@@ -37,6 +37,11 @@ def wide(dtype: str, precision: str = "full") -> Case:
     return *(side(48, 5000, multiple) for _ in "mnk"), 1, dtype, random.choice(["rr", "rc", "cr", "cc"]), precision
 
 
+def weight_gradient(precision: str) -> Case:
+    """Of a narrow layer in f32, where memory is the limit."""
+    return side(16, 1024, 8), side(16, 1024, 8), side(2000, 400000), 1, "f32", "cr", precision
+
+
 def small_matrices() -> Case:
     m, n, k = (side(4, 256, random.choice([1, 8])) for _ in "mnk")
     count = 2 + side(2**20, 2**25) // (m * k + k * n + m * n)
@@ -62,6 +67,7 @@ KINDS: dict[str, list[tuple[Callable[[], Case], int]]] = {
     "others": [
         *((lambda dtype=dtype: wide(dtype), 1) for dtype in ("f32", "f64", "c64", "c128")),
         (lambda: wide("f32", "tf32"), 1),
+        (lambda: weight_gradient(random.choice(["tf32", "full"])), 1),
         (small_matrices, 1),
     ],
 }

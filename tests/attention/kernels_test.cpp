@@ -72,6 +72,7 @@ TEST_P(AttentionKernels, HaveEveryForwardTile) {
       {.shape = {1, 2, 2, 391, 391}, .causal = true},
       {.shape = {1, 3, 1, 6, 1000}, .bottom_right = true, .window = {500, 0}, .sinks = true}};
   are_right(cases, {{Backend::hopper, 64},
+                    {Backend::hopper, 64, 64},
                     {Backend::hopper, 192},
                     {Backend::hopper, 128, 176},
                     {Backend::ampere, 128},
@@ -84,7 +85,8 @@ TEST_P(AttentionKernels, HaveEveryForwardTile) {
 TEST_P(AttentionKernels, PackTheHeadsOfAnyGroup) {
   std::vector<AttentionCase> cases;
   for (const auto& [heads, queries] : {std::pair(12, 45), {14, 37}, {24, 70}, {512, 2}}) {
-    cases.push_back({.shape = {1, heads, 2, queries, 140}, .backward = true, .causal = true, .bottom_right = true, .sinks = true});
+    cases.push_back(
+        {.shape = {1, heads, 2, queries, 140}, .backward = true, .causal = true, .bottom_right = true, .sinks = true});
   }
   are_right(cases, {kHopper, {Backend::hopper, 192}});
 }

@@ -33,8 +33,7 @@ TEST_P(ConvBiasGradient, ComesFromTiles) {
 
 TEST_P(ConvBiasGradient, ComesFromTheOtherKernels) {
   constexpr ConvShape kDepthwise{3, {19, 11}, 1, 1, 3, {.padding = 1, .groups = 24}};
-  Calls calls{with_bias_gradient(kDepthwise),
-              with_bias_gradient(kDepthwise, kDirect),
+  Calls calls{with_bias_gradient(kDepthwise), with_bias_gradient(kDepthwise, kDirect),
               with_bias_gradient({2, {3, 5, 4}, 8, 8, {2, 2, 4}, {.padding = 1, .groups = 2}}, kDirect),
               with_bias_gradient({.channels = 5, .filters = 7, .convolution = {.stride = 2, .groups = 3}}, kDirect),
               with_bias_gradient({.images = 7, .taps = 1, .convolution = {}})};

@@ -198,7 +198,7 @@ Status ConvTrial::check(const testing::Outputs& outputs) {
   KUKRI_TRY(compare(d, outputs.d));
   for (auto& [name, matrix] : terms_) {
     const Status status = name == "amax"             ? compare(matrix, {outputs.amax})
-                          : name == "bias_gradient" ? testing::check_exact(matrix, channel_sums(b))
+                          : name == "bias_gradient"  ? testing::check_exact(matrix, channel_sums(b))
                           : name == "pre_activation" ? compare(matrix, outputs.pre_activation)
                                                      : matrix.check_unchanged();
     if (!status.ok()) return Status::error(status.code(), "in %s: %s", name.c_str(), status.message());

@@ -55,7 +55,7 @@ struct ConvTerms {
   bool amax = false;
   double scale_d = 1;
   bool bias_gradient = false;  ///< In a weight gradient.
-  bool crosswise = false;  ///< The matrices have the other order.
+  bool crosswise = false;      ///< The matrices have the other order.
 };
 
 struct ConvCall {

@@ -195,8 +195,11 @@ TEST_F(Compiler, NorDoThoseOfConvolutions) {
     const AnyTensor w = tensor(channels, 3, channels / groups);
     const AnyTensor y = tensor(x.count, 14, channels);
     const Convolution convolution{.stride = 2, .padding = 1, .groups = groups};
+    const Options with_bias{.bias_gradient =
+                                row_major<float>(static_cast<float*>(conv::detail::nowhere(4)), 1, channels)};
     for (const conv::detail::Problem& problem :
          {conv::detail::Problem{Pass::forward, x, w, y, convolution, {}},
+          conv::detail::Problem{Pass::weight_gradient, x, y, w, convolution, with_bias},
           conv::detail::Problem{Pass::data_gradient, y, w, x, convolution, {}},
           conv::detail::Problem{Pass::weight_gradient, x, y, w, convolution, {}}}) {
       runtime::ConvConfig plan;

@@ -57,14 +57,14 @@ class HopperPipeline {
     if (params.enable_pdl) arch::griddepcontrol_launch_dependents();
 
     if (warp < 4) {
-      if constexpr (kConsumers > 1) arch::setmaxnreg_dec<kProducerRegisters>();
+      if constexpr (kSharesRegisters) arch::setmaxnreg_dec<kProducerRegisters>();
       if (warp == 0) Scheduler<spec>::for_each_work(params, [&](const Work& work) { pipeline.produce(params, work); });
       if constexpr (kByKeys) {  // A thread must not end before its copies of the statistics do.
         arch::cp_async_commit_group();
         arch::cp_async_wait_group<0>();
       }
     } else {
-      if constexpr (kConsumers > 1) arch::setmaxnreg_inc<kConsumers == 3 ? 160 : (504 - kProducerRegisters) / 2>();
+      if constexpr (kSharesRegisters) arch::setmaxnreg_inc<kConsumerRegisters>();
       consume(pipeline, warp - 4);
     }
   }
@@ -75,6 +75,9 @@ class HopperPipeline {
 
  private:
   static constexpr int kProducerRegisters = kConsumers == 3 ? 32 : (spec.config.ragged || kByKeys ? 40 : 24);
+  static constexpr bool kSharesRegisters = kConsumers > 1 || spec.blocks_per_sm > 1;
+  static constexpr int kConsumerRegisters =
+      ((kConsumers == 2 ? 504 : 512 / spec.blocks_per_sm) - kProducerRegisters) / kConsumers;
   static constexpr int kRingBarriers = 64;
   static constexpr int kBarriers = spec.rest_offset();
   static constexpr int kFirstStages = spec.stages_offset(0);

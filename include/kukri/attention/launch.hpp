@@ -143,13 +143,13 @@ inline Status encode(Device& device, const tile::OperandTile& tile, int pack, So
 
 /// For a pass that has at least one job, and fewer than 2^31.
 inline Schedule schedule_of(const Attention& call, const Spec& spec, const Problem& problem, const Cuts& cuts,
-                            int sms) {
+                            int slots) {
   const auto tiles = static_cast<int>(count_tiles(call, spec));
   const auto heads = static_cast<int>(count_heads(call, spec));
   const auto lines = static_cast<int>(heads * cuts.blocks(call.q.count));
-  const int sorted = is_banded(problem) && !call.offsets.queries.present() ? ((2 * sms) + (tiles / 2)) / tiles : 1;
+  const int sorted = is_banded(problem) && !call.offsets.queries.present() ? ((2 * slots) + (tiles / 2)) / tiles : 1;
   const int section = lesser(greater(sorted, 1), lines);
-  const int early_blocks = lesser(tiles * lines, 2 * sms);
+  const int early_blocks = lesser(tiles * lines, 2 * slots);
   constexpr int kEarlyBytes = 20 << 20;  // What memory delivers in the gap between two kernels.
   const int key_bytes = (spec.size(0) + spec.size(1)) * size_of(call.k.type);
   return {.tiles = tiles,
@@ -204,12 +204,12 @@ Status enqueue_pass(Launcher& launcher, const Attention& call, const AttentionGr
       KUKRI_TRY(encode(*launcher.device(), spec.resident(which), packed_heads(call, spec), params.resident[which]));
   }
 
-  const int sms = launcher.info().sm_count;
-  params.schedule = schedule_of(call, spec, problem, cuts, sms);
+  const int slots = launcher.info().sm_count * spec.blocks_per_sm;
+  params.schedule = schedule_of(call, spec, problem, cuts, slots);
   // A persistent block loads its next tile while it stores this one. But only the GPU can balance lengths that the host
   // does not know.
   const bool persistent = spec.on_hopper() && !call.offsets.queries.present() && !call.cache.lengths.present();
-  return launcher.template launch<pass>(params, persistent ? lesser<int64_t>(tiles * lines, sms) : tiles * lines);
+  return launcher.template launch<pass>(params, persistent ? lesser<int64_t>(tiles * lines, slots) : tiles * lines);
 }
 
 template <class Launcher>

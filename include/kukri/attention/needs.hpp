@@ -21,7 +21,8 @@ inline bool has_tma_strides(const AnyConstTensor& tensor, bool packs_heads = fal
     return extent == 1 || (stride >= least && stride < int64_t{1} << 39);
   };
   return !tensor.empty() && steps(tensor.count, tensor.count_stride, 0) &&
-         steps(tensor.channels, tensor.channel_stride, packs_heads ? 1 : 0) && steps(tensor.size[0], tensor.stride[0], 1);
+         steps(tensor.channels, tensor.channel_stride, packs_heads ? 1 : 0) &&
+         steps(tensor.size[0], tensor.stride[0], 1);
 }
 
 /// One query, or one key, may count as varying, and that takes no kernel of its own.

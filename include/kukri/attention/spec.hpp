@@ -33,6 +33,7 @@ struct Spec {
   Pass pass = Pass::forward;
   int stages = 2;
   int resident_stages = 1;
+  int blocks_per_sm = 1;  ///< On Hopper. With one consumer each, two blocks fill each other's gaps.
 
   bool operator==(const Spec&) const = default;
 
@@ -91,6 +92,7 @@ struct Spec {
     return {.target = on_hopper() ? arch::Target::sm_90a : arch::Target::sm_80,
             .threads = (warps() + (on_hopper() ? 4 : 0)) * arch::kWarpThreads,
             .shared_bytes = rest_offset() + (on_hopper() ? 256 : widened),
+            .blocks_per_sm = blocks_per_sm,
             .starts_early = true};
   }
 
@@ -110,7 +112,7 @@ struct Spec {
     return sums + tiles + features + attempt <= available;
   }
 };
-KUKRI_FIELDS(Spec, config, pass, stages, resident_stages);
+KUKRI_FIELDS(Spec, config, pass, stages, resident_stages, blocks_per_sm);
 
 /// The largest tile within the Config's limits that fits in the registers and in `shared_bytes`.
 KUKRI_HOST_DEVICE constexpr Spec spec_of(const Config& config, Pass pass, int shared_bytes) {
@@ -137,10 +139,15 @@ KUKRI_HOST_DEVICE constexpr Spec spec_of(const Config& config, Pass pass, int sh
     ++stages;
     if (spec.launch().shared_bytes > limit) --stages;
   };
-  if (spec.on_hopper()) try_more(spec.resident_stages, shared_bytes);
-  // An SM has the registers for two blocks of four warps, and each takes 1 KB more than it asks for.
+  // An SM has the registers for two blocks in which four warps multiply, and each takes 1 KB more than it asks for.
   const int half = (shared_bytes - 1024) / 2;
-  try_more(spec.stages, spec.launch().threads > 128 || spec.launch().shared_bytes > half ? shared_bytes : half);
+  const bool pairs =
+      spec.warps() <= 4 && spec.launch().shared_bytes <= half && (pass == Pass::forward || !spec.on_hopper());
+  if (spec.on_hopper()) {
+    spec.blocks_per_sm = pairs ? 2 : 1;
+    try_more(spec.resident_stages, pairs ? half : shared_bytes);
+  }
+  try_more(spec.stages, pairs ? half : shared_bytes);
   return spec;
 }
 

@@ -148,11 +148,12 @@ inline Status check_bias_gradient(const Problem& problem) {
   constexpr const char* kName = "options.bias_gradient";
   const AnyView& sums = problem.options.bias_gradient;
   if (problem.pass != Pass::weight_gradient) {
-    return Status::error(StatusCode::invalid_argument, "the pass is %s: %s needs weight_gradient", name_of(problem.pass),
-                         kName);
+    return Status::error(StatusCode::invalid_argument, "the pass is %s: %s needs weight_gradient",
+                         name_of(problem.pass), kName);
   }
   if (sums.empty() || problem.b.empty()) return {};
-  if (problem.a.empty()) return Status::error(StatusCode::unsupported, "x is empty and dy is not: %s needs both", kName);
+  if (problem.a.empty())
+    return Status::error(StatusCode::unsupported, "x is empty and dy is not: %s needs both", kName);
   KUKRI_TRY(kukri::detail::check_apart("dw", problem.d, kName, sums.data));
   KUKRI_TRY(kukri::detail::check_apart("x", problem.a, kName, sums.data));
   return kukri::detail::check_apart("dy", problem.b, kName, sums.data);

@@ -64,8 +64,9 @@ class HaloGradientKernel {
   };
 
   /// Columns and rows beyond the result are left out on both sides, since a gradient of 0 would not hide a NaN in x.
-  static KUKRI_DEVICE void multiply(Sums& sums, SumsOfDy& sums_of_dy, bool sums_dy, const HaloParams& params, const ChannelPlace& team, const Half& half,
-                                    const TilePlace& tile, arch::SharedAddress stage, int task) {
+  static KUKRI_DEVICE void multiply(Sums& sums, SumsOfDy& sums_of_dy, bool sums_dy, const HaloParams& params,
+                                    const ChannelPlace& team, const Half& half, const TilePlace& tile,
+                                    arch::SharedAddress stage, int task) {
     const Im2colAxis& down = params.down;
     const Patch& x = params.input;
     const Patch& dy = params.gradient;

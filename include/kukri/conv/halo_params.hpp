@@ -28,7 +28,7 @@ struct Halo {
   bool ragged = false;      ///< At times it has fewer taps, or in a weight gradient fewer rows.
   bool by_tma = false;      ///< Otherwise by cp.async, which holds up ldmatrix while it waits for memory.
   bool by_wgmma = false;    ///< Otherwise by mma.sync. Not in a weight gradient.
-  bool sums_dy = false;  ///< As Spec::sums_b.
+  bool sums_dy = false;     ///< As Spec::sums_b.
   int warps = 8;
   int blocks_per_sm = 2;
   int shared_bytes = 0;

@@ -51,7 +51,9 @@ struct Slices {
   [[nodiscard]] KUKRI_HOST_DEVICE float* at(int slice, int row, int col) const {
     return data + (slice * pitch()) + (by_rows ? (int64_t{row} * cols) + col : (int64_t{col} * rows) + row);
   }
-  [[nodiscard]] KUKRI_HOST_DEVICE float* sum_of_dy(int slice, int col) const { return sums_of_dy + (slice * sums_pitch) + col; }
+  [[nodiscard]] KUKRI_HOST_DEVICE float* sum_of_dy(int slice, int col) const {
+    return sums_of_dy + (slice * sums_pitch) + col;
+  }
 };
 
 struct SliceSumParams {

@@ -251,7 +251,8 @@ class StripKernel {
   }
 
   /// For a strip of which `count` pixels exist, whose gradients are `pitch` apart.
-  static KUKRI_DEVICE void correlate(Fragment<float, kStripRun> (&sums)[strip.taps][strip.mix], Fragment<float, kStripRun>& sums_of_dy, const Window& window,
+  static KUKRI_DEVICE void correlate(Fragment<float, kStripRun> (&sums)[strip.taps][strip.mix],
+                                     Fragment<float, kStripRun>& sums_of_dy, const Window& window,
                                      const Element* gradients, int64_t pitch, int count) {
     const auto is_real = [&](int j) { return !strip.ragged || j < count; };
     Packed packed[strip.pixels];

@@ -296,20 +296,22 @@ inline Status check_bias_gradient(const Problem& problem) {
   constexpr const char* kName = "options.bias_gradient";
   KUKRI_TRY(check_geometry(kName, sums));
   if (sums.rows != 1 || sums.cols != b.cols || sums.batch_count != 1) {
-    return Status::error(StatusCode::invalid_argument, "%s is %ld x %ld in %ld batches: it must be 1 x %ld in one", kName,
-                         sums.rows, sums.cols, sums.batch_count, b.cols);
+    return Status::error(StatusCode::invalid_argument, "%s is %ld x %ld in %ld batches: it must be 1 x %ld in one",
+                         kName, sums.rows, sums.cols, sums.batch_count, b.cols);
   }
   const auto is_plain = [](const AnyConstView& view) {
     return is_one_of(view.type, DataType::f16, DataType::bf16, DataType::f32) && view.pointers == nullptr;
   };
-  if (!is_plain(sums) || !is_plain(b) || d.batch_count != 1 || problem.grouping() != Grouping::none || problem.packed()) {
+  if (!is_plain(sums) || !is_plain(b) || d.batch_count != 1 || problem.grouping() != Grouping::none ||
+      problem.packed()) {
     return Status::error(StatusCode::unsupported,
                          "%s is %s and B is %s: each must be one matrix of f16, bf16 or f32, without groups or packing",
                          kName, name_of(sums.type), name_of(b.type));
   }
   if (sums.empty()) return {};
   if (d.empty() || options.alpha.is(0)) {
-    return Status::error(StatusCode::unsupported, "%s needs a product that reads B, but D is empty or alpha is 0", kName);
+    return Status::error(StatusCode::unsupported, "%s needs a product that reads B, but D is empty or alpha is 0",
+                         kName);
   }
   KUKRI_TRY(check_pointer(kName, sums));
   KUKRI_TRY(kukri::detail::check_distinct(kName, sums));

@@ -23,44 +23,49 @@ class ColumnSums {
     tile::detail::for_each_job(params, [&](int64_t job) {
       const int64_t slice = job / params.across();
       const int64_t col = (job % params.across() * width) + my_col;
-      float sum = 0;
-      with_type(input.type, [&]<class T>(T /*zero*/) {
-        if (col >= params.sums.cols) return;
-        const T* const column =
-            static_cast<const T*>(input.data) + (col / input.cols * input.batch_stride) + input.offset(0, col % input.cols);
-        sum = sum_rows(column, input, (slice * height) + my_row, params.sums.rows * height);
-      });
+      const Rows rows{(slice * height) + my_row, params.sums.rows * height};
+      float sum = col < params.sums.cols ? sum_of(input, rows, col) : 0;
       const arch::SharedAddress parts = arch::shared_memory() + (4 * my_col);
       arch::st_shared(parts + (4 * my_row * width), sum);
       arch::sync_block();
       if (my_row != 0 || col >= params.sums.cols) return;
       KUKRI_UNROLL_4
       for (int row = 1; row < height; ++row) sum += arch::ld_shared<float>(parts + (4 * row * width));
-      with_type(params.sums.type, [&]<class T>(T /*zero*/) {
-        arch::st_global(static_cast<T*>(params.sums.data) + params.sums.offset(slice, col),
-                        NumericConverter<T, float>::convert(sum));
-      });
+      store(params.sums, slice, col, sum);
     });
   }
 
  private:
   static constexpr int kLoads = 8;  ///< That a thread has in flight.
 
-  template <class Use>
-  static KUKRI_DEVICE void with_type(DataType type, Use use) {
-    if (type == DataType::f16) return use(ElementOf<DataType::f16>{});
-    return type == DataType::bf16 ? use(ElementOf<DataType::bf16>{}) : use(float{});
+  struct Rows {
+    int64_t first;
+    int64_t step;
+  };
+
+  static KUKRI_DEVICE void store(const AnyView& sums, int64_t row, int64_t col, float sum) {
+    void* const to = sums.address(row, col);
+    if (sums.type == DataType::f32) return arch::st_global(to, sum);
+    if (sums.type == DataType::f16) return arch::st_global(to, NumericConverter<half_t, float>::convert(sum));
+    arch::st_global(to, NumericConverter<bfloat16_t, float>::convert(sum));
+  }
+
+  static KUKRI_DEVICE float sum_of(const AnyConstView& input, Rows rows, int64_t col) {
+    if (input.type == DataType::f32) return sum_as<float>(input, rows, col);
+    return input.type == DataType::f16 ? sum_as<half_t>(input, rows, col) : sum_as<bfloat16_t>(input, rows, col);
   }
 
   template <class T>
-  static KUKRI_DEVICE float sum_rows(const T* column, const AnyConstView& input, int64_t first, int64_t step) {
+  static KUKRI_DEVICE float sum_as(const AnyConstView& input, Rows rows, int64_t col) {
+    const T* const column =
+        static_cast<const T*>(input.data) + (col / input.cols * input.batch_stride) + input.offset(0, col % input.cols);
     float total = 0;
     KUKRI_NO_UNROLL
-    for (int64_t row = first; row < input.rows; row += kLoads * step) {
+    for (int64_t row = rows.first; row < input.rows; row += kLoads * rows.step) {
       T values[kLoads];
       KUKRI_UNROLL
       for (int i = 0; i < kLoads; ++i) {
-        const int64_t at = row + (i * step);
+        const int64_t at = row + (i * rows.step);
         values[i] = at < input.rows ? arch::ld_global<T>(column + (at * input.row_stride)) : T{};
       }
       float sum = 0;

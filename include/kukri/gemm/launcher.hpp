@@ -14,8 +14,8 @@ struct Kernels {
   const Kernel* repack = nullptr;
   const Kernel* relayout = nullptr;
   const Kernel* expand = nullptr;
-  /// Where the first leaves partial sums of B's columns, under Spec::sums_b. It is f32 and row-major, with a row for each
-  /// block or slice.
+  /// Where the first leaves partial sums of B's columns, under Spec::sums_b. It is f32 and row-major, with a row for
+  /// each block or slice.
   AnyView column_sums{};
 };
 
@@ -58,8 +58,8 @@ struct Launcher {
   Status multiply(const Spec& spec, const Decomposition& decomposition, Params& params) const {
     const Config& config = spec.config;
     const bool persistent = capabilities_of(config.backend).persistent;
-    const bool limited =
-        options.max_sms > 0 || spec.sums_b || (persistent && (decomposition.partition || decomposition.stream_k.tiles() > 0));
+    const bool limited = options.max_sms > 0 || spec.sums_b ||
+                         (persistent && (decomposition.partition || decomposition.stream_k.tiles() > 0));
     const int wave = limited ? lesser(resident, decomposition.wave) : resident;
     params.tiles = spec.lower ? Rasterizer::lower(decomposition.extent, decomposition.batches, config, wave)
                               : Rasterizer(decomposition.extent, decomposition.batches, config, wave);

@@ -56,7 +56,7 @@ struct Spec {
   bool lower = false;         ///< See BlasMode.
   bool triangular_a = false;  ///< See BlasMode.
   bool wide_sums = false;     ///< Integer sums are promoted to 64 bits after every kExactIntegerDepth of K.
-  bool sums_b = false;  ///< The kernel also adds up the columns of B, for Options::bias_gradient.
+  bool sums_b = false;        ///< The kernel also adds up the columns of B, for Options::bias_gradient.
 
   bool operator==(const Spec&) const = default;
 
@@ -91,7 +91,8 @@ struct Spec {
     return config.widest == 0 ? config.tile.n : config.widest - 64 + width_step();
   }
 
-  /// Whether a GEMM kernel can have `sums_b`. A reduction in a cluster overwrites the stages without asking the helpers.
+  /// Whether a GEMM kernel can have `sums_b`. A reduction in a cluster overwrites the stages without asking the
+  /// helpers.
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr bool can_sum_b() const {
     return config.backend == Backend::hopper && size_of(b.type) == 2 && b.order == Order::row_major && !gated &&
            !config.unaligned && config.cluster.k == 1;

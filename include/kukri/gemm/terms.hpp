@@ -62,8 +62,9 @@ inline Terms terms_of(const Options& options) {
 
 /// Whether the options say only how to run.
 inline bool has_only_settings(const Options& options) {
-  return options.alpha.is(1) && terms_of(options) == Terms{} && !options.c.present() && !options.bias_gradient.present() &&
-         options.epilogue.text == nullptr && options.groups.kind == Grouping::none && options.packing.format.bits == 0;
+  return options.alpha.is(1) && terms_of(options) == Terms{} && !options.c.present() &&
+         !options.bias_gradient.present() && options.epilogue.text == nullptr &&
+         options.groups.kind == Grouping::none && options.packing.format.bits == 0;
 }
 
 inline const char* name_of(Term term) {

@@ -147,8 +147,8 @@ struct Options {
   /// On the device. It is raised to the largest magnitude of any result before scale_d, and never lowered.
   float* amax = nullptr;
   Scalar scale_d = 1;
-  /// 1 x N. A further output, which gets the sum of each column of B, and none of the terms above. Where B is dy, as in a
-  /// weight gradient, that is the gradient of a bias.
+  /// 1 x N. A further output, which gets the sum of each column of B, and none of the terms above. Where B is dy, as in
+  /// a weight gradient, that is the gradient of a bias.
   AnyView bias_gradient{};
 
   Groups groups{};

@@ -17,7 +17,8 @@ class ConvCall {
  public:
   struct Fields {
     KUKRI_CALL_FIELDS(a, b, which, shape, channels_last, stride, padding, padding_after, dilation, groups, precision,
-                      batch_invariant, max_sms, bias, c, beta, activation, out_dtype, out, workspace, keeps_x, bias_dtype);
+                      batch_invariant, max_sms, bias, c, beta, activation, out_dtype, out, workspace, keeps_x,
+                      bias_dtype);
   };
 
   ConvCall(Request& request, const Fields& given)

@@ -9,28 +9,41 @@ namespace {
 
 using attention::Backend;
 
+/// In the time that 128 rows take for one key. The numbers are fitted to drawn calls on an H100.
+double forward_cost(const Attention& call, const attention::detail::Spec& spec, const DeviceInfo& target) {
+  struct Costs {
+    double tile;  ///< To load Q and store the result, which is more beside a key's cost the larger the heads are.
+    double key;
+  };
+  const int rows = spec.config.rows;
+  const int step = spec.config.step;
+  const Costs one_consumer = spec.blocks_per_sm == 2 ? Costs{720, 1.15} : Costs{540, 0.85};
+  const Costs costs = rows == 64 ? one_consumer : (rows == 128 ? Costs{930, 1} : Costs{1170, 1.21});
+  const int64_t keys = call.k.size[0];
+  // On a diagonal, half of a tile's tokens and half a step are wasted.
+  const int64_t tokens = rows / packed_heads(call, spec);
+  const bool banded = is_banded(attention::detail::problem_of(call, nullptr));
+  const int64_t covered = std::min(round_up<int64_t>(keys, step), banded ? (keys + tokens + step) / 2 : INT64_MAX);
+  const int64_t waves = ceil_div<int64_t>(count_tiles(call, spec) * count_lines(call, spec),
+                                          int64_t{target.sm_count} * spec.blocks_per_sm);
+  const double size = spec.config.head_size;
+  return static_cast<double>(waves) *
+         ((costs.tile * size / (size + 256)) + (costs.key * static_cast<double>(covered) * (step + 13) / step));
+}
+
 /// Hopper's tile for the forward pass. A larger one is a little faster for each score, but wastes more at the edges.
 AttentionChoice forward_tile(const AttentionProblem& problem, const DeviceInfo& target) {
+  constexpr int kLongStep = 176;
   const Attention& call = problem.call;
-  const bool banded = is_banded(attention::detail::problem_of(call, nullptr));
-  const auto cost = [&](const AttentionChoice& choice) {
-    const auto spec = spec_of(config_of(problem, choice), attention::detail::Pass::forward, target.shared_bytes);
-    const int64_t rows = spec.config.rows;
-    const int64_t tokens = rows / packed_heads(call, spec);
-    const int64_t step = spec.config.step;
-    const int64_t waves = ceil_div<int64_t>(count_tiles(call, spec) * count_lines(call, spec), target.sm_count);
-    // In the time of one key. A step costs 24 more, and a tile 160 for each 128 rows. On a diagonal, half of a tile's
-    // square and half a step are wasted. More consumers hide more of each other's softmax.
-    const int64_t keys = banded ? (call.k.size[0] + tokens + step) / 2 : round_up(call.k.size[0], step);
-    const double slowness = rows == 64 ? 0.72 : (rows == 128 ? 1 : 1.17);
-    return static_cast<double>(waves) *
-           ((slowness * static_cast<double>(keys * (step + 24)) / static_cast<double>(step)) +
-            (1.25 * static_cast<double>(rows)));
-  };
   std::vector<AttentionChoice> choices{
-      {Backend::hopper, 128, 128}, {Backend::hopper, 192, 128}, {Backend::hopper, 64, 128}};
-  if (!banded) choices.push_back({Backend::hopper, 128, 176});
-  return std::ranges::min(choices, {}, cost);
+      {Backend::hopper, 128, 128}, {Backend::hopper, 192, 128}, {Backend::hopper, 128, kLongStep}};
+  // Large heads with few keys of their own wait for memory, and a small tile would only read those more often.
+  const bool reads_once = call.q.size[1] > 64 && call.q.channels == call.k.channels && call.k.size[0] <= kLongStep;
+  if (!reads_once) choices.push_back({Backend::hopper, 64, 64});
+  return std::ranges::min(choices, {}, [&](const AttentionChoice& choice) {
+    const attention::Config config = config_of(problem, choice);
+    return forward_cost(call, spec_of(config, attention::detail::Pass::forward, target.shared_bytes), target);
+  });
 }
 
 }  // namespace

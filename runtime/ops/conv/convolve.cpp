@@ -57,7 +57,8 @@ Status with_formula(const Convolve::Problem& problem, const ProductTemplate& of,
 /// partial sums, if there are any. `bias_parts` is as for BiasGradient.
 template <class Launch>
 Status enqueue_kernels(Context& context, const Convolve::Problem& problem, const Lowering& lowering,
-                       const JitKernel& main, const ProductKernel& sum, size_t slice_bytes, int bias_parts, Launch launch) {
+                       const JitKernel& main, const ProductKernel& sum, size_t slice_bytes, int bias_parts,
+                       Launch launch) {
   const Options& options = problem.options;
   gemm::detail::Kernels kernels;
   if (lowering.prepares() || lowering.copies_result()) {
@@ -79,7 +80,7 @@ Status enqueue_kernels(Context& context, const Convolve::Problem& problem, const
   const auto constants = gemm::detail::constants_of(options, DataType::f32, !problem.sums());
   const auto operands = gemm::detail::bind_operands(sum.terms, options);
   KUKRI_TRY(gemm::detail::Launcher::open(context.device(), options, kernels, &constants, workspace, operands.list.count,
-                                      [&](const auto& launcher) { return launch(launcher, operands); }));
+                                         [&](const auto& launcher) { return launch(launcher, operands); }));
   return finish();
 }
 
@@ -159,11 +160,12 @@ Status enqueue_implicit(Context& context, const Convolve::Problem& problem, cons
                       const gemm::detail::Decomposition decomposition(product, spec.config, context.target());
                       ProductKernel kernel;
                       KUKRI_TRY(with_formula(problem, kImplicitGemm, as_compiled(spec), kernel));
-                      return enqueue_kernels(
-                          context, problem, lowering, jit_kernel(kernel), kernel.split_k_reduce(),
-                          decomposition.workspace_bytes, BiasGradient::parts_of(spec, decomposition), [&](const auto& launcher, const auto& operands) {
-                            return conv::detail::launch(launcher, lowering, spec, decomposition, operands);
-                          });
+                      return enqueue_kernels(context, problem, lowering, jit_kernel(kernel), kernel.split_k_reduce(),
+                                             decomposition.workspace_bytes, BiasGradient::parts_of(spec, decomposition),
+                                             [&](const auto& launcher, const auto& operands) {
+                                               return conv::detail::launch(launcher, lowering, spec, decomposition,
+                                                                           operands);
+                                             });
                     });
 }
 

@@ -45,7 +45,8 @@ TEST_P(BiasGradient, ComesFromBItselfBesideOtherKernels) {
   std::vector<Call> calls;
   for (const Size size : {Size{9, 75, 9000, 1}, {9, 1, 70000, 1}, {9, 75, 0, 1}}) {
     for (const Order order : {kRows, kColumns}) {
-      Call& call = calls.emplace_back(weight_gradient(Config{.tile = {64, 64, 64}, .backend = gemm::Backend::ampere}, size));
+      Call& call =
+          calls.emplace_back(weight_gradient(Config{.tile = {64, 64, 64}, .backend = gemm::Backend::ampere}, size));
       call.a.type = DataType::f16;
       call.b = {DataType::f16, order, 3, 1};
       call.bias_gradient = {order == kRows ? DataType::bf16 : DataType::f16, order};
@@ -56,7 +57,8 @@ TEST_P(BiasGradient, ComesFromBItselfBesideOtherKernels) {
 }
 
 TEST_P(BiasGradient, IsRefusedInBatchesAndForIntegers) {
-  EXPECT_THAT(Trial(device(), weight_gradient({}, {9, 8, 8, 2})).run().message(), ::testing::HasSubstr("bias_gradient"));
+  EXPECT_THAT(Trial(device(), weight_gradient({}, {9, 8, 8, 2})).run().message(),
+              ::testing::HasSubstr("bias_gradient"));
   Call integers = weight_gradient({}, {9, 8, 16, 1});
   integers.a.type = integers.b.type = DataType::s8;
   EXPECT_THAT(Trial(device(), integers).run().message(), ::testing::HasSubstr("f16, bf16 or f32"));

@@ -61,8 +61,8 @@ struct HopperBlock {
   static constexpr bool kNarrows = spec.config.widest != 0;
 
   template <bool by_warps>
-  using RingOf = tile::Ring<kTraits.ring_for(spec.config, copy_of<spec>().narrowest()).stages, kTraits.needs.stage_bytes,
-                          spec.config.cluster.m * spec.config.cluster.n, by_warps>;
+  using RingOf = tile::Ring<kTraits.ring_for(spec.config, copy_of<spec>().narrowest()).stages,
+                            kTraits.needs.stage_bytes, spec.config.cluster.m * spec.config.cluster.n, by_warps>;
   using Ring = RingOf<kReadsStages>;
   using Reduction =
       kukri::detail::Conditional<(spec.config.cluster.k > 1), tile::detail::ClusterReduction<kTraits.reduction>,

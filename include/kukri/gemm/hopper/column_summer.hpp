@@ -7,8 +7,8 @@
 
 namespace kukri::gemm::detail {
 
-/// A lane has eight neighbouring columns. The tiles of D that meet the same columns of B take its lines in turn, so that
-/// none is held up more than another.
+/// A lane has eight neighbouring columns. The tiles of D that meet the same columns of B take its runs of lines in
+/// turn, so that none is held up more than another.
 template <Spec spec>
 class ColumnSummer {
   using Block = HopperBlock<spec>;
@@ -21,7 +21,8 @@ class ColumnSummer {
   static constexpr int kChunk = 8;
   static constexpr int kLanesAcross = kTile.extent > kHelperWarps * 8 * kChunk ? 16 : 8;
   static constexpr int kLinesAtOnce = arch::kWarpThreads / kLanesAcross;
-  static constexpr int kLoads = kTile.depth / kLinesAtOnce;  ///< That cover a stage.
+  static constexpr int kLoads = 4;  ///< That a lane has in flight. They make a run of lines,
+  static constexpr int kRuns = kTile.depth / (kLoads * kLinesAtOnce);  ///< and this many runs a stage.
   static_assert(kTile.major == arch::Major::mn && kTile.extent <= kHelperWarps * kLanesAcross * kChunk);
 
  public:
@@ -44,11 +45,13 @@ class ColumnSummer {
       Sums sums;
       KUKRI_UNROLL
       for (int i = 0; i < kChunk; ++i) sums[i] = i < owned ? arch::ld_global<float>(totals + i) : 0;
-      add_stages(sums, params, work, ring, col, cols > 0);
+      // Lanes beyond the tile repeat its first columns, unless the whole warp is.
+      add_stages(sums, params, work, ring, cols > 0 ? col : 0, arch::any_sync(cols > 0));
       KUKRI_UNROLL
       for (int i = 0; i < kChunk; ++i) {
         KUKRI_UNROLL
-        for (int mask = kLanesAcross; mask < arch::kWarpThreads; mask *= 2) sums[i] += arch::shfl_xor_sync(sums[i], mask);
+        for (int mask = kLanesAcross; mask < arch::kWarpThreads; mask *= 2)
+          sums[i] += arch::shfl_xor_sync(sums[i], mask);
         if (i < owned) arch::st_global(totals + i, sums[i]);
       }
     }
@@ -69,23 +72,35 @@ class ColumnSummer {
     arch::bar_sync(kHelperBarrier, kThreads);
   }
 
-  static KUKRI_DEVICE void add_stages(Sums& sums, const Params& params, const Work& work, Ring& ring, int col, bool reads) {
+  /// A run is a whole number of the swizzle's periods, so the lane's `start` is the same in each.
+  static KUKRI_DEVICE void add_run(Sums& sums, arch::SharedAddress run, int start) {
+    Fragment<uint32_t, 4> words[kLoads];
+    KUKRI_UNROLL
+    for (int i = 0; i < kLoads; ++i)
+      words[i] = arch::ld_shared<Fragment<uint32_t, 4>>(run + copy_of<kTile>().moved(start, 0, i * kLinesAtOnce));
+    KUKRI_UNROLL
+    for (const auto& chunk : words) {
+      const Sums values =
+          NumericArrayConverter<float, Element, kChunk>::convert(bit_cast<Array<Element, kChunk>>(chunk));
+      KUKRI_UNROLL
+      for (int i = 0; i < kChunk; ++i) sums[i] += values[i];
+    }
+  }
+
+  static KUKRI_DEVICE void add_stages(Sums& sums, const Params& params, const Work& work, Ring& ring, int col,
+                                      bool reads) {
     const int height = kSide == 0 ? Block::width(params) : spec.config.tile.m;
     const auto place = static_cast<unsigned>(work.origin[1 - kSide] / height);
     const unsigned turns = ceil_div(params.tiles.extent()[1 - kSide], height);
-    unsigned load = (place + turns - (static_cast<unsigned>(work.first_step) * kLoads % turns)) % turns;
+    unsigned run = (place + turns - (static_cast<unsigned>(work.first_step) * kRuns % turns)) % turns;
+    const int start = copy_of<kTile>().offset(col, tile::lane_index() / kLanesAcross);
     KUKRI_NO_UNROLL
-    for (int step = 0; step < Block::stages_of(work); ++step, load -= kLoads) {
+    for (int step = 0; step < Block::stages_of(work); ++step, run -= kRuns) {
       const arch::SharedAddress stage = ring.wait() + kOffset;
       KUKRI_NO_UNROLL
-      for (; load < kLoads; load += turns) {
-        if (!reads || step >= work.steps) continue;
-        const int line = (static_cast<int>(load) * kLinesAtOnce) + (tile::lane_index() / kLanesAcross);
-        const auto words = arch::ld_shared<Fragment<uint32_t, 4>>(stage + copy_of<kTile>().offset(col, line));
-        const Sums values =
-            NumericArrayConverter<float, Element, kChunk>::convert(bit_cast<Array<Element, kChunk>>(words));
-        KUKRI_UNROLL
-        for (int i = 0; i < kChunk; ++i) sums[i] += values[i];
+      for (; run < kRuns; run += turns) {
+        if (reads && step < work.steps)
+          add_run(sums, stage + copy_of<kTile>().plain_offset(0, run * kLoads * kLinesAtOnce), start);
       }
       ring.release();
     }

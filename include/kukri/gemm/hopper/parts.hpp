@@ -54,7 +54,9 @@ KUKRI_HOST_DEVICE constexpr Resources unaligned_loader_needs() {
 }
 
 /// ColumnSummer.
-KUKRI_HOST_DEVICE constexpr Resources column_summer_needs() { return {.releases = kHelperWarps, .helper_registers = 16}; }
+KUKRI_HOST_DEVICE constexpr Resources column_summer_needs() {
+  return {.releases = kHelperWarps, .helper_registers = 16};
+}
 
 KUKRI_HOST_DEVICE constexpr Resources a_transform_needs(const tile::detail::MainLoopConfig& loop) {
   if (loop.dequantizes()) {  // Two batches of results, and one of integers and their scales.
