@@ -283,6 +283,7 @@ inline Status check_terms(const Problem& problem) {
     if (status.ok() && declared.role != Role::second_output && !(is_term && same_elements(view, second))) {
       status = check_apart(name, view, second, "options.pre_activation");
     }
+    if (status.ok()) status = check_apart(name, view, options.bias_gradient, "options.bias_gradient");
     if (status.ok() && is_term && options.amax != nullptr) {
       status = check_apart(name, view, per_tensor(options.amax), "options.amax");
     }
@@ -304,21 +305,32 @@ inline Status check_bias_gradient(const Problem& problem) {
   };
   if (!is_plain(sums) || !is_plain(b) || d.batch_count != 1 || problem.grouping() != Grouping::none ||
       problem.packed()) {
-    return Status::error(StatusCode::unsupported,
-                         "%s is %s and B is %s: each must be one matrix of f16, bf16 or f32, without groups or packing",
-                         kName, name_of(sums.type), name_of(b.type));
+    return Status::error(
+        StatusCode::unsupported,
+        "%s is %s and B is %s: each must be f16, bf16 or f32, with no batch, array of pointers, groups "
+        "or packing",
+        kName, name_of(sums.type), name_of(b.type));
   }
   if (sums.empty()) return {};
   if (d.empty() || options.alpha.is(0)) {
-    return Status::error(StatusCode::unsupported, "%s needs a product that reads B, but D is empty or alpha is 0",
-                         kName);
+    return Status::error(StatusCode::unsupported, "%s needs a product that reads B, but %s", kName,
+                         d.empty() ? "D is empty" : "alpha is 0");
   }
   KUKRI_TRY(check_pointer(kName, sums));
   KUKRI_TRY(kukri::detail::check_distinct(kName, sums));
   KUKRI_TRY(check_apart("A", a, sums, kName));
   KUKRI_TRY(check_apart("B", b, sums, kName));
-  KUKRI_TRY(check_apart("options.pre_activation", options.pre_activation, sums, kName));
   return check_apart(kName, sums, d);
+}
+
+/// Catches one of the call's outputs given as its workspace.
+inline Status check_workspace(const Problem& problem) {
+  const auto& [a, b, d, options, mode] = problem;
+  if (options.workspace.data == nullptr || options.workspace.bytes == 0) return {};
+  const AnyConstView start(options.workspace.data, DataType::u8, {1, 1, 1, 1});
+  KUKRI_TRY(check_apart("options.workspace", start, d));
+  KUKRI_TRY(check_apart("options.workspace", start, options.pre_activation, "options.pre_activation"));
+  return check_apart("options.workspace", start, options.bias_gradient, "options.bias_gradient");
 }
 
 /// Refuses a problem that no kernel could run. An operand that would not be read or written may be null.
@@ -343,6 +355,7 @@ inline Status check(const Problem& problem) {
     KUKRI_TRY(check_apart("A", a, d));
     KUKRI_TRY(check_apart("B", b, d));
   }
+  KUKRI_TRY(check_workspace(problem));
   return check_terms(problem);
 }
 

@@ -64,5 +64,20 @@ TEST_P(BiasGradient, IsRefusedInBatchesAndForIntegers) {
   EXPECT_THAT(Trial(device(), integers).run().message(), ::testing::HasSubstr("f16, bf16 or f32"));
 }
 
+TEST_P(BiasGradient, NeedsMemoryOfItsOwn) {
+  Trial trial(device(), weight_gradient({}, {9, 8, 8, 1}));
+  const Options plain = trial.options;
+  const AnyView& sums = plain.bias_gradient;
+  std::vector<Options> mistakes(4, plain);
+  mistakes[0].bias = sums;
+  mistakes[1].amax = static_cast<float*>(sums.data) + 3;
+  mistakes[2].workspace = {sums.data, 32};
+  mistakes[3].workspace = {trial.problem().d.data, 256};
+  for (const Options& options : mistakes) {
+    trial.options = options;
+    EXPECT_THAT(trial.run().message(), ::testing::HasSubstr("overlaps"));
+  }
+}
+
 }  // namespace
 }  // namespace kukri::test

@@ -1,10 +1,10 @@
-// How much slower the planner's choices are than the fastest candidates, by times recorded on an H200.
+// How much slower the planner's choices are than the fastest candidates, by times recorded on an H100.
 //
 // Record them again when the kernels' speeds or the candidates change, with shapes that the cost model was not fitted
 // to:
 //
-//   python3 bench/planner_cases.py layers --seed=50931 --count=60 > cases.txt
-//   build/bin/bench_sweep_planner cases.txt --candidates=9 --rounds=9 --memory=4814 --l2=62914560 > h200_sweep.txt
+//   python3 bench/planner_cases.py layers --seed=50932 --count=40 > cases.txt
+//   build/bin/bench_sweep_planner cases.txt --candidates=9 --rounds=9 > h100_sweep.txt
 #include <cmath>
 
 #include "bench/sweep.hpp"
@@ -20,11 +20,11 @@ constexpr DeviceInfo kH200{.sm_count = 132, .l2_bytes = 60 << 20, .memory_gb_per
 
 /// A choice that has no time gives way to the planner's next. The best time may be that of any recorded kernel.
 TEST(PlannerRegret, IsBoundedOnARecordedSweep) {
-  const auto cases = bench::read_sweep(std::filesystem::path(__FILE__).parent_path() / "h200_sweep.txt");
+  const auto cases = bench::read_sweep(std::filesystem::path(__FILE__).parent_path() / "h100_sweep.txt");
   double sum_of_logs = 0;
   size_t stand_ins = 0;
   for (const bench::SweptCase& swept : cases) {
-    const std::vector<gemm::Config> ranked = runtime::candidate_configs(swept.problem, kH200);
+    const std::vector<gemm::Config> ranked = runtime::candidate_configs(swept.problem, DeviceInfo{});
     const auto chosen = std::ranges::find_if(
         ranked, [&](const gemm::Config& config) { return swept.microseconds.contains(runtime::initializer(config)); });
     ASSERT_TRUE(chosen != ranked.end()) << swept.name;
