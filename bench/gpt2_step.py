@@ -6,6 +6,7 @@ losses part. A step is the forward pass, the backward pass and AdamW, timed on t
 """
 
 import argparse
+import copy
 import statistics
 import sys
 import time
@@ -14,7 +15,8 @@ from typing import Any
 import torch
 from transformers import GPT2Config, GPT2LMHeadModel
 
-from models import chosen_device, replaced_copy
+import kukri
+from models import chosen_device
 
 STEPS = 20
 WARM_STEPS = 3  # These are not timed.
@@ -53,7 +55,7 @@ def main() -> None:
         shape = (8, 1024) if on_gpu else (2, 16)
         with device:
             model = GPT2LMHeadModel(config).to(torch.bfloat16)
-        theirs, ours = Run(model), Run(replaced_copy(model, shape[0] * shape[1], training=True))
+        theirs, ours = Run(model), Run(kukri.nn.replace_linear(copy.deepcopy(model)))
         # Some tokens are far more common than others, so that there is something to learn.
         batches = (config.vocab_size ** torch.rand(STEPS, *shape, device=device)).long() - 1
 

@@ -5,12 +5,14 @@ The same random weights in f32 give the reference. It fails if kukri is much fur
 """
 
 import argparse
+import copy
 import sys
 
 import torch
 from transformers import LlamaConfig, LlamaForCausalLM
 
-from models import chosen_device, replaced_copy
+import kukri
+from models import chosen_device
 
 MARGIN = 1.25
 
@@ -32,7 +34,7 @@ def main() -> None:
             model = LlamaForCausalLM(config).to(torch.bfloat16).eval()
         tokens = torch.randint(vocabulary, shape, device=device)
         theirs = model(tokens).logits.float()
-        ours = replaced_copy(model, tokens.numel(), training=False)(tokens).logits.float()
+        ours = kukri.nn.replace_linear(copy.deepcopy(model))(tokens).logits.float()
         exact = model.float()(tokens).logits
 
     our_error, their_error, gap = (

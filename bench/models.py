@@ -2,7 +2,6 @@
 
 import argparse
 import contextlib
-import copy
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
@@ -25,29 +24,6 @@ def chosen_device(parser: argparse.ArgumentParser) -> Iterator[torch.device]:
         yield torch.device("cpu" if emulates else "cuda")
 
 
-def replaced_copy(model: Any, tokens: int, training: bool) -> Any:
-    """A copy that multiplies with kukri. Its kernels are compiled side by side, which only shortens the start."""
-    model = kukri.nn.replace_linear(copy.deepcopy(model))
-    products = {}
-    for layer in model.modules():
-        if not isinstance(layer, kukri.nn.Linear | kukri.nn.TransposedLinear):
-            continue
-        is_linear = isinstance(layer, kukri.nn.Linear)
-        weight = layer.weight.t() if is_linear else layer.weight
-        key = (weight.shape, is_linear, layer.bias is None)
-        if key in products:
-            continue
-        x, grad = (weight.new_empty(tokens, width) for width in weight.shape)
-        products[key] = [(x, weight, layer.bias)]
-        if training:
-            products[key] += [(grad, weight.t(), None), (grad.t(), x, None) if is_linear else (x.t(), grad, None)]
-    with ThreadPoolExecutor() as pool:
-        jobs = [pool.submit(kukri.prepare_matmul, a, b, bias=bias) for each in products.values() for a, b, bias in each]
-        for job in jobs:
-            job.result()
-    return model
-
-
 def convolutions(model: Any) -> dict[str, Any]:
     return {name: layer for name, layer in model.named_modules() if isinstance(layer, torch.nn.Conv2d)}
 
@@ -63,7 +39,7 @@ def start_compiling(pool: ThreadPoolExecutor, model: Any, images: torch.Tensor) 
         if key not in jobs:
             x, w = (images.new_empty(shape).to(memory_format=torch.channels_last) for shape in shapes)
             x.requires_grad_(inputs[0].requires_grad)
-            bias = None if layer.bias is None else images.new_empty(layer.bias.shape)
+            bias = None if layer.bias is None else images.new_empty(layer.bias.shape).requires_grad_()
             jobs[key] = pool.submit(lambda: kukri.prepare_convolve(x, w.requires_grad_(), bias, *window))
 
     hooks = [layer.register_forward_pre_hook(prepare) for layer in convolutions(model).values()]

@@ -5,6 +5,7 @@ Without a GPU it times calls with no rows or images: those go through all of the
 """
 
 import contextlib
+import copy
 import statistics
 import timeit
 from typing import Any
@@ -23,7 +24,10 @@ CASES = {
     "matmul with bias": ("kukri.matmul(a, b, bias=bias)", "torch.addmm(bias, a, b)"),
     "Linear, recorded": ("ours(batch)", "theirs(batch)"),
     "Linear and backward": ("ours(batch).backward(grad)", "theirs(batch).backward(grad)"),
+    "Linear, no gradient": ("our_frozen(batch)", "their_frozen(batch)"),
+    "8 Linear, compiled": ("our_graph(a)", "their_graph(a)"),
     "conv2d": ("kukri.conv2d(images, filters, padding=1)", "torch.conv2d(images, filters, padding=1)"),
+    "Conv2d, no gradient": ("our_frozen_conv(images)", "their_frozen_conv(images)"),
     "Conv2d, recorded": ("our_conv(images)", "their_conv(images)"),
     "Conv2d and backward": ("our_conv(images).backward(images)", "their_conv(images).backward(images)"),
 }
@@ -42,13 +46,17 @@ def operands(device: str, rows: int) -> dict[str, Any]:
         names[name] = layer(64, 64, 3, padding=1, bias=False).to(
             device, torch.bfloat16, memory_format=torch.channels_last
         )
+    for side, layer in (("our", names["ours"]), ("their", names["theirs"])):
+        frozen = names[f"{side}_frozen"] = copy.deepcopy(layer).requires_grad_(False)
+        names[f"{side}_graph"] = torch.compile(torch.nn.Sequential(*[frozen] * 8))
+        names[f"{side}_frozen_conv"] = copy.deepcopy(names[f"{side}_conv"]).requires_grad_(False)
     return names | {"kukri": kukri, "torch": torch}
 
 
 def microseconds(statements: tuple[str, str], names: dict[str, Any], on_gpu: bool) -> list[float]:
     timers = [timeit.Timer(statement, globals=names) for statement in statements]
     times: list[list[float]] = [[], []]
-    calls = CALLS // 10 if "backward" in statements[0] else CALLS
+    calls = CALLS // 10 if "backward" in statements[0] or "graph" in statements[0] else CALLS
     for turn in range(ROUNDS):
         for side in (turn % 2, 1 - turn % 2):
             timers[side].timeit(5)
@@ -68,7 +76,7 @@ def main() -> None:
     print(f"{'us on the host':<22}{'kukri':>8}{'torch':>8}{'ratio':>8}")
     with contextlib.nullcontext() if on_gpu else kukri.emulate():
         for name, statements in CASES.items():
-            if on_gpu or "backward" not in name:  # A weight's gradient is never empty.
+            if on_gpu or not ("Linear" in name or "Conv2d" in name):  # A layer leaves an empty call to PyTorch.
                 ours, theirs = microseconds(statements, names, on_gpu)
                 print(f"{name:<22}{ours:>8.2f}{theirs:>8.2f}{ours / theirs:>8.2f}")
 

@@ -135,21 +135,22 @@ python_has() {
   "$1" -c 'import importlib.util, sys; sys.exit(not all(map(importlib.util.find_spec, sys.argv[1:])))' "${@:2}" 2>/dev/null
 }
 
-# install_frameworks FOLDER PYTHON_VERSION PYTORCH_VERSION JAX_REQUIREMENT CONDA_PACKAGE...
+# install_frameworks FOLDER PYTHON_VERSION PYTORCH_VERSION "PIP_REQUIREMENT..." CONDA_PACKAGE...
 # conda-forge has a PyTorch without CUDA, where PyPI's comes with gigabytes of NVIDIA's libraries. PyPI has every JAX.
 install_frameworks() {
-  local action=create
+  local action=create requirements
+  read -ra requirements <<<"$4"
   [[ ! -d $1/conda-meta ]] || action=install
   say "installing Python, PyTorch and JAX into $1"
   one_at_a_time conda micromamba "$action" --yes --quiet --no-pyc --prefix "$1" --override-channels --channel conda-forge \
     "python=$2" "pytorch=$3=cpu_generic*" pip "${@:5}" >&2
   "$1/bin/python" -m pip install --quiet --disable-pip-version-check --root-user-action=ignore --no-compile \
-    --only-binary=:all: "$4" >&2
+    --only-binary=:all: "${requirements[@]}" >&2
 }
 
 # Sets `python` to an interpreter that can build and test the Python package, and has the build make the package.
 require_python() {
-  local needs=(nanobind numpy pytest)
+  local needs=(nanobind numpy pytest tqdm) models=(transformers peft accelerate onnxscript)
   # Only the tests of scripts/report need matplotlib, and a machine with a GPU does not go to the network for that.
   [[ -n ${KUKRI_PYTHON:-} ]] || has_gpu || needs+=(matplotlib)
   if [[ -n ${KUKRI_PYTHON:-} ]]; then
@@ -157,10 +158,10 @@ require_python() {
     python_has "$python" "${needs[@]}" || die "KUKRI_PYTHON is $python, which needs the packages ${needs[*]}"
   elif python_has python3 "${needs[@]}"; then
     python=python3
-  elif python_has "$deps/python/bin/python" "${needs[@]}" torch jax; then
+  elif python_has "$deps/python/bin/python" "${needs[@]}" torch jax "${models[@]}"; then
     python=$deps/python/bin/python
   elif has micromamba && ! has_gpu; then
-    install_frameworks "$deps/python" 3.12 '*' jax "${needs[@]/matplotlib/matplotlib-base}"
+    install_frameworks "$deps/python" 3.12 '*' "jax ${models[*]}" "${needs[@]/matplotlib/matplotlib-base}"
     python=$deps/python/bin/python
   else
     python=$deps/venv/bin/python
@@ -183,8 +184,8 @@ require_oldest_frameworks() {
   read -r torch jax < <("$python" -c 'import runpy, sys; print(*runpy.run_path(sys.argv[1])["OLDEST"].values())' \
     "$root/python/kukri/_versions.py")
   folder=$deps/python-torch$torch-jax$jax
-  python_has "$folder/bin/python" pytest torch jax ||
-    install_frameworks "$folder" 3.12 "$torch.*" "jax==$jax" numpy pytest
+  python_has "$folder/bin/python" pytest tqdm torch jax ||
+    install_frameworks "$folder" 3.12 "$torch.*" "jax==$jax" numpy pytest tqdm
   cmake_options+=("-DKUKRI_OLDEST_PYTHON=$folder/bin/python")
 }
 

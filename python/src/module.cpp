@@ -54,7 +54,9 @@ void define(nb::module_& module) {
       .def("plan", plan_operation);
   nb::class_<Torch, Framework>(module, "Torch")
       .def(nb::init<nb::object, bool>(), "adapter"_a, "shortcuts"_a = true)
-      .def("try_run", try_run);
+      .def("try_run", try_run)
+      .def("is_watched", &Torch::is_watched)
+      .def("takes", &Torch::takes);
   for (const Registration* each = Registration::first; each != nullptr; each = each->next) each->define(module);
 
   module.def("enter_emulation", enter_emulation);

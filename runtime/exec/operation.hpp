@@ -18,20 +18,20 @@ namespace kukri::runtime {
 /// `Problem` holds a call's arguments, and `Config` the choices that leave its meaning alone. Both have KUKRI_FIELDS.
 /// All functions but check() take a problem that has passed it, and those after is_empty() one that is not empty.
 template <class Op>
-concept Operation =
-    requires(const Op::Problem& problem, Op::Config config, const DeviceInfo& target, Context& context) {
-      { Op::check(problem) } -> std::same_as<Status>;
-      { Op::execution(problem) } -> std::same_as<Execution>;
-      { Op::is_empty(problem) } -> std::same_as<bool>;
-      { Op::choose(problem, target, config) } -> std::same_as<Status>;
-      // While the context plans, it refuses a configuration that cannot run the problem.
-      { Op::enqueue(context, problem, config) } -> std::same_as<Status>;
-    };
+concept Operation = requires(const Op::Problem& problem, Op::Config config, const DeviceInfo& target,
+                             Context& context) {
+  { Op::check(problem) } -> std::same_as<Status>;
+  { Op::execution(problem) } -> std::same_as<Execution>;
+  { Op::is_empty(problem) } -> std::same_as<bool>;
+  { Op::choose(problem, target, config) } -> std::same_as<Status>;
+  // While the context plans, it refuses a configuration that cannot run the problem.
+  { Op::enqueue(context, problem, config) } -> std::same_as<Status>;
+};
 
 /// One that tuning files have entries for. runtime/ops/registry.cpp lists these.
 template <class Op>
-concept Tunable = Operation<Op> && requires(const Op::Problem& problem, const Op::Config& config, const Op::Key& key,
-                                            const DeviceInfo& target) {
+concept Tunable = Operation<Op> &&
+    requires(const Op::Problem& problem, const Op::Config& config, const Op::Key& key, const DeviceInfo& target) {
   { Op::kName } -> std::convertible_to<const char*>;
   // The configurations worth measuring, the planner's choice first.
   { Op::candidates(problem, target) } -> std::same_as<std::vector<typename Op::Config>>;
@@ -118,10 +118,17 @@ Status enqueue(Context& context, const typename Op::Problem& problem) {
   return Op::enqueue(context, problem, plan->config);
 }
 
+/// While it is set, this thread's calls only add their kernels to it. They compile, launch and write nothing.
+inline thread_local Requirements* rehearsal = nullptr;
+
 /// Loads the kernels, takes the workspace, and calls `enqueue(context)` to launch.
 template <class Enqueue>
 Status launch(const Platform& platform, const DeviceInfo& target, const Execution& execution,
               const Requirements& needed, Enqueue enqueue) {
+  if (rehearsal != nullptr) {
+    for (const JitKernel* const kernel : needed.kernels) rehearsal->add(*kernel);
+    return {};
+  }
   const auto is_loaded = [&](const JitKernel* kernel) { return kernel->is_loaded(platform, target.capability); };
   if (!std::ranges::all_of(needed.kernels, is_loaded)) {
     KUKRI_TRY(JitKernel::load_all(needed.kernels, platform, target.capability));

@@ -98,6 +98,8 @@ def test_a_layer_works_in_another_dtype(device, kind, precision):
 
 
 def test_an_unknown_precision_is_refused(device):
-    layer, x = make("linear", device, precision="high")
     with pytest.raises(ValueError, match="precision is 'high'"):
-        layer.bfloat16()(x.bfloat16())
+        make("linear", device, precision="high")
+    layer = kukri.nn.Linear(16, 16, device=device, dtype=torch.bfloat16, precision="high")
+    with pytest.raises(ValueError, match="precision is 'high'"):
+        layer(layer.weight)

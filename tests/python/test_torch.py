@@ -181,7 +181,7 @@ def test_replace_linear_takes_conv1d(device):
     torch.nn.init.normal_(layer.bias)
     x = torch.randn(2, M, K, device=device)
     expected = layer(x)
-    assert type(kukri.nn.replace_linear(layer)) is kukri.nn.TransposedLinear
+    assert isinstance(kukri.nn.replace_linear(layer), kukri.nn.TransposedLinear)
     assert_close(layer(x), expected)
 
 

@@ -14,6 +14,11 @@ class Axes {
  public:
   static constexpr int kMax = 16;
 
+  Axes() = default;
+  Axes(std::initializer_list<int64_t> values) {
+    for (const int64_t value : values) push_back(value);
+  }
+
   [[nodiscard]] int size() const { return size_; }
   [[nodiscard]] const int64_t* begin() const { return values_; }
   [[nodiscard]] const int64_t* end() const { return values_ + size_; }

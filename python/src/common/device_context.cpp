@@ -81,14 +81,14 @@ bool is_emulating() {
   return kind == runtime::DeviceKind::emulator;
 }
 
-DeviceContext::DeviceContext(Request& request, const char* name, nb::handle object)
-    : request_(request), like_(object), first_(request.framework.read(name, object)) {
+DeviceContext::DeviceContext(Request& request, nb::handle object, const Array& first)
+    : request_(request), like_(object), first_(first) {
   if (first_.device == kHost) {
     if (!framework().emulates() && !is_emulating()) {
       fail(PyExc_ValueError,
            "%s is on the CPU, and kukri's kernels run on a GPU: move it there, or make the call inside "
            "`with kukri.emulate():` to run them on the CPU emulator, which is for tests",
-           name);
+           first.name);
     }
     platform_.emplace(lending_platform<runtime::DeviceKind::emulator>());
   } else {

@@ -50,7 +50,10 @@ struct ResultOptions {
 class DeviceContext {
  public:
   /// Refuses an array on the host outside kukri.emulate().
-  DeviceContext(Request& request, const char* name, nb::handle object);
+  DeviceContext(Request& request, const char* name, nb::handle object)
+      : DeviceContext(request, object, request.framework.read(name, object)) {}
+  /// For an object that has been read already.
+  DeviceContext(Request& request, nb::handle object, const Array& first);
   DeviceContext(const DeviceContext&) = delete;
   DeviceContext& operator=(const DeviceContext&) = delete;
   ~DeviceContext();

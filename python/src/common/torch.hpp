@@ -3,6 +3,7 @@
 
 #include <array>
 
+#include "python/src/common/device_context.hpp"
 #include "python/src/common/dlpack.hpp"
 #include "python/src/common/framework.hpp"
 
@@ -36,11 +37,41 @@ class Torch final : public Framework {
   /// Whether a call may bypass PyTorch's dispatcher: nothing traces or differentiates the call, and the tensors among
   /// `values`, which may be nested in tuples and dictionaries, are just memory.
   [[nodiscard]] bool is_unobserved(nb::handle values) const {
-    for (const nb::object& watcher : watchers_) {
-      if (is_true(watcher())) return false;
+    return !is_watched() && is_plain<2>(values, is_true(is_grad_enabled_()));
+  }
+
+  /// By a dispatch mode, torch.func, a tracer or forward-mode differentiation.
+  [[nodiscard]] bool is_watched() const {
+    return std::ranges::any_of(watchers_, [](const nb::object& watcher) { return is_true(watcher()); }) ||
+           nb::cast<int>(forward_ad_.attr(current_level_)) >= 0;
+  }
+
+  /// Whether kukri takes these operands of a layer: dense floats on a GPU or in emulation, that nothing watches. They
+  /// may be None, but for the first.
+  [[nodiscard]] bool takes(const nb::args& operands) const {
+    if (is_watched()) return false;
+    for (size_t index = 0; index < operands.size(); ++index) {
+      const nb::handle each = PyTuple_GetItem(operands.ptr(), static_cast<Py_ssize_t>(index));
+      if (Array array; !(index > 0 && each.is_none()) && !try_read_floats(each, array)) return false;
     }
-    if (nb::cast<int>(forward_ad_.attr(current_level_)) >= 0) return false;
-    return is_plain<2>(values, is_true(is_grad_enabled_()));
+    return true;
+  }
+
+  /// For one of those. An empty one is not worth it.
+  bool try_read_floats(nb::handle object, Array& array) const try {
+    if (!is_ordinary(object)) return false;
+    array = read("an operand", object);
+    const bool floats = array.type == DataType::f16 || array.type == DataType::bf16 || array.type == DataType::f32;
+    return floats && array.shape.product() != 0 && (array.device != kHost || is_emulating());
+  } catch (const nb::python_error&) {
+    return false;
+  } catch (const Lazy&) {
+    return false;
+  }
+
+  /// A tensor or a parameter, and of no other subclass.
+  [[nodiscard]] bool is_ordinary(nb::handle object) const {
+    return object.type().is(array_type()) || object.type().is(parameter_type_);
   }
 
   [[nodiscard]] Array read(const char* name, nb::handle object) const override {
@@ -84,10 +115,6 @@ class Torch final : public Framework {
  private:
   static bool is_true(const nb::object& value) { return PyObject_IsTrue(value.ptr()) == 1; }
   static nb::object interned(const char* text) { return nb::steal(PyUnicode_InternFromString(text)); }
-
-  [[nodiscard]] bool is_ordinary(nb::handle object) const {
-    return object.type().is(array_type()) || object.type().is(parameter_type_);
-  }
 
   /// `depth` levels of tuples and dictionaries are searched. Reading the arguments refuses any deeper ones.
   template <int depth>

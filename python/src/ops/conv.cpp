@@ -133,8 +133,7 @@ class ConvCall {
       options_.pre_activation = matrix_of(x);
     }
     if (given_.bias_dtype.is_none()) return;
-    Axes filters;
-    filters.push_back(shape_[0]);
+    const Axes filters{shape_[0]};
     const Array sums = context_.add_result(filters, d_.type, {.dtype = given_.bias_dtype});
     options_.bias_gradient = AnyView(sums.data, sums.type, {1, filters[0], filters[0], 1});
   }

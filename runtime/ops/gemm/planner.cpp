@@ -287,13 +287,23 @@ Status choose_config(const gemm::detail::Problem& problem, const DeviceInfo& dev
   return {};
 }
 
-std::vector<Config> candidate_configs(const gemm::detail::Problem& problem, const DeviceInfo& device,
-                                      std::optional<Backend> backend) {
+std::vector<TimedConfig> timed_configs(const gemm::detail::Problem& problem, const DeviceInfo& device,
+                                       std::optional<Backend> backend) {
   Status refusal;
   std::vector<Ranked> ranked = rank(problem, device, backend, refusal);
   std::ranges::stable_sort(ranked, {}, &Ranked::cost);
-  std::vector<Config> configs(ranked.size());
-  std::ranges::transform(ranked, configs.begin(), &Ranked::config);
+  std::vector<TimedConfig> configs(ranked.size());
+  std::ranges::transform(ranked, configs.begin(), [](const Ranked& each) {
+    return TimedConfig{each.config, each.cost};
+  });
+  return configs;
+}
+
+std::vector<Config> candidate_configs(const gemm::detail::Problem& problem, const DeviceInfo& device,
+                                      std::optional<Backend> backend) {
+  const std::vector<TimedConfig> timed = timed_configs(problem, device, backend);
+  std::vector<Config> configs(timed.size());
+  std::ranges::transform(timed, configs.begin(), &TimedConfig::config);
   return configs;
 }
 

@@ -31,4 +31,13 @@ Status choose_config(const gemm::detail::Problem& problem, const DeviceInfo& dev
 std::vector<gemm::Config> candidate_configs(const gemm::detail::Problem& problem, const DeviceInfo& device,
                                             std::optional<gemm::Backend> backend = {});
 
+struct TimedConfig {
+  gemm::Config config;
+  double microseconds;
+};
+
+/// The same, with the times that it expects.
+std::vector<TimedConfig> timed_configs(const gemm::detail::Problem& problem, const DeviceInfo& device,
+                                       std::optional<gemm::Backend> backend = {});
+
 }  // namespace kukri::runtime

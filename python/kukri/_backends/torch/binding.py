@@ -17,6 +17,7 @@ from torch.compiler import is_compiling, is_dynamo_compiling
 
 from kukri._backends.torch.adapter import ADAPTER, TORCH, as_dispatched, is_lazy
 from kukri._backends.torch.precision import AUTOCAST, autocast_dtype, autocasts, precision_for
+from kukri._backends.torch.tracing import is_exporting
 from kukri._base.checks import check_kind, check_shape
 from kukri._base.op import Backend, Input, Meta, Op, OptionalInput, Out, Scalar, Written
 
@@ -24,6 +25,7 @@ Tensors = dict[str, Tensor]  # By the names of their fields.
 
 _NO_JVP = "kukri has no forward-mode derivative (jvp): use backward() or torch.autograd.grad()"
 _try_run = TORCH.try_run
+_LIBRARY = torch.library.Library("kukri", "FRAGMENT")
 
 
 class TorchBackend(Backend):
@@ -128,6 +130,14 @@ class Binding:
         self._definition.register_fake(lambda *arguments: self.fake(self._call_of(arguments)))
         self._definition.register_autograd(self._operator_backward, setup_context=self.operator_save)
         self._operator = getattr(torch.ops.kukri, op.name)
+        # A compiled graph that needs no gradient of the call has this twin, which spares the host a turn through Python.
+        twin = _LIBRARY.define(f"{op.name}_without_autograd({schema}) -> Tensor[]")
+        _LIBRARY.impl(twin, self._compute, "CompositeExplicitAutograd")
+        _LIBRARY.impl(twin, torch.library.fallthrough_kernel, "Autograd")
+        torch.library.register_fake(
+            f"kukri::{twin}", lambda *arguments: self.fake(self._call_of(arguments)), lib=_LIBRARY
+        )
+        self._without_autograd = getattr(torch.ops.kukri, twin)
 
     def _checked(self, values: tuple[Any, ...]) -> Any:
         call = self.op.call(*values) if type(values) is tuple else values
@@ -157,7 +167,11 @@ class Binding:
         watched = self.watched(call, tensors)
         if forward_ad._current_level >= 0:
             _refuse_tangents(watched)
-        return self.record(call, tensors) if _any_requires_grad(watched) else self.through_operator(call)
+        if _any_requires_grad(watched):
+            return self.record(call, tensors)
+        if is_compiling() and not is_exporting():
+            return self.deliver(call, list(self._without_autograd(*self.arguments_of(call))))
+        return self.through_operator(call)
 
     def autocast(self, call: Any, names: tuple[str, ...]) -> Any:
         """Casts these fields. As in PyTorch, `out` turns it off."""

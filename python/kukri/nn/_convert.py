@@ -1,0 +1,123 @@
+"""Makes a model's layers use kukri. Each stays the same object, and only changes its class."""
+
+import functools
+import importlib
+import sys
+from collections.abc import Iterator, Mapping
+from typing import Any, TypeVar
+
+import torch
+
+from kukri._base.op import Precision
+from kukri.nn import _conv, _warm_up
+from kukri.nn._layer import Layer
+from kukri.nn._linear import Linear, Product
+from kukri.nn._plan import describe, plan_for
+
+Module = TypeVar("Module", bound=torch.nn.Module)
+
+
+def transformers_part(model: torch.nn.Module) -> Any:
+    """kukri.nn.transformers if the model has any of that package's classes, or else None."""
+    kinds = {kind for module in model.modules() for kind in type(module).__mro__}
+    if any(kind.__module__.startswith("transformers.") for kind in kinds):
+        return importlib.import_module("kukri.nn.transformers")
+    return None
+
+
+@functools.cache
+def _with_bases(kind: type, bases: tuple[type, ...]) -> type:
+    return type(kind.__name__, bases, dict(vars(kind)))
+
+
+def _replacement(kind: type, replacements: Mapping[type, type]) -> type:
+    """fully_shard and parametrizations wrap a layer in a class that they make, and find the layer's own by its place."""
+    if kind in replacements:
+        return replacements[kind]
+    is_made = kind.__module__.startswith("torch.") and not hasattr(sys.modules[kind.__module__], kind.__name__)
+    if not is_made or "forward" in vars(kind):
+        return kind
+    bases = tuple(_replacement(base, replacements) for base in kind.__bases__)
+    return kind if bases == kind.__bases__ else _with_bases(kind, bases)
+
+
+def _convert(model: torch.nn.Module, replacements: Mapping[type, type], settings: dict[str, Any]) -> None:
+    plan_for("[]", settings["precision"], settings["batch_invariant"])  # It refuses wrong ones.
+    for module in model.modules():
+        kind = type(module)
+        replacement = _replacement(kind, replacements)
+        if replacement is kind:
+            continue
+        module.__class__ = replacement
+        vars(module).update(settings)
+        # accelerate's hooks keep the method that they wrap, and put it back when they are removed.
+        for name, value in list(vars(module).items()):
+            if getattr(value, "__self__", None) is module and getattr(value, "__func__", None) is kind.forward:  # type: ignore[attr-defined]
+                vars(module)[name] = replacement.forward.__get__(module)  # type: ignore[attr-defined]
+
+
+def _of_kind(model: torch.nn.Module, kind: type) -> Iterator[Any]:
+    return (module for module in model.modules() if isinstance(module, kind))
+
+
+def _convert_linear(model: torch.nn.Module, settings: dict[str, Any]) -> None:
+    part = transformers_part(model)
+    _convert(model, {torch.nn.Linear: Linear, **(part.REPLACEMENTS if part else {})}, settings)
+    layers = list(_of_kind(model, Product))
+    peers = describe(layer._shape() for layer in layers)
+    for layer in layers:
+        layer._peers = peers
+    for block in _of_kind(model, torch.nn.TransformerEncoderLayer):
+        block.activation_relu_or_gelu = 0  # Otherwise one fused operator reads the weights, and calls no layer.
+
+
+def _settings(precision: Precision | None, batch_invariant: bool, where_faster: bool = False) -> dict[str, Any]:
+    return {"precision": precision, "batch_invariant": batch_invariant, "_where_faster": where_faster}
+
+
+def replace_linear(model: Module, *, precision: Precision | None = None, batch_invariant: bool = False) -> Module:
+    """Makes every torch.nn.Linear and transformers Conv1D in the model multiply with kukri, and returns the model.
+
+    Parameters, tied weights, state_dict keys, hooks and optimisers are as they were. Subclasses are left alone, since
+    they may compute something else. Without a `precision`, float32 layers go on following PyTorch's TF32 switches. If
+    the model is on a GPU, it compiles the kernels for every number of tokens.
+    """
+    _convert_linear(model, _settings(precision, batch_invariant))
+    _warm_up.compile_for(model)
+    return model
+
+
+def replace_conv(model: Module, *, precision: Precision | None = None, batch_invariant: bool = False) -> Module:
+    """As replace_linear(), for every torch.nn.Conv1d, Conv2d and Conv3d, and their transposed forms.
+
+    Their kernels depend on the images' size, so each is compiled at its first use.
+    """
+    _convert(model, _conv.REPLACEMENTS, _settings(precision, batch_invariant))
+    return model
+
+
+def optimize(
+    model: Module, *, precision: Precision | None = None, batch_invariant: bool = False, example_input: Any = None
+) -> Module:
+    """Sends a model's linear layers, convolutions, attention and experts through kukri, in place, and returns it.
+
+    What kukri cannot do, or is not known to do faster, stays PyTorch's: report() says which is which. If the model is on
+    a GPU, it compiles the kernels for every number of tokens, and for gradients too unless those are switched off.
+
+    Args:
+        precision: For float32 layers. By default they follow PyTorch's TF32 switches.
+        batch_invariant: The bits of a token's results do not depend on the rest of the batch.
+        example_input: A tensor, a tuple of arguments or a dict of keywords, with which the model runs once. The
+            convolutions' kernels are then compiled for the images that they met.
+    """
+    settings = _settings(precision, batch_invariant, True)
+    _convert_linear(model, settings)
+    _convert(model, _conv.REPLACEMENTS, settings)
+    for layer in _of_kind(model, Layer):  # Also those that an earlier call has converted.
+        layer.precision = precision or layer.precision
+        layer.batch_invariant = batch_invariant or layer.batch_invariant
+    part = transformers_part(model)
+    if part is not None:
+        part.convert(model, batch_invariant)
+    _warm_up.compile_for(model, example_input, part.rehearse if part else None)
+    return model

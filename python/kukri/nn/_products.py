@@ -1,0 +1,192 @@
+"""A linear layer's product and its gradients, at little cost to the host: eager, under autograd and compiled."""
+
+import functools
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._subclasses import FakeTensor
+from torch._subclasses.functional_tensor import FunctionalTensor
+from torch.compiler import is_dynamo_compiling
+from torch.utils._python_dispatch import _get_current_dispatch_mode_stack
+
+from kukri.nn._plan import plan_for
+from kukri.nn._route import are_plain, autocast, has_function_mode, records, takes
+
+_is_autocasting = torch._C._is_any_autocast_enabled
+_count_function_modes = torch._C._len_torch_function_stack
+
+
+def by_pytorch(x: Tensor, weight: Tensor, bias: Tensor | None, transposed: bool) -> Tensor:
+    return torch.nn.functional.linear(x, weight.t() if transposed else weight, bias)
+
+
+def _data_gradient(dy: Tensor, weight: Tensor, transposed: bool) -> Tensor:
+    return by_pytorch(dy, weight, None, not transposed)
+
+
+def _rows(tensor: Tensor) -> Tensor:
+    return tensor.reshape(-1, tensor.shape[-1])
+
+
+def _bias_gradient(dy: Tensor, dtype: Any) -> Tensor:
+    return _rows(dy).sum(0, dtype=torch.promote_types(dy.dtype, dtype)).to(dtype)
+
+
+def _weight_gradient(x: Tensor, dy: Tensor, bias_dtype: Any, transposed: bool) -> list[Tensor]:
+    dw = _rows(x).t() @ _rows(dy) if transposed else _rows(dy).t() @ _rows(x)
+    return [dw] if bias_dtype is None else [dw, _bias_gradient(dy, bias_dtype)]
+
+
+class _Recorded(torch.autograd.Function):
+    """Gives a result that has been made already its place in the graph."""
+
+    @staticmethod
+    def forward(ctx: Any, state: tuple[Tensor, Any, bool], x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        y, products, transposed = state
+        _, needs_x, needs_weight, needs_bias = ctx.needs_input_grad
+        ctx.state = products, transposed, bias.dtype if needs_bias else None  # type: ignore[union-attr]
+        ctx.save_for_backward(x if needs_weight else None, weight if needs_x else None)
+        return y
+
+    @staticmethod
+    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
+        """PyTorch makes the gradients that are differentiated again, and any that `products` declines."""
+        products, transposed, bias_dtype = ctx.state
+        x, weight = ctx.saved_tensors
+        ours = not (is_dynamo_compiling() or torch.is_grad_enabled())
+        dx = None
+        if weight is not None:
+            dx = products.data_gradient(dy, weight, transposed) if ours else None
+            if dx is None:
+                dx = _data_gradient(dy, weight, transposed)
+        if x is None:
+            return None, dx, None, None if bias_dtype is None else _bias_gradient(dy, bias_dtype)
+        made = products.weight_gradient(x, dy, bias_dtype, transposed) if ours else None
+        made = made or _weight_gradient(x, dy, bias_dtype, transposed)
+        return None, dx, made[0], None if bias_dtype is None else made[1]
+
+
+# Function.apply() spends about a microsecond in Python. Outside torch.func it ends up calling this.
+_apply = super(torch.autograd.Function, _Recorded).apply
+
+
+def _multiply(products: Any, x: Tensor, weight: Tensor, bias: Tensor | None, transposed: bool) -> Tensor | None:
+    y = products.forward(x, weight, bias, transposed)
+    return _apply((y, products, transposed), x, weight, bias) if y is not None and records(weight, x, bias) else y
+
+
+def multiply(
+    x: Any, weight: Any, bias: Any, transposed: bool, peers: str, precision: str | None, batch_invariant: bool
+) -> Tensor | None:
+    """None if the call is PyTorch's to make."""
+    if is_dynamo_compiling():
+        if not takes(x, weight, bias):
+            return None
+        return _OPS.linear(*autocast(x, weight), bias, transposed, f"{peers} {precision} {batch_invariant}")
+    if _count_function_modes() and has_function_mode():
+        return None
+    if _is_autocasting():
+        if not takes(x, weight, bias):
+            return None
+        x, weight = autocast(x, weight)
+    return _multiply(plan_for(peers, precision, batch_invariant).products, x, weight, bias, transposed)
+
+
+# torch.compile records kukri::linear, which then falls apart into operators that have no Python between the dispatcher
+# and the extension. `plan` has the arguments of plan_for(). No exported program holds any of them.
+_LIBRARY = torch.library.Library("kukri", "FRAGMENT")
+_LIBRARY.define("linear(Tensor x, Tensor weight, Tensor? bias, bool transposed, str plan) -> Tensor")
+_LIBRARY.define("linear_forward(Tensor x, Tensor weight, Tensor? bias, bool transposed, str plan) -> Tensor")
+_LIBRARY.define("linear_data_gradient(Tensor dy, Tensor weight, bool transposed, str plan) -> Tensor")
+_LIBRARY.define(
+    "linear_weight_gradient(Tensor x, Tensor dy, ScalarType? bias_dtype, bool transposed, str plan) -> Tensor[]"
+)
+_OPS = torch.ops.kukri
+
+
+@functools.cache
+def _products_of(plan: str) -> Any:
+    peers, precision, batch_invariant = plan.split(" ")
+    return plan_for(peers, None if precision == "None" else precision, batch_invariant == "True").products
+
+
+class _Operators:
+    """Stands for a Plan's products while a graph is traced."""
+
+    def __init__(self, plan: str) -> None:
+        self._plan = plan
+
+    def forward(self, *arguments: Any) -> Tensor:
+        with torch.no_grad():
+            return _OPS.linear_forward(*arguments, self._plan)
+
+    def data_gradient(self, *arguments: Any) -> Tensor:
+        return _OPS.linear_data_gradient(*arguments, self._plan)
+
+    def weight_gradient(self, *arguments: Any) -> Any:
+        return _OPS.linear_weight_gradient(*arguments, self._plan)
+
+
+def _forward_by_pytorch(x: Tensor, weight: Tensor, bias: Tensor | None, transposed: bool, _plan: str = "") -> Tensor:
+    """Autocast has left the bias as it was."""
+    return by_pytorch(x, weight, None if bias is None else bias.to(x.dtype), transposed)
+
+
+def _only_traces(mode: Any) -> bool:
+    """Checkpointing has a mode too. A user's policy for it names PyTorch's operators, and PyTorch's own names none."""
+    policy = getattr(mode, "policy_fn", None)
+    return bool(mode.is_infra_mode() or getattr(policy, "__module__", "").startswith("torch."))
+
+
+def _linear(x: Tensor, weight: Tensor, bias: Tensor | None, transposed: bool, plan: str) -> Tensor:
+    y = None
+    if are_plain(x, weight, bias):
+        y = _multiply(_products_of(plan), x, weight, bias, transposed)
+    elif isinstance(x, FakeTensor | FunctionalTensor) and all(map(_only_traces, _get_current_dispatch_mode_stack())):
+        y = _multiply(_Operators(plan), x, weight, bias, transposed)
+    return _forward_by_pytorch(x, weight, bias, transposed) if y is None else y
+
+
+def _linear_forward(x: Tensor, weight: Tensor, bias: Tensor | None, transposed: bool, plan: str) -> Tensor:
+    y = _products_of(plan).forward(x, weight, bias, transposed)
+    return _forward_by_pytorch(x, weight, bias, transposed).contiguous() if y is None else y
+
+
+def _linear_data_gradient(dy: Tensor, weight: Tensor, transposed: bool, plan: str) -> Tensor:
+    dx = _products_of(plan).data_gradient(dy, weight, transposed)
+    return _data_gradient(dy, weight, transposed).contiguous() if dx is None else dx
+
+
+def _linear_weight_gradient(x: Tensor, dy: Tensor, bias_dtype: Any, transposed: bool, plan: str) -> list[Tensor]:
+    made = _products_of(plan).weight_gradient(x, dy, bias_dtype, transposed)
+    return made or _weight_gradient(x, dy, bias_dtype, transposed)
+
+
+def _fake_product(x: Tensor, weight: Tensor, axis: int) -> Tensor:
+    torch._check(x.shape[-1] == weight.shape[1 - axis], lambda: f"{x.shape} does not suit a weight of {weight.shape}")
+    return x.new_empty((*x.shape[:-1], weight.shape[axis]))
+
+
+def _fake_weight_gradient(x: Tensor, dy: Tensor, bias_dtype: Any, transposed: bool, _plan: str) -> list[Tensor]:
+    shape = (x.shape[-1], dy.shape[-1]) if transposed else (dy.shape[-1], x.shape[-1])
+    return [x.new_empty(shape), *([] if bias_dtype is None else [dy.new_empty(dy.shape[-1], dtype=bias_dtype)])]
+
+
+_LIBRARY.impl("linear", _linear, "CompositeImplicitAutograd")
+for _name, _kernel, _fake in (
+    (
+        "linear_forward",
+        _linear_forward,
+        lambda x, weight, _b, transposed, _p: _fake_product(x, weight, int(transposed)),
+    ),
+    (
+        "linear_data_gradient",
+        _linear_data_gradient,
+        lambda dy, weight, transposed, _p: _fake_product(dy, weight, 1 - transposed),
+    ),
+    ("linear_weight_gradient", _linear_weight_gradient, _fake_weight_gradient),
+):
+    _LIBRARY.impl(_name, _kernel, "CompositeExplicitAutograd")
+    _LIBRARY.impl(_name, torch.library.fallthrough_kernel, "Autograd")
+    torch.library.register_fake(f"kukri::{_name}", _fake, lib=_LIBRARY)

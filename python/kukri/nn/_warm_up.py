@@ -1,0 +1,116 @@
+"""Finds the kernels that a model can need, and compiles them."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from kukri import _core
+from kukri._backends.torch.precision import AUTOCAST, autocast_dtype
+from kukri.nn import _ahead
+from kukri.nn._conv import Convolution
+from kukri.nn._linear import Product
+from kukri.nn._plan import plan_for
+from kukri.nn._route import has_kernels, is_tuned_for
+
+# Makes the calls of a model's other parts, with tensors like the one given, and with or without gradients.
+Rehearse = Callable[[torch.nn.Module, Tensor, bool], None]
+
+
+def device_of(layer: torch.nn.Module) -> torch.device:
+    """Where it computes, which behind accelerate's hooks is not where its weights are kept."""
+    hook = getattr(layer, "_hf_hook", None)
+    for each in getattr(hook, "hooks", (hook,)):
+        if getattr(each, "execution_device", None) is not None:
+            return torch.device(each.execution_device)  # type: ignore[union-attr]
+    return next(layer.parameters()).device
+
+
+def _operand_for(layer: Any) -> Tensor | None:
+    """One of the dtype and on the device that the layer's operands would have now, if kukri would take them."""
+    device = device_of(layer)
+    if (
+        layer.weight.dtype not in AUTOCAST
+        or not has_kernels(device)
+        or (layer._where_faster and not is_tuned_for(device))
+    ):
+        return None
+    like = torch.empty(1, dtype=layer.weight.dtype, device=device)
+    return like.to(autocast_dtype(like) or like.dtype)
+
+
+@contextlib.contextmanager
+def _rehearsing() -> Iterator[Any]:
+    """Gives the KernelSet of the calls inside, which launch none of them. Backward passes stay on this thread."""
+    kernels = _core.KernelSet()
+    with kernels, torch.autograd.set_multithreading_enabled(False), torch.autograd.set_detect_anomaly(False):
+        yield kernels
+
+
+def _images_met(model: torch.nn.Module, example: Any) -> list[tuple[Any, tuple[Any, ...]]]:
+    """Each convolution with its arguments, whose tensors are on the meta device. No statistics or generator change."""
+    met = []
+
+    def note(layer: Any, arguments: tuple[Any, ...]) -> None:
+        if arguments:
+            x = arguments[0]
+            met.append(
+                (layer, (torch.empty_strided(x.shape, x.stride(), dtype=x.dtype, device="meta"), *arguments[1:]))
+            )
+
+    class ByPytorch(torch.overrides.TorchFunctionMode):  # Any mode keeps the layers from compiling.
+        def __torch_function__(self, function: Any, _types: Any, arguments: Any = (), keywords: Any = None) -> Any:
+            return function(*arguments, **(keywords or {}))
+
+    with contextlib.ExitStack() as stack, torch.no_grad(), ByPytorch():
+        for module in model.modules():
+            stack.callback(setattr, module, "training", module.training)
+            module.training = False
+            if isinstance(module, Convolution):
+                stack.enter_context(module.register_forward_pre_hook(note))
+        if isinstance(example, Mapping):
+            model(**example)
+        else:
+            model(*(example if isinstance(example, tuple) else (example,)))
+    return met
+
+
+def _rehearse_convolution(layer: Any, arguments: tuple[Any, ...], gradients: bool) -> None:
+    meta, *rest = arguments
+    x = torch.empty_strided(meta.shape, meta.stride(), dtype=meta.dtype, device=device_of(layer))
+    y = layer.forward(x.requires_grad_(gradients), *rest)
+    if gradients:
+        leaves = [each for each in (x, *layer.parameters()) if each.requires_grad]
+        torch.autograd.grad(y, leaves, y.detach(), allow_unused=True)
+
+
+def kernels_for(
+    model: torch.nn.Module, example: Any = None, rehearse: Rehearse | None = None
+) -> dict[torch.device, list[Any]]:
+    """The KernelSets for each device."""
+    gradients = torch.is_grad_enabled() and any(each.requires_grad for each in model.parameters())
+    found: dict[torch.device, list[Any]] = {}
+    kinds = {}
+    for layer in model.modules():
+        if isinstance(layer, Product) and layer.activation is None and (like := _operand_for(layer)) is not None:
+            plan = plan_for(layer._peers, layer.precision, layer.batch_invariant)
+            kinds[plan, like.device, like.dtype, layer.weight.dtype] = like
+    for (plan, device, _, bias_dtype), like in kinds.items():
+        found.setdefault(device, []).extend(plan.kernels(like, bias_dtype, gradients))
+        if rehearse is not None:
+            with _rehearsing() as kernels:
+                rehearse(model, like, gradients)
+            found[device].append(kernels)
+    for layer, arguments in [] if example is None else _images_met(model, example):
+        if (like := _operand_for(layer)) is not None and not hasattr(layer.weight, "placements"):
+            with _rehearsing() as kernels:
+                _rehearse_convolution(layer, arguments, gradients)
+            found.setdefault(like.device, []).append(kernels)
+    return found
+
+
+def compile_for(model: torch.nn.Module, example: Any = None, rehearse: Rehearse | None = None) -> None:
+    for device, sets in kernels_for(model, example, rehearse).items():
+        _ahead.load(sets, torch.empty(1, device=device))

@@ -1,0 +1,93 @@
+"""Importing this lets transformers take attn_implementation="kukri" and experts_implementation="kukri"."""
+
+import inspect
+from typing import Any
+
+import torch
+from torch import Tensor
+from transformers import AttentionInterface, AttentionMaskInterface, PreTrainedModel, pytorch_utils
+from transformers.integrations.moe import ExpertsInterface
+
+from kukri._backends.torch.precision import HALVES, autocast_dtype
+from kukri.nn._linear import TransposedLinear
+from kukri.nn._route import has_kernels, is_tuned_for
+from kukri.nn.transformers import _attention, _experts, _masks
+
+__all__ = ["Conv1D"]
+
+NAME = "kukri"
+AttentionInterface.register(NAME, _attention.forward)
+AttentionMaskInterface.register(NAME, _masks.make_mask)
+ExpertsInterface.register(NAME, _experts.forward)
+
+# Those that transformers chooses by itself. Any other is the user's choice, and stays.
+_DEFAULT_EXPERTS = ("auto", "grouped_mm", "batched_mm")
+
+
+class Conv1D(TransposedLinear, pytorch_utils.Conv1D):
+    """It is still transformers' class, by which peft knows it."""
+
+    def __repr__(self) -> str:
+        return f"TransposedLinear({self.extra_repr()})"
+
+
+REPLACEMENTS = {pytorch_utils.Conv1D: Conv1D}
+
+
+class Registered:
+    """A model holds this class, so that loading its pickle imports this module."""
+
+
+def _uses_attention_interface(module: Any) -> bool:
+    code = getattr(inspect.unwrap(type(module).forward), "__code__", None)
+    return code is not None and "ALL_ATTENTION_FUNCTIONS" in code.co_names and hasattr(module, "config")
+
+
+def is_switchable(module: Any) -> bool:
+    """Whether it is attention or experts whose implementation its config chooses."""
+    return _uses_attention_interface(module) or _experts.are_experts(module)
+
+
+def convert(model: torch.nn.Module, batch_invariant: bool) -> None:
+    devices = {each.device for each in model.parameters()}
+    if not batch_invariant and not all(is_tuned_for(each) for each in devices if has_kernels(each)):
+        return
+    # A model with attention of its own may choose that by the name "sdpa".
+    fixed = [
+        each.config
+        for each in model.modules()
+        if isinstance(each, PreTrainedModel) and not each._can_set_attn_implementation()
+    ]
+    for module in filter(is_switchable, model.modules()):
+        config = module.config
+        module._batch_invariant = batch_invariant
+        module._kukri = Registered
+        if _experts.are_experts(module):
+            if config._experts_implementation in _DEFAULT_EXPERTS:
+                config._experts_implementation_internal = NAME
+        elif config._attn_implementation == "sdpa" and not any(config is each for each in fixed):
+            config._attn_implementation_internal = NAME
+
+
+def why_not(module: Any) -> str | None:
+    """Why a module that is_switchable() does not run on kukri."""
+    field = "experts_implementation" if _experts.are_experts(module) else "attn_implementation"
+    if (chosen := getattr(module.config, f"_{field}")) != NAME:
+        return f"its {field} is {chosen!r}"
+    weight = next(module.parameters())
+    if (autocast_dtype(weight) or weight.dtype) not in HALVES:
+        return "it needs float16 or bfloat16"
+    return _experts.why_not(module) if _experts.are_experts(module) else _attention.why_not(module)
+
+
+def rehearse(model: torch.nn.Module, like: Tensor, gradients: bool) -> None:
+    """Makes each kind of call that the model's attention and experts can make."""
+    if like.dtype not in HALVES:
+        return
+    modules = [each for each in filter(is_switchable, model.modules()) if why_not(each) is None]
+    for heads in {_attention.heads_of(each) for each in modules if not _experts.are_experts(each)} - {None}:
+        _attention.rehearse(heads, like, gradients)
+    for experts in {
+        (type(each), each.down_proj.shape): each for each in filter(_experts.are_experts, modules)
+    }.values():
+        _experts.rehearse(experts, like, gradients)

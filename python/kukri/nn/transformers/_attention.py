@@ -1,0 +1,195 @@
+"""attn_implementation="kukri"."""
+
+import itertools
+import math
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.compiler import is_dynamo_compiling
+from transformers.integrations.sdpa_attention import repeat_kv, sdpa_attention_forward
+
+from kukri._backends.torch.adapter import TORCH
+from kukri._backends.torch.backend import BACKEND
+from kukri._backends.torch.precision import HALVES, autocast_dtype
+from kukri._ops.attention import attention, varlen_attention
+from kukri._specs.attention import BACKWARD, FORWARD, AttentionCall
+from kukri.nn._route import records, takes
+from kukri.nn.transformers._masks import Structure, structure_of
+
+_ABSENT = (None,) * (AttentionCall._fields.index("operand_names") - AttentionCall._fields.index("attn_mask"))
+
+
+def _suits(size: int) -> bool:
+    return size % 8 == 0 and size <= 256
+
+
+def _fields(is_causal: bool, scale: float | None) -> tuple[Any, ...]:
+    """Those of a plain AttentionCall from `attn_mask` to `max_sms`."""
+    return (*_ABSENT, "", scale, 0.0, 0.0, is_causal, False, -1, -1, True, False, None)
+
+
+class _Recorded(torch.autograd.Function):
+    """Gives an output that has been made already its place in the graph."""
+
+    @staticmethod
+    def forward(ctx: Any, state: tuple[Tensor, Tensor, tuple[Any, ...]], q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        output, lse, ctx.fields = state
+        ctx.save_for_backward(q, k, v, output, lse)
+        return output
+
+    @staticmethod
+    def backward(ctx: Any, doutput: Tensor) -> tuple[Tensor | None, ...]:
+        q, k, v, output, lse = ctx.saved_tensors
+        call = AttentionCall(q, k, v, *ctx.fields, output, lse, doutput.contiguous())
+        return None, *(each.transpose(1, 2) for each in BACKEND.run(BACKWARD, call, False))
+
+
+_apply = super(torch.autograd.Function, _Recorded).apply
+
+
+def _attend_plainly(q: Tensor, k: Tensor, v: Tensor, fields: tuple[Any, ...]) -> Tensor:
+    """As _attend(), at a third of its cost to the host."""
+    output, lse = TORCH.run(FORWARD.native, (q, k, v, *fields, None, None, None, None, False, False))
+    return _apply((output, lse, fields), q, k, v) if records(q, k, v) else output
+
+
+def _attend(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, structure: Structure, **options: Any) -> Tensor:
+    """The result is (batch, tokens, heads, size)."""
+    options |= {"is_causal": structure.is_causal, "bottom_right": structure.bottom_right}
+    if structure.window is not None:
+        options["window"] = structure.window - 1, 0
+    if structure.offsets is not None:
+        packed = (each.transpose(1, 2).flatten(0, 1) for each in (q, k, v))
+        output = varlen_attention(*packed, structure.offsets, structure.offsets, **options)
+        return output.unflatten(0, (q.shape[0], q.shape[2]))
+    learns = torch.is_grad_enabled() and (q.requires_grad or k.requires_grad or v.requires_grad)
+    if structure.lengths is not None and not learns:  # They have no backward pass.
+        options["key_lengths"] = structure.lengths
+    elif mask is None:
+        mask = structure.keys
+    return attention(q, k, v, mask, enable_gqa=True, **options).transpose(1, 2).contiguous()
+
+
+def _by_pytorch(
+    q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, is_causal: bool, dropout_p: float, scale: float | None,
+    softcap: float | None, sinks: Tensor | None,
+) -> Tensor:  # fmt: skip
+    """For what scaled_dot_product_attention lacks."""
+    k, v = (repeat_kv(each, q.shape[1] // k.shape[1]) for each in (k, v))
+    scores = (q @ k.mT).float() * (q.shape[-1] ** -0.5 if scale is None else scale)
+    if softcap is not None:
+        scores = softcap * torch.tanh(scores / softcap)
+    if is_causal:
+        mask = torch.ones(scores.shape[2:], dtype=torch.bool, device=q.device).tril()
+    if mask is not None:
+        scores = scores.masked_fill(~mask, torch.finfo(scores.dtype).min) if mask.dtype == torch.bool else scores + mask
+    last = scores.new_full((), -math.inf) if sinks is None else sinks.float().view(1, -1, 1, 1)
+    weights = torch.cat([scores, last.expand(*scores.shape[:3], 1)], -1).softmax(-1)[..., :-1]
+    return (torch.dropout(weights, dropout_p, True).to(v.dtype) @ v).transpose(1, 2).contiguous()
+
+
+def forward(
+    module: Any, query: Tensor, key: Tensor, value: Tensor, attention_mask: Tensor | None, dropout: float = 0.0,
+    scaling: float | None = None, is_causal: bool | None = None, softcap: float | None = None,
+    s_aux: Tensor | None = None, **others: Any,
+) -> tuple[Tensor, None]:  # fmt: skip
+    """With the meaning of transformers' "sdpa", and also its soft cap and sinks."""
+    causal = getattr(module, "is_causal", True) if is_causal is None else is_causal
+    causal = bool(causal and attention_mask is None and query.shape[2] > 1)
+    options = {"dropout_p": dropout, "scale": scaling, "softcap": softcap, "sinks": s_aux}
+    dtype = query.dtype
+    # A learnt bias for every score is read one score at a time, and its gradient written so, which is no faster.
+    if (
+        takes(query, key, value)
+        and (dtype in HALVES or autocast_dtype(query) in HALVES)
+        and _suits(query.shape[-1])
+        and _suits(value.shape[-1])
+        and others.get("position_bias") is None
+        and others.get("cache") is None
+    ):
+        invariant = getattr(module, "_batch_invariant", False)
+        has_extras = dropout or softcap is not None or s_aux is not None or invariant
+        if attention_mask is None and not (has_extras or is_dynamo_compiling() or torch._C._is_any_autocast_enabled()):
+            return _attend_plainly(query, key, value, _fields(causal, scaling)), None
+        structure = Structure(causal) if attention_mask is None else structure_of(attention_mask)
+        mask = attention_mask if structure is None else None
+        return _attend(query, key, value, mask, structure or Structure(), batch_invariant=invariant, **options), None
+    if softcap is not None or s_aux is not None:
+        return _by_pytorch(query, key, value, attention_mask, causal, **options), None
+    return sdpa_attention_forward(module, query, key, value, attention_mask, dropout, scaling, is_causal, **others)  # type: ignore[no-any-return]
+
+
+class Heads(NamedTuple):
+    """What a module's kernels depend on."""
+
+    queries: int
+    keys: int
+    size: int
+    is_causal: bool
+    dropout: float
+    softcap: float | None
+    batch_invariant: bool
+
+
+def _first_number(*owners_and_names: tuple[Any, str]) -> Any:
+    values = (getattr(owner, name, None) for owner, name in owners_and_names)
+    return next((each for each in (getattr(value, "p", value) for value in values) if type(each) in (int, float)), None)
+
+
+def heads_of(module: Any) -> Heads | None:
+    """By the names that transformers' models have in common. None leaves its kernels to their first use."""
+    config = module.config
+    queries = _first_number((module, "num_heads"), (module, "num_attention_heads"), (config, "num_attention_heads"))
+    size = _first_number((module, "head_dim"), (module, "attention_head_size"))
+    if queries is None or size is None:
+        return None
+    dropout = _first_number(
+        *((module, name) for name in ("attention_dropout", "attn_dropout", "dropout", "dropout_prob"))
+    )
+    return Heads(
+        queries,
+        queries // getattr(module, "num_key_value_groups", 1),
+        size,
+        bool(getattr(module, "is_causal", True)),
+        dropout or 0.0,
+        getattr(module, "attn_logit_softcapping", None),
+        getattr(module, "_batch_invariant", False),
+    )
+
+
+def why_not(module: Any) -> str | None:
+    heads = heads_of(module)
+    if hasattr(module, "has_relative_attention_bias"):
+        return "a learnt bias for every score is no faster"
+    return None if heads is None or _suits(heads.size) else f"its heads have the size {heads.size}"
+
+
+def rehearse(heads: Heads, like: Tensor, gradients: bool) -> None:
+    """Prompts, steps of decoding and of training, without padding and with it at either end."""
+
+    def attend(batch: int, queries: int, keys: int, padding: str, learns: bool) -> None:
+        q, k, v = (
+            like.new_empty(batch, tokens, count, heads.size).transpose(1, 2).requires_grad_(learns)
+            for tokens, count in ((queries, heads.queries), (keys, heads.keys), (keys, heads.keys))
+        )
+        structure = Structure(heads.is_causal and queries > 1)
+        if padding != "none":
+            structure = structure._replace(keys=like.new_ones(batch, 1, 1, keys, dtype=torch.bool))
+        if padding == "right":
+            structure = structure._replace(lengths=like.new_full((batch,), keys, dtype=torch.int32))
+        options = {"dropout_p": heads.dropout if learns else 0.0, "seed": 0, "softcap": heads.softcap}
+        output = _attend(q, k, v, None, structure, batch_invariant=heads.batch_invariant, **options)
+        if learns:
+            torch.autograd.grad(output, (q, k, v), output.detach())
+
+    lengths = (2, 7, 24, 60, 100, 150, 170, 200, 330, 500, 700, 1000, 2000)
+    for batch, tokens in itertools.product((1, 3, 16), lengths):
+        if batch * tokens > 6000:
+            continue
+        for padding in ("none", "left", "right") if heads.is_causal else ("none", "right"):
+            attend(batch, tokens, tokens, padding, False)
+            if gradients and padding != "left":
+                attend(batch, tokens, tokens, padding, True)
+            if heads.is_causal and padding != "right":
+                attend(batch, 1, tokens, padding, False)

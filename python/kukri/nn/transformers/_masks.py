@@ -1,0 +1,103 @@
+"""transformers' masks, with a note of their structure.
+
+A mask is the tensor that "sdpa" would get, so any code of a model's works with it. Where it is causal, a window, padding
+or packed sequences, an attribute says so, and attention then skips what it hides. A tensor made from it lacks that.
+"""
+
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.compiler import is_compiling
+from transformers import masking_utils
+
+from kukri.nn._route import has_kernels, is_watched
+
+
+class Structure(NamedTuple):
+    is_causal: bool = False
+    bottom_right: bool = False
+    window: int | None = None  # The keys that a query sees, with its own.
+    keys: Tensor | None = None  # (batch, 1, 1, keys): False for padding.
+    lengths: Tensor | None = None  # The same more cheaply, where all padding comes last.
+    offsets: Tensor | None = None  # Of packed sequences, among all the batch's tokens.
+
+
+def structure_of(mask: Tensor) -> Structure | None:
+    structure = getattr(mask, "kukri_structure", None)
+    if structure is None or is_compiling():
+        return structure
+    return structure if getattr(mask, "kukri_version", mask._version) == mask._version else None
+
+
+def _may_wait(mask: Tensor) -> bool:
+    """For the device, as transformers does to learn whether there is any padding."""
+    return not is_compiling() and not (mask.is_cuda and torch.cuda.is_current_stream_capturing())
+
+
+def _checked_guess(mask: Tensor, keys: Tensor | None, shift: int, window: int | None) -> Structure | None:
+    """For a mask from a function that is not known: causal, perhaps with a window, and either padded or packed."""
+    batch, _, queries, length = mask.shape
+    distance = torch.arange(shift, shift + queries, device=mask.device)[:, None]
+    columns = torch.arange(length, device=mask.device)
+    guess = columns <= distance
+    if window is not None:
+        guess &= columns > distance - window
+    offsets = None
+    if keys is not None:
+        guess = guess & keys
+    elif queries == length:
+        starts = torch.nn.functional.pad(~mask[:, 0].diagonal(-1, 1, 2), (1, 0), value=True)
+        sequences = starts.cumsum(1)
+        guess = guess & (sequences[:, None, :, None] == sequences[:, None, None, :])
+        found = torch.nn.functional.pad(starts.flatten().nonzero()[:, 0], (0, 1), value=batch * length)
+        offsets = found.int() if len(found) > batch + 1 else None
+    return (
+        Structure(True, shift != 0, window, keys, None, offsets) if torch.equal(mask, guess.expand_as(mask)) else None
+    )
+
+
+def _find_structure(mask: Tensor, given: dict[str, Any]) -> Structure | None:
+    queries, length = mask.shape[2:]
+    function, first_key = given.get("mask_function", masking_utils.causal_mask_function), given.get("kv_offset", 0)
+    keys = masking_utils.prepare_padding_mask(given.get("attention_mask"), length, first_key)
+    if keys is not None:
+        keys = keys[:, None, None, first_key : first_key + length]
+    if function is masking_utils.bidirectional_mask_function:
+        structure: Structure | None = Structure(keys=keys)
+    elif isinstance(given.get("q_offset"), Tensor) and not _may_wait(mask):
+        return None
+    else:
+        shift = given.get("q_offset", 0) - first_key
+        shift = int(shift) if isinstance(shift, Tensor) else shift
+        if shift != 0 and shift != length - queries:
+            return None
+        if function is masking_utils.causal_mask_function:
+            structure = Structure(True, bool(shift != 0), keys=keys)
+        else:
+            structure = _checked_guess(mask, keys, shift, given.get("local_size")) if _may_wait(mask) else None
+    if structure is None or keys is None or not _may_wait(mask):
+        return structure
+    lengths = keys.sum((1, 2, 3), dtype=torch.int32)
+    comes_last = (keys[..., 1:] <= keys[..., :-1]).all()
+    ends_in_padding, shortest = torch.stack([comes_last.int(), lengths.min()]).tolist()
+    if shortest == length:
+        return structure._replace(keys=None)
+    return structure._replace(lengths=lengths) if ends_in_padding and not structure.bottom_right else structure
+
+
+def make_mask(**given: Any) -> Tensor | None:
+    """transformers calls it with the keywords of sdpa_mask()."""
+    mask = masking_utils.sdpa_mask(**given)
+    if mask is None or mask.shape[2] == 1 or not has_kernels(mask.device) or is_watched():
+        return mask
+    structure = _find_structure(mask, given)
+    if structure is None:
+        return mask
+    if not is_compiling():
+        if mask.is_inference():  # It would not count changes.
+            with torch.inference_mode(False):
+                mask = mask.clone()
+        mask.kukri_version = mask._version
+    mask.kukri_structure = structure
+    return mask

@@ -1,0 +1,1 @@
+"""kukri.nn on whole models."""

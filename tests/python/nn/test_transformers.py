@@ -1,0 +1,208 @@
+"""Models of transformers and peft, with kukri's layers, attention and experts."""
+
+import copy
+import subprocess
+import sys
+
+import pytest
+
+import kukri
+
+torch = pytest.importorskip("torch")
+transformers = pytest.importorskip("transformers")
+
+from kukri.nn import _warm_up  # noqa: E402
+from kukri.nn import transformers as integration  # noqa: E402
+from kukri.nn.transformers._masks import structure_of  # noqa: E402
+
+from .models import assert_near, assert_same_step, kernels_of, twins  # noqa: E402
+from .test_optimize import all_of  # noqa: E402
+
+SIZES = {"vocab_size": 64, "hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 1, "num_attention_heads": 2}
+LENGTH = 20
+
+
+def decoder(device, name="Llama", **settings):
+    config = getattr(transformers, f"{name}Config")(
+        **SIZES, num_key_value_heads=1, head_dim=32, pad_token_id=0, initializer_range=0.1, **settings
+    )
+    return transformers.AutoModelForCausalLM.from_config(config).to(device, torch.bfloat16)
+
+
+def switched(**implementations):
+    """Only attention or experts are kukri's, which spares the emulator the layers' kernels."""
+
+    def convert(model):
+        for name, value in implementations.items():
+            getattr(model, f"set_{name}")(value)
+        return model
+
+    return convert
+
+
+def inputs(device, kind):
+    """A batch, and which of its tokens count."""
+    places, lengths = torch.arange(LENGTH, device=device), torch.tensor([[LENGTH], [7]], device=device)
+    real = {"left": places >= LENGTH - lengths, "right": places < lengths}.get(kind, (places >= 0).expand(2, -1))
+    given = {"input_ids": torch.randint(1, 64, (2, LENGTH), device=device)}
+    if kind == "packed":
+        given["position_ids"] = places % torch.tensor([[9], [LENGTH]], device=device)
+    elif kind != "plain":
+        given["attention_mask"] = real.long()
+    return given, real
+
+
+@pytest.mark.parametrize("kind", ["plain", "left", "right", "packed"])
+@pytest.mark.parametrize("window", [None, 6])
+def test_training_with_each_kind_of_mask(device, kind, window):
+    ours, theirs = twins(decoder(device, "Mistral", sliding_window=window), switched(attn_implementation="kukri"))
+    given, real = inputs(device, kind)
+    assert_same_step(ours, theirs, lambda model: model(**given, use_cache=False).logits[real])
+
+    masks = []
+    ours.model.layers[0].self_attn.register_forward_pre_hook(
+        lambda _module, _arguments, keywords: masks.append(keywords["attention_mask"]), with_kwargs=True
+    )
+    assert len(kernels_of(lambda: ours(**given, use_cache=False))) > 0
+    if masks[0] is not None:
+        structure = structure_of(masks[0])
+        assert structure.window == window
+        assert (structure.keys is not None) == (kind in ("left", "right"))
+        assert (structure.lengths is not None) == (kind == "right")
+        assert (structure.offsets is not None) == (kind == "packed")
+    with torch.no_grad():
+        assert_near(*(model(**given, use_cache=False).logits[real] for model in (ours, theirs)))
+
+
+def test_a_changed_mask_is_read_as_it_is(device):
+    given, _ = inputs(device, "left")
+    with torch.inference_mode():
+        mask = transformers.AttentionMaskInterface()["kukri"](
+            batch_size=2,
+            q_length=LENGTH,
+            kv_length=LENGTH,
+            attention_mask=given["attention_mask"].bool(),
+            device=device,
+        )
+        assert structure_of(mask) is not None
+        assert structure_of(mask[:1]) is None
+        mask[0, 0, 0, 1] = True
+        assert structure_of(mask) is None
+
+
+@pytest.mark.parametrize("cache", ["dynamic", "static"])
+def test_a_prompt_in_parts_and_then_decoding(device, cache):
+    given, real = inputs(device, "left")
+
+    @torch.no_grad()
+    def run(model):
+        config = model.config
+        past = (
+            transformers.StaticCache(config=config, max_cache_len=32)
+            if cache == "static"
+            else transformers.DynamicCache(config=config)
+        )
+        parts = [(0, 15), (15, 19), (19, 20)]
+        logits = [
+            model(given["input_ids"][:, start:end], given["attention_mask"][:, :end], past_key_values=past).logits
+            for start, end in parts
+        ]
+        return torch.cat(logits, 1)[real]
+
+    assert_near(*map(run, twins(decoder(device), switched(attn_implementation="kukri"))))
+
+
+def test_an_encoder_with_padding(device):
+    model = transformers.BertModel(transformers.BertConfig(**SIZES, initializer_range=0.1)).to(device, torch.bfloat16)
+    given, real = inputs(device, "right")
+    ours, theirs = twins(model.eval(), switched(attn_implementation="kukri"))
+    assert_same_step(ours, theirs, lambda model: model(**given).last_hidden_state[real])
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"), [("Gemma2", {"attn_logit_softcapping": 0.5}), ("GptOss", {"num_local_experts": 4})]
+)
+def test_caps_and_sinks_are_kept_where_pytorch_runs(name, settings):
+    model = decoder("cpu", name, **settings).float()
+    model.set_attn_implementation("eager")
+    given, real = inputs("cpu", "left")
+    assert_same_step(
+        *twins(model, switched(attn_implementation="kukri")), lambda model: model(**given).logits[real], 1e-4
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("Qwen3Moe", {"num_experts": 4, "moe_intermediate_size": 64}),
+        pytest.param("GptOss", {"num_local_experts": 4}, marks=pytest.mark.own_kernel),
+    ],
+)
+def test_experts(device, name, settings):
+    model = decoder(device, name, num_experts_per_tok=2, **settings)
+    for parameter in model.model.layers[0].mlp.experts.parameters():
+        torch.nn.init.normal_(parameter, std=0.1)
+    ours, theirs = (each.model.layers[0].mlp for each in twins(model, switched(experts_implementation="kukri")))
+    x = torch.randn(1, LENGTH, 64, device=device).bfloat16()
+
+    def run(block):
+        y = block(x)
+        return y[0] if isinstance(y, tuple) else y
+
+    assert_same_step(ours, theirs, run)
+    with torch.no_grad():
+        assert_near(run(ours), run(theirs))
+        assert len(kernels_of(lambda: run(ours))) > 0
+
+
+def test_optimize_covers_prompts_and_steps_of_any_length(device, capsys):
+    model = kukri.nn.optimize(decoder(device))
+    kukri.nn.report(model)
+    assert [line.split()[:3] for line in capsys.readouterr().out.splitlines()[1:]] == [
+        ["kukri", "1", "LlamaAttention"],
+        ["kukri", "8", "Linear"],
+    ]
+
+    def work():
+        for length in (1, 2, 5, 19, 40, 77, 130, 251, 640, 1500):
+            ids = torch.ones(2, length, device=device, dtype=torch.long)
+            model(ids).logits.float().sum().backward()
+            with torch.no_grad():
+                model(ids[:, :1], past_key_values=model(ids).past_key_values)
+
+    assert all_of(_warm_up.kernels_for(model, rehearse=integration.rehearse)).covers(kernels_of(work))
+
+
+def test_a_compiled_model_with_padding(device):
+    torch.compiler.reset()
+    ours, theirs = twins(decoder(device), switched(attn_implementation="kukri"))
+    ours.compile(backend="aot_eager", fullgraph=True)
+    given, real = inputs(device, "left")
+    assert_same_step(ours, theirs, lambda model: model(**given, use_cache=False).logits[real])
+
+
+@pytest.mark.parametrize("adapter_first", [True, False])
+def test_lora_on_gpt2(device, adapter_first):
+    peft = pytest.importorskip("peft")
+    config = transformers.GPT2Config(vocab_size=64, n_embd=32, n_layer=1, n_head=1, bos_token_id=0, eos_token_id=0)
+    model = transformers.GPT2LMHeadModel(config).to(device, torch.bfloat16).eval()
+    if not adapter_first:
+        kukri.nn.optimize(model)
+    model = peft.get_peft_model(model, peft.LoraConfig(fan_in_fan_out=True))
+    if adapter_first:
+        kukri.nn.optimize(model)
+    assert isinstance(model.base_model.model.transformer.h[0].attn.c_attn.base_layer, kukri.nn.TransposedLinear)
+    assert len(kernels_of(lambda: model(inputs(device, "plain")[0]["input_ids"]).logits.sum().backward())) > 0
+
+
+def test_what_is_saved_loads_without_kukri_and_a_pickle_with_it(tmp_path):
+    model = decoder("cpu")
+    optimized = kukri.nn.optimize(copy.deepcopy(model))
+    optimized.save_pretrained(tmp_path)
+    assert "kukri" not in (tmp_path / "config.json").read_text()
+    torch.testing.assert_close(
+        transformers.AutoModelForCausalLM.from_pretrained(tmp_path).state_dict(), model.state_dict()
+    )
+    torch.save(optimized, tmp_path / "whole.pt")
+    program = "import sys, torch; torch.load(sys.argv[1], weights_only=False)(torch.ones(1, 3).long())"
+    subprocess.run([sys.executable, "-c", program, tmp_path / "whole.pt"], check=True)
