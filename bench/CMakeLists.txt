@@ -1,6 +1,7 @@
-# add_bench(NAME LIBRARY...)
-function(add_bench name)
-  add_executable(bench_${name} ${name}.cpp)
+# add_bench(PATH LIBRARY...), where PATH lacks the .cpp
+function(add_bench path)
+  cmake_path(GET path FILENAME name)
+  add_executable(bench_${name} ${path}.cpp)
   target_link_libraries(bench_${name} PRIVATE kukri_warnings ${ARGN})
 endfunction()
 
@@ -8,9 +9,9 @@ kukri_optimise_less(-O1)
 add_bench(first_call kukri::runtime)
 if(KUKRI_BUILD_CLI)
   add_bench(host_cost kukri::runtime CUDA::cublasLt)
-  add_bench(sweep_planner kukri_cli_internal CLI11::CLI11)
-  add_bench(fit_planner kukri_runtime_internal fmt::fmt CLI11::CLI11)
-  add_bench(planner_features kukri_runtime_internal fmt::fmt CLI11::CLI11)
+  add_bench(planner/sweep_planner kukri_cli_internal CLI11::CLI11)
+  add_bench(planner/fit_planner kukri_runtime_internal fmt::fmt CLI11::CLI11)
+  add_bench(planner/planner_features kukri_runtime_internal fmt::fmt CLI11::CLI11)
 endif()
 
 add_executable(bench_cutlass_compat cutlass_compat.cu)

@@ -3,6 +3,7 @@
 
 import dataclasses
 import importlib
+from collections.abc import Sequence
 from functools import partial
 
 from pure_read import ROTATED_BYTES, reading
@@ -22,7 +23,7 @@ def main() -> None:
         packed = kukri.pack_weights(values, torch.rand(k // 128, n, device="cuda").bfloat16())
         size = packed.data.numel()
         copies = [dataclasses.replace(packed, data=packed.data.clone()) for _ in range(1 + ROTATED_BYTES // size)]
-        contenders: list[list[Call]] = [
+        contenders: list[Sequence[Call]] = [
             [reading(*torch.randn(2, size // 4, device="cuda").bfloat16()) for _ in copies] * 4
         ]
         for m in ROWS:

@@ -12,6 +12,15 @@ from kukri._base.op import DType, Extent, Extents, Follows, Input, Meta, Number,
 # The passes (fprop, dgrad and wgrad), as kukri::Pass numbers them.
 FORWARD, DATA_GRADIENT, WEIGHT_GRADIENT = range(3)
 
+# Each pass makes one of y, x and w from the other two, and is linear in both. So the gradient of an operand is the
+# pass that makes that operand, with the result's gradient in the result's place, and that holds to any order.
+# Here a pass stands for the tensor that it makes, and gives those of its a and b.
+OPERANDS = {
+    FORWARD: (DATA_GRADIENT, WEIGHT_GRADIENT),
+    DATA_GRADIENT: (FORWARD, WEIGHT_GRADIENT),
+    WEIGHT_GRADIENT: (DATA_GRADIENT, FORWARD),
+}
+
 
 class ConvCall(NamedTuple):
     a: Input

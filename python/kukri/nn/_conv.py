@@ -19,7 +19,7 @@ from kukri.nn._route import are_plain, autocast, is_tuned_for, takes
 
 
 class Convolution(Layer):
-    """A subclass has kukri's `_function`, and PyTorch's method as `_by_pytorch` for TorchScript, which has no super()."""
+    """A subclass has kukri's `_function`. `_by_pytorch` is PyTorch's method, for TorchScript, which lacks super()."""
 
     def __init__(
         self,

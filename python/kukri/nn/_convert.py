@@ -31,7 +31,7 @@ def _with_bases(kind: type, bases: tuple[type, ...]) -> type:
 
 
 def _replacement(kind: type, replacements: Mapping[type, type]) -> type:
-    """fully_shard and parametrizations wrap a layer in a class that they make, and find the layer's own by its place."""
+    """fully_shard and parametrizations make a class around a layer's, which they later find by its place."""
     if kind in replacements:
         return replacements[kind]
     is_made = kind.__module__.startswith("torch.") and not hasattr(sys.modules[kind.__module__], kind.__name__)
@@ -52,7 +52,7 @@ def _convert(model: torch.nn.Module, replacements: Mapping[type, type], settings
         vars(module).update(settings)
         # accelerate's hooks keep the method that they wrap, and put it back when they are removed.
         for name, value in list(vars(module).items()):
-            if getattr(value, "__self__", None) is module and getattr(value, "__func__", None) is kind.forward:  # type: ignore[attr-defined]
+            if getattr(value, "__self__", None) is module and getattr(value, "__func__", None) is kind.forward:
                 vars(module)[name] = replacement.forward.__get__(module)  # type: ignore[attr-defined]
 
 
@@ -101,8 +101,8 @@ def optimize(
 ) -> Module:
     """Sends a model's linear layers, convolutions, attention and experts through kukri, in place, and returns it.
 
-    What kukri cannot do, or is not known to do faster, stays PyTorch's: report() says which is which. If the model is on
-    a GPU, it compiles the kernels for every number of tokens, and for gradients too unless those are switched off.
+    What kukri cannot do, or is not known to do faster, stays PyTorch's: report() says which is which. On a GPU it
+    compiles the kernels for every number of tokens, and for gradients too unless those are switched off.
 
     Args:
         precision: For float32 layers. By default they follow PyTorch's TF32 switches.

@@ -1,18 +1,22 @@
 """The settings that linear and convolutional layers share."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 
 from kukri._backends.torch.precision import autocast_dtype, precision_for
-from kukri._base.op import SWITCHES
+from kukri._base.op import SWITCHES, Activation, Precision
 from kukri.nn._route import has_kernels, records_only_aten
 
 
 class Layer(torch.nn.Module):
-    # These defaults also serve a converted layer. TorchScript reads annotations, and knows no Literal.
-    activation = None  # An Activation.
-    precision = None  # A Precision.
+    if TYPE_CHECKING:  # TorchScript reads annotations, and knows no Literal.
+        activation: Activation | None
+        precision: Precision | None
+
+    # These defaults also serve a converted layer.
+    activation = None
+    precision = None
     batch_invariant = False
     _where_faster = False  # From optimize(): calls that kukri is not known to make faster are PyTorch's.
 

@@ -38,8 +38,8 @@ def _passes(x: Any, x_strides: Any, w: Any, w_strides: Any, window: Any, precisi
     y, y_is_last, *geometry = fit(dimensions, x, x_strides, w, w_strides, *window)
 
     def fields(which: int, shape: Any, channels_last: bool) -> tuple[Any, ...]:
-        settings = precision, invariant and which != WEIGHT_GRADIENT
-        return ConvCall(None, None, which, tuple(shape), channels_last, *geometry, *settings)[2:-1]  # type: ignore[arg-type]
+        settings = precision, invariant and which != WEIGHT_GRADIENT, None, None
+        return which, tuple(shape), channels_last, *geometry, *settings, *_AFTER_BIAS[:-1]
 
     return Passes(
         fields(FORWARD, y, y_is_last)[: _BIAS - 2],

@@ -1,5 +1,5 @@
-// How long the kernels of a convolution are expected to take. bench/fit_planner.cpp fits the values to times of drawn
-// layers on an H100, all together, so each is only roughly the quantity that it is named for.
+// How long the kernels of a convolution are expected to take. bench/planner/fit_planner.cpp fits the values to times of
+// drawn layers on an H100, all together, so each is only roughly the quantity that it is named for.
 #pragma once
 
 #include "runtime/ops/conv/convolve.hpp"

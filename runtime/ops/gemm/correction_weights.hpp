@@ -1,4 +1,4 @@
-// The output of bench/fit_correction.py.
+// The output of bench/planner/fit_correction.py.
 #pragma once
 
 namespace kukri::runtime {

@@ -84,7 +84,7 @@ struct CostModel {
 /// Whether its elements have 16 bits or fewer, its sums stay in 32, and it has no groups or triangle.
 bool is_plain_layer(const gemm::detail::Problem& problem);
 
-/// For those. bench/fit_planner.cpp fits it.
+/// For those. bench/planner/fit_planner.cpp fits it.
 const CostModel& layer_model();
 
 /// The parts overlap, so the total is not their sum.

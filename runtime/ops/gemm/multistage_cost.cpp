@@ -10,7 +10,7 @@ namespace {
 
 constexpr double kClocks = 1800;  ///< In a microsecond.
 
-// As bench/fit_planner.cpp prints it: tf32 and f32 for an H100, and the others for an H200.
+// As bench/planner/fit_planner.cpp prints it: tf32 and f32 for an H100, and the others for an H200.
 // clang-format off
 constexpr MultistageModel kModels[] = {
     {0.442, 0.567, 1.91, 86, 22.4, 2.42e+03, 0.0725, 67.8, 1.34, 1, 530, 2.01e+03, 108, 0.6, 0.15, 1.5, 0.0984, 3.46e+06, 1.1e+05, 1.32e+07, 1, 0.847, 1.57, 0.0764, 2.94, 1.43, 0.735, 25.8, 37, 132, 206, 640, 1.07, 0.775, 0.959, 1.76, 1.14, 1.54, 0.3, 3, 0.5, 9e+06, 0.766, 0.477, 64},  // narrow

@@ -6,8 +6,8 @@
 namespace kukri::runtime {
 
 /// There is one for each kind of arithmetic. Times are in microseconds and rates in bytes a microsecond. Work is in
-/// clocks of one of an SM's four schedulers. bench/fit_planner.cpp fits each model's values all together, so each is
-/// only roughly the quantity that it is named for.
+/// clocks of one of an SM's four schedulers. bench/planner/fit_planner.cpp fits each model's values all together, so
+/// each is only roughly the quantity that it is named for.
 struct MultistageModel {
   double launch;
   double late_start;    ///< More, if the next kernel's blocks cannot start beside this one's.

@@ -7,7 +7,7 @@
 //   build/bin/bench_sweep_planner cases.txt --candidates=9 --rounds=9 > h100_sweep.txt
 #include <cmath>
 
-#include "bench/sweep.hpp"
+#include "bench/planner/sweep.hpp"
 #include "runtime/ops/gemm/correction.hpp"
 #include "runtime/ops/gemm/multistage_cost.hpp"
 #include "runtime/ops/gemm/planner.hpp"

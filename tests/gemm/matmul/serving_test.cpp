@@ -4,7 +4,7 @@
 #include <new>
 #include <numeric>
 
-#include "bench/sweep.hpp"
+#include "bench/planner/sweep.hpp"
 #include "runtime/ops/gemm/matmul.hpp"
 #include "runtime/ops/gemm/planner.hpp"
 #include "support/fake_platform.hpp"

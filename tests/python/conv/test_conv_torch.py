@@ -171,8 +171,6 @@ def test_the_result_may_be_changed_in_place(device):
 
 def test_what_has_no_derivative(device):
     x, w = whole(device, *X), whole(device, *W)
-    with torch.autograd.forward_ad.dual_level(), pytest.raises(NotImplementedError, match="jvp"):
-        kukri.conv2d(torch.autograd.forward_ad.make_dual(x, x), w)
     with refused(ValueError, "requires a gradient, and out is given"):
         kukri.conv2d(x, w.requires_grad_(), out=whole(device, *Y))
 

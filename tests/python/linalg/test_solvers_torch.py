@@ -116,9 +116,6 @@ def test_no_gradient_is_dropped(device):
             result.sum().backward()
     with refused(ValueError, "requires a gradient, and out is given"):
         kukri.solve(a, x, out=torch.empty_like(x))
-    forward_ad = torch.autograd.forward_ad
-    with forward_ad.dual_level(), refused(NotImplementedError, "no forward-mode derivative"):
-        kukri.solve(forward_ad.make_dual(a.detach(), a.detach()), x)
 
 
 def test_autograd_notices_a_write(device):

@@ -151,6 +151,9 @@ class Binding:
 
         return [aligned(result.ndim, *(self.op.follows or follows)(call, result)) for result in results]
 
+    # Of a call and the shape and dtype of its one result: that result, by steps which JAX can differentiate.
+    unfused: Any = None
+
     def plan(self, call: Any, prepares: bool) -> Any:
         return _planner(*call).plan(self.op.native, call, prepares)
 
@@ -175,7 +178,17 @@ class Binding:
         step = functools.partial(_step, **static)
         if self.op.backward is not None:
             step = self._with_gradients(step, settings, self.op.backward)
+        elif self.unfused is not None:
+            step = self._unfused_for_gradients(step, settings, jax.ShapeDtypeStruct(plan[0][0][0], dtype_named(dtype)))
         return list(step(arrays))
+
+    def _unfused_for_gradients(self, step: Any, settings: dict[str, Any], result: Any) -> Any:
+        def unfused(arrays: dict[str, Any]) -> list[Any]:
+            return [self.unfused(self.op.call(**settings, **arrays), result)]
+
+        function = jax.custom_jvp(lambda arrays: step(arrays))
+        function.defjvp(lambda primals, tangents: jax.jvp(unfused, primals, tangents))
+        return function
 
     def _with_gradients(self, step: Any, settings: dict[str, Any], gradients: Any) -> Any:
         def forward(primals: dict[str, Any]) -> Any:

@@ -15,6 +15,7 @@ from torch import Tensor
 from torch.autograd import forward_ad
 from torch.compiler import is_compiling, is_dynamo_compiling
 
+from kukri._backends.torch import transforms
 from kukri._backends.torch.adapter import ADAPTER, TORCH, as_dispatched, is_lazy
 from kukri._backends.torch.precision import AUTOCAST, autocast_dtype, autocasts, precision_for
 from kukri._backends.torch.tracing import is_exporting
@@ -23,7 +24,7 @@ from kukri._base.op import Backend, Input, Meta, Op, OptionalInput, Out, Scalar,
 
 Tensors = dict[str, Tensor]  # By the names of their fields.
 
-_NO_JVP = "kukri has no forward-mode derivative (jvp): use backward() or torch.autograd.grad()"
+_NO_JVP = "a compiled or exported call of kukri's has no forward-mode derivative (jvp): make the call eagerly"
 _try_run = TORCH.try_run
 _LIBRARY = torch.library.Library("kukri", "FRAGMENT")
 
@@ -91,15 +92,13 @@ class _Recorded(torch.autograd.Function):
         if any(map(operator.is_not, inputs, tensors.values())):  # Some have outlived a transform of torch.func.
             tensors = dict(zip(tensors, inputs, strict=True))
             call = call._replace(**tensors)
-        results = _try_run(binding.op.native, call, False) or binding.through_operator(call)
+        results = binding.compute(call)
         binding.save(ctx, call, tensors, results)
         return tuple(results)
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor | None) -> tuple[Any, ...]:
-        binding, _, names = ctx.state
-        wanted = {name for name, needed in zip(names, ctx.needs_input_grad[1:], strict=True) if needed}
-        return (None, *map(binding.backward(ctx, list(grads), wanted).get, names))
+        return transforms.gradients_of_inputs(ctx, grads)
 
 
 # Function.apply() spends about a microsecond in Python. Outside torch.func it ends up calling this.
@@ -130,7 +129,7 @@ class Binding:
         self._definition.register_fake(lambda *arguments: self.fake(self._call_of(arguments)))
         self._definition.register_autograd(self._operator_backward, setup_context=self.operator_save)
         self._operator = getattr(torch.ops.kukri, op.name)
-        # A compiled graph that needs no gradient of the call has this twin, which spares the host a turn through Python.
+        # A compiled graph that needs no gradient of the call has this twin, which costs the host less.
         twin = _LIBRARY.define(f"{op.name}_without_autograd({schema}) -> Tensor[]")
         _LIBRARY.impl(twin, self._compute, "CompositeExplicitAutograd")
         _LIBRARY.impl(twin, torch.library.fallthrough_kernel, "Autograd")
@@ -165,8 +164,11 @@ class Binding:
             return self.backend.run(self.op, self.autocast(call, self.op.autocast), False)
         tensors = self._tensors(call)
         watched = self.watched(call, tensors)
-        if forward_ad._current_level >= 0:
-            _refuse_tangents(watched)
+        if is_dynamo_compiling():
+            if forward_ad._current_level >= 0:
+                _refuse_tangents(watched)
+        elif transforms.are_active() and transforms.reach(watched):
+            return self._transform(call, tensors) if transforms.maps_first() else self.record(call, tensors)
         if _any_requires_grad(watched):
             return self.record(call, tensors)
         if is_compiling() and not is_exporting():
@@ -191,16 +193,28 @@ class Binding:
         """Runs a call in which something requires a gradient."""
         if "out" in tensors:
             raise no_gradient("out is given")
+        if not is_dynamo_compiling() and transforms.are_active():
+            return self._transform(call, tensors)
         if is_compiling() or not self.records_eagerly:
             return self.through_operator(call)
-        apply = _Recorded.apply if torch._C._are_functorch_transforms_active() else _apply
-        return list(apply((self, call, tensors), *map(_unwrap_if_dead, tensors.values())))
+        return list(_apply((self, call, tensors), *map(_unwrap_if_dead, tensors.values())))
+
+    def _transform(self, call: Any, tensors: Tensors) -> list[Tensor]:
+        return list(transforms.Transformed.apply(transforms.Call(self, call, tensors), *tensors.values()))
+
+    def compute(self, call: Any) -> list[Tensor]:
+        """Inside an autograd.Function."""
+        return _try_run(self.op.native, call, False) or self.through_operator(call)
+
+    def run_mapped(self, call: Any, mapped: set[str]) -> list[Tensor] | None:
+        """Under vmap these fields have one more axis in front, as must the results. None if that takes several calls."""
+        return None
 
     def saved(self, call: Any) -> Container[str | int]:
         return self.op.saved
 
-    def save(self, ctx: Any, call: Any, tensors: Tensors, results: list[Tensor]) -> None:
-        """Any other tensor becomes a Meta, and any other result None. So they may change, or be freed."""
+    def save(self, ctx: Any, call: Any, tensors: Tensors, results: list[Tensor]) -> list[Tensor | None]:
+        """Returns what it saved. Other tensors become Metas and other results None, so they may change or be freed."""
         saved, values, kept = self.saved(call), list(call), []
         for place in self._written:
             values[place] = None
@@ -215,6 +229,7 @@ class Binding:
         ctx.state = self, values, tuple(tensors)
         ctx.set_materialize_grads(False)
         ctx.save_for_backward(*kept)
+        return kept
 
     def backward(self, ctx: Any, grads: list[Tensor | None], wanted: set[str]) -> Tensors:
         _, values, names = ctx.state

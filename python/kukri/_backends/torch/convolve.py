@@ -9,27 +9,18 @@ from torch import Tensor
 from kukri._backends.torch.binding import Binding, Tensors
 from kukri._backends.torch.epilogue import summed_to, through_activation
 from kukri._backends.torch.precision import AUTOCAST, HALVES, matched, stays_narrow, times, widened
-from kukri._specs.conv import DATA_GRADIENT, FORWARD, WEIGHT_GRADIENT, ConvCall, channel_axis, is_channels_last
-
-# Each pass makes one of y, x and w from the other two, and is linear in both. So the gradient of an operand is the
-# pass that makes that operand, with the result's gradient in the result's place, and that holds to any order.
-# Here a pass stands for the tensor that it makes, and gives those of its a and b.
-_OPERANDS = {
-    FORWARD: (DATA_GRADIENT, WEIGHT_GRADIENT),
-    DATA_GRADIENT: (FORWARD, WEIGHT_GRADIENT),
-    WEIGHT_GRADIENT: (DATA_GRADIENT, FORWARD),
-}
+from kukri._specs.conv import FORWARD, OPERANDS, WEIGHT_GRADIENT, ConvCall, channel_axis, is_channels_last
 
 
 def _gradient_call(which: int, call: ConvCall, grad: Tensor, with_bias: bool = False) -> ConvCall:
     """The pass `which`, that gives the gradient of a or of b, and if asked and able that of the bias too."""
-    left, right = _OPERANDS[call.which]
+    left, right = OPERANDS[call.which]
     tensors = {left: call.a, right: call.b, call.which: grad if grad.dtype == call.a.dtype else widened(grad)}
     like = tensors[which]
     shape = like.shape
     channels_last = is_channels_last(shape, like.stride(), len(call.stride))
     invariant = call.batch_invariant and which != WEIGHT_GRADIENT
-    left, right = _OPERANDS[which]
+    left, right = OPERANDS[which]
     first, second, precision = matched(tensors[left], tensors[right], call.precision)
     # It sums the dy that it multiplies, so that must not have been rounded.
     fuses = with_bias and (call.which, which) == (FORWARD, WEIGHT_GRADIENT) and second.dtype == grad.dtype
@@ -72,6 +63,15 @@ class _Convolve(Binding):
             return [self.record(call._replace(out_dtype=torch.float32), tensors)[0].to(call.out_dtype or call.a.dtype)]
         return Binding.record(self, call._replace(keeps_x=True) if _needs_x(call) else call, tensors)
 
+    def run_mapped(self, call: ConvCall, mapped: set[str]) -> list[Tensor] | None:
+        """Mapped images are more images."""
+        if mapped != {"a"} or call.which == WEIGHT_GRADIENT or call.c is not None:
+            return None
+        outer, inner = call.a.shape[: -len(call.stride) - 1], call.shape[channel_axis(call) :]
+        images = call.a.flatten(0, len(outer) - 1)
+        results = self.backend.run(self.op, call._replace(a=images, shape=(len(images), *inner)), False)
+        return [each.unflatten(0, outer) for each in results]
+
     def saved(self, call: ConvCall) -> Container[str | int]:
         return ("a", "b", 1) if call.keeps_x or call.activation != "relu" else ("a", "b", 0)
 
@@ -95,7 +95,7 @@ class _Convolve(Binding):
         if "c" in wanted:
             found["c"] = times(grad, call.beta, is_final=grad.dtype == call.c.dtype).movedim(axis, -1)
         with_bias = "bias" in wanted and not torch.is_grad_enabled()  # A fused one has no derivative of its own.
-        for name, which in zip("ab", _OPERANDS[call.which], strict=True):
+        for name, which in zip("ab", OPERANDS[call.which], strict=True):
             if name in wanted:
                 made = self.backend.run(self.op, _gradient_call(which, call, grad, with_bias), False)
                 found.update(zip((name, "bias"), made, strict=False))
@@ -108,7 +108,7 @@ class _Convolve(Binding):
             call = call._replace(out_dtype=torch.float32)
         workspace = self.plan_launch(call._replace(keeps_x=_needs_x(call)), prepares)
         with_bias = call.bias is not None and call.bias.requires_grad
-        for which, tensor in zip(_OPERANDS[call.which], (call.a, call.b), strict=True):
+        for which, tensor in zip(OPERANDS[call.which], (call.a, call.b), strict=True):
             if prepares and tensor.requires_grad:
                 for grad in _in_each_layout(self.fake(call)[0], channel_axis(call)):
                     self.plan_launch(_gradient_call(which, call, grad, with_bias), True)

@@ -10,6 +10,7 @@ from kukri._backends.torch.binding import Binding, Tensors
 from kukri._backends.torch.matmul_gradients import check_differentiable, dtype_to_keep
 from kukri._backends.torch.matmul_grouped import backward_of
 from kukri._backends.torch.matmul_rows import written_rows
+from kukri._backends.torch.transforms import may_learn
 from kukri._base.checks import beta_for, check_shape
 from kukri._specs.matmul import MatmulCall
 
@@ -93,9 +94,20 @@ class _Matmul(Binding):
             _copy_back("pre_activation", results[1], call)
         return results
 
+    def run_mapped(self, call: MatmulCall, mapped: set[str]) -> list[Tensor] | None:
+        """A mapped axis of a or b is one more batch dimension."""
+        ranks = {name: getattr(call, name).dim() - (name in mapped) for name in "ab"}
+        others = call.offsets, call.counts, call.packing, call.scale_a, call.scale_b, call.epilogue, call.pre_activation
+        if not mapped <= {"a", "b"} or any(each is not None for each in others) or min(ranks.values()) < 2:
+            return None
+        lifted = {
+            name: getattr(call, name)[(slice(None), *[None] * (max(ranks.values()) - ranks[name]))] for name in mapped
+        }
+        return self.backend.run(self.op, call._replace(**lifted), False)
+
     def saved(self, call: MatmulCall) -> Container[str | int]:
         saved = _SAVED if call.x_dtype is None else _SAVED_WITH_X
-        return saved | {"c"} if getattr(call.beta, "requires_grad", False) else saved
+        return saved | {"c"} if may_learn(call.beta) else saved
 
     def operator_save(self, ctx: Any, inputs: tuple[Any, ...], output: list[Tensor]) -> None:
         super().operator_save(ctx, inputs, output)

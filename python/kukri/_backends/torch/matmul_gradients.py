@@ -16,6 +16,7 @@ from kukri._backends.torch.binding import Tensors, TorchBackend, no_gradient
 from kukri._backends.torch.epilogue import activate, summed_to, through_activation
 from kukri._backends.torch.matmul_weights import expanded
 from kukri._backends.torch.precision import matched, stays_narrow, times, wide_dtype, widened
+from kukri._backends.torch.transforms import may_learn
 from kukri._specs.matmul import GATED, MATMUL, MatmulCall, matrix_shape
 
 _DIFFERENTIABLE = (torch.bfloat16, torch.float16, torch.float32, torch.float64, torch.complex64, torch.complex128)
@@ -50,7 +51,7 @@ def check_differentiable(call: MatmulCall, terms: Tensors) -> None:
 def dtype_to_keep(call: MatmulCall, terms: Tensors) -> Any:
     """The dtype in which the gradients need x, the value before the activation. None if they do not."""
     a = call.a
-    learns_scale = "scale_d" in terms and terms["scale_d"].requires_grad
+    learns_scale = may_learn(terms.get("scale_d"))
     if call.activation is None and call.clamp is None and not learns_scale:
         return None
     if call.clamp is not None or call.scale_a is not None or call.scale_b is not None:

@@ -85,8 +85,9 @@ def rehearse(model: torch.nn.Module, like: Tensor, gradients: bool) -> None:
     if like.dtype not in HALVES:
         return
     modules = [each for each in filter(is_switchable, model.modules()) if why_not(each) is None]
-    for heads in {_attention.heads_of(each) for each in modules if not _experts.are_experts(each)} - {None}:
-        _attention.rehearse(heads, like, gradients)
+    for heads in {_attention.heads_of(each) for each in modules if not _experts.are_experts(each)}:
+        if heads is not None:
+            _attention.rehearse(heads, like, gradients)
     for experts in {
         (type(each), each.down_proj.shape): each for each in filter(_experts.are_experts, modules)
     }.values():

@@ -41,7 +41,7 @@ class _Recorded(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, doutput: Tensor) -> tuple[Tensor | None, ...]:
         q, k, v, output, lse = ctx.saved_tensors
-        call = AttentionCall(q, k, v, *ctx.fields, output, lse, doutput.contiguous())
+        call = AttentionCall._make((q, k, v, *ctx.fields, output, lse, doutput.contiguous(), None, False, False))
         return None, *(each.transpose(1, 2) for each in BACKEND.run(BACKWARD, call, False))
 
 
@@ -60,8 +60,8 @@ def _attend(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, structure: Str
     if structure.window is not None:
         options["window"] = structure.window - 1, 0
     if structure.offsets is not None:
-        packed = (each.transpose(1, 2).flatten(0, 1) for each in (q, k, v))
-        output = varlen_attention(*packed, structure.offsets, structure.offsets, **options)
+        packed_q, packed_k, packed_v = (each.transpose(1, 2).flatten(0, 1) for each in (q, k, v))
+        output = varlen_attention(packed_q, packed_k, packed_v, structure.offsets, structure.offsets, **options)
         return output.unflatten(0, (q.shape[0], q.shape[2]))
     learns = torch.is_grad_enabled() and (q.requires_grad or k.requires_grad or v.requires_grad)
     if structure.lengths is not None and not learns:  # They have no backward pass.
@@ -97,7 +97,7 @@ def forward(
     """With the meaning of transformers' "sdpa", and also its soft cap and sinks."""
     causal = getattr(module, "is_causal", True) if is_causal is None else is_causal
     causal = bool(causal and attention_mask is None and query.shape[2] > 1)
-    options = {"dropout_p": dropout, "scale": scaling, "softcap": softcap, "sinks": s_aux}
+    options: dict[str, Any] = {"dropout_p": dropout, "scale": scaling, "softcap": softcap, "sinks": s_aux}
     dtype = query.dtype
     # A learnt bias for every score is read one score at a time, and its gradient written so, which is no faster.
     if (

@@ -44,7 +44,7 @@ def _mix(experts: Any, x: Tensor, chosen: Tensor, shares: Tensor, weights: list[
     numbers, order = chosen.flatten().sort(stable=True)
     offsets = torch.searchsorted(numbers, torch.arange(len(up), device=x.device), right=True, out_int32=True)
     order = order.int()
-    settings = {"batch_invariant": getattr(experts, "_batch_invariant", False)}
+    settings: dict[str, Any] = {"batch_invariant": getattr(experts, "_batch_invariant", False)}
 
     gate = _fused_gate(experts, x)
     inner = grouped_matmul(x, up, offsets, gather=order // top_k, bias=biases[0], activation=gate, **settings)

@@ -1,7 +1,7 @@
 """transformers' masks, with a note of their structure.
 
-A mask is the tensor that "sdpa" would get, so any code of a model's works with it. Where it is causal, a window, padding
-or packed sequences, an attribute says so, and attention then skips what it hides. A tensor made from it lacks that.
+A mask is the tensor that "sdpa" would get, so any code of a model's works with it. Where it is causal, a window,
+padding or packed sequences, an attribute says so, and attention then skips what it hides. A copy or a view lacks that.
 """
 
 from typing import Any, NamedTuple

@@ -10,7 +10,7 @@
 #include <cstring>
 #include <functional>
 
-#include "bench/sweep.hpp"
+#include "bench/planner/sweep.hpp"
 #include "runtime/ops/conv/cost_model.hpp"
 #include "runtime/ops/conv/halo_candidates.hpp"
 #include "runtime/ops/conv/implicit_gemm.hpp"

@@ -93,7 +93,7 @@ def fit(sweep: Sweep, epochs: int) -> Correction:
 
 
 def header(network: Correction) -> str:
-    lines = ["// The output of bench/fit_correction.py.", "#pragma once", "", "namespace kukri::runtime {", ""]
+    lines = ["// The output of bench/planner/fit_correction.py.", "#pragma once", "", "namespace kukri::runtime {", ""]
     checks = "clang-diagnostic-missing-braces, modernize-use-std-numbers"
     lines += [f"// NOLINTBEGIN({checks})", "// clang-format off"]
     for name, table in network.tables().items():

@@ -1,5 +1,5 @@
-// Times the planner's candidates for many cases, and prints what bench/sweep.hpp reads. Unlike `kukri profile` it
-// checks no result and never lets the GPU rest, so it is quick, and the card stays at the clock that its power limit
+// Times the planner's candidates for many cases, and prints what bench/planner/sweep.hpp reads. Unlike `kukri profile`
+// it checks no result and never lets the GPU rest, so it is quick, and the card stays at the clock that its power limit
 // allows.
 #include <fmt/format.h>
 
@@ -9,7 +9,7 @@
 
 #include <kukri/testing/element.hpp>
 
-#include "bench/sweep.hpp"
+#include "bench/planner/sweep.hpp"
 #include "cli/harness/timing.hpp"
 #include "cli/support/error.hpp"
 #include "runtime/ops/gemm/multistage_cost.hpp"

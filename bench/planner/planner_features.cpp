@@ -1,11 +1,11 @@
-// Prints what bench/fit_correction.py learns from: a line for each time of a sweep, with the cost model's estimate and
-// the inputs of its correction.
+// Prints what bench/planner/fit_correction.py learns from: a line for each time of a sweep, with the cost model's
+// estimate and the inputs of its correction.
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <CLI/CLI.hpp>
 
-#include "bench/sweep.hpp"
+#include "bench/planner/sweep.hpp"
 #include "runtime/ops/gemm/correction.hpp"
 #include "runtime/ops/gemm/planner.hpp"
 

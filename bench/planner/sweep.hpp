@@ -1,4 +1,4 @@
-// Measured times of the planner's candidates, as bench/sweep_planner.cpp prints them.
+// Measured times of the planner's candidates, as bench/planner/sweep_planner.cpp prints them.
 #pragma once
 
 #include <filesystem>
