@@ -64,7 +64,7 @@ class Convolution(Layer):
             weight,
             bias,
             *window,
-            activation=self.activation,
+            activation=self._activation(),
             precision=self._precision_for(x),
             batch_invariant=self.batch_invariant,
         )
@@ -73,12 +73,12 @@ class Convolution(Layer):
     def _convolve(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         is_taken = self._takes(x, weight, bias)
         if not is_taken and not self._needs_operator(x):
-            return activate(self.activation, super()._conv_forward(x, weight, bias))
+            return activate(self._activation(), super()._conv_forward(x, weight, bias))
         padding = self.padding
         if self.padding_mode != "zeros":
             x, padding = torch.nn.functional.pad(x, self._reversed_padding_repeated_twice, self.padding_mode), 0
         window = self.stride, padding, self.dilation, self.groups
-        is_plain = self.activation is None and type(padding) is tuple and x.dim() == weight.dim()
+        is_plain = self._activation() is None and type(padding) is tuple and x.dim() == weight.dim()
         if not is_taken or not is_plain or is_dynamo_compiling():
             return self._run(x, weight, bias, *window)
         return convolve(*autocast(x, weight), bias, window, self._precision_for(x), self.batch_invariant)
@@ -86,7 +86,7 @@ class Convolution(Layer):
     def _convolve_transposed(self, x: Tensor, output_size: list[int] | None) -> Tensor:
         weight, bias = self.weight, self.bias
         if self.padding_mode != "zeros" or not (self._takes(x, weight, bias) or self._needs_operator(x)):
-            return activate(self.activation, super().forward(x, output_size))
+            return activate(self._activation(), super().forward(x, output_size))
         window = self.stride, self.padding, self.kernel_size, len(self.kernel_size), self.dilation
         added = self._output_padding(x, output_size, *window)
         return self._run(x, weight, bias, self.stride, self.padding, added, self.groups, self.dilation)

@@ -10,7 +10,7 @@ import torch
 
 from kukri._base.op import Precision
 from kukri.nn import _conv, _warm_up
-from kukri.nn._layer import Layer
+from kukri.nn._layer import SETTINGS, Layer
 from kukri.nn._linear import Linear, Product
 from kukri.nn._plan import describe, plan_for
 
@@ -46,7 +46,7 @@ def _convert(model: torch.nn.Module, replacements: Mapping[type, type], settings
     for module in model.modules():
         kind = type(module)
         replacement = _replacement(kind, replacements)
-        if replacement is kind:
+        if replacement is kind or any(hasattr(module, name) for name in SETTINGS):
             continue
         module.__class__ = replacement
         vars(module).update(settings)

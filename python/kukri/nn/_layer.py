@@ -8,6 +8,8 @@ from kukri._backends.torch.precision import autocast_dtype, precision_for
 from kukri._base.op import SWITCHES, Activation, Precision
 from kukri.nn._route import has_kernels, records_only_aten
 
+SETTINGS = ("activation", "precision", "batch_invariant")
+
 
 class Layer(torch.nn.Module):
     if TYPE_CHECKING:  # TorchScript reads annotations, and knows no Literal.
@@ -20,13 +22,17 @@ class Layer(torch.nn.Module):
     batch_invariant = False
     _where_faster = False  # From optimize(): calls that kukri is not known to make faster are PyTorch's.
 
+    def _activation(self) -> Any:
+        """A hook that records a stock layer's output often keeps it under this name."""
+        return None if isinstance(self.activation, torch.Tensor) else self.activation
+
     def _precision_for(self, x: torch.Tensor) -> Any:
         """The layer's own precision applies while x has the dtype that it is for."""
         return SWITCHES if self.precision is None else precision_for(autocast_dtype(x) or x.dtype, self.precision)
 
     def _needs_operator(self, x: Any) -> bool:
         """Whether PyTorch's layer would not do what the settings ask, and kukri's operator can be recorded instead."""
-        if self.activation is None and self.precision is None and not self.batch_invariant:
+        if self._activation() is None and self.precision is None and not self.batch_invariant:
             return False
         return (
             isinstance(x, torch.Tensor)
@@ -38,10 +44,10 @@ class Layer(torch.nn.Module):
         )
 
     def __prepare_scriptable__(self) -> "Layer":
-        if self.activation is not None:
+        if self._activation() is not None:
             raise NotImplementedError(f"TorchScript would lose the activation {self.activation!r}: use torch.export")
         return self
 
     def _settings(self) -> str:
-        names = ("activation", "precision", "batch_invariant")
-        return "".join(f", {name}={getattr(self, name)!r}" for name in names if getattr(self, name))
+        values = self._activation(), self.precision, self.batch_invariant
+        return "".join(f", {name}={value!r}" for name, value in zip(SETTINGS, values, strict=True) if value)

@@ -24,19 +24,20 @@ class Product(Layer):
 
     def _multiply(self, x: Tensor) -> Tensor:
         weight, bias = self.weight, self.bias
-        if self.activation is None and (not self._where_faster or is_tuned_for(weight.device)):
+        is_wanted = not self._where_faster or (isinstance(weight, Tensor) and is_tuned_for(weight.device))
+        if is_wanted and (self.activation is None or self._activation() is None):
             y = multiply(x, weight, bias, self._transposed, self._peers, self.precision, self.batch_invariant)
             if y is not None:
                 return y
         if not self._needs_operator(x):
-            return activate(self.activation, by_pytorch(x, weight, bias, self._transposed))
+            return activate(self._activation(), by_pytorch(x, weight, bias, self._transposed))
         if are_plain(x, weight):
             x, weight = autocast(x, weight)
         return matmul(
             x,
             weight if self._transposed else weight.t(),
             bias=bias,
-            activation=self.activation,
+            activation=self._activation(),
             precision=self._precision_for(x),
             batch_invariant=self.batch_invariant,
         )

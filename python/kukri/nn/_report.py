@@ -8,7 +8,7 @@ import torch
 from kukri._backends.torch.precision import AUTOCAST, autocast_dtype
 from kukri.nn._conv import REPLACEMENTS, Convolution
 from kukri.nn._convert import transformers_part
-from kukri.nn._layer import Layer
+from kukri.nn._layer import SETTINGS, Layer
 from kukri.nn._packed import PackedLinear
 from kukri.nn._route import has_kernels, is_tuned_for
 from kukri.nn._warm_up import device_of
@@ -30,13 +30,15 @@ def _why_not_here(module: Any, where_faster: bool = True) -> str | None:
 
 def _why_not(layer: Any, is_sharded: bool) -> str | None:
     if not isinstance(layer, Layer):
+        if taken := [name for name in SETTINGS if hasattr(layer, name)]:
+            return f"it has an attribute {taken[0]!r} of its own"
         return "it has not been converted" if type(layer) in _STOCK else "a subclass may compute something else"
     if hasattr(layer.weight, "placements") and not is_sharded:
         return "its weight is a DTensor"
     method = vars(layer).get("_old_forward", vars(layer).get("forward"))
     if method is not None and getattr(method, "__func__", None) is not type(layer).forward:
         return "something has replaced its forward()"
-    chooses = layer._where_faster and not (layer.activation or layer.precision or layer.batch_invariant)
+    chooses = layer._where_faster and not (layer._activation() or layer.precision or layer.batch_invariant)
     reason = _why_not_here(layer, chooses)
     if reason is None and chooses and isinstance(layer, Convolution):
         return layer._why_no_faster(autocast_dtype(layer.weight) or layer.weight.dtype)

@@ -21,8 +21,8 @@ Rehearse = Callable[[torch.nn.Module, Tensor, bool], None]
 
 def device_of(layer: torch.nn.Module) -> torch.device:
     """Where it computes, which behind accelerate's hooks is not where its weights are kept."""
-    hook = getattr(layer, "_hf_hook", None)
-    for each in getattr(hook, "hooks", (hook,)):
+    hooks = [getattr(module, "_hf_hook", None) for module in layer.modules()]
+    for each in (inner for hook in hooks for inner in getattr(hook, "hooks", (hook,))):
         if getattr(each, "execution_device", None) is not None:
             return torch.device(each.execution_device)  # type: ignore[union-attr]
     return next(layer.parameters()).device
@@ -94,7 +94,7 @@ def kernels_for(
     found: dict[torch.device, list[Any]] = {}
     kinds = {}
     for layer in model.modules():
-        if isinstance(layer, Product) and layer.activation is None and (like := _operand_for(layer)) is not None:
+        if isinstance(layer, Product) and layer._activation() is None and (like := _operand_for(layer)) is not None:
             plan = plan_for(layer._peers, layer.precision, layer.batch_invariant)
             kinds[plan, like.device, like.dtype, layer.weight.dtype] = like
     for (plan, device, _, bias_dtype), like in kinds.items():

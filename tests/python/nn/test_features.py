@@ -14,11 +14,11 @@ from torch.utils.flop_counter import FlopCounterMode  # noqa: E402
 from .models import assert_near, assert_same_step, kernels_of, mlp, tokens, twins  # noqa: E402
 
 
-@pytest.fixture(params=["linear", "conv", "transposed"])
+@pytest.fixture(params=["linear", "optimized", "conv", "transposed"])
 def case(request, device):
     """A converted model, its stock twin and an input."""
-    if request.param == "linear":
-        return *twins(mlp(device), kukri.nn.replace_linear), tokens(device, 3, 5)
+    if request.param in ("linear", "optimized"):
+        return *twins(mlp(device), kukri.nn.replace_linear if request.param == "linear" else None), tokens(device, 3, 5)
     kind = torch.nn.Conv2d if request.param == "conv" else torch.nn.ConvTranspose2d
     model = torch.nn.Sequential(kind(8, 8, 3, bias=False), torch.nn.Tanh()).to(device).bfloat16()
     return *twins(model, kukri.nn.replace_conv), torch.randn(2, 8, 6, 6, device=device).bfloat16()
@@ -79,6 +79,8 @@ def test_gradients_of_gradients_and_batches_of_them(device):
 @pytest.mark.parametrize("way", ["fx", "script", "trace", "export", "strict export"])
 def test_a_recording_has_only_pytorchs_operators(case, way):
     ours, theirs, x = case
+    if way in ("script", "trace") and not hasattr(torch.jit, way):
+        pytest.skip("this PyTorch has no TorchScript")
     if way == "fx":
         recorded = torch.fx.symbolic_trace(ours)
     elif way in ("script", "trace"):
@@ -94,8 +96,9 @@ def test_an_activation_is_never_lost():
     layer, x = kukri.nn.Linear(4, 8, activation="swiglu"), torch.randn(3, 4)
     gate, value = torch.nn.functional.linear(x, layer.weight, layer.bias).chunk(2, -1)
     torch.testing.assert_close(layer(x), torch.nn.functional.silu(gate) * value)
-    with pytest.raises(NotImplementedError, match="swiglu"):
-        torch.jit.script(layer)
+    if hasattr(torch.jit, "script"):
+        with pytest.raises(NotImplementedError, match="swiglu"):
+            torch.jit.script(layer)
 
 
 def test_onnx_export(device):
@@ -104,6 +107,18 @@ def test_onnx_export(device):
     kukri.nn.optimize(model, batch_invariant=True)
     program = torch.onnx.export(model, (torch.randn(2, 32, 32, device=device),), verbose=False)
     assert {"Conv", "MatMul"} <= {node.op_type for node in program.model_proto.graph.node}
+
+
+def test_attributes_with_the_names_of_settings(device):
+    model = mlp(device)
+    model[0].activation = torch.nn.GELU()
+    model[0].register_forward_hook(lambda layer, _inputs, y: layer.activation(y))
+    model[2].register_forward_hook(lambda layer, _inputs, y: setattr(layer, "activation", y.detach()))
+    ours, theirs = twins(model)
+    x = tokens(device, 15)
+    for _ in range(2):
+        assert_near(ours(x), theirs(x))
+    assert repr(ours) == repr(theirs)
 
 
 def test_jagged_tensors(device):

@@ -74,6 +74,23 @@ def test_training_with_each_kind_of_mask(device, kind, window):
         assert_near(*(model(**given, use_cache=False).logits[real] for model in (ours, theirs)))
 
 
+def test_second_derivatives_under_the_math_backend(device):
+    given, _ = inputs(device, "plain")
+
+    def run(model):
+        weight = model.model.layers[0].self_attn.q_proj.weight
+        return torch.autograd.grad(model(**given).logits.square().mean(), weight, create_graph=True)[0]
+
+    with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH):
+        assert_same_step(*twins(decoder(device), switched(attn_implementation="kukri")), run)
+
+
+def test_the_report_sees_through_offloading(device, capsys):
+    model = pytest.importorskip("accelerate").cpu_offload(decoder(device), device)
+    kukri.nn.report(kukri.nn.optimize(model))
+    assert "PyTorch" not in capsys.readouterr().out
+
+
 def test_a_changed_mask_is_read_as_it_is(device):
     given, _ = inputs(device, "left")
     with torch.inference_mode():

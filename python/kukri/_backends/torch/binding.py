@@ -207,7 +207,7 @@ class Binding:
         return _try_run(self.op.native, call, False) or self.through_operator(call)
 
     def run_mapped(self, call: Any, mapped: set[str]) -> list[Tensor] | None:
-        """Under vmap these fields have one more axis in front, as must the results. None if that takes several calls."""
+        """Under vmap these fields have one more axis in front, as must the results. None asks for a loop."""
         return None
 
     def saved(self, call: Any) -> Container[str | int]:

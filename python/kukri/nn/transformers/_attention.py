@@ -1,5 +1,6 @@
 """attn_implementation="kukri"."""
 
+import inspect
 import itertools
 import math
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ from transformers.integrations.sdpa_attention import repeat_kv, sdpa_attention_f
 from kukri._backends.torch.adapter import TORCH
 from kukri._backends.torch.backend import BACKEND
 from kukri._backends.torch.precision import HALVES, autocast_dtype
+from kukri._backends.torch.tracing import read_once
 from kukri._ops.attention import attention, varlen_attention
 from kukri._specs.attention import BACKWARD, FORWARD, AttentionCall
 from kukri.nn._route import records, takes
@@ -22,6 +24,13 @@ _ABSENT = (None,) * (AttentionCall._fields.index("operand_names") - AttentionCal
 
 def _suits(size: int) -> bool:
     return size % 8 == 0 and size <= 256
+
+
+@read_once
+def _may_fuse() -> bool:
+    """Programs that need second derivatives ask for sdpa_kernel(SDPBackend.MATH)."""
+    backends = torch.backends.cuda
+    return bool(backends.flash_sdp_enabled() or backends.mem_efficient_sdp_enabled() or backends.cudnn_sdp_enabled())
 
 
 def _fields(is_causal: bool, scale: float | None) -> tuple[Any, ...]:
@@ -107,6 +116,7 @@ def forward(
         and _suits(value.shape[-1])
         and others.get("position_bias") is None
         and others.get("cache") is None
+        and _may_fuse()
     ):
         invariant = getattr(module, "_batch_invariant", False)
         has_extras = dropout or softcap is not None or s_aux is not None or invariant
@@ -160,7 +170,7 @@ def heads_of(module: Any) -> Heads | None:
 
 def why_not(module: Any) -> str | None:
     heads = heads_of(module)
-    if hasattr(module, "has_relative_attention_bias"):
+    if "position_bias" in inspect.unwrap(type(module).forward).__code__.co_varnames:
         return "a learnt bias for every score is no faster"
     return None if heads is None or _suits(heads.size) else f"its heads have the size {heads.size}"
 
