@@ -1,7 +1,7 @@
 """Finds the kernels that a model can need, and compiles them."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import torch
@@ -15,8 +15,8 @@ from kukri.nn._linear import Product
 from kukri.nn._plan import plan_for
 from kukri.nn._route import has_kernels, is_tuned_for
 
-# Makes the calls of a model's other parts, with tensors like the one given, and with or without gradients.
-Rehearse = Callable[[torch.nn.Module, Tensor, bool], None]
+# For a model's other parts, with or without gradients: functions that make their calls, each with an operand_for() it.
+Rehearse = Callable[[torch.nn.Module, bool], Iterable[tuple[Tensor, Callable[[], None]]]]
 
 
 def device_of(layer: torch.nn.Module) -> torch.device:
@@ -28,16 +28,16 @@ def device_of(layer: torch.nn.Module) -> torch.device:
     return next(layer.parameters()).device
 
 
-def _operand_for(layer: Any) -> Tensor | None:
+def operand_for(layer: Any) -> Tensor | None:
     """One of the dtype and on the device that the layer's operands would have now, if kukri would take them."""
-    device = device_of(layer)
+    device, dtype = device_of(layer), next(layer.parameters()).dtype
     if (
-        layer.weight.dtype not in AUTOCAST
+        dtype not in AUTOCAST
         or not has_kernels(device)
-        or (layer._where_faster and not is_tuned_for(device))
+        or (getattr(layer, "_where_faster", False) and not is_tuned_for(device))
     ):
         return None
-    like = torch.empty(1, dtype=layer.weight.dtype, device=device)
+    like = torch.empty(1, dtype=dtype, device=device)
     return like.to(autocast_dtype(like) or like.dtype)
 
 
@@ -94,17 +94,17 @@ def kernels_for(
     found: dict[torch.device, list[Any]] = {}
     kinds = {}
     for layer in model.modules():
-        if isinstance(layer, Product) and layer._activation() is None and (like := _operand_for(layer)) is not None:
+        if isinstance(layer, Product) and layer._activation() is None and (like := operand_for(layer)) is not None:
             plan = plan_for(layer._peers, layer.precision, layer.batch_invariant)
             kinds[plan, like.device, like.dtype, layer.weight.dtype] = like
     for (plan, device, _, bias_dtype), like in kinds.items():
         found.setdefault(device, []).extend(plan.kernels(like, bias_dtype, gradients))
-        if rehearse is not None:
-            with _rehearsing() as kernels:
-                rehearse(model, like, gradients)
-            found[device].append(kernels)
+    for like, work in [] if rehearse is None else rehearse(model, gradients):
+        with _rehearsing() as kernels:
+            work()
+        found.setdefault(like.device, []).append(kernels)
     for layer, arguments in [] if example is None else _images_met(model, example):
-        if (like := _operand_for(layer)) is not None and not hasattr(layer.weight, "placements"):
+        if (like := operand_for(layer)) is not None and not hasattr(layer.weight, "placements"):
             with _rehearsing() as kernels:
                 _rehearse_convolution(layer, arguments, gradients)
             found.setdefault(like.device, []).append(kernels)

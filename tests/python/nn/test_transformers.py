@@ -172,6 +172,14 @@ def test_experts(device, name, settings):
         assert len(kernels_of(lambda: run(ours))) > 0
 
 
+def test_optimize_covers_experts_alone(device):
+    block = kukri.nn.optimize(decoder(device, "Mixtral").model.layers[0].mlp)
+    ahead = all_of(_warm_up.kernels_for(block, rehearse=integration.rehearse))
+    for count in (1, 13, 222, 3000):
+        x = torch.ones(1, count, 64, device=device, dtype=torch.bfloat16, requires_grad=True)
+        assert ahead.covers(kernels_of(lambda x=x: block(x).sum().backward()))
+
+
 def test_optimize_covers_prompts_and_steps_of_any_length(device, capsys):
     model = kukri.nn.optimize(decoder(device))
     kukri.nn.report(model)

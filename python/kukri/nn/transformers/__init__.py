@@ -1,6 +1,8 @@
 """Importing this lets transformers take attn_implementation="kukri" and experts_implementation="kukri"."""
 
 import inspect
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 import torch
@@ -11,6 +13,7 @@ from transformers.integrations.moe import ExpertsInterface
 from kukri._backends.torch.precision import HALVES, autocast_dtype
 from kukri.nn._linear import TransposedLinear
 from kukri.nn._route import has_kernels, is_tuned_for
+from kukri.nn._warm_up import operand_for
 from kukri.nn.transformers import _attention, _experts, _masks
 
 __all__ = ["Conv1D"]
@@ -80,15 +83,15 @@ def why_not(module: Any) -> str | None:
     return _experts.why_not(module) if _experts.are_experts(module) else _attention.why_not(module)
 
 
-def rehearse(model: torch.nn.Module, like: Tensor, gradients: bool) -> None:
-    """Makes each kind of call that the model's attention and experts can make."""
-    if like.dtype not in HALVES:
-        return
-    modules = [each for each in filter(is_switchable, model.modules()) if why_not(each) is None]
-    for heads in {_attention.heads_of(each) for each in modules if not _experts.are_experts(each)}:
-        if heads is not None:
-            _attention.rehearse(heads, like, gradients)
-    for experts in {
-        (type(each), each.down_proj.shape): each for each in filter(_experts.are_experts, modules)
-    }.values():
-        _experts.rehearse(experts, like, gradients)
+def rehearse(model: torch.nn.Module, gradients: bool) -> Iterable[tuple[Tensor, Callable[[], None]]]:
+    """For each kind of the model's attention and experts, a function that makes every kind of its calls."""
+    works: dict[Any, tuple[Tensor, Callable[[], None]]] = {}
+    for module in filter(is_switchable, model.modules()):
+        if why_not(module) is not None or (like := operand_for(module)) is None:
+            continue
+        if _experts.are_experts(module):
+            kind: Any = type(module), module.down_proj.shape
+            works[kind, like.device, like.dtype] = like, partial(_experts.rehearse, module, like, gradients)
+        elif (kind := _attention.heads_of(module)) is not None:
+            works[kind, like.device, like.dtype] = like, partial(_attention.rehearse, kind, like, gradients)
+    return works.values()
