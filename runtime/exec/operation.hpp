@@ -18,20 +18,20 @@ namespace kukri::runtime {
 /// `Problem` holds a call's arguments, and `Config` the choices that leave its meaning alone. Both have KUKRI_FIELDS.
 /// All functions but check() take a problem that has passed it, and those after is_empty() one that is not empty.
 template <class Op>
-concept Operation = requires(const Op::Problem& problem, Op::Config config, const DeviceInfo& target,
-                             Context& context) {
-  { Op::check(problem) } -> std::same_as<Status>;
-  { Op::execution(problem) } -> std::same_as<Execution>;
-  { Op::is_empty(problem) } -> std::same_as<bool>;
-  { Op::choose(problem, target, config) } -> std::same_as<Status>;
-  // While the context plans, it refuses a configuration that cannot run the problem.
-  { Op::enqueue(context, problem, config) } -> std::same_as<Status>;
-};
+concept Operation =
+    requires(const Op::Problem& problem, Op::Config config, const DeviceInfo& target, Context& context) {
+      { Op::check(problem) } -> std::same_as<Status>;
+      { Op::execution(problem) } -> std::same_as<Execution>;
+      { Op::is_empty(problem) } -> std::same_as<bool>;
+      { Op::choose(problem, target, config) } -> std::same_as<Status>;
+      // While the context plans, it refuses a configuration that cannot run the problem.
+      { Op::enqueue(context, problem, config) } -> std::same_as<Status>;
+    };
 
 /// One that tuning files have entries for. runtime/ops/registry.cpp lists these.
 template <class Op>
-concept Tunable = Operation<Op> &&
-    requires(const Op::Problem& problem, const Op::Config& config, const Op::Key& key, const DeviceInfo& target) {
+concept Tunable = Operation<Op> && requires(const Op::Problem& problem, const Op::Config& config, const Op::Key& key,
+                                            const DeviceInfo& target) {
   { Op::kName } -> std::convertible_to<const char*>;
   // The configurations worth measuring, the planner's choice first.
   { Op::candidates(problem, target) } -> std::same_as<std::vector<typename Op::Config>>;

@@ -1,5 +1,6 @@
 // Every feature of attention on every back end, against the reference.
 #include <kukri/attention.hpp>
+#include <kukri/attention/launch.hpp>
 
 #include "attention/trial.hpp"
 #include "runtime/ops/attention/attention.hpp"
@@ -101,6 +102,20 @@ TEST_P(AttentionKernels, SplitTheQueriesOfFewKeys) {
               .q_offsets = {0, 1, 290},
               .k_offsets = {2, 9, 140}}},
             {{Backend::hopper, 128, 128, 5}, {Backend::ampere, 64, 128, 2}});
+}
+
+TEST(QuerySplits, FillTheLastWaveUnlessThereAreMany) {
+  const auto splits = [](int batch, int tokens) {
+    const AnyTensor q = heads_first<half_t>(nullptr, batch, 12, tokens, 128);
+    const AnyTensor k = heads_first<half_t>(nullptr, batch, 1, tokens, 128);
+    const DeviceInfo h100;
+    const auto spec = spec_of(attention::Config{DataType::f16, 128}, attention::detail::Pass::dk_dv, h100.shared_bytes);
+    return choose_query_splits(Attention{q, k, k, q}, spec, h100);
+  };
+  EXPECT_EQ(splits(1, 84 * 128), 3);
+  EXPECT_EQ(splits(1, 66 * 128), 2);
+  EXPECT_EQ(splits(1, 130 * 128), 1);
+  EXPECT_EQ(splits(7, 84 * 128), 1);
 }
 
 TEST_P(AttentionKernels, KeepTheirPrecisionUnderAnyCap) {

@@ -1,5 +1,5 @@
 // Options::bias_gradient, on every kernel that makes a weight gradient.
-#include <kukri/runtime.hpp>
+#include <gmock/gmock.h>
 
 #include "fixture.hpp"
 

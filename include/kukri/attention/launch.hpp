@@ -88,10 +88,23 @@ inline int choose_query_splits(const Attention& call, const Spec& spec, const De
   const int64_t tiles = ceil_div<int64_t>(problem.keys, spec.config.rows) * count_lines(call, spec);
   const int64_t seen =
       lesser<int64_t>(problem.queries / sequences, int64_t{problem.left} + problem.right + spec.config.rows);
+  const int64_t queries = seen * problem.group.value();
+  const auto most = [&](int waves) {
+    const int64_t splits = lesser(int64_t{waves} * device.sm_count / tiles, queries / 512);
+    return static_cast<int>(greater<int64_t>(lesser<int64_t>(splits, kMaxSplits), 1));
+  };
   // Under a causal mask the longest tile takes twice the mean.
-  const int64_t wanted = int64_t{is_banded(problem) ? 2 : 1} * device.sm_count / tiles;
-  return static_cast<int>(
-      greater<int64_t>(lesser<int64_t>(lesser(wanted, seen * problem.group.value() / 512), kMaxSplits), 1));
+  if (is_banded(problem)) return most(2);
+  // Otherwise all take as long, and more splits may fill the last wave. This is in the time that a tile takes for one
+  // query: starting and storing it costs about 256, and each part 4 to write and add up.
+  const auto cost = [&](int splits) {
+    return (ceil_div<int64_t>(tiles * splits, device.sm_count) * ((queries / splits) + 256)) + (4 * tiles * splits);
+  };
+  int best = most(1);
+  for (int waves = 2; waves <= 4; ++waves) {
+    if (10 * cost(most(waves)) < 9 * cost(best)) best = most(waves);
+  }
+  return best;
 }
 
 /// The statistics come first, and then any parts of dK and of dV. `upto` is how many of those two to count.

@@ -180,8 +180,8 @@ Status run(View<A, a_order> a, View<B, b_order> b, View<D, d_order> d, const Opt
 /// the place of the whole formula, but for scales in blocks, which `terms` may name.
 template <Config config, epilogue::Terms terms = epilogue::Terms{}, class A, Order a_order, class B, Order b_order,
           class D, Order d_order, class F>
-requires(!kukri::detail::kSame<F, Options>) Status
-    run(View<A, a_order> a, View<B, b_order> b, View<D, d_order> d, F functor, const Options& options = {}) {
+  requires(!kukri::detail::kSame<F, Options>)
+Status run(View<A, a_order> a, View<B, b_order> b, View<D, d_order> d, F functor, const Options& options = {}) {
   using Sum = ElementOf<sum_type(kDataTypeOf<A>)>;
   constexpr epilogue::detail::OperandList list = epilogue::detail::kOperandsOf<F>;
   constexpr bool gated = epilogue::detail::kGated<F, Sum>;

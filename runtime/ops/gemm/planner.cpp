@@ -293,9 +293,8 @@ std::vector<TimedConfig> timed_configs(const gemm::detail::Problem& problem, con
   std::vector<Ranked> ranked = rank(problem, device, backend, refusal);
   std::ranges::stable_sort(ranked, {}, &Ranked::cost);
   std::vector<TimedConfig> configs(ranked.size());
-  std::ranges::transform(ranked, configs.begin(), [](const Ranked& each) {
-    return TimedConfig{each.config, each.cost};
-  });
+  std::ranges::transform(ranked, configs.begin(),
+                         [](const Ranked& each) { return TimedConfig{each.config, each.cost}; });
   return configs;
 }
 

@@ -1,4 +1,6 @@
 // Options::bias_gradient: the sums of B's columns, from the product's own kernel or beside it.
+#include <gmock/gmock.h>
+
 #include <kukri/gemm/launch.hpp>
 
 #include "calls.hpp"
