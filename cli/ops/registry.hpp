@@ -11,6 +11,7 @@
   X(linalg_benchmark)               \
   X(norms_benchmark)                \
   X(attention_benchmark)            \
+  X(loss_benchmark)                 \
   /* The end. */
 // clang-format on
 

@@ -98,6 +98,9 @@ enum {
   KUKRI_PASS_WEIGHT_GRADIENT = 2  ///< dw from x and dy. A column is a filter, and a row is `tap * channels + channel`.
 };
 
+/// For kukri_linear_cross_entropy_call::reduction.
+enum { KUKRI_LOSS_MEAN = 0, KUKRI_LOSS_SUM = 1, KUKRI_LOSS_NONE = 2 };
+
 /// Where the square matrix stands in a product.
 enum { KUKRI_SIDE_LEFT = 0, KUKRI_SIDE_RIGHT = 1 };
 
@@ -296,6 +299,16 @@ typedef struct kukri_rms_norm_backward_call {
   const kukri_matrix *h, *weight, *dy, *dx, *dsum, *dweight;
 } kukri_rms_norm_backward_call;
 
+/// As kukri::LinearCrossEntropy in <kukri/loss/call.hpp>. What is absent is NULL or 0.
+typedef struct kukri_linear_cross_entropy_call {
+  uint32_t size;  ///< sizeof(kukri_linear_cross_entropy_call)
+  int32_t reduction;
+  const kukri_matrix *x, *weight, *target, *loss, *dx, *dweight, *dloss;
+  const int32_t* ignore_index;  ///< In host memory. NULL means -100.
+  double label_smoothing, softcap;
+  int32_t precision, max_tokens;
+} kukri_linear_cross_entropy_call;
+
 /// As kukri::Attention and the structs inside it, in <kukri/attention/call.hpp>. What is absent is NULL or 0.
 /// Each tensor has 2 spatial dimensions: its count, channels and extents are batch, heads, tokens and size.
 typedef struct kukri_attention_call {
@@ -465,6 +478,13 @@ kukri_status kukri_rms_norm_backward_workspace(const kukri_rms_norm_backward_cal
 kukri_status kukri_prepare_rms_norm(const kukri_rms_norm_call* call, const kukri_execution* execution);
 kukri_status kukri_prepare_rms_norm_backward(const kukri_rms_norm_backward_call* call, const kukri_execution* execution,
                                              uint64_t* workspace_bytes);
+
+/// As the functions of <kukri/loss.hpp>.
+kukri_status kukri_linear_cross_entropy(const kukri_linear_cross_entropy_call* call, const kukri_execution* execution);
+kukri_status kukri_linear_cross_entropy_workspace(const kukri_linear_cross_entropy_call* call,
+                                                  const kukri_execution* execution, uint64_t* bytes);
+kukri_status kukri_prepare_linear_cross_entropy(const kukri_linear_cross_entropy_call* call,
+                                                const kukri_execution* execution, uint64_t* workspace_bytes);
 
 /// As the functions of <kukri/attention.hpp>. The last two are for the backward pass if `gradients` is not NULL.
 kukri_status kukri_attention_forward(const kukri_attention_call* call, const kukri_execution* execution);

@@ -11,6 +11,7 @@ from kukri._ops.blas import *
 from kukri._ops.conv import *
 from kukri._ops.conv_transpose import *
 from kukri._ops.grouped import *
+from kukri._ops.loss import *
 from kukri._ops.matmul import *
 from kukri._ops.norms import *
 from kukri._ops.solvers import *

@@ -64,6 +64,28 @@ inline Status read_execution(const kukri_execution* given, Execution& execution)
   return {};
 }
 
+/// For an operation with a struct of its own, which `read` makes from C's: gives `use(call, execution)`.
+template <class Given, class Call, class Use>
+kukri_status with_call(Status (*read)(const Given*, Call&), const Given* given, const kukri_execution* how, Use use) {
+  return report([&]() -> Status {
+    Call call{};
+    Execution execution;
+    KUKRI_TRY(read(given, call));
+    KUKRI_TRY(read_execution(how, execution));
+    return use(call, execution);
+  });
+}
+
+/// The same with `plan(call, execution, bytes)`.
+template <class Given, class Call, class Plan>
+kukri_status plan_call(Status (*read)(const Given*, Call&), const Given* given, const kukri_execution* how,
+                       uint64_t* bytes, Plan plan) {
+  return with_call(read, given, how, [&](const Call& call, const Execution& execution) -> Status {
+    KUKRI_TRY(require("bytes", bytes));
+    return plan(call, execution, *bytes);
+  });
+}
+
 /// The C constants have the numbers of the enumerators.
 template <class Enum>
 Status read_choice(const char* name, const char* prefix, int32_t number, Enum last, Enum& choice) {

@@ -17,7 +17,7 @@ Status read_norm(const kukri_rms_norm_call* given, RmsNorm& call) {
   return read_if_given("sum", known.sum, call.sum);
 }
 
-Status read_norm(const kukri_rms_norm_backward_call* given, RmsNormBackward& call) {
+Status read_norm_backward(const kukri_rms_norm_backward_call* given, RmsNormBackward& call) {
   kukri_rms_norm_backward_call known{};
   KUKRI_TRY(read_struct("call", given, known));
   call.eps = known.eps;
@@ -29,46 +29,30 @@ Status read_norm(const kukri_rms_norm_backward_call* given, RmsNormBackward& cal
   return read_if_given("dweight", known.dweight, call.dweight);
 }
 
-template <class Call, class Use>
-kukri_status with_norm(const auto* given, const kukri_execution* how, Use use) {
-  return report([&]() -> Status {
-    Call call{};
-    Execution execution;
-    KUKRI_TRY(read_norm(given, call));
-    KUKRI_TRY(read_execution(how, execution));
-    return use(call, execution);
-  });
-}
-
-kukri_status plan_norm(const kukri_rms_norm_backward_call* given, const kukri_execution* how, uint64_t* bytes,
-                       decltype(prepare_rms_norm_backward) plan) {
-  return with_norm<RmsNormBackward>(given, how, [&](const auto& call, const Execution& execution) -> Status {
-    KUKRI_TRY(require("bytes", bytes));
-    return plan(call, execution, *bytes);
-  });
-}
-
 }  // namespace
 }  // namespace kukri::c_interface
 
 kukri_status kukri_rms_norm(const kukri_rms_norm_call* call, const kukri_execution* execution) {
-  return kukri::c_interface::with_norm<kukri::RmsNorm>(call, execution, kukri::rms_norm);
+  return kukri::c_interface::with_call(kukri::c_interface::read_norm, call, execution, kukri::rms_norm);
 }
 
 kukri_status kukri_rms_norm_backward(const kukri_rms_norm_backward_call* call, const kukri_execution* execution) {
-  return kukri::c_interface::with_norm<kukri::RmsNormBackward>(call, execution, kukri::rms_norm_backward);
+  return kukri::c_interface::with_call(kukri::c_interface::read_norm_backward, call, execution,
+                                       kukri::rms_norm_backward);
 }
 
 kukri_status kukri_rms_norm_backward_workspace(const kukri_rms_norm_backward_call* call,
                                                const kukri_execution* execution, uint64_t* bytes) {
-  return kukri::c_interface::plan_norm(call, execution, bytes, kukri::rms_norm_backward_workspace);
+  return kukri::c_interface::plan_call(kukri::c_interface::read_norm_backward, call, execution, bytes,
+                                       kukri::rms_norm_backward_workspace);
 }
 
 kukri_status kukri_prepare_rms_norm(const kukri_rms_norm_call* call, const kukri_execution* execution) {
-  return kukri::c_interface::with_norm<kukri::RmsNorm>(call, execution, kukri::prepare_rms_norm);
+  return kukri::c_interface::with_call(kukri::c_interface::read_norm, call, execution, kukri::prepare_rms_norm);
 }
 
 kukri_status kukri_prepare_rms_norm_backward(const kukri_rms_norm_backward_call* call, const kukri_execution* execution,
                                              uint64_t* workspace_bytes) {
-  return kukri::c_interface::plan_norm(call, execution, workspace_bytes, kukri::prepare_rms_norm_backward);
+  return kukri::c_interface::plan_call(kukri::c_interface::read_norm_backward, call, execution, workspace_bytes,
+                                       kukri::prepare_rms_norm_backward);
 }

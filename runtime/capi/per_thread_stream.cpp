@@ -5,6 +5,7 @@
 // So each of these turns stream 0 into cudaStreamPerThread, and calls its twin.
 #include <kukri/attention.hpp>
 #include <kukri/linalg.hpp>
+#include <kukri/loss.hpp>
 #include <kukri/norms.hpp>
 
 #include "runtime/capi/arguments.hpp"
@@ -64,6 +65,9 @@ Status rms_norm(const RmsNorm& call, const Execution& execution) {
 }
 Status rms_norm_backward(const RmsNormBackward& call, const Execution& execution) {
   return kukri::rms_norm_backward(call, with_per_thread(execution));
+}
+Status linear_cross_entropy(const LinearCrossEntropy& call, const Execution& execution) {
+  return kukri::linear_cross_entropy(call, with_per_thread(execution));
 }
 Status attention_forward(const Attention& call, const Execution& execution) {
   return kukri::attention_forward(call, with_per_thread(execution));
@@ -133,6 +137,10 @@ kukri_status kukri_rms_norm_ptsz(const kukri_rms_norm_call* call, const kukri_ex
 }
 kukri_status kukri_rms_norm_backward_ptsz(const kukri_rms_norm_backward_call* call, const kukri_execution* execution) {
   return kukri_rms_norm_backward(call, PerThread(execution));
+}
+kukri_status kukri_linear_cross_entropy_ptsz(const kukri_linear_cross_entropy_call* call,
+                                             const kukri_execution* execution) {
+  return kukri_linear_cross_entropy(call, PerThread(execution));
 }
 kukri_status kukri_attention_forward_ptsz(const kukri_attention_call* call, const kukri_execution* execution) {
   return kukri_attention_forward(call, PerThread(execution));

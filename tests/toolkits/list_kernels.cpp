@@ -12,6 +12,7 @@
 
 #include <kukri/attention.hpp>
 #include <kukri/linalg.hpp>
+#include <kukri/loss.hpp>
 #include <kukri/norms.hpp>
 #include <kukri/runtime.hpp>
 
@@ -117,6 +118,14 @@ void list_attention_with_offsets() {
   const Attention call{
       .q = heads, .k = heads, .v = heads, .out = heads, .offsets = {matrix(s32, 1, 9), matrix(s32, 1, 9)}};
   list("varlen_attention", [&](size_t& bytes) { return prepare_attention_forward(call, {}, bytes); });
+}
+
+void list_loss(DataType type) {
+  const AnyView x = matrix(type, 512, 256);
+  const AnyView weight = matrix(type, 32768, 256);
+  list(std::string("loss_") + name_of(type), [&](size_t& bytes) {
+    return prepare_linear_cross_entropy({x, weight, matrix(s32, 512, 1), matrix(sum_type(type), 1, 1)}, {}, bytes);
+  });
 }
 
 void list_norms() {
@@ -259,6 +268,7 @@ int main(int count, char** arguments) {
   list_convolutions("narrow_conv", 3, 1);
   list_routines();
   list_norms();
+  for (const DataType type : {bf16, f64}) list_loss(type);
   for (const int size : {64, 128, 256}) list_attention("attention" + std::to_string(size), 8192, size);
   list_attention("changed_attention", 8192, 128,
                  {.softcap = 30, .score_mod = {"key > query ? -INFINITY : min(x, 9.f) - abs(query - key)"}});

@@ -356,7 +356,7 @@ class Binding:
         return workspace
 
     def plan_recorded(self, call: Any, tensors: Tensors, prepares: bool) -> int:
-        """It prepares the backward pass too, for gradients of the first result and of all."""
+        """It prepares the backward pass too."""
 
         def prepare(op: Op, values: Any) -> list[Tensor]:
             binding = self.backend.bindings[op.name]
@@ -367,6 +367,10 @@ class Binding:
         if prepares and self.op.backward is not None:
             results, wanted = self.fake(call), {name for name, tensor in tensors.items() if tensor.requires_grad}
             with torch.no_grad():
-                for grads in (results, results[:1] + [None] * (len(results) - 1)):
+                for grads in self.rehearsed_gradients(results):
                     self.op.backward(prepare, call, results, grads, wanted)
         return workspace
+
+    def rehearsed_gradients(self, results: list[Tensor]) -> list[list[Tensor | None]]:
+        """Those of all results, and of the first alone."""
+        return [[*results], [results[0], *[None] * (len(results) - 1)]]
