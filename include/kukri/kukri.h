@@ -98,6 +98,9 @@ enum {
   KUKRI_PASS_WEIGHT_GRADIENT = 2  ///< dw from x and dy. A column is a filter, and a row is `tap * channels + channel`.
 };
 
+/// For kukri_output::reduction.
+enum { KUKRI_REDUCTION_NONE = 0, KUKRI_REDUCTION_SUM = 1, KUKRI_REDUCTION_MAX = 2 };
+
 /// For kukri_linear_cross_entropy_call::reduction.
 enum { KUKRI_LOSS_MEAN = 0, KUKRI_LOSS_SUM = 1, KUKRI_LOSS_NONE = 2 };
 
@@ -191,6 +194,14 @@ typedef struct kukri_operand {
   const kukri_matrix* values;
 } kukri_operand;
 
+/// A further result of the epilogue, as kukri::ExpressionOutput in <kukri/host/options.hpp>.
+typedef struct kukri_output {
+  const char* text;
+  const kukri_matrix* values;  ///< Like D, or with one value for each block of it.
+  int32_t reduction;
+  int32_t block_rows, block_cols;
+} kukri_output;
+
 /// Products whose sizes only the device knows. The arrays are in device memory, and are read when the kernel runs.
 typedef struct kukri_groups {
   uint32_t size;  ///< sizeof(kukri_groups)
@@ -275,6 +286,10 @@ typedef struct kukri_options {
   const kukri_groups* groups;
   const kukri_packed_weights* packed_b;  ///< It stands for B, which must then be NULL.
   const kukri_matrix* bias_gradient;     ///< 1 x N. A further output, which gets the sum of each column of B.
+  const kukri_output* outputs;           ///< An array of `output_count`, which is at most 4.
+  int32_t output_count;
+  int32_t pairs;  ///< If not 0, D has half the product's columns, and the epilogue has `y` from the right half.
+  const kukri_matrix* b_right;  ///< With pairs or a gate: the right half of B, if B is only the left.
 } kukri_options;
 
 /// How to run, for a function that takes no kukri_options. The fields mean what they do there, and NULL is all zeros.

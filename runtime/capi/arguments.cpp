@@ -16,6 +16,22 @@ Status read_scale(const char* name, const kukri_scale& given, Scale& scale) {
   return read_if_given(name, given.values, scale.values);
 }
 
+Status read_outputs(const kukri_options& given, Expression& expression) {
+  if (given.output_count < 0 || given.output_count > Expression::kMaxOutputs) {
+    return Status::error(kInvalid, "options.output_count is %d: it must be from 0 to %d", given.output_count,
+                         Expression::kMaxOutputs);
+  }
+  for (int i = 0; i < given.output_count; ++i) {
+    KUKRI_TRY(require("options.outputs", given.outputs));
+    const auto& [text, values, reduction, block_rows, block_cols] = given.outputs[i];
+    ExpressionOutput& output = expression.outputs[i] = {text, {}, {}, block_rows, block_cols};
+    KUKRI_TRY(require("an output's text", text));
+    KUKRI_TRY(read_matrix("an output's values", values, output.values));
+    KUKRI_TRY(read_choice("an output's reduction", "KUKRI_REDUCTION_", reduction, Reduction::max, output.reduction));
+  }
+  return {};
+}
+
 Status read_expression(const kukri_options& given, Expression& expression) {
   if (given.operand_count < 0 || given.operand_count > Expression::kMaxOperands) {
     return Status::error(kInvalid, "options.operand_count is %d: it must be from 0 to %d", given.operand_count,
@@ -29,7 +45,8 @@ Status read_expression(const kukri_options& given, Expression& expression) {
     expression.operands[i].name = name;
     KUKRI_TRY(read_matrix(name, values, expression.operands[i].values));
   }
-  return {};
+  expression.pairs = given.pairs != 0;
+  return read_outputs(given, expression);
 }
 
 Status read_groups(const kukri_groups* given, Groups& groups) {
@@ -127,6 +144,7 @@ Status read_options(const kukri_options* given, gemm::detail::Problem& problem) 
   options.amax = known.amax;
   KUKRI_TRY(read_scalar("scale_d", known.scale_d, options.scale_d));
   KUKRI_TRY(read_if_given("bias_gradient", known.bias_gradient, options.bias_gradient));
+  KUKRI_TRY(read_if_given("b_right", known.b_right, options.b_right));
   KUKRI_TRY(read_groups(known.groups, options.groups));
   if (known.packed_b != nullptr) {
     PackedWeights weights;

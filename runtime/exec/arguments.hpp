@@ -70,6 +70,10 @@ class PlanKey {
   }
   void add(const char* text) { add_numbers(text != nullptr ? std::hash<std::string_view>{}(text) : 0); }
   void add(const PerAxis& axes) { add_numbers(axes[0] + 1, axes[1] + 1, axes[2] + 1); }
+  void add(const Expression& expression) {
+    if (expression.text == nullptr) return add_numbers(0);
+    for_each_value(expression, [this](const auto& field) { this->add(field); });
+  }
   void add(const Clamp& clamp) { add_numbers(clamp.limits()); }
   void add(const Packing& packing) {
     add(packing.format);

@@ -103,6 +103,10 @@ inline Status check_kinds(const Problem& problem, const Names& names) {
                          "%s is %s, %s is %s and %s is %s: each must be f16, bf16 or f32, and the first two the same",
                          names.a, name_of(a.type), names.b, name_of(b.type), names.d, name_of(d.type));
   }
+  if (options.epilogue.pairs || options.epilogue.outputs[0].text != nullptr || options.b_right.present()) {
+    return Status::error(StatusCode::unsupported,
+                         "a convolution takes no options.b_right, and no pairs or outputs in options.epilogue");
+  }
   if (is_gated(options.activation) || options.groups.kind != Grouping::none || options.packing.format.bits != 0 ||
       options.precision == Precision::f16_sums) {
     return Status::error(StatusCode::unsupported,

@@ -33,6 +33,13 @@ KUKRI_HOST_DEVICE constexpr const char* name_of(Grouping grouping) {
   return detail::name_in({"none", "rows", "slots", "depth"}, grouping);
 }
 
+/// What an output makes of the values at D's elements. New choices are appended.
+enum class Reduction : uint8_t { none, sum, max };
+
+KUKRI_HOST_DEVICE constexpr const char* name_of(Reduction reduction) {
+  return detail::name_in({"none", "sum", "max"}, reduction);
+}
+
 /// New choices are appended.
 enum class Activation : uint8_t {
   none,

@@ -11,6 +11,7 @@ template <class F>
 class DirectOperands {
   static constexpr OperandList kList = kOperandsOf<F>;
   using Where = typename AtOf<F>::Type;
+  static_assert(kList.count_reductions() == 0, "sums and maxima need gemm::run, which finishes them");
 
  public:
   KUKRI_DEVICE DirectOperands(const F& functor) : functor_(functor) {}
@@ -49,7 +50,7 @@ class DirectOperands {
         const auto result = call_from<i + 1>(sum, at);
         maximum_ = greater(maximum_, reported);
         return result;
-      } else if constexpr (kOperand.role == Role::second_output) {
+      } else if constexpr (is_stored(kOperand.role)) {
         Wide<kOperand.type> second = 0;
         item = {&second};
         const auto result = call_from<i + 1>(sum, at);

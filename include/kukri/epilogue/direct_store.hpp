@@ -294,15 +294,21 @@ class DirectStore {
   template <class Sum>
   KUKRI_DEVICE auto result_of(MatrixCoord place, Sum left, Sum right, const typename Invoker::Arguments& arguments) {
     const auto result = invoker_.call(left, right, arguments);
-    if constexpr (constexpr int i = Invoker::kSecond; i >= 0) {
-      using Second = ElementOf<signature.operands[i].type>;
-      KUKRI_UNROLL
-      for (int half = 0; half < kHalves; ++half) {
-        *element<i>(place, half) =
-            bit_cast<Stored<Second>>(convert<Second>(as_seen(invoker_.second(half), invoker_.operand(i, half).view)));
-      }
-    }
+    write_outputs(place);
     return result;
+  }
+
+  /// That of binding n, and all later ones. The partials of a reduction are single elements here.
+  template <int n = signature.next_output(0)>
+  KUKRI_DEVICE void write_outputs([[maybe_unused]] MatrixCoord place) const {
+    if constexpr (n >= 0) {
+      constexpr int kOperand = n / kHalves;
+      using T = ElementOf<signature.operands[kOperand].type>;
+      const auto value =
+          as_seen(invoker_.template output<kOperand>(n % kHalves), invoker_.operand(kOperand, n % kHalves).view);
+      *element<kOperand>(place, n % kHalves) = bit_cast<Stored<T>>(convert<T>(value));
+      write_outputs<signature.next_output(n + 1)>(place);
+    }
   }
 
   /// Operand i and all later ones, for each result n that is `wanted(n)`. It lies `distance(n)` from `origin(n)`.
@@ -310,7 +316,7 @@ class DirectStore {
   KUKRI_DEVICE void read_inputs(typename Invoker::Arguments (&arguments)[count], Wanted wanted, Origin origin,
                                 Distance distance) const {
     if constexpr (i < signature.operands.count) {
-      if constexpr (Invoker::is_input(i)) {
+      if constexpr (is_input(signature.operands[i].role)) {
         KUKRI_UNROLL
         for (int n = 0; n < count * kHalves; ++n) {
           const int half = n % kHalves;

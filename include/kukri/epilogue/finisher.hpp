@@ -5,6 +5,7 @@
 #include <kukri/epilogue/direct_operands.hpp>
 #include <kukri/epilogue/invoker.hpp>
 #include <kukri/epilogue/staged_operands.hpp>
+#include <kukri/epilogue/staged_outputs.hpp>
 #include <kukri/epilogue/staging.hpp>
 #include <kukri/epilogue/tile_store.hpp>
 #include <kukri/numeric/convert.hpp>
@@ -27,7 +28,7 @@ class Finisher {
   using Functor = kukri::detail::Conditional<kDirect, detail::DirectOperands<F>, F>;
   using Invoker = detail::Invoker<shape.staging.signature, Functor>;
   using Element = ElementOf<shape.d.type>;
-  static constexpr int kSeconds = Invoker::kSecond >= 0 ? kHalves : 0;
+  using Outputs = detail::StagedOutputs<shape>;
   /// A functor that must not be called outside D needs a guarded path for the tiles at its edges. One rolled loop is
   /// far quicker to compile than a copy for each chunk. It borrows the registers of the held chunks, and staged
   /// operands rule it out, as they are in registers too.
@@ -43,27 +44,25 @@ class Finisher {
         functor_(functor),
         invoker_(functor_, d, operands),
         store_(d, buffers),
+        operands_(operands),
         buffers_(buffers) {}
 
   /// With `hold`, results wait in registers for send_one(). Some may without it, until the next tile or close().
   template <class Accumulators>
   KUKRI_DEVICE void finish(const Accumulators& acc, const Patch& patch, bool hold = true) {
+    Outputs outputs(operands_, buffers_);
     if constexpr (kRolledEdges) {
       const bool interior = MatrixCoord((64 * (kStrips - 1)) + 16, kCols) <= patch.extent && store_.all_by_tma(patch);
       store_.begin(patch, hold && interior);
       if (interior) {
-        finish_from<0>(acc, patch, static_cast<detail::TileStore<shape.d>*>(nullptr));
+        finish_from<0>(acc, patch, outputs);
       } else {
-        store_.send_rolled([&](int strip, int first_col) { compute_edge(acc, patch, strip, first_col); });
+        store_.send_rolled([&](int strip, int first_col) { compute_edge(acc, patch, strip, first_col, outputs); });
       }
-    } else if constexpr (kSeconds == 0) {
-      finish_with(acc, patch, hold, static_cast<detail::TileStore<shape.d>*>(nullptr));
     } else {
-      constexpr int kOffsets[] = {shape.second_offset(0), shape.second_offset(1)};
-      detail::TileStore<shape.second> seconds[] = {
-          {invoker_.operand(Invoker::kSecond, 0), buffers_ + kOffsets[0]},
-          {invoker_.operand(Invoker::kSecond, kHalves - 1), buffers_ + kOffsets[1]}};
-      finish_with(acc, patch, hold, seconds);
+      store_.begin(patch, hold);
+      outputs.begin(patch);
+      finish_from<0>(acc, patch, outputs);
     }
   }
 
@@ -81,44 +80,35 @@ class Finisher {
   detail::StagedOperands<shape> inputs;
 
  private:
-  template <class Accumulators, class Second>
-  KUKRI_DEVICE void finish_with(const Accumulators& acc, const Patch& patch, bool hold, Second* seconds) {
-    store_.begin(patch, hold);
-    KUKRI_UNROLL
-    for (int half = 0; half < kSeconds; ++half) seconds[half].begin(patch, false);
-    finish_from<0>(acc, patch, seconds);
-  }
-
   /// This chunk and all later ones. A loop of this size the compiler might not unroll, and the accumulators would go to
   /// memory.
-  template <int chunk, class Accumulators, class Second>
-  KUKRI_DEVICE void finish_from(const Accumulators& acc, const Patch& patch, Second* seconds) {
+  template <int chunk, class Accumulators>
+  KUKRI_DEVICE void finish_from(const Accumulators& acc, const Patch& patch, Outputs& outputs) {
     constexpr int kStrip = chunk / shape.d.chunks_per_strip();
     constexpr int kFirst = chunk % shape.d.chunks_per_strip() * kChunkCols;
     if (!shape.d.narrows || kFirst == 0 || kFirst < patch.extent.column())
-      finish_chunk<kStrip, kFirst>(acc, patch, seconds);
-    if constexpr (chunk + 1 < shape.d.chunks()) finish_from<chunk + 1>(acc, patch, seconds);
+      finish_chunk<kStrip, kFirst>(acc, patch, outputs);
+    if constexpr (chunk + 1 < shape.d.chunks()) finish_from<chunk + 1>(acc, patch, outputs);
   }
 
-  template <int strip, int first_col, class Accumulators, class Second>
-  KUKRI_DEVICE void finish_chunk(const Accumulators& acc, const Patch& patch, Second* seconds) {
+  template <int strip, int first_col, class Accumulators>
+  KUKRI_DEVICE void finish_chunk(const Accumulators& acc, const Patch& patch, Outputs& outputs) {
     if constexpr (detail::kHarmless<F> || kRolledEdges) {
-      if (!pass_through<strip, first_col>(acc)) compute<false, strip, first_col>(acc, patch, seconds);
+      if (!pass_through<strip, first_col>(acc)) compute<false, strip, first_col>(acc, patch, outputs);
     } else if (!kSignature.maps_rows &&
                MatrixCoord((64 * strip) + 16, lesser(first_col + kChunkCols, kCols)) <= patch.extent) {
       // Without a test around each call, the compiler is free to share and hoist the functor's own loads.
-      compute<false, strip, first_col>(acc, patch, seconds);
+      compute<false, strip, first_col>(acc, patch, outputs);
     } else {
-      compute<true, strip, first_col>(acc, patch, seconds);
+      compute<true, strip, first_col>(acc, patch, outputs);
     }
     store_.template send_ready<strip, first_col, kChunkCols>();
-    if constexpr (kSeconds > 0) seconds[0].template send_ready<strip, first_col, kChunkCols>();
-    if constexpr (kSeconds > 1) seconds[1].template send_ready<strip, first_col, kChunkCols>();
+    outputs.template send_ready<strip, first_col, kChunkCols>();
   }
 
   /// One chunk, which only the running kernel knows.
   template <class Accumulators>
-  KUKRI_DEVICE void compute_edge(const Accumulators& acc, const Patch& patch, int strip, int first_col) {
+  KUKRI_DEVICE void compute_edge(const Accumulators& acc, const Patch& patch, int strip, int first_col, Outputs& none) {
     struct {
       Fragment<typename Accumulators::Sum, kChunkCols / 2> strip[1];
     } chunk{};
@@ -129,7 +119,7 @@ class Finisher {
       auto& chosen = chunk.strip[0][i % (kChunkCols / 2)];
       chosen = i < kChunkCols / 2 || 2 * i / kChunkCols * kChunkCols <= (strip * kCols) + first_col ? sum : chosen;
     }
-    compute<true, 0, 0>(chunk, patch.from({64 * strip, first_col}), static_cast<detail::TileStore<shape.d>*>(nullptr));
+    compute<true, 0, 0>(chunk, patch.from({64 * strip, first_col}), none);
   }
 
   /// Takes a chunk's accumulators for its results, if the functor can tell that they are.
@@ -151,8 +141,8 @@ class Finisher {
   }
 
   /// One chunk's worth of columns, 8 at a time.
-  template <bool guarded, int strip, int first_col, class Accumulators, class Second>
-  KUKRI_DEVICE void compute(const Accumulators& acc, const Patch& patch, Second* seconds) {
+  template <bool guarded, int strip, int first_col, class Accumulators>
+  KUKRI_DEVICE void compute(const Accumulators& acc, const Patch& patch, Outputs& outputs) {
     const Patch mine = patch.from(layout::accumulator_coord(tile::lane_index(), 0) + MatrixCoord(64 * strip, 0));
     const int rows[] = {invoker_.mapped_row(mine.origin.row()), invoker_.mapped_row(mine.origin.row() + 8)};
     KUKRI_UNROLL
@@ -170,7 +160,7 @@ class Finisher {
         const auto* const right = kHalves == 1 ? left : (kSwap ? &acc.strip[kStrips + strip][i] : left + (kCols / 2));
         MatrixCoord extent = mine.extent - layout::accumulator_coord(0, i);
         if (kSignature.maps_rows && rows[pair] < 0) extent[0] = 0;
-        compute_pair<guarded>(left, right, &arguments[2 * pair], extent, strip, i / 2, seconds);
+        compute_pair<guarded>(left, right, &arguments[2 * pair], extent, strip, i / 2, outputs);
       }
     }
   }
@@ -179,7 +169,7 @@ class Finisher {
   template <int i = 0>
   KUKRI_DEVICE void read_inputs(typename Invoker::Arguments (&arguments)[4], int strip, int col) const {
     if constexpr (i < kSignature.operands.count) {
-      if constexpr (Invoker::is_input(i)) {
+      if constexpr (is_input(kSignature.operands[i].role)) {
         KUKRI_UNROLL
         for (int half = 0; half < kHalves; ++half) {
           const auto values = inputs.template read<i>(half, strip, col);
@@ -192,28 +182,26 @@ class Finisher {
   }
 
   /// Two neighbours in a row, of which the first has `extent` of D at and beyond it.
-  template <bool guarded, class Sum, class Second>
+  template <bool guarded, class Sum>
   KUKRI_DEVICE void compute_pair(const Sum* left, const Sum* right, const typename Invoker::Arguments* arguments,
-                                 MatrixCoord extent, int strip, int pair, [[maybe_unused]] Second* seconds) {
+                                 MatrixCoord extent, int strip, int pair, Outputs& outputs) {
     using Value = decltype(invoker_.call(*left, *right, *arguments));
     Array<Value, 2> values;
-    Array<decltype(invoker_.second(0)), 2> extras[kHalves];
     values.clear();
     KUKRI_UNROLL
     for (int e = 0; e < 2; ++e) {
       const bool inside = MatrixCoord(0, e) < extent;
       if (!guarded || inside) values[e] = invoker_.call(left[e], right[e], arguments[e], inside);
-      KUKRI_UNROLL
-      for (int half = 0; half < kSeconds; ++half) extras[half][e] = invoker_.second(half);
+      outputs.collect(invoker_, e, !guarded || inside);
     }
     store_.put(strip, pair, values);
-    KUKRI_UNROLL
-    for (int half = 0; half < kSeconds; ++half) seconds[half].put(strip, pair, extras[half]);
+    outputs.put(strip, pair);
   }
 
   kukri::detail::Conditional<kDirect, Functor, const F&> functor_;
   Invoker invoker_;
   detail::TileStore<shape.d, kRolledEdges> store_;
+  const Output* operands_;
   arch::SharedAddress buffers_;
 };
 

@@ -11,7 +11,8 @@ namespace kukri::epilogue::detail {
 
 using kukri::detail::fused_add;
 
-/// `Custom` is an Expression as the runtime wraps it: `Custom::apply(x, at)`. Its operands follow those of the terms.
+/// `Custom` is an Expression as the runtime wraps it: `Custom::apply(x, at)`, or for pairs `(x, at, y)`. Its operands
+/// follow those of the terms.
 template <Terms terms, DataType type, class Custom = void>
 struct Formula : Constants {
   using Real = ElementOf<type>;
@@ -22,7 +23,12 @@ struct Formula : Constants {
   }
   template <class Sum, class Where>
   KUKRI_DEVICE Real operator()(Sum left, Sum right, const Where& at_left, const Where& at_right) const {
-    return finish(activate<terms.activation>(linear(left, at_left)) * linear(right, at_right), at_left);
+    const X x = activate<terms.activation>(linear(left, at_left));
+    if constexpr (is_gated(terms.activation)) {
+      return finish(x * linear(right, at_right), at_left);
+    } else {
+      return finish(x, at_left, convert<Real>(limited(activate<terms.activation>(linear(right, at_right)))));
+    }
   }
 
   /// Saturating costs seven instructions for each element, which a plain integer product can skip.
@@ -99,10 +105,15 @@ struct Formula : Constants {
     }
   }
 
-  template <class Where>
-  KUKRI_DEVICE Real finish(X x, [[maybe_unused]] const Where& at) const {
+  [[nodiscard]] KUKRI_DEVICE X limited(X x) const {
     if constexpr (terms.clamp) x = epilogue::clamp(x, low.as<X>(), high.as<X>());
-    if constexpr (!kukri::detail::kSame<Custom, void>) x = Custom::apply(convert<Real>(x), at);
+    return x;
+  }
+
+  template <class Where, class... Partner>
+  KUKRI_DEVICE Real finish(X x, [[maybe_unused]] const Where& at, [[maybe_unused]] Partner... y) const {
+    x = limited(x);
+    if constexpr (!kukri::detail::kSame<Custom, void>) x = Custom::apply(convert<Real>(x), at, y...);
     if constexpr (terms.amax) get<Term::amax>(at).put(static_cast<float>(x));
     if constexpr (terms.scale_d.present()) {
       const Real factor = value<Term::scale_d>(at, scale_d.as<Real>());

@@ -58,6 +58,28 @@ struct OutputSink {
   }
 };
 
+/// A sum, or a maximum that keeps a NaN.
+template <class T>
+struct Reducer {
+  bool takes_maximum;
+
+  [[nodiscard]] KUKRI_DEVICE T identity() const { return takes_maximum ? T{bit_cast<float>(0xff800000U)} : T{0}; }
+  KUKRI_DEVICE T operator()(T x, T y) const {
+    if (!takes_maximum) return x + y;
+    return x > y || x != x ? x : y;  // NOLINT(misc-redundant-expression)
+  }
+};
+
+/// What an output has where nothing is put.
+template <class T>
+KUKRI_DEVICE T identity_of(Role role) {
+  if constexpr (kukri::detail::kOneOf<T, float, double>) {
+    return Reducer<T>{takes_maximum(role)}.identity();
+  } else {
+    return T{0};
+  }
+}
+
 /// Magnitudes compare as their bits do, and that puts NaN above all.
 struct MaximumSink {
   uint32_t* bits;
@@ -66,9 +88,9 @@ struct MaximumSink {
 };
 
 template <Role role, DataType type>
-using ValueOf = kukri::detail::Conditional<
-    role == Role::maximum, MaximumSink,
-    kukri::detail::Conditional<role == Role::second_output, OutputSink<Wide<type>>, Wide<type>>>;
+using ValueOf =
+    kukri::detail::Conditional<role == Role::maximum, MaximumSink,
+                               kukri::detail::Conditional<is_input(role), Wide<type>, OutputSink<Wide<type>>>>;
 
 /// A tuple that a structured binding takes apart. The one in cuda/std would double the time to compile a kernel.
 template <class... Types>
@@ -106,6 +128,14 @@ struct AtFor {
 template <OperandList list, class... Types>
 struct AtFor<list, 0, Types...> {
   using Type = kukri::detail::Conditional<sizeof...(Types) == 0, At, AtWithOperands<Types...>>;
+};
+
+/// The same for a tuple with one value of each operand.
+template <OperandList list, int count, class... Types>
+struct ValuesFor : ValuesFor<list, count - 1, Wide<list[count - 1].type>, Types...> {};
+template <OperandList list, class... Types>
+struct ValuesFor<list, 0, Types...> {
+  using Type = Values<Types...>;
 };
 
 template <class F>

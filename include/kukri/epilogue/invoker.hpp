@@ -21,8 +21,6 @@ template <Signature signature, class F>
 class Invoker {
  public:
   static constexpr int kHalves = signature.halves;
-  static constexpr int kSecond = signature.operands.find(Role::second_output);
-  using Second = Wide<kSecond >= 0 ? signature.operands[greater(kSecond, 0)].type : DataType::f32>;
   static constexpr int kMaximum = signature.operands.find(Role::maximum);
 
   using Where = typename AtFor<signature.declared(), signature.operands.count>::Type;
@@ -51,7 +49,7 @@ class Invoker {
     for (int half = 0; half < kHalves; ++half) {
       static_cast<At&>(arguments.half[half]) = {
           place[signature.swap ? 1 : 0], static_cast<int>(place[signature.swap ? 0 : 1] + (half * width)), batch};
-      if constexpr (kSecond >= 0) value<kSecond>(arguments, half) = {&second_[half]};
+      connect_outputs(arguments, half);
       if constexpr (kMaximum >= 0) value<kMaximum>(arguments, half) = {&reported_};
     }
     return arguments;
@@ -62,22 +60,21 @@ class Invoker {
     return arguments.half[half].operands.template place<i>();
   }
 
-  // NOLINTNEXTLINE(misc-redundant-expression): both are -1 for a functor that has neither.
-  static KUKRI_DEVICE constexpr bool is_input(int i) { return i != kSecond && i != kMaximum; }
-
   /// A call that is not `inside` D counts for nothing.
   template <class Sum>
   KUKRI_DEVICE auto call(Sum left, [[maybe_unused]] Sum right, const Arguments& arguments, bool inside = true) {
-    KUKRI_UNROLL
-    for (Second& second : second_) second = {0};
+    clear_outputs();
     reported_ = 0;
     const auto result = invoke(left, right, arguments.half[0], arguments.half[kHalves - 1]);
     if (kMaximum >= 0 && inside) maximum_ = greater(maximum_, reported_);
     return result;
   }
 
-  /// What the last call put in the second output.
-  [[nodiscard]] KUKRI_DEVICE Second second(int half) const { return second_[half]; }
+  /// What the last call put in operand i.
+  template <int i>
+  [[nodiscard]] KUKRI_DEVICE auto output(int half) const {
+    return outputs_[half].template get<i>();
+  }
 
   /// The whole warp calls it, after its last tile.
   KUKRI_DEVICE void close() {
@@ -85,6 +82,25 @@ class Invoker {
   }
 
  private:
+  /// Operand i and all later ones.
+  template <int i = 0>
+  KUKRI_DEVICE void connect_outputs([[maybe_unused]] Arguments& arguments, [[maybe_unused]] int half) {
+    if constexpr (i < signature.operands.count) {
+      if constexpr (constexpr Role kRole = signature.operands[i].role; is_stored(kRole) || is_reduction(kRole))
+        value<i>(arguments, half) = {&outputs_[kRole == Role::second_output ? half : 0].template place<i>()};
+      connect_outputs<i + 1>(arguments, half);
+    }
+  }
+  /// That of binding n, and all later ones.
+  template <int n = signature.next_output(0)>
+  KUKRI_DEVICE void clear_outputs() {
+    if constexpr (n >= 0) {
+      constexpr Declared kOperand = signature.operands[n / kHalves];
+      outputs_[n % kHalves].template place<n / kHalves>() = identity_of<Wide<kOperand.type>>(kOperand.role);
+      clear_outputs<signature.next_output(n + 1)>();
+    }
+  }
+
   template <class Sum>
   KUKRI_DEVICE auto invoke(Sum left, [[maybe_unused]] Sum right, const Where& at,
                            [[maybe_unused]] const Where& at_right) const {
@@ -100,7 +116,7 @@ class Invoker {
   const F& functor_;
   const Output& d_;
   const Output* operands_;
-  Second second_[kHalves] = {};
+  typename ValuesFor<signature.operands, signature.operands.count>::Type outputs_[kHalves] = {};
   uint32_t reported_ = 0;
   uint32_t maximum_ = 0;
 };

@@ -6,6 +6,7 @@
 #include <kukri/core/integers.hpp>
 #include <kukri/core/view.hpp>
 #include <kukri/epilogue/operands.hpp>
+#include <kukri/epilogue/reduction_params.hpp>
 #include <kukri/layout/swizzled_tile.hpp>
 
 namespace kukri::epilogue {
@@ -42,6 +43,16 @@ struct Signature {
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr OperandList declared() const {
     return swap ? operands.transposed() : operands;
   }
+
+  /// The first of the Bindings from n on that takes what the functor puts at each element, or -1. Only a second output
+  /// uses both its halves.
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr int next_output(int n) const {
+    for (; n < operands.count * halves; ++n) {
+      const Role role = operands[n / halves].role;
+      if (role == Role::second_output || (n % halves == 0 && (is_stored(role) || is_reduction(role)))) return n;
+    }
+    return -1;
+  }
 };
 
 }  // namespace detail
@@ -74,6 +85,9 @@ struct OutputTile {
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr int first_col(int chunk) const {
     return lesser(chunk * chunk_cols(), cols - chunk_cols());
   }
+
+  /// See RowReducer.
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr int run_cols() const { return lesser(chunk_cols(), detail::kLongestRun); }
 
   /// Whether what TMA cannot store goes by SectorStore. That takes more instructions than storing elements, and pays
   /// where D is larger than L2, which is the work of the widest tiles.
@@ -119,6 +133,7 @@ struct Output {
   /// end of a line from later ones, unless lines are whole 16-byte units. It is -1 if TMA cannot reach D at all.
   int last_tma_start = -1;
   int end_cols = 0;
+  int tile_width = 0;                ///< For the partials of a reduction.
   const int32_t* scatter = nullptr;  ///< See Groups::scatter.
   /// Under Signature::maps_rows, in place of `scatter`: the kernel pads each `run` of the caller's rows to
   /// `padded_run`.

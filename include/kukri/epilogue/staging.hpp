@@ -65,20 +65,39 @@ struct Staging {
 /// All that a Finisher is compiled for. A kernel without operands needs only `d`.
 struct FinisherShape {
   OutputTile d{};
-  OutputTile second{.buffers = 0};  ///< For each half of a second output.
   detail::Staging staging{};
 
-  /// Each TileStore starts at a multiple of its swizzle's period.
-  [[nodiscard]] KUKRI_HOST_DEVICE constexpr int second_offset(int half) const {
-    return round_up(d.bytes_per_warp(), 1024) + (half * round_up(second.bytes_per_warp(), 1024));
+  /// For an output that is_stored(), or each half of it.
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr OutputTile output_tile(Declared output) const {
+    return {output.type, output.order, d.strips, d.cols, 1, 0, d.tma_only, d.grouped, d.narrows};
+  }
+  /// Of the buffer for binding `end`. Each TileStore starts at a multiple of its swizzle's period.
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr int output_offset(int end) const {
+    const detail::Signature& signature = staging.signature;
+    int offset = round_up(d.bytes_per_warp(), 1024);
+    for (int n = signature.next_output(0); n >= 0 && n < end; n = signature.next_output(n + 1)) {
+      const Declared output = signature.operands[n / signature.halves];
+      if (is_stored(output.role)) offset += round_up(output_tile(output).bytes_per_warp(), 1024);
+    }
+    return offset;
   }
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr int bytes_per_warp() const {
-    return second.buffers == 0 ? d.bytes_per_warp() : second_offset(staging.signature.halves);
+    return staging.signature.operands.count_stored() == 0 ? d.bytes_per_warp() : output_offset(kAll);
   }
 
   /// Whether no output's last chunk overlaps the one before.
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr bool has_whole_chunks() const {
-    return d.cols % d.chunk_cols() == 0 && (second.buffers == 0 || second.cols % second.chunk_cols() == 0);
+    const detail::OperandList& list = staging.signature.operands;
+    for (int i = 0; i < list.count; ++i) {
+      if (is_stored(list[i].role) && d.cols % output_tile(list[i]).chunk_cols() != 0) return false;
+    }
+    return d.cols % d.chunk_cols() == 0;
+  }
+
+  /// Registers that the functor's outputs take during the epilogue.
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr int output_registers() const {
+    const detail::OperandList& list = staging.signature.operands;
+    return (2 * list.count_stored() * d.chunk_registers()) + (8 * list.count_reductions());
   }
 
   /// Registers in which a lane keeps its share of the vectors during the main loop.

@@ -33,14 +33,20 @@ inline AnyConstView unread(DataType type, const AnyView& d) {
   return {address - (reinterpret_cast<uintptr_t>(address) % 16), type, {.rows = 1, .cols = 1}};
 }
 
+/// For an output, which BoundOperands holds among the inputs.
+inline AnyView writable(const AnyConstView& view) {
+  AnyView result(const_cast<void*>(view.data), view.type, view, view.conjugate);
+  result.pointers = const_cast<void* const*>(view.pointers);
+  result.start = view.start;
+  return result;
+}
+
 /// One half of an operand, with D's extents and a stride of 0 along an axis that it lacks.
 inline AnyView stretched(AnyConstView view, const Geometry& d, int half) {
   if (half == 1 && view.cols == 2 * d.cols) view = view.block(0, d.cols, view.rows, d.cols);
   if (view.rows == 1 && d.rows > 1) view.row_stride = 0;
   if (view.cols == 1 && d.cols > 1) view.col_stride = 0;
-  AnyView result(const_cast<void*>(view.data), view.type, view.resized(d.rows, d.cols), view.conjugate);
-  result.pointers = const_cast<void* const*>(view.pointers);
-  result.start = view.start;
+  AnyView result = writable(view.block(0, 0, d.rows, d.cols));
   if (kukri::detail::shares_matrix(view)) result.batch_count = 1;
   return result;
 }
@@ -63,8 +69,10 @@ inline Status bind(Device& device, const Spec& spec, const epilogue::FinisherSha
       bindings[n].padded_run = numbered->padded_run;
     }
     const Declared operand = list[n / spec.halves()];
+    const AnyConstView& given = operands.views[n / spec.halves()];
     const AnyView& view = bindings[n].view =
-        as_computed(stretched(operands.views[n / spec.halves()], d, n % spec.halves()), spec.config);
+        as_computed(is_reduction(operand.role) ? writable(given) : stretched(given, d, n % spec.halves()), spec.config);
+    bindings[n].tile_width = spec.config.tile.n;
     // A box must start at a multiple of 16 bytes.
     const bool tiles_align = operand.order == Order::column_major || spec.config.tile.n * size_of(view.type) % 16 == 0;
     if (operand.role == Role::per_element)
@@ -73,8 +81,9 @@ inline Status bind(Device& device, const Spec& spec, const epilogue::FinisherSha
   for (int n = 0; n < spec.binding_count() && finisher != nullptr; ++n) {
     const int i = n / spec.halves();
     epilogue::Output& binding = bindings[n];
-    if (list[i].role == Role::second_output) {
-      KUKRI_TRY(epilogue::make_output(device, binding.view, finisher->second, binding, spec.config.tile.n));
+    if (is_stored(list[i].role)) {
+      KUKRI_TRY(
+          epilogue::make_output(device, binding.view, finisher->output_tile(list[i]), binding, spec.config.tile.n));
     } else if (list[i].role == Role::per_element && by_tma) {
       binding.last_tma_start = 0;
       KUKRI_TRY(make_tensor_map(device, operands.names[i], binding.view, list[i].order, finisher->staging.piece(i),

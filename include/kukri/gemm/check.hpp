@@ -1,6 +1,7 @@
 // Whether a Problem makes sense. No kernel or GPU comes into it.
 #pragma once
 
+#include <kukri/gemm/check_operands.hpp>
 #include <kukri/gemm/problem.hpp>
 #include <kukri/gemm/rule_set.hpp>
 #include <kukri/gemm/spec.hpp>
@@ -10,12 +11,6 @@
 #include <kukri/host/status.hpp>
 
 namespace kukri::gemm::detail {
-
-using kukri::detail::check_apart;
-using kukri::detail::check_batches;
-using kukri::detail::check_geometry;
-using kukri::detail::check_pointer;
-using kukri::detail::same_elements;
 
 inline Status check_extents(const Problem& problem) {
   const auto& [a, b, d, options, mode] = problem;
@@ -33,11 +28,11 @@ inline Status check_extents(const Problem& problem) {
                          groups.rows, a.rows, d.rows);
   }
   const bool rows_differ = d.rows != a.rows && !problem.reorders_rows();
-  if (problem.gated() && (rows_differ || 2 * d.cols != b.cols)) {
+  if (problem.gated() && (rows_differ || 2 * d.cols != problem.cols())) {
     return Status::error(StatusCode::invalid_argument,
                          "D is %ld x %ld and the product of A and B is %ld x %ld: a gated epilogue needs an even "
                          "number of columns, and a D with half of them",
-                         d.rows, d.cols, a.rows, b.cols);
+                         d.rows, d.cols, a.rows, problem.cols());
   }
   if (!problem.gated() && (rows_differ || d.cols != b.cols)) {
     return Status::error(StatusCode::invalid_argument, "D is %ld x %ld, but the product of A and B is %ld x %ld",
@@ -45,6 +40,31 @@ inline Status check_extents(const Problem& problem) {
   }
   KUKRI_TRY(check_batches("A", a, d));
   return check_batches("B", b, problem.results());
+}
+
+inline Status check_right_half(const Problem& problem) {
+  const auto& [a, b, d, options, mode] = problem;
+  const AnyConstView& right = options.b_right;
+  if (!problem.gated() || problem.packed() || options.bias_gradient.present() || b.pointers != nullptr) {
+    return Status::error(
+        StatusCode::unsupported,
+        "options.b_right needs a gated epilogue or pairs, and takes no packed weights, bias_gradient or "
+        "array of pointers");
+  }
+  AnyConstView moved = right;
+  moved.data = b.data;
+  if (!same_elements(moved, b) || right.type != b.type || right.conjugate != b.conjugate) {
+    return Status::error(
+        StatusCode::invalid_argument,
+        "options.b_right is %ld x %ld %s with strides %ld and %ld: in all but its address it must be like "
+        "B, which is %ld x %ld %s with %ld and %ld",
+        right.rows, right.cols, name_of(right.type), right.row_stride, right.col_stride, b.rows, b.cols,
+        name_of(b.type), b.row_stride, b.col_stride);
+  }
+  KUKRI_TRY(check_geometry("B with options.b_right", b.resized(b.rows, problem.cols())));
+  if (problem.empty() || problem.depth() == 0) return {};
+  KUKRI_TRY(check_pointer("options.b_right", right));
+  return check_apart("options.b_right", right, d);
 }
 
 inline Status check_groups(const Problem& problem) {
@@ -103,6 +123,39 @@ inline Status check_packing(const Problem& problem) {
   return permutation == nullptr ? Status{} : check_pointer("options.packing.permutation", per_row(permutation, b.rows));
 }
 
+inline Status check_expression(const Options& options) {
+  const auto& [text, operands, outputs, pairs] = options.epilogue;
+  constexpr StatusCode kInvalid = StatusCode::invalid_argument;
+  if (text == nullptr && operands[0].name != nullptr)
+    return Status::error(kInvalid, "options.epilogue has the operand '%s' but no text", operands[0].name);
+  if (text == nullptr && (pairs || outputs[0].text != nullptr))
+    return Status::error(kInvalid, "options.epilogue has pairs or outputs but no text: \"x\" leaves D as it is");
+  if (pairs && is_gated(options.activation)) {
+    return Status::error(kInvalid, "options.epilogue has pairs, and options.activation is %s, which uses them up",
+                         name_of(options.activation));
+  }
+  bool ended = false;
+  for (const ExpressionOutput& output : outputs) {
+    ended = ended || output.text == nullptr;
+    const bool in_blocks = output.block_rows != 0 || output.block_cols != 0;
+    if (ended ? !output.values.present()
+              : output.reduction <= Reduction::max && (output.reduction != Reduction::none || !in_blocks))
+      continue;
+    return Status::error(
+        kInvalid,
+        "options.epilogue.outputs[%d] has the reduction %s: it needs a text, as do those before it, and "
+        "blocks need sum or max",
+        static_cast<int>(&output - outputs), name_of(output.reduction));
+  }
+  if (outputs[0].text == nullptr) return {};
+  int count = 0;
+  for_each_operand(terms_of(options), options, [&](const auto&...) { ++count; });
+  if (count <= epilogue::detail::OperandList::kCapacity) return {};
+  return Status::error(
+      StatusCode::unsupported,
+      "the terms in device memory, and the operands and outputs of options.epilogue, are %d: 16 at most", count);
+}
+
 inline Status check_settings(const Problem& problem) {
   const Options& options = problem.options;
   const DataType in = problem.a.type;
@@ -125,10 +178,7 @@ inline Status check_settings(const Problem& problem) {
     return Status::error(StatusCode::invalid_argument, "options.clamp is from %g to %g: low must not be above high",
                          options.clamp.low, options.clamp.high);
   }
-  if (options.epilogue.text == nullptr && options.epilogue.operands[0].name != nullptr) {
-    return Status::error(StatusCode::invalid_argument, "options.epilogue has the operand '%s' but no text",
-                         options.epilogue.operands[0].name);
-  }
+  KUKRI_TRY(check_expression(options));
   if (options.max_sms >= 0) return {};
   return Status::error(StatusCode::invalid_argument, "options.max_sms is %d: it must be positive, or 0 for all",
                        options.max_sms);
@@ -167,7 +217,7 @@ inline Status check_arithmetic(const Problem& problem) {
 }
 
 /// `scale` is as for A, with K along its rows, and so is `operand`.
-inline Status check_scale(const char* name, const Scale& scale, const AnyConstView& operand, bool of_b,
+inline Status check_scale(const char* name, const Scale& scale, const Geometry& operand, DataType type, bool of_b,
                           const Problem& problem) {
   if (!scale.values.present()) {
     if (!scale.in_blocks()) return {};
@@ -182,14 +232,14 @@ inline Status check_scale(const char* name, const Scale& scale, const AnyConstVi
     return Status::error(StatusCode::invalid_argument, "%s is %s: it must be f32, and not an array of pointers", name,
                          name_of(values.type));
   }
-  const bool in_k = along == tile::detail::kScaleDepth && (across == 1 || across == 128) && is_fp8(operand.type);
+  const bool in_k = along == tile::detail::kScaleDepth && (across == 1 || across == 128) && is_fp8(type);
   const bool whole_k =
       along != tile::detail::kScaleDepth && along >= operand.cols && (across == 1 || across >= operand.rows);
   if (scale.in_blocks() && !in_k && !(whole_k && along > 0 && across > 0)) {
     return Status::error(StatusCode::unsupported,
                          "%s has blocks of %ld x %ld, and the operand is %s: blocks need FP8, and are 128 long along K "
                          "and 1 or 128 across it. Leave them out for a scale per tensor, %s",
-                         name, as_given(across, along), as_given(along, across), name_of(operand.type),
+                         name, as_given(across, along), as_given(along, across), name_of(type),
                          of_b ? "or per column" : "or per row");
   }
   const int64_t lines = values.rows == 1 ? 1 : operand.rows;
@@ -208,87 +258,40 @@ inline Status check_scale(const char* name, const Scale& scale, const AnyConstVi
   return check_apart(name, values, problem.d);
 }
 
-inline Status check_output(const char* name, const AnyConstView& view, const Problem& problem) {
-  const auto& [a, b, d, options, mode] = problem;
-  const int64_t rows = problem.results().rows;
-  if (view.rows != rows || view.cols != b.cols || view.batch_count != d.batch_count) {
-    return Status::error(StatusCode::invalid_argument,
-                         "%s is %ld x %ld in %ld batches: it must be %ld x %ld in %ld, like the product", name,
-                         view.rows, view.cols, view.batch_count, rows, b.cols, d.batch_count);
-  }
-  KUKRI_TRY(check_pointer(name, view));
-  KUKRI_TRY(kukri::detail::check_distinct(name, view.pointers != nullptr ? view.batched(1, 0) : view));
-  KUKRI_TRY(check_apart(name, view, d));
-  if (problem.depth() == 0) return {};
-  KUKRI_TRY(check_apart("A", a, view, name));
-  return check_apart("B", b, view, name);
-}
-
-/// One of a functor's operands. Under a gated functor an input may have D's columns, and then serves both halves.
-inline Status check_operand(const char* name, Declared declared, const AnyConstView& view, const Problem& problem) {
-  const Geometry d = problem.results();
-  KUKRI_TRY(check_geometry(name, view));
-  if (is_complex(view.type) && !is_complex(problem.d.type)) {
-    return Status::error(StatusCode::invalid_argument, "%s is %s: it must be real, since D is %s", name,
-                         name_of(view.type), name_of(problem.d.type));
-  }
-  if (declared.role == Role::second_output) return check_output(name, view, problem);
-  const bool down = declared.role == Role::per_row || declared.role == Role::per_element;
-  const bool across = declared.role == Role::per_column || declared.role == Role::per_element;
-  const bool rows_fit = view.rows == 1 || (view.rows == d.rows && (down || view.row_stride == 0));
-  const bool cols_fit =
-      view.cols == 1 || ((view.cols == problem.b.cols || view.cols == d.cols) && (across || view.col_stride == 0));
-  if (!rows_fit || !cols_fit) {
-    return Status::error(StatusCode::invalid_argument,
-                         "%s is %ld x %ld: as an operand %s of a product of %ld x %ld it must be %ld x %ld", name,
-                         view.rows, view.cols, name_of(declared.role), d.rows, problem.b.cols, down ? d.rows : 1,
-                         across ? problem.b.cols : 1);
-  }
-  KUKRI_TRY(check_batches(name, view, d));
-  KUKRI_TRY(check_pointer(name, view));
-  const bool is_d = same_elements(view, problem.d) && problem.options.groups.scatter == nullptr;
-  return is_d && declared.role != Role::maximum ? Status{} : check_apart(name, view, problem.d);
-}
-
 inline Status check_terms(const Problem& problem) {
   const auto& [a, b, d, options, mode] = problem;
   const int64_t rows = problem.results().rows;
   for (const AnyConstView* const view : {&options.c, &options.bias}) {
     const bool is_c = view == &options.c;
     if (is_c ? !problem.reads_c() : !view->present()) continue;
-    if ((is_c && view->rows != rows) || (view->cols != b.cols && (is_c || view->cols != 1))) {
+    if ((is_c && view->rows != rows) || (view->cols != problem.cols() && (is_c || view->cols != 1))) {
       return Status::error(StatusCode::invalid_argument, "%s must be %ld x %ld like the product%s, but it is %ld x %ld",
-                           is_c ? "beta is not 0, so options.c" : "options.bias", rows, b.cols,
+                           is_c ? "beta is not 0, so options.c" : "options.bias", rows, problem.cols(),
                            is_c ? "" : ", or have 1 for either or both", view->rows, view->cols);
     }
   }
-  KUKRI_TRY(check_scale("options.scale_a", options.scale_a, a, false, problem));
+  KUKRI_TRY(check_scale("options.scale_a", options.scale_a, a, a.type, false, problem));
   const Scale& of_b = options.scale_b;
-  KUKRI_TRY(check_scale("options.scale_b", {of_b.values.transposed(), of_b.block_cols, of_b.block_rows}, b.transposed(),
-                        true, problem));
+  KUKRI_TRY(check_scale("options.scale_b", {of_b.values.transposed(), of_b.block_cols, of_b.block_rows},
+                        b.resized(b.rows, problem.cols()).transposed(), b.type, true, problem));
   const Terms terms = terms_of(options);
   int in_formula = epilogue::detail::operands_of(terms).count;  // Those of an expression follow, and may be floats.
   Status status;
-  for_each_operand(terms, options, [&](const char* name, Declared declared, const AnyConstView& given) {
+  bool has_output = false;
+  for_each_operand(terms, options, [&](const char* name, Declared declared, const AnyConstView& given, auto block) {
     // Ahead of a gather it has A's rows, which check_scale() has seen to.
     const bool follows_a = options.groups.gather != nullptr && std::strcmp(name, name_of(Term::scale_a)) == 0;
     const AnyConstView view = follows_a ? given.block(0, 0, 1, 1) : given;
-    if (status.ok()) status = check_operand(name, declared, view, problem);
-    const bool is_term = declared.role != Role::maximum && declared.role != Role::second_output;
-    if (in_formula-- > 0 && status.ok() && d.type == DataType::s32 && is_term && !is_integer(view.type)) {
+    if (status.ok()) status = check_operand(name, declared, view, block, problem);
+    has_output = has_output || !is_input(declared.role);
+    if (in_formula-- > 0 && status.ok() && d.type == DataType::s32 && is_input(declared.role) &&
+        !is_integer(view.type)) {
       status = Status::error(StatusCode::invalid_argument, "%s is %s: it must be an integer type, since D is s32", name,
                              name_of(view.type));
     }
-    const AnyView& second = options.pre_activation;
-    if (status.ok() && declared.role != Role::second_output && !(is_term && same_elements(view, second))) {
-      status = check_apart(name, view, second, "options.pre_activation");
-    }
     if (status.ok()) status = check_apart(name, view, options.bias_gradient, "options.bias_gradient");
-    if (status.ok() && is_term && options.amax != nullptr) {
-      status = check_apart(name, view, per_tensor(options.amax), "options.amax");
-    }
   });
-  return status;
+  return status.ok() && has_output ? check_outputs_apart(bind_operands(terms, options), options) : status;
 }
 
 inline Status check_bias_gradient(const Problem& problem) {
@@ -329,7 +332,6 @@ inline Status check_workspace(const Problem& problem) {
   if (options.workspace.data == nullptr || options.workspace.bytes == 0) return {};
   const AnyConstView start(options.workspace.data, DataType::u8, {1, 1, 1, 1});
   KUKRI_TRY(check_apart("options.workspace", start, d));
-  KUKRI_TRY(check_apart("options.workspace", start, options.pre_activation, "options.pre_activation"));
   return check_apart("options.workspace", start, options.bias_gradient, "options.bias_gradient");
 }
 
@@ -339,12 +341,17 @@ inline Status check(const Problem& problem) {
   KUKRI_TRY(check_geometry("A", a));
   KUKRI_TRY(check_geometry("B", b));
   KUKRI_TRY(check_geometry("D", d));
+  if (options.b_right.present()) KUKRI_TRY(check_right_half(problem));
   KUKRI_TRY(check_groups(problem));
   KUKRI_TRY(check_extents(problem));
   KUKRI_TRY(check_packing(problem));
   KUKRI_TRY(check_settings(problem));
   KUKRI_TRY(check_arithmetic(problem));
   if (options.bias_gradient.present()) KUKRI_TRY(check_bias_gradient(problem));
+  for (const ExpressionOutput& output : options.epilogue.outputs) {
+    if (problem.empty() && output.text != nullptr && output.reduction != Reduction::none)
+      KUKRI_TRY(check_reduction("an output of options.epilogue", Role::row_sums, output.values, {}, problem));
+  }
   if (problem.empty() && !problem.zeroes_rows()) return {};
   KUKRI_TRY(check_pointer("D", d));
   KUKRI_TRY(kukri::detail::check_distinct("D", d.pointers != nullptr ? d.batched(1, 0) : d));

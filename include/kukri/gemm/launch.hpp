@@ -7,6 +7,7 @@
 #include <kukri/gemm/hopper/prepare.hpp>
 #include <kukri/gemm/launcher.hpp>
 #include <kukri/gemm/multistage/prepare.hpp>
+#include <kukri/gemm/reductions.hpp>
 #include <kukri/gemm/rules.hpp>
 #include <kukri/host/workspace.hpp>
 
@@ -25,7 +26,7 @@ inline bool gathers_in_kernel(const Problem& problem, const Spec& spec) {
   if (options.groups.gather == nullptr || options.packing.permutation != nullptr || problem.depth() == 0) return false;
   // It slows a kernel that is bound by arithmetic by a tenth or so. One copy costs less, if B is wide enough.
   // Block scales make it dearer.
-  if (b.cols > (spec.a.scales == Role::none && spec.b.scales == Role::none ? 4096 : 2048) &&
+  if (problem.cols() > (spec.a.scales == Role::none && spec.b.scales == Role::none ? 4096 : 2048) &&
       options.groups.rows > 64 * b.batch_count)
     return false;
   const int size = size_of(a.type);
@@ -59,10 +60,10 @@ inline Spec spec_of(const Problem& problem, const Config& config) {
   spec.sums_b = options.bias_gradient.present() && problem.depth() > 0 && spec.can_sum_b();
   spec.tma_store_only = can.tma && size_of(d.type) <= 4 && spec.grouping != Grouping::rows &&
                         epilogue::detail::tma_stores_all(d, spec.d.order);
-  for (int half = 0; half < spec.halves() && terms.pre_activation.present(); ++half) {
-    spec.tma_store_only &=
-        epilogue::detail::tma_stores_all(stretched(options.pre_activation, d, half), terms.pre_activation.order);
-  }
+  for_each_operand(terms, options, [&](const char*, Declared operand, const AnyConstView& view, auto) {
+    for (int half = 0; half < spec.halves() && is_stored(operand.role); ++half)
+      spec.tma_store_only &= epilogue::detail::tma_stores_all(stretched(view, problem.d, half), operand.order);
+  });
   return as_read(spec);
 }
 
@@ -93,25 +94,39 @@ inline Status check_narrow_sums(const Problem& problem) {
                        problem.depth(), name_of(problem.a.type), name_of(problem.b.type), problem.exact_depth());
 }
 
-/// How a possible Spec runs a problem that is not empty: copy operands if need be, multiply, and add up any slices.
+/// How a possible Spec runs a problem that is not empty: copy operands if need be, multiply, add up any slices, and
+/// finish any reductions.
 class LaunchPlan {
  public:
   /// check_decomposition() has passed. See Repacking for `aligns`.
   LaunchPlan(const Problem& problem, const Spec& spec, const DeviceInfo& device, bool aligns)
-      : repacking(problem, spec, aligns), decomposition(problem, spec.config, device), problem_(problem), spec_(spec) {}
+      : repacking(problem, spec, aligns),
+        decomposition(problem, spec.config, device),
+        reductions(problem, spec),
+        problem_(problem),
+        spec_(spec) {}
 
-  [[nodiscard]] size_t workspace_bytes() const { return repacking.bytes() + decomposition.workspace_bytes; }
+  [[nodiscard]] size_t workspace_bytes() const {
+    return repacking.bytes() + reductions.bytes() + decomposition.workspace_bytes;
+  }
 
   /// `repacking` has passed its check. Whatever can fail does so before the first launch. An operand that is copied
   /// has the copy's view afterwards.
   Status launch(Device& device, const Kernels& kernels, const void* functor, char* workspace,
                 BoundOperands& operands) const {
     return Launcher::open(device, problem_.options, kernels, functor, workspace, operands.list.count,
-                          [&](const Launcher& launcher) { return launch(launcher, operands); });
+                          [&](const Launcher& launcher) -> Status {
+                            if (reductions.bytes() == 0) return launch(launcher, operands);
+                            char* const partials = workspace + repacking.bytes();
+                            BoundOperands redirected = reductions.with_partials(operands, partials);
+                            KUKRI_TRY(launch(launcher, redirected));
+                            return reductions.finish(launcher, operands, partials);
+                          });
   }
 
   Repacking repacking;
   Decomposition decomposition;
+  Reductions reductions;
 
  private:
   Status launch(const Launcher& launcher, BoundOperands& operands) const {
@@ -126,7 +141,7 @@ class LaunchPlan {
 
     Params params;
     params.d.view = as_computed(problem_.d, config);
-    params.partials = launcher.workspace + repacking.bytes();
+    params.partials = launcher.workspace + repacking.bytes() + reductions.bytes();
     jobs.repack.enable_pdl = jobs.relayout.enable_pdl = jobs.expand.enable_pdl = options.max_sms == 0;
     if (spec_.triangular_a) {
       params.staircase = {decomposition.extent, decomposition.batches, config, problem_.mode.square,
@@ -149,12 +164,14 @@ class LaunchPlan {
   const Spec& spec_;
 };
 
-/// See run_workspace().
-inline Status workspace_bytes(const Problem& problem, const Config& config, const DeviceInfo& device, size_t& bytes) {
+/// See run_workspace(). A functor's operands take the place of the formula's.
+inline Status workspace_bytes(const Problem& problem, const Config& config, const DeviceInfo& device, size_t& bytes,
+                              const epilogue::detail::OperandList& of_functor = {}) {
   bytes = 0;
   KUKRI_TRY(check(problem));
   KUKRI_TRY(check_narrow_sums(problem));
-  const Spec spec = spec_of(problem, config);
+  Spec spec = spec_of(problem, config);
+  if (of_functor.count > 0) spec.operands = of_functor;
   KUKRI_TRY(check(spec));
   KUKRI_TRY(check_decomposition(problem, config, device));
   if (problem.empty()) return {};

@@ -14,6 +14,7 @@ struct Kernels {
   const Kernel* repack = nullptr;
   const Kernel* relayout = nullptr;
   const Kernel* expand = nullptr;
+  const Kernel* finish_reduction = nullptr;
   /// Where the first leaves partial sums of B's columns, under Spec::sums_b. It is f32 and row-major, with a row for
   /// each block or slice.
   AnyView column_sums{};
@@ -34,8 +35,8 @@ struct Launcher {
   static Status open(Device& device, const Options& options, const Kernels& kernels, const void* functor,
                      char* workspace, int operands, Use use) {
     int resident = 0;
-    for (const Kernel* const kernel :
-         {kernels.expand, kernels.relayout, kernels.repack, kernels.split_k_reduce, kernels.gemm}) {
+    for (const Kernel* const kernel : {kernels.finish_reduction, kernels.expand, kernels.relayout, kernels.repack,
+                                       kernels.split_k_reduce, kernels.gemm}) {
       if (kernel != nullptr) KUKRI_TRY(device.resident_clusters(*kernel, resident));
     }
     if (operands == 0) {

@@ -34,7 +34,17 @@ struct Problem {
   }
   [[nodiscard]] bool needs_wide_sums() const { return depth() > exact_depth(); }
   [[nodiscard]] bool reads_c() const { return !options.beta.is(0); }
-  [[nodiscard]] bool gated() const { return is_gated(options.activation); }
+  [[nodiscard]] bool gated() const { return is_gated(options.activation) || options.epilogue.pairs; }
+  /// The matrices that hold B, and the columns of the product.
+  [[nodiscard]] int parts_of_b() const { return options.b_right.present() ? 2 : 1; }
+  [[nodiscard]] int64_t cols() const { return b.cols * parts_of_b(); }
+  /// Whether its expression has sums or maxima.
+  [[nodiscard]] bool reduces() const {
+    for (const ExpressionOutput& output : options.epilogue.outputs) {
+      if (output.reduction != Reduction::none) return true;
+    }
+    return false;
+  }
   [[nodiscard]] bool packed() const { return options.packing.format.bits != 0; }
   [[nodiscard]] Grouping grouping() const { return options.groups.kind; }
   [[nodiscard]] bool groups_rows() const { return grouping() == Grouping::rows || grouping() == Grouping::slots; }

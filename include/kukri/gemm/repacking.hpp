@@ -23,6 +23,9 @@ struct GemmOperands {
   explicit GemmOperands(const Problem& problem)
       : of{problem.a, {}, {}, problem.options.scale_a.values}, count(problem.gated() ? 3 : 2) {
     set_b(problem.b);
+    if (problem.parts_of_b() == 1) return;
+    of[1] = problem.b.transposed();
+    of[2] = problem.options.b_right.transposed();
   }
 
   void set_b(const AnyConstView& b) {

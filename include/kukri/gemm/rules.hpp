@@ -32,10 +32,11 @@ namespace kukri::gemm::detail {
   RULE(depth_groups, spec.grouping == Grouping::depth,                                                                \
        !is_fp8(in) && (backend != Backend::hopper || size_of(in) == 2),                                               \
        "Grouping::depth takes no FP8, and on Backend::hopper only f16 and bf16")                                      \
-  RULE(outputs, true,                                                                                                 \
-       spec.operands.count_of(epilogue::Role::second_output) <= 1 &&                                                  \
-           spec.operands.count_of(epilogue::Role::maximum) <= 1,                                                      \
-       "a functor may declare one SecondOutput and one Maximum")
+  RULE(one_maximum, true, spec.operands.count_of(epilogue::Role::maximum) <= 1, "a functor may declare one Maximum")  \
+  RULE(im2col_outputs, spec.im2col,                                                                                   \
+       spec.operands.count_stored() <= 1 && spec.operands.find(epilogue::Role::extra_output) < 0 &&                   \
+           spec.operands.count_reductions() == 0,                                                                     \
+       "a convolution's functor may declare one SecondOutput, and no ExtraOutput, sums or maxima")
 
 #define KUKRI_CONFIG_RULES(RULE)                                                                           \
   RULE(stage_count, true, config.stages == 0 || (config.stages >= 2 && config.stages <= 32),               \

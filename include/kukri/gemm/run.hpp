@@ -2,6 +2,7 @@
 #pragma once
 
 #include <kukri/copies/relayout.hpp>
+#include <kukri/epilogue/finish_reduction.hpp>
 #include <kukri/epilogue/formula.hpp>
 #include <kukri/epilogue/functor.hpp>
 #include <kukri/gemm/kernel.hpp>
@@ -97,9 +98,11 @@ Status bind_functor([[maybe_unused]] const F& functor, [[maybe_unused]] const Pr
                     [[maybe_unused]] BoundOperands& operands) {
   if constexpr (constexpr epilogue::detail::OperandList list = epilogue::detail::kOperandsOf<F>; list.count > 0) {
     for (int i = 0; i < list.count; ++i) {
-      operands.add("an operand of the functor", list[i], functor.operands.views[i]);
-      KUKRI_TRY(check_operand(operands.names[i], list[i], operands.views[i], problem));
+      const AnyConstView& view = functor.operands.views[i];
+      operands.add("an operand of the functor", list[i], view, decltype(F::operands)::kBlocks[i].for_results(view));
+      KUKRI_TRY(check_operand(operands.names[i], list[i], view, operands.blocks[i], problem));
     }
+    return check_outputs_apart(operands, problem.options);
   }
   return {};
 }
@@ -116,6 +119,12 @@ Status instantiate_and_launch(const Problem& problem, const F& functor, BoundOpe
   if constexpr (kSpec != given || splits_b(kSpec)) {
     kernels.relayout = &kernel_of<kukri::detail::Conditional<sizeof(F) != 0, copies::detail::Relayout, F>,
                                   copies::detail::RelayoutParams>();
+  }
+  if constexpr (kSpec.operands.count_reductions() > 0) {
+    kernels.finish_reduction =
+        &kernel_of<kukri::detail::Conditional<sizeof(F) != 0, epilogue::detail::FinishReduction, F>,
+                   epilogue::detail::FinishReductionParams>();
+    KUKRI_TRY(check_runs(problem, kSpec.config, operands));
   }
   KUKRI_TRY(check_narrow_sums(problem));
   DeviceInfo info;
@@ -195,23 +204,23 @@ Status run(View<A, a_order> a, View<B, b_order> b, View<D, d_order> d, F functor
     KUKRI_TRY(detail::check_beside_functor(problem, spec, terms));
     if (gated) problem.options.activation = Activation::swiglu;  // For its extents alone.
     KUKRI_TRY(detail::check(problem));
-    if (d.empty()) return {};
+    if (d.empty() && list.count_reductions() == 0) return {};
     detail::BoundOperands operands;
     KUKRI_TRY(detail::bind_functor(functor, problem, operands));
-    return detail::instantiate_and_launch<spec>(problem, functor, operands);
+    return d.empty() ? Status{} : detail::instantiate_and_launch<spec>(problem, functor, operands);
   }
   return {};
 }
 
-/// The bytes of `options.workspace` that run() would use: for Config::slices, and for operands that must be transposed
-/// or split. A gated activation in `options` stands for a gated functor.
-template <Config config>
+/// The bytes of `options.workspace` that run() would use: for Config::slices, for operands that must be transposed
+/// or split, and for the reductions of a functor F. A gated activation in `options` stands for a gated functor.
+template <Config config, class F = epilogue::Identity>
 Status run_workspace(const AnyConstView& a, const AnyConstView& b, const AnyView& d, const Options& options,
                      size_t& bytes) {
   bytes = 0;
   DeviceInfo info;
   KUKRI_TRY(default_device().describe_for(options.stream, info));
-  return detail::workspace_bytes({a, b, d, options}, config, info, bytes);
+  return detail::workspace_bytes({a, b, d, options}, config, info, bytes, epilogue::detail::kOperandsOf<F>);
 }
 
 }  // namespace kukri::gemm

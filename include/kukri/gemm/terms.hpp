@@ -34,6 +34,21 @@ inline Declared declare(const Scale& scale, int along_k, int across) {
   return {across == 1 ? Role::per_strip : Role::per_block, scale.values.type};
 }
 
+/// Only rows can be cut short at the end of a group.
+inline Declared declare_stored(Role role, const AnyConstView& view, const Options& options) {
+  const bool grouped = options.groups.kind == Grouping::rows || options.groups.kind == Grouping::slots;
+  return {role, view.type, grouped ? Order::row_major : kukri::detail::order_of(view)};
+}
+
+inline epilogue::detail::Block block_of(const ExpressionOutput& output) {
+  return epilogue::detail::Block{output.block_rows, output.block_cols}.for_results(output.values);
+}
+
+inline Declared declare(const ExpressionOutput& output, const Options& options) {
+  if (output.reduction == Reduction::none) return declare_stored(Role::extra_output, output.values, options);
+  return {epilogue::reduction_role(block_of(output).cols != 1, output.reduction == Reduction::max), output.values.type};
+}
+
 inline Terms terms_of(const Options& options) {
   Terms terms{.alpha = declare(options.alpha),
               .scale_a = declare(options.scale_a, options.scale_a.block_cols, options.scale_a.block_rows),
@@ -50,12 +65,8 @@ inline Terms terms_of(const Options& options) {
     const bool repeats = (c.rows > 1 && c.row_stride == 0) || (c.cols > 1 && c.col_stride == 0);
     terms.c = repeats ? declare(c) : Declared{Role::per_element, c.type, kukri::detail::order_of(c)};
   }
-  if (const AnyView& second = options.pre_activation; second.present()) {
-    // Only rows can be cut short at the end of a group.
-    const bool grouped = options.groups.kind == Grouping::rows || options.groups.kind == Grouping::slots;
-    terms.pre_activation = {Role::second_output, second.type,
-                            grouped ? Order::row_major : kukri::detail::order_of(second)};
-  }
+  if (options.pre_activation.present())
+    terms.pre_activation = declare_stored(Role::second_output, options.pre_activation, options);
   if (!options.scale_d.on_device() && !options.scale_d.is(1)) terms.scale_d.role = Role::on_host;
   return terms;
 }
@@ -63,7 +74,8 @@ inline Terms terms_of(const Options& options) {
 /// Whether the options say only how to run.
 inline bool has_only_settings(const Options& options) {
   return options.alpha.is(1) && terms_of(options) == Terms{} && !options.c.present() &&
-         !options.bias_gradient.present() && options.epilogue.text == nullptr &&
+         !options.bias_gradient.present() && !options.b_right.present() && !options.epilogue.pairs &&
+         options.epilogue.outputs[0].text == nullptr && options.epilogue.text == nullptr &&
          options.groups.kind == Grouping::none && options.packing.format.bits == 0;
 }
 
@@ -78,19 +90,22 @@ struct BoundOperands {
   epilogue::detail::OperandList list{};
   AnyConstView views[epilogue::detail::OperandList::kCapacity];
   const char* names[epilogue::detail::OperandList::kCapacity] = {};
+  epilogue::detail::Block blocks[epilogue::detail::OperandList::kCapacity];  ///< Of the reductions.
 
-  void add(const char* name, Declared operand, const AnyConstView& view) {
+  void add(const char* name, Declared operand, const AnyConstView& view, epilogue::detail::Block block = {}) {
     views[list.count] = view;
+    blocks[list.count] = block;
     names[list.count] = name;
     list = list.with(operand);
   }
 };
 
-/// Calls `visit(name, declared, view)` for each operand of epilogue::detail::Formula, in order.
+/// Calls `visit(name, declared, view, block)` for each operand of epilogue::detail::Formula, in order.
 template <class Visit>
 void for_each_operand(const Terms& terms, const Options& options, Visit visit) {
+  using epilogue::detail::Block;
   const auto term = [&](Term which, const AnyConstView& view) {
-    if (is_operand(terms, which)) visit(name_of(which), declared(terms, which), view);
+    if (is_operand(terms, which)) visit(name_of(which), declared(terms, which), view, Block{});
   };
   if (terms != Terms{}) {
     term(Term::alpha, options.alpha.view());
@@ -106,24 +121,29 @@ void for_each_operand(const Terms& terms, const Options& options, Visit visit) {
   if (options.epilogue.text == nullptr) return;
   for (const NamedOperand& operand : options.epilogue.operands) {
     if (operand.name == nullptr) break;
-    visit(operand.name, declare(operand.values), operand.values);
+    visit(operand.name, declare(operand.values), operand.values, Block{});
+  }
+  constexpr const char* kOutputs[] = {"options.epilogue.outputs[0]", "options.epilogue.outputs[1]",
+                                      "options.epilogue.outputs[2]", "options.epilogue.outputs[3]"};
+  for (int i = 0; i < Expression::kMaxOutputs && options.epilogue.outputs[i].text != nullptr; ++i) {
+    const ExpressionOutput& output = options.epilogue.outputs[i];
+    visit(kOutputs[i], declare(output, options), output.values, block_of(output));
   }
 }
 
 inline epilogue::detail::OperandList list_operands(const Terms& terms, const Options& options) {
   epilogue::detail::OperandList list;
-  for_each_operand(terms, options,
-                   [&](const char*, Declared operand, const AnyConstView&) { list = list.with(operand); });
+  for_each_operand(terms, options, [&](const char*, Declared operand, const auto&...) { list = list.with(operand); });
   return list;
 }
 
 inline BoundOperands bind_operands(const Terms& terms, const Options& options) {
   BoundOperands bound;
-  for_each_operand(terms, options, [&](const char* name, Declared operand, const AnyConstView& view) {
-    bound.add(name, operand, view);
-  });
+  for_each_operand(terms, options, [&](const auto&... operand) { bound.add(operand...); });
   return bound;
 }
+
+inline BoundOperands bind_operands(const Options& options) { return bind_operands(terms_of(options), options); }
 
 /// For s32 it is a whole number that fits, which is the low word of 64 bits, or else a limit, which uses them all.
 inline epilogue::detail::Constant constant_of(const Scalar& scalar, DataType type) {

@@ -80,16 +80,32 @@ struct NamedOperand {
 };
 KUKRI_FIELDS(NamedOperand, name, values);
 
+/// A further result of an Expression: `text` is worked out at each element of D, as the expression's own is.
+struct ExpressionOutput {
+  const char* text = nullptr;
+  /// Like D, of any element type. For a reduction it is f32 or f64, with one value for each block of D.
+  AnyView values{};
+  Reduction reduction = Reduction::none;
+  /// Without a block shape, `values` is per_row(), per_column() or per_tensor(). The last blocks may be partial.
+  int block_rows = 0;
+  int block_cols = 0;
+};
+KUKRI_FIELDS(ExpressionOutput, text, values, reduction, block_rows, block_cols);
+
 /// C++ code that kukri::matmul compiles into the kernel: `{"x * gain + old", {{"gain", gain}, {"old", old}}}`.
 /// It sees `x`, `row`, `col`, `batch`, its operands' values at that place, and <kukri/epilogue/activations.hpp>.
 struct Expression {
   static constexpr int kMaxOperands = 6;
+  static constexpr int kMaxOutputs = 4;
 
   const char* text = nullptr;
   /// Up to the first without a name. With a plain `{}` here, g++ 12 would refuse `{.epilogue = {"2 * x"}}`.
   NamedOperand operands[kMaxOperands] = {{}, {}, {}, {}, {}, {}};
+  ExpressionOutput outputs[kMaxOutputs] = {{}, {}, {}, {}};  ///< Up to the first without a text.
+  /// D has half the product's columns, as under a gated activation. `x` is from the left half, and `y` from the right.
+  bool pairs = false;
 };
-KUKRI_FIELDS(Expression, text, operands);
+KUKRI_FIELDS(Expression, text, operands, outputs, pairs);
 
 /// Products whose sizes only the device knows. The arrays are in device memory, and are read when the kernel runs.
 ///
@@ -150,6 +166,8 @@ struct Options {
   /// 1 x N. A further output, which gets the sum of each column of B, and none of the terms above. Where B is dy, as in
   /// a weight gradient, that is the gradient of a bias.
   AnyView bias_gradient{};
+  /// Where columns come in pairs: the right half of B, if B is only the left. Its type and strides are B's.
+  AnyConstView b_right{};
 
   Groups groups{};
   Packing packing{};
@@ -162,6 +180,6 @@ struct Options {
 };
 // NOLINTNEXTLINE(misc-misplaced-const): the stream itself is what stays constant
 KUKRI_FIELDS(Options, alpha, scale_a, scale_b, beta, c, bias, pre_activation, activation, clamp, epilogue, amax,
-             scale_d, bias_gradient, groups, packing, precision, batch_invariant, max_sms, workspace, stream);
+             scale_d, bias_gradient, b_right, groups, packing, precision, batch_invariant, max_sms, workspace, stream);
 
 }  // namespace kukri

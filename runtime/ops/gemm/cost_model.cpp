@@ -265,7 +265,7 @@ class Estimator {
     const gemm::detail::StreamK& stream_k = decomposition_.stream_k;
     if (stream_k.tiles() == 0 || stream_k.shares() % stream_k.tiles() == 0) return 0;
     const double each = ((rows_ * config_.cluster.m) + (cols_ * config_.cluster.n)) * decomposition_.extent.k * size_;
-    const double distinct = bytes_of_a_ + distinct_bytes(problem_.b);
+    const double distinct = bytes_of_a_ + bytes_of_b(problem_);
     return model_.scattered * stream_k.tiles() * each *
            -std::expm1(-model_.scatter_onset * distinct / device_.l2_bytes);
   }
@@ -280,7 +280,7 @@ class Estimator {
     };
     const int across = ceil_div(n, config_.tile.n * config_.cluster.n);
     const int down = ceil_div(m, config_.tile.m * config_.cluster.m);
-    double of_b = distinct_bytes(problem_.b) * (problem_.packed() ? 2 * weight_share() : 1);
+    double of_b = bytes_of_b(problem_) * (problem_.packed() ? 2 * weight_share() : 1);
     double readers_of_b = config_.swap ? across : down;
     if (problem_.groups_rows()) {  // Empty groups read nothing.
       const double used = expected_tiles(problem_, static_cast<int>(kMaxExtent));
@@ -331,6 +331,8 @@ double distinct_bytes(const AnyConstView& view) {
   return static_cast<double>(view.rows * view.cols) *
          static_cast<double>(detail::shares_matrix(view) ? 1 : view.batch_count) * size_of(view.type);
 }
+
+double bytes_of_b(const gemm::detail::Problem& problem) { return distinct_bytes(problem.b) * problem.parts_of_b(); }
 
 bool straddles_lines(const AnyConstView& view) {
   const Order order = detail::order_of(view);

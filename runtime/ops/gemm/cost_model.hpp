@@ -101,6 +101,7 @@ struct Estimate {
 
 /// The bytes of a matrix that memory has to deliver.
 double distinct_bytes(const AnyConstView& view);
+double bytes_of_b(const gemm::detail::Problem& problem);
 
 /// Whether the rows of a TMA box each touch two 128-byte lines of L2. Those of a repacked operand do not.
 bool straddles_lines(const AnyConstView& view);

@@ -17,6 +17,17 @@ const char* spelling_of(DataType type) {
   return "";
 }
 
+/// It is no template, so that a mistake in the text is reported once, and at its own line.
+std::string function_of(std::string_view name, const char* type, const std::string& parameters, const char* text) {
+  return fmt::format(R"(  static KUKRI_DEVICE {} {}({}) {{ return (
+#line 1 "epilogue"
+{}
+); }}
+#line 1 "kukri.cu"
+)",
+                     type, name, parameters, text);
+}
+
 }  // namespace
 
 Status expression_source(const gemm::detail::Problem& problem, std::string& source) {
@@ -25,34 +36,44 @@ Status expression_source(const gemm::detail::Problem& problem, std::string& sour
   if (expression.text == nullptr) return {};
 
   std::vector<std::string_view> taken{"x", "row", "col", "batch"};
-  std::string parameters;
-  std::string arguments;
+  if (expression.pairs) taken.emplace_back("y");
+  const char* const real = spelling_of(problem.formula_type());
+  const std::string partner = expression.pairs ? fmt::format(", {} y", real) : "";
+  std::string parameters = fmt::format("{} x, int row, int col, int batch{}", real, partner);
+  std::string arguments = expression.pairs ? "x, at.row, at.col, at.batch, y" : "x, at.row, at.col, at.batch";
   int index = epilogue::detail::operands_of(gemm::detail::terms_of(problem.options)).count;
   for (const auto& [name, values] : expression.operands) {
     if (name == nullptr) break;
     if (!take_name(name, taken)) {
       return Status::error(StatusCode::invalid_argument,
                            "options.epilogue has an operand named '%s': each needs a C++ name of its own, other than "
-                           "x, row, col and batch",
+                           "x, row, col and batch, and y with pairs",
                            name);
     }
     parameters += fmt::format(", {} {}", spelling_of(sum_type(values.type)), name);
     arguments += fmt::format(", at.operands.template get<{}>()", index++);
   }
-  // The expression is in a function that is no template, so that a mistake in it is reported once, and at its own line.
+  std::string functions = function_of("evaluate", real, parameters, expression.text);
+  std::string puts;
+  for (const ExpressionOutput& output : expression.outputs) {
+    if (output.text == nullptr) break;
+    // An integer comes by rounding, where C++ would cut the fraction off.
+    const bool rounds = is_integer(output.values.type) && !is_integer(problem.formula_type());
+    const std::string name = fmt::format("output{}", index);
+    functions += function_of(name,
+                             rounds ? (problem.formula_type() == DataType::f64 ? "double" : "float")
+                                    : spelling_of(sum_type(output.values.type)),
+                             parameters, output.text);
+    puts += fmt::format("at.operands.template get<{}>().put({}({})); ", index++, name, arguments);
+  }
   source = fmt::format(R"(namespace kukri::epilogue {{
-{4}struct UserExpression {{
+{0}struct UserExpression {{
   template <class Where>
-  static KUKRI_DEVICE {0} apply({0} x, const Where& at) {{ return evaluate(x, at.row, at.col, at.batch{2}); }}
-  static KUKRI_DEVICE {0} evaluate({0} x, int row, int col, int batch{1}) {{ return (
-#line 1 "epilogue"
-{3}
-); }}
-#line 1 "kukri.cu"
-}};
+  static KUKRI_DEVICE {1} apply({1} x, const Where& at{2}) {{ {3}return evaluate({4}); }}
+{5}}};
 }}
 )",
-                       spelling_of(problem.formula_type()), parameters, arguments, expression.text, kMinAndMax);
+                       kMinAndMax, real, partner, puts, arguments, functions);
   return {};
 }
 

@@ -128,6 +128,15 @@ constexpr Config kLastResorts[] = {
     {.tile = {128, 16, 64}, .swap = true},
 };
 
+// For sums and maxima, whose blocks may rule out the other tiles. Their sides stay multiples of 64 under a gate.
+constexpr Config kWholeRuns[] = {
+    {.tile = {128, 256, 64}, .cluster = {2, 1}},
+    {.tile = {128, 128, 64}},
+    {.tile = {64, 128, 64}},
+    {.tile = {128, 128, 64}, .swap = true},
+    {.tile = {64, 128, 64}, .swap = true},
+};
+
 constexpr Config kSplit[] = {
     {.tile = {128, 128, 64}, .cluster = {2, 1}},
     {.tile = {128, 128, 64}},
@@ -184,6 +193,7 @@ std::vector<Config> hopper_candidates(const gemm::detail::Problem& problem, Prec
   if (precision == Precision::f32x3 || size_of(type) > 4) return all_of(heavy_candidates(type));
   std::vector<Config> all = plain ? layer_candidates(problem) : all_of(kFixedWidths);
   if (has_unaligned_operand(problem)) all.insert(all.end(), std::begin(kUnaligned), std::end(kUnaligned));
+  if (problem.reduces()) all.insert(all.end(), std::begin(kWholeRuns), std::end(kWholeRuns));
   if (plain) return all;
   const bool costly = problem.options.activation > Activation::relu || problem.options.epilogue.text != nullptr;
   for (const Config& config : kExtras) {

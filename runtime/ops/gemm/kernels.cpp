@@ -61,6 +61,11 @@ const JitKernel& dequantize_kernel() {
   return jit_kernel(kDequantize, copies::detail::DequantizeParams::kLaunch);
 }
 
+const JitKernel& finish_reduction_kernel() {
+  static constexpr KernelTemplate kFinish{"epilogue", "finish_reduction", "FinishReduction", "FinishReductionParams"};
+  return jit_kernel(kFinish, epilogue::detail::FinishReductionParams::kLaunch);
+}
+
 const JitKernel& zero_rows_kernel() {
   static constexpr KernelTemplate kZeroRows{"gemm", "zero_rows", "ZeroRows", "ZeroRowsParams"};
   return jit_kernel(kZeroRows, gemm::detail::ZeroRowsParams::kLaunch);

@@ -50,5 +50,6 @@ const JitKernel& repack_kernel();
 const JitKernel& relayout_kernel();
 const JitKernel& dequantize_kernel();
 const JitKernel& zero_rows_kernel();
+const JitKernel& finish_reduction_kernel();
 
 }  // namespace kukri::runtime

@@ -21,6 +21,7 @@ Status enqueue_product(Context& context, const Matmul::Problem& problem, const g
     KUKRI_TRY(gemm::detail::check(spec));
     KUKRI_TRY(check_fits(gemm::detail::launch_of(spec), context.target()));
     KUKRI_TRY(gemm::detail::check_decomposition(problem, config, context.target()));
+    if (problem.reduces()) KUKRI_TRY(check_runs(problem, config, gemm::detail::bind_operands(options)));
   }
   const gemm::detail::LaunchPlan plan(problem, spec, context.target(), true);
   KUKRI_TRY(plan.repacking.check());
@@ -34,6 +35,7 @@ Status enqueue_product(Context& context, const Matmul::Problem& problem, const g
   if (plan.repacking.needs_repack()) KUKRI_TRY(context.load(repack_kernel(), kernels.repack));
   if (plan.repacking.needs_relayout()) KUKRI_TRY(context.load(relayout_kernel(), kernels.relayout));
   if (plan.repacking.needs_dequantization()) KUKRI_TRY(context.load(dequantize_kernel(), kernels.expand));
+  if (plan.reductions.bytes() > 0) KUKRI_TRY(context.load(finish_reduction_kernel(), kernels.finish_reduction));
   char* workspace = nullptr;
   KUKRI_TRY(context.take_scratch(plan.workspace_bytes(), workspace));
   const BiasGradient bias_gradient(context, options, BiasGradient::parts_of(spec, plan.decomposition));

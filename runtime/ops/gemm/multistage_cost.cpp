@@ -51,7 +51,7 @@ class Product {
 
   [[nodiscard]] double memory_time() const {
     const double written = distinct_bytes(problem.d) * (problem.mode.lower ? 0.5 : 1) * (problem.reads_c() ? 2 : 1);
-    const double read = problem.depth() > 0 ? distinct_bytes(problem.a) + distinct_bytes(problem.b) : 0;
+    const double read = problem.depth() > 0 ? distinct_bytes(problem.a) + bytes_of_b(problem) : 0;
     return (read + (written * (aligned_d ? 1 : model.unaligned_store))) /
            (std::min(model.memory_share, 1.0) * 1e3 * std::max(device.memory_gb_per_s, 1));
   }

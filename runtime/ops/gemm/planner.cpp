@@ -169,6 +169,7 @@ Status check_candidate(const gemm::detail::Problem& problem, const Config& confi
   KUKRI_TRY(gemm::detail::check(spec));
   KUKRI_TRY(check_fits(gemm::detail::launch_of(spec), device));
   KUKRI_TRY(gemm::detail::check_decomposition(problem, config, device));
+  if (problem.reduces()) KUKRI_TRY(check_runs(problem, config, gemm::detail::bind_operands(problem.options)));
   return splits_b(spec) && !problem.empty() ? gemm::detail::Repacking(problem, spec).check() : Status{};
 }
 
@@ -176,6 +177,8 @@ Status check_candidate(const gemm::detail::Problem& problem, const Config& confi
 /// the least time.
 std::vector<int> widths_for(const gemm::detail::Problem& problem, Config config, const DeviceInfo& device) {
   if (config.widest == 0 || problem.empty()) return {config.tile.n};
+  if (problem.reduces() && needs_whole_runs(problem, config, gemm::detail::bind_operands(problem.options)))
+    return {config.widest};
   constexpr int kColumnsPerWave = 24;  // What a wave costs by itself.
   const int step = size_of(problem.a.type) == 1 || size_of(problem.d.type) == 1 ? 16 : 8;
   const int narrowest = config.widest - 64 + step;
@@ -261,7 +264,7 @@ std::vector<int> slice_counts(const gemm::detail::Problem& problem, const Config
     return counts;
   const bool one_k = problem.grouping() == Grouping::none && problem.mode.square == 0;
   if (config.cluster.k > 1 || problem.options.batch_invariant || !one_k || config.backend == Backend::batched ||
-      left == 0)
+      left == 0 || (config.backend == Backend::hopper && problem.reduces()))
     return counts;
   const int most = std::min({clusters_at_once(decomposition, config, device) / left, decomposition.steps / 2, 256});
   if (most >= 2) counts.push_back(most);

@@ -47,6 +47,13 @@ Options shortened(const gemm::detail::Problem& largest, int64_t rows, bool packe
        std::initializer_list<Geometry*>{&options.scale_a.values, &options.c, &options.bias, &options.pre_activation})
     shorten(*view);
   for (NamedOperand& operand : options.epilogue.operands) shorten(operand.values);
+  for (ExpressionOutput& output : options.epilogue.outputs) {
+    if (output.reduction == Reduction::none) {
+      shorten(output.values);
+    } else {
+      output.values.rows = ceil_div<int64_t>(rows, gemm::detail::block_of(output).rows);
+    }
+  }
   if (largest.reorders_rows()) options.groups.rows = in_proportion(options.groups.rows, largest, rows);
   return options;
 }

@@ -47,10 +47,11 @@ std::vector<gemm::Config> Matmul::candidates(const Problem& problem, const Devic
 std::optional<MatmulKey> Matmul::tuning_key(const Problem& problem) {
   const auto& [a, b, d, options, mode] = problem;
   // Entries are measured on strided batches, and what is fastest for all of D says little about a triangle.
-  if (a.pointers != nullptr || b.pointers != nullptr || d.pointers != nullptr || mode.lower || mode.square != 0)
+  if (a.pointers != nullptr || b.pointers != nullptr || d.pointers != nullptr || mode.lower || mode.square != 0 ||
+      options.epilogue.pairs)
     return std::nullopt;
   return Key{.m = static_cast<int>(problem.results().rows),
-             .n = static_cast<int>(b.cols),
+             .n = static_cast<int>(problem.cols()),
              .k = static_cast<int>(problem.depth()),
              .batch = static_cast<int>(problem.results().batch_count),
              .a = kind_of(a),

@@ -11,6 +11,8 @@ namespace kukri::gemm::detail {
        "Config::tile.k must be 32 or 64 in a convolution, or half that for tf32, except in the weight gradient")       \
   RULE(mapped_rows, spec.maps_rows&& second() >= 0, spec.operands[second()].order == Order::row_major,                 \
        "a SecondOutput of a convolution's gradient must be row-major on Backend::hopper")                              \
+  RULE(whole_tiles, spec.operands.count_reductions() > 0, config.slices == 1,                                          \
+       "Config::slices must be 1 for sums or maxima on Backend::hopper: Config::cluster.k can split K")                \
   RULE(tile_m, true, is_one_of(tile.m, 64, 128, 192, 256), "Config::tile.m must be 64, 128, 192 or 256")               \
   RULE(tile_n, true, tile.n >= 8 && tile.n <= 256 && tile.n % 8 == 0, "Config::tile.n must be one of 8, 16, ... 256")  \
   RULE(tile_k, true,                                                                                                   \
@@ -117,9 +119,11 @@ struct HopperRules : RuleSet {
            spec.packed.bits == 0 && spec.a.scales == epilogue::Role::none && spec.b.scales == epilogue::Role::none;
   }
   static constexpr bool stores_bytes_in_rows(const Spec& spec) {
-    const int i = spec.operands.find(epilogue::Role::second_output);
-    return (size_of(spec.d.type) == 1 && spec.d.order == Order::row_major) ||
-           (i >= 0 && size_of(spec.operands[i].type) == 1 && spec.operands[i].order == Order::row_major);
+    for (int i = 0; i < spec.operands.count; ++i) {
+      const epilogue::Declared operand = spec.operands[i];
+      if (is_stored(operand.role) && size_of(operand.type) == 1 && operand.order == Order::row_major) return true;
+    }
+    return size_of(spec.d.type) == 1 && spec.d.order == Order::row_major;
   }
 
   KUKRI_RULES(HopperRules, KUKRI_HOPPER_RULES)

@@ -69,17 +69,13 @@ struct HopperTraits {
     d.narrows = config.widest != 0;
     d.tries_pairs = config.unaligned && size_of(d.type) == 2 && !spec.lower;
     finisher.staging = {given.signature(), config.tile.m, config.tile.n, stage_bytes_for(config, spec.narrowest())};
-    if (const int i = spec.operands.find(epilogue::Role::second_output); i >= 0) {
-      finisher.second = {
-          spec.operands[i].type, spec.operands[i].order, d.strips, d.cols, 1, 0, d.tma_only, d.grouped, d.narrows};
-    }
 
     // Stages come first. What they leave goes to further output buffers.
     if (d.narrows && consumers == 1) d.buffers = 2;
     place_ring(config);
     d.buffers = lesser(d.buffers + greater(spare_bytes() / (output_bytes() / d.buffers), 0), 4);
     // Deferred stores wait in spare registers. Under ping-pong the other consumer fills the epilogue's time anyway.
-    const int unused = spare_registers() - kWorkingRegisters - (2 * finisher.second.buffers * d.chunk_registers());
+    const int unused = spare_registers() - kWorkingRegisters - finisher.output_registers();
     // A reduction's loads need those registers, and NarrowingMainLoop has no place to send from.
     const bool holds = !pingpong && reduction.blocks == 1 && !(d.narrows && main_loop.promotes());
     d.held = holds ? lesser(greater(unused, 0) / d.chunk_registers(), d.chunks()) : 0;
