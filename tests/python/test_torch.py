@@ -164,11 +164,12 @@ def test_replace_linear_keeps_the_model(device):
     model[2].weight = model[0].weight
     original, parameters = copy.deepcopy(model), list(model.parameters())
     assert kukri.nn.replace_linear(model) is model
-    assert [type(layer) for layer in model] == [torch.nn.Embedding, Doubled, kukri.nn.Linear]
+    assert [type(layer) for layer in model] == [torch.nn.Embedding, Doubled, torch.nn.Linear]
+    assert [isinstance(layer, kukri.nn.Linear) for layer in model] == [False, False, True]
     assert all(x is y for x, y in zip(model.parameters(), parameters, strict=True))
     assert model[2].weight is model[0].weight
     assert list(model.state_dict()) == list(original.state_dict())
-    assert type(pickle.loads(pickle.dumps(model[2]))) is kukri.nn.Linear
+    assert isinstance(pickle.loads(pickle.dumps(model[2])), kukri.nn.Linear)
 
     tokens = torch.arange(M, device=device)
     for each in (model, original):

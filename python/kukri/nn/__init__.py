@@ -8,6 +8,7 @@ from kukri.nn._convert import optimize, replace_conv, replace_linear
 from kukri.nn._linear import Linear, TransposedLinear
 from kukri.nn._packed import PackedLinear
 from kukri.nn._report import report
+from kukri.nn._stand_in import StandIn, blank_layer  # noqa: F401
 
 __all__ = [
     "Conv1d",
@@ -25,5 +26,5 @@ __all__ = [
     "report",
 ]
 
-for _name in __all__:  # Pickles store it.
+for _name in (*__all__, "StandIn", "blank_layer"):  # Pickles store it.
     globals()[_name].__module__ = __name__

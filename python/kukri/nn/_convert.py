@@ -1,6 +1,5 @@
-"""Makes a model's layers use kukri. Each stays the same object, and only changes its class."""
+"""Makes a model's layers use kukri. Each stays the same object, of the same class."""
 
-import functools
 import importlib
 import sys
 from collections.abc import Iterator, Mapping
@@ -11,8 +10,9 @@ import torch
 from kukri._base.op import Precision
 from kukri.nn import _conv, _warm_up
 from kukri.nn._layer import SETTINGS, Layer
-from kukri.nn._linear import Linear, Product
+from kukri.nn._linear import Linear, Product, TransposedLinear, shape_of
 from kukri.nn._plan import describe, plan_for
+from kukri.nn._stand_in import StandIn
 
 Module = TypeVar("Module", bound=torch.nn.Module)
 
@@ -25,35 +25,29 @@ def transformers_part(model: torch.nn.Module) -> Any:
     return None
 
 
-@functools.cache
-def _with_bases(kind: type, bases: tuple[type, ...]) -> type:
-    return type(kind.__name__, bases, dict(vars(kind)))
-
-
-def _replacement(kind: type, replacements: Mapping[type, type]) -> type:
-    """fully_shard and parametrizations make a class around a layer's, which they later find by its place."""
+def _stock_class(kind: type, replacements: Mapping[type, type]) -> type | None:
+    """It sees through the classes that fully_shard and parametrizations make around a layer's."""
     if kind in replacements:
-        return replacements[kind]
+        return kind
     is_made = kind.__module__.startswith("torch.") and not hasattr(sys.modules[kind.__module__], kind.__name__)
     if not is_made or "forward" in vars(kind):
-        return kind
-    bases = tuple(_replacement(base, replacements) for base in kind.__bases__)
-    return kind if bases == kind.__bases__ else _with_bases(kind, bases)
+        return None
+    return next(filter(None, (_stock_class(base, replacements) for base in kind.__bases__)), None)
 
 
 def _convert(model: torch.nn.Module, replacements: Mapping[type, type], settings: dict[str, Any]) -> None:
     plan_for("[]", settings["precision"], settings["batch_invariant"])  # It refuses wrong ones.
     for module in model.modules():
-        kind = type(module)
-        replacement = _replacement(kind, replacements)
-        if replacement is kind or any(hasattr(module, name) for name in SETTINGS):
+        stock: Any = _stock_class(type(module), replacements)
+        if stock is None or any(hasattr(module, name) for name in SETTINGS):
             continue
-        module.__class__ = replacement
-        vars(module).update(settings)
+        stand_in = StandIn(module, stock, replacements[stock])
+        vars(module).update(settings, activation=None)
         # accelerate's hooks keep the method that they wrap, and put it back when they are removed.
         for name, value in list(vars(module).items()):
-            if getattr(value, "__self__", None) is module and getattr(value, "__func__", None) is kind.forward:
-                vars(module)[name] = replacement.forward.__get__(module)  # type: ignore[attr-defined]
+            if getattr(value, "__self__", None) is module and getattr(value, "__func__", None) is stock.forward:
+                vars(module)[name] = stand_in.forward
+        stand_in.install()
 
 
 def _of_kind(model: torch.nn.Module, kind: type) -> Iterator[Any]:
@@ -64,7 +58,9 @@ def _convert_linear(model: torch.nn.Module, settings: dict[str, Any]) -> None:
     part = transformers_part(model)
     _convert(model, {torch.nn.Linear: Linear, **(part.REPLACEMENTS if part else {})}, settings)
     layers = list(_of_kind(model, Product))
-    peers = describe(layer._shape() for layer in layers)
+    for layer in layers:
+        layer._transposed = isinstance(layer, TransposedLinear)
+    peers = describe(map(shape_of, layers))
     for layer in layers:
         layer._peers = peers
     for block in _of_kind(model, torch.nn.TransformerEncoderLayer):
@@ -78,9 +74,9 @@ def _settings(precision: Precision | None, batch_invariant: bool, where_faster: 
 def replace_linear(model: Module, *, precision: Precision | None = None, batch_invariant: bool = False) -> Module:
     """Makes every torch.nn.Linear and transformers Conv1D in the model multiply with kukri, and returns the model.
 
-    Parameters, tied weights, state_dict keys, hooks and optimisers are as they were. Subclasses are left alone, since
-    they may compute something else. Without a `precision`, float32 layers go on following PyTorch's TF32 switches. If
-    the model is on a GPU, it compiles the kernels for every number of tokens.
+    Classes, parameters, tied weights, state_dict keys, hooks and optimisers are as they were. Subclasses are left
+    alone, since they may compute something else. Without a `precision`, float32 layers go on following PyTorch's TF32
+    switches. If the model is on a GPU, it compiles the kernels for every number of tokens.
     """
     _convert_linear(model, _settings(precision, batch_invariant))
     _warm_up.compile_for(model)

@@ -8,39 +8,41 @@ from torch import Tensor
 from kukri._backends.torch.epilogue import activate
 from kukri._base.op import Activation, Precision
 from kukri._ops.matmul import matmul
-from kukri.nn._layer import Layer
+from kukri.nn._layer import Layer, activation_of, describe_settings, needs_operator, precision_of
 from kukri.nn._plan import Shape
 from kukri.nn._products import by_pytorch, multiply
 from kukri.nn._route import are_plain, autocast, is_tuned_for
 
 
+def shape_of(layer: Any) -> Shape:
+    outputs, inputs = reversed(layer.weight.shape) if layer._transposed else layer.weight.shape
+    return Shape((outputs, inputs, layer._transposed), layer.bias is not None, layer.weight.requires_grad)
+
+
+def _multiply(layer: Any, x: Tensor) -> Tensor:
+    weight, bias = layer.weight, layer.bias
+    is_wanted = not layer._where_faster or (isinstance(weight, Tensor) and is_tuned_for(weight.device))
+    if is_wanted and activation_of(layer) is None:
+        y = multiply(x, weight, bias, layer._transposed, layer._peers, layer.precision, layer.batch_invariant)
+        if y is not None:
+            return y
+    if not needs_operator(layer, x):
+        return activate(activation_of(layer), by_pytorch(x, weight, bias, layer._transposed))
+    if are_plain(x, weight):
+        x, weight = autocast(x, weight)
+    return matmul(
+        x,
+        weight if layer._transposed else weight.t(),
+        bias=bias,
+        activation=activation_of(layer),
+        precision=precision_of(layer, x),
+        batch_invariant=layer.batch_invariant,
+    )
+
+
 class Product(Layer):
     _transposed = False  # The weight is inputs x outputs.
     _peers = "[]"  # See _plan.py.
-
-    def _shape(self) -> Shape:
-        outputs, inputs = reversed(self.weight.shape) if self._transposed else self.weight.shape
-        return Shape((outputs, inputs, self._transposed), self.bias is not None, self.weight.requires_grad)
-
-    def _multiply(self, x: Tensor) -> Tensor:
-        weight, bias = self.weight, self.bias
-        is_wanted = not self._where_faster or (isinstance(weight, Tensor) and is_tuned_for(weight.device))
-        if is_wanted and (self.activation is None or self._activation() is None):
-            y = multiply(x, weight, bias, self._transposed, self._peers, self.precision, self.batch_invariant)
-            if y is not None:
-                return y
-        if not self._needs_operator(x):
-            return activate(self._activation(), by_pytorch(x, weight, bias, self._transposed))
-        if are_plain(x, weight):
-            x, weight = autocast(x, weight)
-        return matmul(
-            x,
-            weight if self._transposed else weight.t(),
-            bias=bias,
-            activation=self._activation(),
-            precision=self._precision_for(x),
-            batch_invariant=self.batch_invariant,
-        )
 
 
 class Linear(Product, torch.nn.Linear):
@@ -70,21 +72,25 @@ class Linear(Product, torch.nn.Linear):
     def forward(self, input: Tensor) -> Tensor:
         if torch.jit.is_scripting():
             return torch.nn.functional.linear(input, self.weight, self.bias)
-        return self._multiply(input)
+        return _multiply(self, input)
+
+    _forward = forward
 
     def extra_repr(self) -> str:
-        return f"{super().extra_repr()}{self._settings()}"
+        return f"{super().extra_repr()}{describe_settings(self)}"
 
 
 class TransposedLinear(Product):
-    """What replace_linear makes of transformers' Conv1D, whose weight is in_features by out_features."""
+    """What a converted Conv1D of transformers acts as, whose weight is in_features by out_features."""
 
     _transposed = True
 
     def forward(self, x: Tensor) -> Tensor:
         if torch.jit.is_scripting():
             return torch.nn.functional.linear(x, self.weight.t(), self.bias)
-        return self._multiply(x)
+        return _multiply(self, x)
+
+    _forward = forward
 
     def extra_repr(self) -> str:
-        return f"in_features={self.weight.shape[0]}, out_features={self.weight.shape[1]}{self._settings()}"
+        return f"in_features={self.weight.shape[0]}, out_features={self.weight.shape[1]}{describe_settings(self)}"

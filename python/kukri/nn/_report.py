@@ -6,11 +6,12 @@ from typing import Any
 import torch
 
 from kukri._backends.torch.precision import AUTOCAST, autocast_dtype
-from kukri.nn._conv import REPLACEMENTS, Convolution
+from kukri.nn._conv import REPLACEMENTS, Convolution, why_no_faster
 from kukri.nn._convert import transformers_part
-from kukri.nn._layer import SETTINGS, Layer
+from kukri.nn._layer import SETTINGS, Layer, activation_of
 from kukri.nn._packed import PackedLinear
 from kukri.nn._route import has_kernels, is_tuned_for
+from kukri.nn._stand_in import is_stand_in
 from kukri.nn._warm_up import device_of
 
 _STOCK = (torch.nn.Linear, *REPLACEMENTS)
@@ -36,12 +37,12 @@ def _why_not(layer: Any, is_sharded: bool) -> str | None:
     if hasattr(layer.weight, "placements") and not is_sharded:
         return "its weight is a DTensor"
     method = vars(layer).get("_old_forward", vars(layer).get("forward"))
-    if method is not None and getattr(method, "__func__", None) is not type(layer).forward:
+    if method is not None and not is_stand_in(method) and getattr(method, "__func__", None) is not type(layer).forward:
         return "something has replaced its forward()"
-    chooses = layer._where_faster and not (layer._activation() or layer.precision or layer.batch_invariant)
+    chooses = layer._where_faster and not (activation_of(layer) or layer.precision or layer.batch_invariant)
     reason = _why_not_here(layer, chooses)
     if reason is None and chooses and isinstance(layer, Convolution):
-        return layer._why_no_faster(autocast_dtype(layer.weight) or layer.weight.dtype)
+        return why_no_faster(layer, autocast_dtype(layer.weight) or layer.weight.dtype)
     return reason
 
 

@@ -11,6 +11,7 @@ from kukri import _core
 from kukri._backends.torch.precision import AUTOCAST, autocast_dtype
 from kukri.nn import _ahead
 from kukri.nn._conv import Convolution
+from kukri.nn._layer import activation_of
 from kukri.nn._linear import Product
 from kukri.nn._plan import plan_for
 from kukri.nn._route import has_kernels, is_tuned_for
@@ -94,7 +95,7 @@ def kernels_for(
     found: dict[torch.device, list[Any]] = {}
     kinds = {}
     for layer in model.modules():
-        if isinstance(layer, Product) and layer._activation() is None and (like := operand_for(layer)) is not None:
+        if isinstance(layer, Product) and activation_of(layer) is None and (like := operand_for(layer)) is not None:
             plan = plan_for(layer._peers, layer.precision, layer.batch_invariant)
             kinds[plan, like.device, like.dtype, layer.weight.dtype] = like
     for (plan, device, _, bias_dtype), like in kinds.items():

@@ -292,10 +292,11 @@ def test_replace_conv_keeps_the_model(device, dimensions, mode):
     model = torch.nn.Sequential(plain(16, 24, 2, padding=1, padding_mode=mode), Doubled(24, 2, 1)).to(device)
     original, parameters = copy.deepcopy(model).cpu().double(), list(model.parameters())
     assert kukri.nn.replace_conv(model) is model
-    assert [type(layer) for layer in model] == [getattr(kukri.nn, plain.__name__), Doubled]
+    assert [type(layer) for layer in model] == [plain, Doubled]
+    assert [isinstance(layer, getattr(kukri.nn, plain.__name__)) for layer in model] == [True, False]
     assert all(x is y for x, y in zip(model.parameters(), parameters, strict=True))
     assert list(model.state_dict()) == list(original.state_dict())
-    assert type(pickle.loads(pickle.dumps(model[0]))) is type(model[0])
+    assert isinstance(pickle.loads(pickle.dumps(model[0])), getattr(kukri.nn, plain.__name__))
 
     x = torch.randn(2, 16, *[3] * dimensions)
     for layer, input in ((model[0], x.to(device)), (original[0], x.double())):

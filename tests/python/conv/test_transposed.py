@@ -70,7 +70,7 @@ def test_an_activation_under_the_compiler_and_second_derivatives(device):
 def test_layers(device):
     plain = torch.nn.ConvTranspose2d(8, 8, 3, 2, 1, device=device)
     replaced = kukri.nn.replace_conv(copy.deepcopy(plain), precision="f32")
-    assert type(replaced) is kukri.nn.ConvTranspose2d
+    assert isinstance(replaced, kukri.nn.ConvTranspose2d)
     x = torch.randn(2, 8, 4, 4, device=device)
     for size in (None, (8, 7)):
         torch.testing.assert_close(replaced(x, size), copy.deepcopy(plain).double()(x.double(), size).float())

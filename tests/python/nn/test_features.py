@@ -87,7 +87,7 @@ def test_a_recording_has_only_pytorchs_operators(case, way):
         recorded = torch.jit.script(ours) if way == "script" else torch.jit.trace(ours, x, check_trace=False)
     else:
         recorded = torch.export.export(ours, (x,), strict=way != "export").module()
-    assert len(kernels_of(lambda: recorded(x))) == 0
+    assert (len(kernels_of(lambda: recorded(x))) > 0) == (way == "fx")  # Its graph calls the layers themselves.
     assert_near(recorded(2 * x), theirs(2 * x))
 
 
@@ -211,7 +211,8 @@ def test_parametrizations(device):
     x = tokens(device, 15)
     assert_same_step(ours, theirs, lambda model: model(x))
     assert len(kernels_of(lambda: ours[2](x))) > 0
-    assert type(torch.nn.utils.parametrize.remove_parametrizations(ours[2], "weight")) is kukri.nn.Linear
+    assert type(torch.nn.utils.parametrize.remove_parametrizations(ours[2], "weight")) is torch.nn.Linear
+    assert len(kernels_of(lambda: ours[2](x))) > 0
 
 
 def test_behind_accelerates_hooks(device):

@@ -16,8 +16,6 @@ from kukri.nn._route import has_kernels, is_tuned_for
 from kukri.nn._warm_up import operand_for
 from kukri.nn.transformers import _attention, _experts, _masks
 
-__all__ = ["Conv1D"]
-
 NAME = "kukri"
 AttentionInterface.register(NAME, _attention.forward)
 AttentionMaskInterface.register(NAME, _masks.make_mask)
@@ -26,15 +24,7 @@ ExpertsInterface.register(NAME, _experts.forward)
 # Those that transformers chooses by itself. Any other is the user's choice, and stays.
 _DEFAULT_EXPERTS = ("auto", "grouped_mm", "batched_mm")
 
-
-class Conv1D(TransposedLinear, pytorch_utils.Conv1D):
-    """It is still transformers' class, by which peft knows it."""
-
-    def __repr__(self) -> str:
-        return f"TransposedLinear({self.extra_repr()})"
-
-
-REPLACEMENTS = {pytorch_utils.Conv1D: Conv1D}
+REPLACEMENTS = {pytorch_utils.Conv1D: TransposedLinear}
 
 
 class Registered:
