@@ -11,8 +11,11 @@ import kukri
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
 
+from torch.utils.checkpoint import checkpoint  # noqa: E402
+
 from kukri.nn import _warm_up  # noqa: E402
 from kukri.nn import transformers as integration  # noqa: E402
+from kukri.nn.transformers import _attention, _masks  # noqa: E402
 from kukri.nn.transformers._masks import structure_of  # noqa: E402
 
 from .models import assert_near, assert_same_step, kernels_of, twins  # noqa: E402
@@ -24,7 +27,7 @@ LENGTH = 20
 
 def decoder(device, name="Llama", **settings):
     config = getattr(transformers, f"{name}Config")(
-        **SIZES, num_key_value_heads=1, head_dim=32, pad_token_id=0, initializer_range=0.1, **settings
+        **SIZES | settings, num_key_value_heads=1, head_dim=32, pad_token_id=0, initializer_range=0.1
     )
     return transformers.AutoModelForCausalLM.from_config(config).to(device, torch.bfloat16)
 
@@ -91,20 +94,109 @@ def test_the_report_sees_through_offloading(device, capsys):
     assert "PyTorch" not in capsys.readouterr().out
 
 
-def test_a_changed_mask_is_read_as_it_is(device):
-    given, _ = inputs(device, "left")
-    with torch.inference_mode():
-        mask = transformers.AttentionMaskInterface()["kukri"](
-            batch_size=2,
-            q_length=LENGTH,
-            kv_length=LENGTH,
-            attention_mask=given["attention_mask"].bool(),
-            device=device,
-        )
+def mask_for(padding):
+    make = transformers.AttentionMaskInterface()["kukri"]
+    return make(batch_size=2, q_length=LENGTH, kv_length=LENGTH, attention_mask=padding, device=padding.device)
+
+
+def attend(q, mask):
+    return transformers.AttentionInterface()["kukri"](None, q, q, q, mask)[0]
+
+
+def assert_follows(found, q, mask):
+    expected = torch.nn.functional.scaled_dot_product_attention(*[q.double()] * 3, mask).transpose(1, 2)
+    assert_near(found, expected.nan_to_num().to(q.dtype))
+
+
+def queries(device):
+    return torch.randn(2, LENGTH, 2, 32, device=device).bfloat16().transpose(1, 2) / 2
+
+
+EDITS = {
+    "in place": lambda mask, _: mask[:, :, :9].fill_(True),
+    "data": lambda mask, _: mask.data[:, :, :9].fill_(True),
+    "numpy": lambda mask, _: mask.numpy().fill(True) if mask.is_cpu else mask.fill_(True),
+    "dlpack": lambda mask, _: torch.from_dlpack(mask).fill_(True),
+    "transposed": lambda mask, _: mask.transpose_(2, 3),
+    "other data": lambda mask, padding: setattr(mask, "data", mask_for(padding.flip(0))),
+    "the padding": lambda _, padding: padding.fill_(True),
+}
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+@pytest.mark.parametrize("edit", EDITS)
+def test_a_changed_mask_is_read_as_it_is(device, edit, mode):
+    with mode():
+        q, padding = queries(device), inputs(device, "left")[1]
+        mask = mask_for(padding)
         assert structure_of(mask) is not None
         assert structure_of(mask[:1]) is None
-        mask[0, 0, 0, 1] = True
-        assert structure_of(mask) is None
+        EDITS[edit](mask, padding)
+        assert_follows(attend(q, mask), q, mask)
+
+
+def test_a_mask_that_was_only_read_keeps_its_structure_until_it_changes(device):
+    mask = mask_for(inputs(device, "left")[1])
+    alias = torch.from_dlpack(mask)
+    assert structure_of(mask) is not None
+    alias[0, 0, 0, 1] = True
+    assert structure_of(mask) is None
+
+
+@pytest.mark.parametrize("edit", ["in place", "data", "checkpointed"])
+def test_a_changed_mask_under_the_compiler(device, edit):
+    def layer(q, mask):
+        EDITS.get(edit, EDITS["data"])(mask, None)
+        return attend(q, mask)
+
+    def inside(q, padding):
+        mask = mask_for(padding)
+        return checkpoint(layer, q, mask, use_reentrant=False) if edit == "checkpointed" else layer(q, mask), mask
+
+    torch.compiler.reset()
+    q, padding = queries(device), inputs(device, "left")[1]
+    found, mask = torch.compile(inside, backend="eager", fullgraph=True)(q, padding)
+    assert_follows(found, q, mask)
+
+
+def test_a_mask_that_enters_a_compiled_graph(device):
+    def layer(q, mask, view=None):
+        if view is not None:
+            view.fill_(True)
+        return attend(q, mask), structure_of(mask) is not None
+
+    torch.compiler.reset()
+    compiled = torch.compile(layer, backend="eager", fullgraph=True)
+    q, padding = queries(device), inputs(device, "left")[1]
+    for change in ("none", "before", "none", "through a view"):
+        mask = mask_for(padding)
+        if change == "before":
+            EDITS["data"](mask, padding)
+        found, has_structure = compiled(q, mask, mask[0] if change == "through a view" else None)
+        assert has_structure == (change == "none")
+        assert_follows(found, q, mask)
+
+
+@pytest.mark.parametrize("way", ["training", "checkpointed", "inference", "compiled"])
+def test_every_layer_gets_the_structure_without_reading_the_mask(device, way, monkeypatch):
+    def noted(mask):
+        found.append(structure_of(mask) is not None)
+        return structure_of(mask)
+
+    found, (given, _) = [], inputs(device, "left")
+    monkeypatch.setattr(_attention, "structure_of", noted)
+    monkeypatch.setattr(_masks, "_describes", lambda *_: pytest.fail("it compared the mask's elements"))
+    model = switched(attn_implementation="kukri")(decoder(device, num_hidden_layers=3)).train()
+    if way == "checkpointed":
+        model.gradient_checkpointing_enable()
+    if way == "compiled":
+        torch.compiler.reset()
+        model.compile(backend="eager", fullgraph=True, dynamic=True)
+    with torch.inference_mode(way == "inference"):
+        logits = model(**given, use_cache=False).logits
+    if way != "inference":
+        logits.sum().backward()
+    assert found == [True] * (6 if way == "checkpointed" else 3)
 
 
 @pytest.mark.parametrize("cache", ["dynamic", "static"])

@@ -12,6 +12,7 @@ from torch.compiler import is_compiling
 from transformers import masking_utils
 
 from kukri.nn._route import has_kernels, is_watched
+from kukri.nn._unchanged import is_unchanged, watched
 
 
 class Structure(NamedTuple):
@@ -23,38 +24,58 @@ class Structure(NamedTuple):
     offsets: Tensor | None = None  # Of packed sequences, among all the batch's tokens.
 
 
-def structure_of(mask: Tensor) -> Structure | None:
-    structure = getattr(mask, "kukri_structure", None)
-    if structure is None or is_compiling():
-        return structure
-    return structure if getattr(mask, "kukri_version", mask._version) == mask._version else None
+def _is_capturing(mask: Tensor) -> bool:
+    return bool(mask.is_cuda and torch.cuda.is_current_stream_capturing())
 
 
 def _may_wait(mask: Tensor) -> bool:
     """For the device, as transformers does to learn whether there is any padding."""
-    return not is_compiling() and not (mask.is_cuda and torch.cuda.is_current_stream_capturing())
+    return not is_compiling() and not _is_capturing(mask)
+
+
+def _describes(structure: Structure, mask: Tensor) -> bool:
+    """It compares every element, and waits for the device."""
+    batch, _, queries, length = mask.shape
+    shift = length - queries if structure.bottom_right else 0
+    positions = torch.arange(shift, shift + queries, device=mask.device)[:, None]
+    columns = torch.arange(length, device=mask.device)
+    seen = columns <= positions if structure.is_causal else mask.new_ones(1)
+    if structure.window is not None:
+        seen &= columns > positions - structure.window
+    if structure.keys is not None:
+        seen = seen & structure.keys
+    if structure.offsets is not None:
+        tokens = torch.arange(batch * length, dtype=torch.int32, device=mask.device).view(batch, 1, length)
+        sequences = torch.bucketize(tokens, structure.offsets, right=True)
+        seen = seen & (sequences[..., None] == sequences[..., None, :])
+    return bool(torch.equal(mask, seen.expand_as(mask)))
+
+
+def _is_as_noted(mask: Tensor) -> bool:
+    """A mask that has only been read keeps its structure, as checkpointing must repeat the calls that it saw."""
+    if _is_capturing(mask) or (mask.shape, mask.dtype, mask.device) != mask.kukri_form:
+        return False
+    if not _describes(mask.kukri_structure, mask):
+        mask.kukri_form = None  # Later layers need not compare it again.
+    return mask.kukri_form is not None
+
+
+def structure_of(mask: Tensor) -> Structure | None:
+    """What make_mask() has noted, if that is still true."""
+    structure: Structure | None = getattr(mask, "kukri_structure", None)
+    return structure if structure is not None and is_unchanged(mask, _is_as_noted) else None
 
 
 def _checked_guess(mask: Tensor, keys: Tensor | None, shift: int, window: int | None) -> Structure | None:
     """For a mask from a function that is not known: causal, perhaps with a window, and either padded or packed."""
     batch, _, queries, length = mask.shape
-    distance = torch.arange(shift, shift + queries, device=mask.device)[:, None]
-    columns = torch.arange(length, device=mask.device)
-    guess = columns <= distance
-    if window is not None:
-        guess &= columns > distance - window
     offsets = None
-    if keys is not None:
-        guess = guess & keys
-    elif queries == length:
+    if keys is None and queries == length:
         starts = torch.nn.functional.pad(~mask[:, 0].diagonal(-1, 1, 2), (1, 0), value=True)
-        sequences = starts.cumsum(1)
-        guess = guess & (sequences[:, None, :, None] == sequences[:, None, None, :])
         found = torch.nn.functional.pad(starts.flatten().nonzero()[:, 0], (0, 1), value=batch * length)
         offsets = found.int() if len(found) > batch + 1 else None
-    return (
-        Structure(True, shift != 0, window, keys, None, offsets) if torch.equal(mask, guess.expand_as(mask)) else None
-    )
+    guess = Structure(True, shift != 0, window, keys, None, offsets)
+    return guess if _describes(guess, mask) else None
 
 
 def _find_structure(mask: Tensor, given: dict[str, Any]) -> Structure | None:
@@ -62,7 +83,7 @@ def _find_structure(mask: Tensor, given: dict[str, Any]) -> Structure | None:
     function, first_key = given.get("mask_function", masking_utils.causal_mask_function), given.get("kv_offset", 0)
     keys = masking_utils.prepare_padding_mask(given.get("attention_mask"), length, first_key)
     if keys is not None:
-        keys = keys[:, None, None, first_key : first_key + length]
+        keys = keys[:, None, None, first_key : first_key + length].clone()  # The caller may change its own.
     if function is masking_utils.bidirectional_mask_function:
         structure: Structure | None = Structure(keys=keys)
     elif isinstance(given.get("q_offset"), Tensor) and not _may_wait(mask):
@@ -94,10 +115,6 @@ def make_mask(**given: Any) -> Tensor | None:
     structure = _find_structure(mask, given)
     if structure is None:
         return mask
-    if not is_compiling():
-        if mask.is_inference():  # It would not count changes.
-            with torch.inference_mode(False):
-                mask = mask.clone()
-        mask.kukri_version = mask._version
-    mask.kukri_structure = structure
+    mask = watched(mask)
+    mask.kukri_structure, mask.kukri_form = structure, (mask.shape, mask.dtype, mask.device)
     return mask
