@@ -9,6 +9,10 @@ jax = pytest.importorskip("jax")
 jnp = jax.numpy
 
 
+def double_precision():
+    return (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64(True)
+
+
 def convolution(x, w, **window):
     return jax.lax.conv_general_dilated(x, w, **window, precision="highest")
 
@@ -74,7 +78,62 @@ def test_two_derivatives_match(jax_xp, case):
         np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-4)
 
 
+@pytest.mark.parametrize("case", CASES)
+def test_tangents_match_float64(jax_xp, case):
+    ours, theirs, shapes = CASES[case]
+    dice = np.random.default_rng(0)
+    values, tangents = ([dice.normal(size=shape) / 2 for shape in shapes] for _ in range(2))
+    given = ([jax_xp.put(each, "float32") for each in arrays] for arrays in (values, tangents))
+    found = jax.jit(lambda *each: jax.jvp(ours, *each))(*given)
+    with double_precision():
+        expected = jax.jvp(theirs, values, tangents)
+    assert expected[1].dtype == np.float64
+    np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-5)
+
+
+def sharing_b(function):
+    mesh, spec = jax.sharding.Mesh(jax.devices()[:2], "x"), jax.sharding.PartitionSpec
+    return jax.shard_map(function, mesh=mesh, in_specs=(spec("x"), spec()), out_specs=spec("x"))
+
+
+def gradients(function):
+    return jax.grad(lambda *each: jnp.sin(function(*each)).sum(), (0, 1))
+
+
+TRANSFORMS = {
+    "jacfwd": lambda f: jax.jacfwd(f, 1),
+    "hessian": lambda f: jax.hessian(lambda a, b: jnp.sin(f(a, b)).sum(), 1),
+    "jvp of jvp": lambda f: lambda a, b: jax.jacfwd(jax.jacfwd(lambda s: f(s * a, s * b)))(0.5),
+    "grad of vmap": lambda f: gradients(lambda a, b: jax.vmap(f, (1, None))(a.swapaxes(0, 1), b)),
+    "grad of shard_map": lambda f: gradients(sharing_b(f)),
+}
+
+
+@pytest.mark.parametrize("transform", TRANSFORMS)
+def test_transforms_nest(jax_xp, transform):
+    dice = np.random.default_rng(0)
+    values = [dice.normal(size=shape) / 2 for shape in CASES["layer"][2]]
+    found = jax.jit(TRANSFORMS[transform](kukri.matmul))(*(jnp.asarray(each, "float32") for each in values))
+    with double_precision():
+        expected = jax.jit(TRANSFORMS[transform](matmul))(*values)
+    for ours, exact in zip(*map(jax.tree.leaves, (found, expected)), strict=True):
+        np.testing.assert_allclose(ours, exact, rtol=1e-4, atol=1e-5)
+
+
+def test_a_gradient_runs_three_of_kukris_products_and_none_of_jaxs(jax_xp):
+    a, b = (jax_xp.put(np.ones(shape), "float32") for shape in CASES["layer"][2])
+    program = str(jax.make_jaxpr(gradients(kukri.matmul))(a, b))
+    assert program.count("kukri_bilinear[") + program.count("buffer_callback[") == 3
+    assert "dot_general" not in program
+
+
 def test_what_has_no_derivative(jax_xp):
     a = jax_xp.put(np.ones((4, 4)), "float32")
     with pytest.raises(NotImplementedError, match="epilogue"):
         jax.grad(lambda a: kukri.matmul(a, a, epilogue="x * x").sum())(a)
+    with pytest.raises(NotImplementedError, match="epilogue"):
+        jax.jvp(lambda y: kukri.matmul(a, a, epilogue="x * y", operands={"y": y}), (a,), (a,))
+    with pytest.raises(NotImplementedError, match="scale_a"):
+        jax.jvp(lambda scale: kukri.matmul(a, a, scale_a=scale), (a[0],), (a[0],))
+    with pytest.raises(TypeError, match="forward-mode"):
+        jax.jit(lambda a: jax.jvp(kukri.rms_norm, (a,), (a,)))(a)

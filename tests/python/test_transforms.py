@@ -93,4 +93,4 @@ def test_what_has_no_rule_is_refused(device):
     with pytest.raises(NotImplementedError, match="jvp of a jvp"):
         func.jacfwd(func.jacfwd(lambda x: kukri.matmul(x, x).sum()))(a)
     with pytest.raises(NotImplementedError, match="no derivative"):
-        func.jvp(lambda q: kukri.attention(q, q, q), (q,), (q,))
+        func.jvp(func.grad(lambda q: kukri.attention(q, q, q).float().sum()), (q,), (q,))

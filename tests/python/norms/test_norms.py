@@ -85,6 +85,27 @@ def test_pytorch_gradients(device, compiles, used):
     torch.testing.assert_close(gradients(function), gradients(formula))
 
 
+@pytest.mark.parametrize("varied", [(0,), (1,), (2,), (0, 1, 2)])
+def test_pytorch_tangents(device, varied):
+    import torch
+
+    forward_ad = torch.autograd.forward_ad
+    tensors, tangents = ([torch.tensor(each, device=device) for each in inputs(2, 3)] for _ in range(2))
+    given = tuple(each if i in varied else 0 * each for i, each in enumerate(tangents))
+    with forward_ad.dual_level():
+        duals = (forward_ad.make_dual(each, given[i]) if i in varied else each for i, each in enumerate(tensors))
+        found = tuple(forward_ad.unpack_dual(each).tangent for each in fused(*duals))
+    torch.testing.assert_close(found, torch.func.jvp(formula, tuple(tensors), given)[1])
+
+
+def test_pytorch_jacobians_where_squares_leave_the_range(device):
+    import torch
+
+    x, scale = torch.tensor(normal(3, WIDTH), device=device), 2.0**600
+    found = torch.func.jacfwd(lambda x: kukri.rms_norm(x * scale, eps=0.0))(x)
+    torch.testing.assert_close(found, torch.func.jacfwd(lambda x: x / x.square().mean(-1, keepdim=True).sqrt())(x))
+
+
 def test_pytorch_operator(device):
     import torch
 

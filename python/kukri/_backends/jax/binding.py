@@ -109,6 +109,11 @@ def is_weak(value: Any) -> bool:
     return isinstance(value, jax.Array) and value.weak_type
 
 
+def _is_zero(tangent: Any) -> bool:
+    """A dict of operands counts as zero, since unfused() refuses the epilogue that reads them."""
+    return isinstance(tangent, SymbolicZero | dict)
+
+
 @functools.partial(jax.jit, static_argnames=("binding", "settings", "plan", "emulates"))
 def _step(arrays: dict[str, Any], *, binding: "Binding", settings: Any, plan: Any, emulates: bool) -> list[Any]:
     op, (metas, workspace_bytes) = binding.op, plan
@@ -183,11 +188,17 @@ class Binding:
         return list(step(arrays))
 
     def _unfused_for_gradients(self, step: Any, settings: dict[str, Any], result: Any) -> Any:
-        def unfused(arrays: dict[str, Any]) -> list[Any]:
-            return [self.unfused(self.op.call(**settings, **arrays), result)]
+        def rule(primals: tuple[dict[str, Any]], tangents: tuple[dict[str, Any]]) -> Any:
+            """A product with an operand's zero tangent would cost a launch, and turn an infinity into NaN."""
+            (arrays,), given = primals, {name: each for name, each in tangents[0].items() if not _is_zero(each)}
+
+            def unfused(varied: dict[str, Any]) -> list[Any]:
+                return [self.unfused(self.op.call(**settings, **arrays | varied), result)]
+
+            return jax.jvp(unfused, ({name: arrays[name] for name in given},), (given,))
 
         function = jax.custom_jvp(lambda arrays: step(arrays))
-        function.defjvp(lambda primals, tangents: jax.jvp(unfused, primals, tangents))
+        function.defjvp(rule, symbolic_zeros=True)
         return function
 
     def _with_gradients(self, step: Any, settings: dict[str, Any], gradients: Any) -> Any:

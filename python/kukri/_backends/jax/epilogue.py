@@ -27,16 +27,3 @@ def activate(name: str | None, x: Any) -> Any:
 
 def wide_dtype(array: Any) -> Any:
     return jax.numpy.promote_types(array.dtype, "float32")
-
-
-def bilinear(product: Callable[[Any, Any], Any], of_a: Callable[..., Any], of_b: Callable[..., Any]) -> Any:
-    """`of_a(grad, b)` and `of_b(grad, a)` get the gradient in the operands' dtype, as JAX's own products do."""
-
-    def backward(operands: tuple[Any, Any], grad: Any) -> tuple[Any, Any]:
-        a, b = operands
-        grad = grad.astype(a.dtype)
-        return of_a(grad, b).astype(a.dtype), of_b(grad, a).astype(b.dtype)
-
-    function = jax.custom_vjp(lambda a, b: product(a, b))
-    function.defvjp(lambda a, b: (function(a, b), (a, b)), backward)
-    return function

@@ -5,8 +5,9 @@ from typing import Any
 
 import jax
 
+from kukri._backends.jax.bilinear import Passes, bilinear
 from kukri._backends.jax.binding import Binding
-from kukri._backends.jax.epilogue import activate, bilinear, wide_dtype
+from kukri._backends.jax.epilogue import activate, wide_dtype
 from kukri._specs.matmul import MatmulCall
 
 _WITHOUT_DERIVATIVE = ("epilogue", "packing", "counts", "gather", "scatter", "scale_a", "scale_b")
@@ -25,26 +26,30 @@ def _summed_to(grad: Any, shape: tuple[int, ...]) -> Any:
 
 class _Matmul(Binding):
     def _sums(self, call: MatmulCall, dtype: Any) -> Any:
-        def multiply(a: Any, b: Any, **fields: Any) -> Any:
-            settings = {"precision": call.precision, "max_sms": call.max_sms, "offsets": call.offsets} | fields
-            return self.backend.run(self.op, MatmulCall(a, b, **settings))[0]
+        precision, max_sms, invariant = call.precision, call.max_sms, call.batch_invariant
 
-        def gradient(left: Any, right: Any, like: Any) -> Any:
+        def multiply(a: Any, b: Any, offsets: Any = None, **fields: Any) -> Any:
+            plain = MatmulCall(a, b, precision=precision, max_sms=max_sms, offsets=offsets, **fields)
+            return self.backend.run(self.op, plain)[0]
+
+        def gradient(shape: tuple[int, ...], left: Any, right: Any, offsets: Any = None) -> Any:
             """The parts of a sum over a batch are not rounded."""
-            if call.offsets is not None or left.shape[:-2] == right.shape[:-2] == like.shape[:-2]:
-                return multiply(left, right)
-            return _summed_to(multiply(left, right, out_dtype=wide_dtype(like)), like.shape)
+            if offsets is not None or left.shape[:-2] == right.shape[:-2] == shape[:-2]:
+                return multiply(left, right, offsets)
+            return _summed_to(multiply(left, right, out_dtype=wide_dtype(left)), shape)
 
         a = call.a[None] if call.a.ndim == 1 else call.a
         b = call.b[:, None] if call.b.ndim == 1 else call.b
         if b.ndim == 2:  # The weight's gradient is then one long product.
             a = a.reshape(math.prod(a.shape[:-1]), a.shape[-1])
         along_k = call.offsets is not None and b.ndim == 2
-        return bilinear(
-            lambda a, b: multiply(a, b, out_dtype=dtype, batch_invariant=call.batch_invariant),
-            lambda grad, other: multiply(other, grad.mT).T if along_k else gradient(grad, other.mT, a),
-            lambda grad, other: gradient(other.mT, grad, b),
-        )(a, b)
+        a_shape, b_shape = a.shape, b.shape
+        passes = Passes(
+            lambda *operands: multiply(*operands, out_dtype=dtype, batch_invariant=invariant),
+            lambda grad, b, *ends: multiply(b, grad.mT, *ends).T if along_k else gradient(a_shape, grad, b.mT, *ends),
+            lambda grad, a, *ends: gradient(b_shape, a.mT, grad, *ends),
+        )
+        return bilinear(passes, a, b, *(() if call.offsets is None else (call.offsets,)))
 
     def unfused(self, call: MatmulCall, d: Any) -> Any:
         for name in _WITHOUT_DERIVATIVE:

@@ -23,6 +23,21 @@ def _vary(array: Any, axes: tuple[Any, ...]) -> Any:
     return jax.lax.pcast(array, axes, to="varying") if hasattr(jax.lax, "pcast") else jax.lax.pvary(array, axes)
 
 
+def varying_alike(*arrays: Any) -> list[Any]:
+    """Each varies over all their axes, so that JAX sums the gradient of one that the devices share."""
+    axes = frozenset().union(*map(_varying_axes, arrays))
+    lacking = (tuple(sorted(axes - _varying_axes(array), key=str)) for array in arrays)
+    return [_vary(array, added) if added else array for array, added in zip(arrays, lacking, strict=True)]
+
+
+def sharded_as(array: Any, kind: Any) -> Any:
+    """A gradient must have the type of its operand."""
+    found, wanted = jax.typeof(array).sharding, kind.sharding
+    if found.spec == wanted.spec:
+        return array
+    return reshard(array, NamedSharding(found.mesh if wanted.mesh.empty else wanted.mesh, wanted.spec))
+
+
 def _explicit_axes(array: Any, dimension: int) -> tuple[Any, ...]:
     spec = tuple(jax.typeof(array).sharding.spec)
     axes = spec[dimension] if dimension < len(spec) else None

@@ -231,13 +231,21 @@ class Binding:
         ctx.save_for_backward(*kept)
         return kept
 
-    def backward(self, ctx: Any, grads: list[Tensor | None], wanted: set[str]) -> Tensors:
+    def restore(self, ctx: Any) -> tuple[Any, list[Any]]:
+        """The call and its results, as far as save() has kept them."""
         _, values, names = ctx.state
         values, kept = values.copy(), iter(ctx.saved_tensors)
         for name in names:
             if values[self._places[name]] is None:
                 values[self._places[name]] = next(kept)
-        return self.gradients(self.op.call._make(values), list(kept), grads, wanted)
+        return self.op.call._make(values), list(kept)
+
+    def backward(self, ctx: Any, grads: list[Tensor | None], wanted: set[str]) -> Tensors:
+        return self.gradients(*self.restore(ctx), grads, wanted)
+
+    def tangents(self, call: Any, results: list[Any], given: Tensors) -> tuple[Tensor, ...] | None:
+        """Of the results, from those of some fields. None derives them from gradients(), which needs a derivative."""
+        return None
 
     def gradients(self, call: Any, results: list[Any], grads: list[Any], wanted: set[str]) -> Tensors:
         if self.op.backward is None:

@@ -1,4 +1,4 @@
-"""Any operation under torch.func and forward mode. All follows from its Binding's gradients."""
+"""Any operation under torch.func and forward mode. By default all follows from its Binding's gradients."""
 
 from collections.abc import Iterable
 from types import SimpleNamespace
@@ -74,7 +74,7 @@ class Transformed(torch.autograd.Function):
 
     @staticmethod
     def jvp(ctx: Any, _given: None, *tangents: Tensor | None) -> tuple[Tensor | None, ...]:
-        """The inputs' gradients are linear in those of the results. This is the transpose of that map."""
+        """The inputs' gradients are linear in those of the results. The default is the transpose of that map."""
         binding, _, names = ctx.state
         if _functorch.TransformType.Jvp in _kinds()[:-1]:  # PyTorch would drop the outer tangents here.
             raise NotImplementedError("kukri has no jvp of a jvp: use reverse mode for one of the two")
@@ -84,6 +84,8 @@ class Transformed(torch.autograd.Function):
         # Their own tangents would ask for this function again.
         kept = [None if each is None else forward_ad.unpack_dual(each).primal for each in ctx.saved_tensors]
         saved = SimpleNamespace(state=ctx.state, saved_tensors=kept)
+        if (own := binding.tangents(*binding.restore(saved), given)) is not None:
+            return tuple(own)
 
         def gradients(grads: dict[int, Tensor]) -> dict[str, Tensor]:
             found = binding.backward(saved, [grads.get(index) for index in range(len(shapes))], set(given))
