@@ -1,8 +1,10 @@
 """Models of transformers and peft, with kukri's layers, attention and experts."""
 
 import copy
+import itertools
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 
@@ -27,7 +29,7 @@ LENGTH = 20
 
 def decoder(device, name="Llama", **settings):
     config = getattr(transformers, f"{name}Config")(
-        **SIZES | settings, num_key_value_heads=1, head_dim=32, pad_token_id=0, initializer_range=0.1
+        **SIZES | {"num_key_value_heads": 1, "head_dim": 32} | settings, pad_token_id=0, initializer_range=0.1
     )
     return transformers.AutoModelForCausalLM.from_config(config).to(device, torch.bfloat16)
 
@@ -94,9 +96,9 @@ def test_the_report_sees_through_offloading(device, capsys):
     assert "PyTorch" not in capsys.readouterr().out
 
 
-def mask_for(padding):
+def mask_for(padding, slots=LENGTH):
     make = transformers.AttentionMaskInterface()["kukri"]
-    return make(batch_size=2, q_length=LENGTH, kv_length=LENGTH, attention_mask=padding, device=padding.device)
+    return make(batch_size=2, q_length=LENGTH, kv_length=slots, attention_mask=padding, device=padding.device)
 
 
 def attend(q, mask):
@@ -135,11 +137,12 @@ def test_a_changed_mask_is_read_as_it_is(device, edit, mode):
         assert_follows(attend(q, mask), q, mask)
 
 
-def test_a_mask_that_was_only_read_keeps_its_structure_until_it_changes(device):
-    mask = mask_for(inputs(device, "left")[1])
+@pytest.mark.parametrize("slots", [LENGTH, 32])
+def test_a_mask_that_was_only_read_keeps_its_structure_until_it_changes(device, slots):
+    mask = mask_for(inputs(device, "left")[1], slots)
     alias = torch.from_dlpack(mask)
     assert structure_of(mask) is not None
-    alias[0, 0, 0, 1] = True
+    alias[0, 0, 0, -1] = True
     assert structure_of(mask) is None
 
 
@@ -199,9 +202,10 @@ def test_every_layer_gets_the_structure_without_reading_the_mask(device, way, mo
     assert found == [True] * (6 if way == "checkpointed" else 3)
 
 
+@pytest.mark.parametrize(("kind", "window"), [("left", None), ("right", None), ("plain", None), ("left", 17)])
 @pytest.mark.parametrize("cache", ["dynamic", "static"])
-def test_a_prompt_in_parts_and_then_decoding(device, cache):
-    given, real = inputs(device, "left")
+def test_a_prompt_in_parts_and_then_decoding(device, cache, kind, window):
+    given, real = inputs(device, kind)
 
     @torch.no_grad()
     def run(model):
@@ -213,12 +217,14 @@ def test_a_prompt_in_parts_and_then_decoding(device, cache):
         )
         parts = [(0, 15), (15, 19), (19, 20)]
         logits = [
-            model(given["input_ids"][:, start:end], given["attention_mask"][:, :end], past_key_values=past).logits
+            model(given["input_ids"][:, start:end], real[:, :end].long(), past_key_values=past).logits
             for start, end in parts
         ]
         return torch.cat(logits, 1)[real]
 
-    assert_near(*map(run, twins(decoder(device), switched(attn_implementation="kukri"))))
+    assert_near(
+        *map(run, twins(decoder(device, "Mistral", sliding_window=window), switched(attn_implementation="kukri")))
+    )
 
 
 def test_an_encoder_with_padding(device):
@@ -288,6 +294,42 @@ def test_optimize_covers_prompts_and_steps_of_any_length(device, capsys):
                 model(ids[:, :1], past_key_values=model(ids).past_key_values)
 
     assert all_of(_warm_up.kernels_for(model, rehearse=integration.rehearse)).covers(kernels_of(work))
+
+
+def rehearsed(device, window, gradients):
+    """A model with Llama's heads, and the kernels that optimize() would compile for its attention."""
+    sizes = {"hidden_size": 32, "num_attention_heads": 32, "num_key_value_heads": 8, "head_dim": 64}
+    model = switched(attn_implementation="kukri")(decoder(device, "Mistral", sliding_window=window, **sizes))
+    with torch.set_grad_enabled(gradients):
+        return model, all_of(_warm_up.kernels_for(model, rehearse=integration.rehearse))
+
+
+@pytest.mark.parametrize("window", [None, 24])
+@pytest.mark.parametrize("cache", ["dynamic", "static"])
+def test_optimize_covers_generate(device, cache, window):
+    model, ahead = rehearsed(device, window, False)
+    settings = {"max_new_tokens": 2, "cache_implementation": cache, "disable_compile": True}
+    if cache == "static":
+        settings["max_cache_len"] = 700
+    for length, padding, part in itertools.product((3, 19, 140), (0, 1), (None, 70)):
+        ids = torch.ones(2, length, device=device, dtype=torch.long)
+        ids[0, :padding] = 0
+        used = kernels_of(partial(model.generate, ids, attention_mask=ids, prefill_chunk_size=part, **settings))
+        assert len(used) > 0
+        assert ahead.covers(used)
+
+
+@pytest.mark.parametrize("window", [None, 24])
+def test_optimize_covers_packed_training(device, window):
+    model, ahead = rehearsed(device, window, True)
+    ids = torch.ones(1, 260, device=device, dtype=torch.long)
+    for length in (3, 12, 50, 200):
+        places = torch.arange(260, device=device)[None] % length
+        used = kernels_of(
+            lambda places=places: model(ids, position_ids=places, use_cache=False).logits.sum().backward()
+        )
+        assert len(used) > 0
+        assert ahead.covers(used)
 
 
 def test_a_compiled_model_with_padding(device):

@@ -68,6 +68,8 @@ def _attend(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, structure: Str
     options |= {"is_causal": structure.is_causal, "bottom_right": structure.bottom_right}
     if structure.window is not None:
         options["window"] = structure.window - 1, 0
+    if structure.filled is not None:
+        k, v = k[:, :, : structure.filled], v[:, :, : structure.filled]
     if structure.offsets is not None:
         packed_q, packed_k, packed_v = (each.transpose(1, 2).flatten(0, 1) for each in (q, k, v))
         output = varlen_attention(packed_q, packed_k, packed_v, structure.offsets, structure.offsets, **options)
@@ -118,6 +120,8 @@ def forward(
         and others.get("cache") is None
         and _may_fuse()
     ):
+        if causal and key.shape[2] > query.shape[2]:  # Without its empty slots, a static cache needs no other kernels.
+            key, value = key[:, :, : query.shape[2]], value[:, :, : query.shape[2]]
         invariant = getattr(module, "_batch_invariant", False)
         has_extras = dropout or softcap is not None or s_aux is not None or invariant
         if attention_mask is None and not (has_extras or is_dynamo_compiling() or torch._C._is_any_autocast_enabled()):
@@ -176,7 +180,10 @@ def why_not(module: Any) -> str | None:
 
 
 def rehearse(heads: Heads, like: Tensor, gradients: bool) -> None:
-    """Prompts, steps of decoding and of training, without padding and with it at either end."""
+    """Prompts, steps of decoding and of training, without padding and with it at either end, and packed training.
+
+    Windows and static caches use the same kernels.
+    """
 
     def attend(batch: int, queries: int, keys: int, padding: str, learns: bool) -> None:
         q, k, v = (
@@ -184,7 +191,9 @@ def rehearse(heads: Heads, like: Tensor, gradients: bool) -> None:
             for tokens, count in ((queries, heads.queries), (keys, heads.keys), (keys, heads.keys))
         )
         structure = Structure(heads.is_causal and queries > 1)
-        if padding != "none":
+        if padding == "packed":
+            structure = structure._replace(offsets=like.new_zeros(batch + 1, dtype=torch.int32))
+        elif padding != "none":
             structure = structure._replace(keys=like.new_ones(batch, 1, 1, keys, dtype=torch.bool))
         if padding == "right":
             structure = structure._replace(lengths=like.new_full((batch,), keys, dtype=torch.int32))
@@ -203,3 +212,5 @@ def rehearse(heads: Heads, like: Tensor, gradients: bool) -> None:
                 attend(batch, tokens, tokens, padding, True)
             if heads.is_causal and padding != "right":
                 attend(batch, 1, tokens, padding, False)
+        if gradients and heads.is_causal:
+            attend(batch, tokens, tokens, "packed", True)

@@ -22,6 +22,7 @@ class Structure(NamedTuple):
     keys: Tensor | None = None  # (batch, 1, 1, keys): False for padding.
     lengths: Tensor | None = None  # The same more cheaply, where all padding comes last.
     offsets: Tensor | None = None  # Of packed sequences, among all the batch's tokens.
+    filled: int | None = None  # No query sees a static cache's later slots. The other fields are for those before them.
 
 
 def _is_capturing(mask: Tensor) -> bool:
@@ -35,6 +36,10 @@ def _may_wait(mask: Tensor) -> bool:
 
 def _describes(structure: Structure, mask: Tensor) -> bool:
     """It compares every element, and waits for the device."""
+    if structure.filled is not None:
+        if mask[..., structure.filled :].any():
+            return False
+        mask = mask[..., : structure.filled]
     batch, _, queries, length = mask.shape
     shift = length - queries if structure.bottom_right else 0
     positions = torch.arange(shift, shift + queries, device=mask.device)[:, None]
@@ -66,15 +71,13 @@ def structure_of(mask: Tensor) -> Structure | None:
     return structure if structure is not None and is_unchanged(mask, _is_as_noted) else None
 
 
-def _checked_guess(mask: Tensor, keys: Tensor | None, shift: int, window: int | None) -> Structure | None:
+def _checked_guess(mask: Tensor, guess: Structure) -> Structure | None:
     """For a mask from a function that is not known: causal, perhaps with a window, and either padded or packed."""
     batch, _, queries, length = mask.shape
-    offsets = None
-    if keys is None and queries == length:
+    if guess.keys is None and queries == length:
         starts = torch.nn.functional.pad(~mask[:, 0].diagonal(-1, 1, 2), (1, 0), value=True)
         found = torch.nn.functional.pad(starts.flatten().nonzero()[:, 0], (0, 1), value=batch * length)
-        offsets = found.int() if len(found) > batch + 1 else None
-    guess = Structure(True, shift != 0, window, keys, None, offsets)
+        guess = guess._replace(offsets=found.int() if len(found) > batch + 1 else None)
     return guess if _describes(guess, mask) else None
 
 
@@ -91,18 +94,20 @@ def _find_structure(mask: Tensor, given: dict[str, Any]) -> Structure | None:
     else:
         shift = given.get("q_offset", 0) - first_key
         shift = int(shift) if isinstance(shift, Tensor) else shift
-        if shift != 0 and shift != length - queries:
+        if shift < 0 or (shift != 0 and shift + queries > length):
             return None
-        if function is masking_utils.causal_mask_function:
-            structure = Structure(True, bool(shift != 0), keys=keys)
-        else:
-            structure = _checked_guess(mask, keys, shift, given.get("local_size")) if _may_wait(mask) else None
+        filled = shift + queries if shift + queries < length else None
+        keys = None if keys is None else keys[..., :filled]
+        structure = Structure(True, bool(shift != 0), keys=keys, filled=filled)
+        if function is not masking_utils.causal_mask_function:
+            guess = structure._replace(window=given.get("local_size"))
+            structure = _checked_guess(mask, guess) if _may_wait(mask) else None
     if structure is None or keys is None or not _may_wait(mask):
         return structure
     lengths = keys.sum((1, 2, 3), dtype=torch.int32)
     comes_last = (keys[..., 1:] <= keys[..., :-1]).all()
     ends_in_padding, shortest = torch.stack([comes_last.int(), lengths.min()]).tolist()
-    if shortest == length:
+    if shortest == keys.shape[3]:
         return structure._replace(keys=None)
     return structure._replace(lengths=lengths) if ends_in_padding and not structure.bottom_right else structure
 
@@ -115,6 +120,7 @@ def make_mask(**given: Any) -> Tensor | None:
     structure = _find_structure(mask, given)
     if structure is None:
         return mask
-    mask = watched(mask)
+    # For a static cache generate() makes it contiguous, and that copy would lack the note.
+    mask = watched(mask if torch.is_grad_enabled() else mask.contiguous())
     mask.kukri_structure, mask.kukri_form = structure, (mask.shape, mask.dtype, mask.device)
     return mask
