@@ -1,8 +1,10 @@
 """Models of transformers and peft, with kukri's layers, attention and experts."""
 
 import copy
+import itertools
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 
@@ -11,8 +13,11 @@ import kukri
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
 
+from torch.utils.checkpoint import checkpoint  # noqa: E402
+
 from kukri.nn import _warm_up  # noqa: E402
 from kukri.nn import transformers as integration  # noqa: E402
+from kukri.nn.transformers import _attention, _masks  # noqa: E402
 from kukri.nn.transformers._masks import structure_of  # noqa: E402
 
 from .models import assert_near, assert_same_step, kernels_of, twins  # noqa: E402
@@ -24,7 +29,7 @@ LENGTH = 20
 
 def decoder(device, name="Llama", **settings):
     config = getattr(transformers, f"{name}Config")(
-        **SIZES, num_key_value_heads=1, head_dim=32, pad_token_id=0, initializer_range=0.1, **settings
+        **SIZES | {"num_key_value_heads": 1, "head_dim": 32} | settings, pad_token_id=0, initializer_range=0.1
     )
     return transformers.AutoModelForCausalLM.from_config(config).to(device, torch.bfloat16)
 
@@ -91,25 +96,116 @@ def test_the_report_sees_through_offloading(device, capsys):
     assert "PyTorch" not in capsys.readouterr().out
 
 
-def test_a_changed_mask_is_read_as_it_is(device):
-    given, _ = inputs(device, "left")
-    with torch.inference_mode():
-        mask = transformers.AttentionMaskInterface()["kukri"](
-            batch_size=2,
-            q_length=LENGTH,
-            kv_length=LENGTH,
-            attention_mask=given["attention_mask"].bool(),
-            device=device,
-        )
+def mask_for(padding, slots=LENGTH):
+    make = transformers.AttentionMaskInterface()["kukri"]
+    return make(batch_size=2, q_length=LENGTH, kv_length=slots, attention_mask=padding, device=padding.device)
+
+
+def attend(q, mask):
+    return transformers.AttentionInterface()["kukri"](None, q, q, q, mask)[0]
+
+
+def assert_follows(found, q, mask):
+    expected = torch.nn.functional.scaled_dot_product_attention(*[q.double()] * 3, mask).transpose(1, 2)
+    assert_near(found, expected.nan_to_num().to(q.dtype))
+
+
+def queries(device):
+    return torch.randn(2, LENGTH, 2, 32, device=device).bfloat16().transpose(1, 2) / 2
+
+
+EDITS = {
+    "in place": lambda mask, _: mask[:, :, :9].fill_(True),
+    "data": lambda mask, _: mask.data[:, :, :9].fill_(True),
+    "numpy": lambda mask, _: mask.numpy().fill(True) if mask.is_cpu else mask.fill_(True),
+    "dlpack": lambda mask, _: torch.from_dlpack(mask).fill_(True),
+    "transposed": lambda mask, _: mask.transpose_(2, 3),
+    "other data": lambda mask, padding: setattr(mask, "data", mask_for(padding.flip(0))),
+    "the padding": lambda _, padding: padding.fill_(True),
+}
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+@pytest.mark.parametrize("edit", EDITS)
+def test_a_changed_mask_is_read_as_it_is(device, edit, mode):
+    with mode():
+        q, padding = queries(device), inputs(device, "left")[1]
+        mask = mask_for(padding)
         assert structure_of(mask) is not None
         assert structure_of(mask[:1]) is None
-        mask[0, 0, 0, 1] = True
-        assert structure_of(mask) is None
+        EDITS[edit](mask, padding)
+        assert_follows(attend(q, mask), q, mask)
 
 
+@pytest.mark.parametrize("slots", [LENGTH, 32])
+def test_a_mask_that_was_only_read_keeps_its_structure_until_it_changes(device, slots):
+    mask = mask_for(inputs(device, "left")[1], slots)
+    alias = torch.from_dlpack(mask)
+    assert structure_of(mask) is not None
+    alias[0, 0, 0, -1] = True
+    assert structure_of(mask) is None
+
+
+@pytest.mark.parametrize("edit", ["in place", "data", "checkpointed"])
+def test_a_changed_mask_under_the_compiler(device, edit):
+    def layer(q, mask):
+        EDITS.get(edit, EDITS["data"])(mask, None)
+        return attend(q, mask)
+
+    def inside(q, padding):
+        mask = mask_for(padding)
+        return checkpoint(layer, q, mask, use_reentrant=False) if edit == "checkpointed" else layer(q, mask), mask
+
+    torch.compiler.reset()
+    q, padding = queries(device), inputs(device, "left")[1]
+    found, mask = torch.compile(inside, backend="eager", fullgraph=True)(q, padding)
+    assert_follows(found, q, mask)
+
+
+def test_a_mask_that_enters_a_compiled_graph(device):
+    def layer(q, mask, view=None):
+        if view is not None:
+            view.fill_(True)
+        return attend(q, mask), structure_of(mask) is not None
+
+    torch.compiler.reset()
+    compiled = torch.compile(layer, backend="eager", fullgraph=True)
+    q, padding = queries(device), inputs(device, "left")[1]
+    for change in ("none", "before", "none", "through a view"):
+        mask = mask_for(padding)
+        if change == "before":
+            EDITS["data"](mask, padding)
+        found, has_structure = compiled(q, mask, mask[0] if change == "through a view" else None)
+        assert has_structure == (change == "none")
+        assert_follows(found, q, mask)
+
+
+@pytest.mark.parametrize("way", ["training", "checkpointed", "inference", "compiled"])
+def test_every_layer_gets_the_structure_without_reading_the_mask(device, way, monkeypatch):
+    def noted(mask):
+        found.append(structure_of(mask) is not None)
+        return structure_of(mask)
+
+    found, (given, _) = [], inputs(device, "left")
+    monkeypatch.setattr(_attention, "structure_of", noted)
+    monkeypatch.setattr(_masks, "_describes", lambda *_: pytest.fail("it compared the mask's elements"))
+    model = switched(attn_implementation="kukri")(decoder(device, num_hidden_layers=3)).train()
+    if way == "checkpointed":
+        model.gradient_checkpointing_enable()
+    if way == "compiled":
+        torch.compiler.reset()
+        model.compile(backend="eager", fullgraph=True, dynamic=True)
+    with torch.inference_mode(way == "inference"):
+        logits = model(**given, use_cache=False).logits
+    if way != "inference":
+        logits.sum().backward()
+    assert found == [True] * (6 if way == "checkpointed" else 3)
+
+
+@pytest.mark.parametrize(("kind", "window"), [("left", None), ("right", None), ("plain", None), ("left", 17)])
 @pytest.mark.parametrize("cache", ["dynamic", "static"])
-def test_a_prompt_in_parts_and_then_decoding(device, cache):
-    given, real = inputs(device, "left")
+def test_a_prompt_in_parts_and_then_decoding(device, cache, kind, window):
+    given, real = inputs(device, kind)
 
     @torch.no_grad()
     def run(model):
@@ -121,12 +217,14 @@ def test_a_prompt_in_parts_and_then_decoding(device, cache):
         )
         parts = [(0, 15), (15, 19), (19, 20)]
         logits = [
-            model(given["input_ids"][:, start:end], given["attention_mask"][:, :end], past_key_values=past).logits
+            model(given["input_ids"][:, start:end], real[:, :end].long(), past_key_values=past).logits
             for start, end in parts
         ]
         return torch.cat(logits, 1)[real]
 
-    assert_near(*map(run, twins(decoder(device), switched(attn_implementation="kukri"))))
+    assert_near(
+        *map(run, twins(decoder(device, "Mistral", sliding_window=window), switched(attn_implementation="kukri")))
+    )
 
 
 def test_an_encoder_with_padding(device):
@@ -196,6 +294,42 @@ def test_optimize_covers_prompts_and_steps_of_any_length(device, capsys):
                 model(ids[:, :1], past_key_values=model(ids).past_key_values)
 
     assert all_of(_warm_up.kernels_for(model, rehearse=integration.rehearse)).covers(kernels_of(work))
+
+
+def rehearsed(device, window, gradients):
+    """A model with Llama's heads, and the kernels that optimize() would compile for its attention."""
+    sizes = {"hidden_size": 32, "num_attention_heads": 32, "num_key_value_heads": 8, "head_dim": 64}
+    model = switched(attn_implementation="kukri")(decoder(device, "Mistral", sliding_window=window, **sizes))
+    with torch.set_grad_enabled(gradients):
+        return model, all_of(_warm_up.kernels_for(model, rehearse=integration.rehearse))
+
+
+@pytest.mark.parametrize("window", [None, 24])
+@pytest.mark.parametrize("cache", ["dynamic", "static"])
+def test_optimize_covers_generate(device, cache, window):
+    model, ahead = rehearsed(device, window, False)
+    settings = {"max_new_tokens": 2, "cache_implementation": cache, "disable_compile": True}
+    if cache == "static":
+        settings["max_cache_len"] = 700
+    for length, padding, part in itertools.product((3, 19, 140), (0, 1), (None, 70)):
+        ids = torch.ones(2, length, device=device, dtype=torch.long)
+        ids[0, :padding] = 0
+        used = kernels_of(partial(model.generate, ids, attention_mask=ids, prefill_chunk_size=part, **settings))
+        assert len(used) > 0
+        assert ahead.covers(used)
+
+
+@pytest.mark.parametrize("window", [None, 24])
+def test_optimize_covers_packed_training(device, window):
+    model, ahead = rehearsed(device, window, True)
+    ids = torch.ones(1, 260, device=device, dtype=torch.long)
+    for length in (3, 12, 50, 200):
+        places = torch.arange(260, device=device)[None] % length
+        used = kernels_of(
+            lambda places=places: model(ids, position_ids=places, use_cache=False).logits.sum().backward()
+        )
+        assert len(used) > 0
+        assert ahead.covers(used)
 
 
 def test_a_compiled_model_with_padding(device):

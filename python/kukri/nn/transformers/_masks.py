@@ -12,6 +12,7 @@ from torch.compiler import is_compiling
 from transformers import masking_utils
 
 from kukri.nn._route import has_kernels, is_watched
+from kukri.nn._unchanged import is_unchanged, watched
 
 
 class Structure(NamedTuple):
@@ -21,40 +22,63 @@ class Structure(NamedTuple):
     keys: Tensor | None = None  # (batch, 1, 1, keys): False for padding.
     lengths: Tensor | None = None  # The same more cheaply, where all padding comes last.
     offsets: Tensor | None = None  # Of packed sequences, among all the batch's tokens.
+    filled: int | None = None  # No query sees a static cache's later slots. The other fields are for those before them.
 
 
-def structure_of(mask: Tensor) -> Structure | None:
-    structure = getattr(mask, "kukri_structure", None)
-    if structure is None or is_compiling():
-        return structure
-    return structure if getattr(mask, "kukri_version", mask._version) == mask._version else None
+def _is_capturing(mask: Tensor) -> bool:
+    return bool(mask.is_cuda and torch.cuda.is_current_stream_capturing())
 
 
 def _may_wait(mask: Tensor) -> bool:
     """For the device, as transformers does to learn whether there is any padding."""
-    return not is_compiling() and not (mask.is_cuda and torch.cuda.is_current_stream_capturing())
+    return not is_compiling() and not _is_capturing(mask)
 
 
-def _checked_guess(mask: Tensor, keys: Tensor | None, shift: int, window: int | None) -> Structure | None:
+def _describes(structure: Structure, mask: Tensor) -> bool:
+    """It compares every element, and waits for the device."""
+    if structure.filled is not None:
+        if mask[..., structure.filled :].any():
+            return False
+        mask = mask[..., : structure.filled]
+    batch, _, queries, length = mask.shape
+    shift = length - queries if structure.bottom_right else 0
+    positions = torch.arange(shift, shift + queries, device=mask.device)[:, None]
+    columns = torch.arange(length, device=mask.device)
+    seen = columns <= positions if structure.is_causal else mask.new_ones(1)
+    if structure.window is not None:
+        seen &= columns > positions - structure.window
+    if structure.keys is not None:
+        seen = seen & structure.keys
+    if structure.offsets is not None:
+        tokens = torch.arange(batch * length, dtype=torch.int32, device=mask.device).view(batch, 1, length)
+        sequences = torch.bucketize(tokens, structure.offsets, right=True)
+        seen = seen & (sequences[..., None] == sequences[..., None, :])
+    return bool(torch.equal(mask, seen.expand_as(mask)))
+
+
+def _is_as_noted(mask: Tensor) -> bool:
+    """A mask that has only been read keeps its structure, as checkpointing must repeat the calls that it saw."""
+    if _is_capturing(mask) or (mask.shape, mask.dtype, mask.device) != mask.kukri_form:
+        return False
+    if not _describes(mask.kukri_structure, mask):
+        mask.kukri_form = None  # Later layers need not compare it again.
+    return mask.kukri_form is not None
+
+
+def structure_of(mask: Tensor) -> Structure | None:
+    """What make_mask() has noted, if that is still true."""
+    structure: Structure | None = getattr(mask, "kukri_structure", None)
+    return structure if structure is not None and is_unchanged(mask, _is_as_noted) else None
+
+
+def _checked_guess(mask: Tensor, guess: Structure) -> Structure | None:
     """For a mask from a function that is not known: causal, perhaps with a window, and either padded or packed."""
     batch, _, queries, length = mask.shape
-    distance = torch.arange(shift, shift + queries, device=mask.device)[:, None]
-    columns = torch.arange(length, device=mask.device)
-    guess = columns <= distance
-    if window is not None:
-        guess &= columns > distance - window
-    offsets = None
-    if keys is not None:
-        guess = guess & keys
-    elif queries == length:
+    if guess.keys is None and queries == length:
         starts = torch.nn.functional.pad(~mask[:, 0].diagonal(-1, 1, 2), (1, 0), value=True)
-        sequences = starts.cumsum(1)
-        guess = guess & (sequences[:, None, :, None] == sequences[:, None, None, :])
         found = torch.nn.functional.pad(starts.flatten().nonzero()[:, 0], (0, 1), value=batch * length)
-        offsets = found.int() if len(found) > batch + 1 else None
-    return (
-        Structure(True, shift != 0, window, keys, None, offsets) if torch.equal(mask, guess.expand_as(mask)) else None
-    )
+        guess = guess._replace(offsets=found.int() if len(found) > batch + 1 else None)
+    return guess if _describes(guess, mask) else None
 
 
 def _find_structure(mask: Tensor, given: dict[str, Any]) -> Structure | None:
@@ -62,7 +86,7 @@ def _find_structure(mask: Tensor, given: dict[str, Any]) -> Structure | None:
     function, first_key = given.get("mask_function", masking_utils.causal_mask_function), given.get("kv_offset", 0)
     keys = masking_utils.prepare_padding_mask(given.get("attention_mask"), length, first_key)
     if keys is not None:
-        keys = keys[:, None, None, first_key : first_key + length]
+        keys = keys[:, None, None, first_key : first_key + length].clone()  # The caller may change its own.
     if function is masking_utils.bidirectional_mask_function:
         structure: Structure | None = Structure(keys=keys)
     elif isinstance(given.get("q_offset"), Tensor) and not _may_wait(mask):
@@ -70,18 +94,20 @@ def _find_structure(mask: Tensor, given: dict[str, Any]) -> Structure | None:
     else:
         shift = given.get("q_offset", 0) - first_key
         shift = int(shift) if isinstance(shift, Tensor) else shift
-        if shift != 0 and shift != length - queries:
+        if shift < 0 or (shift != 0 and shift + queries > length):
             return None
-        if function is masking_utils.causal_mask_function:
-            structure = Structure(True, bool(shift != 0), keys=keys)
-        else:
-            structure = _checked_guess(mask, keys, shift, given.get("local_size")) if _may_wait(mask) else None
+        filled = shift + queries if shift + queries < length else None
+        keys = None if keys is None else keys[..., :filled]
+        structure = Structure(True, bool(shift != 0), keys=keys, filled=filled)
+        if function is not masking_utils.causal_mask_function:
+            guess = structure._replace(window=given.get("local_size"))
+            structure = _checked_guess(mask, guess) if _may_wait(mask) else None
     if structure is None or keys is None or not _may_wait(mask):
         return structure
     lengths = keys.sum((1, 2, 3), dtype=torch.int32)
     comes_last = (keys[..., 1:] <= keys[..., :-1]).all()
     ends_in_padding, shortest = torch.stack([comes_last.int(), lengths.min()]).tolist()
-    if shortest == length:
+    if shortest == keys.shape[3]:
         return structure._replace(keys=None)
     return structure._replace(lengths=lengths) if ends_in_padding and not structure.bottom_right else structure
 
@@ -94,10 +120,7 @@ def make_mask(**given: Any) -> Tensor | None:
     structure = _find_structure(mask, given)
     if structure is None:
         return mask
-    if not is_compiling():
-        if mask.is_inference():  # It would not count changes.
-            with torch.inference_mode(False):
-                mask = mask.clone()
-        mask.kukri_version = mask._version
-    mask.kukri_structure = structure
+    # For a static cache generate() makes it contiguous, and that copy would lack the note.
+    mask = watched(mask if torch.is_grad_enabled() else mask.contiguous())
+    mask.kukri_structure, mask.kukri_form = structure, (mask.shape, mask.dtype, mask.device)
     return mask
