@@ -10,6 +10,7 @@ from kukri._ops.attention import *
 from kukri._ops.blas import *
 from kukri._ops.conv import *
 from kukri._ops.conv_transpose import *
+from kukri._ops.fused import *
 from kukri._ops.grouped import *
 from kukri._ops.loss import *
 from kukri._ops.matmul import *

@@ -16,6 +16,11 @@ def test_tour(device, capsys):
     assert capsys.readouterr().out.count("is right") == 7
 
 
+def test_fused_tour(device, capsys):
+    runpy.run_path(str(ROOT / "examples" / "fused_tour.py"))["main"](device.type)
+    assert "both fusions are right" in capsys.readouterr().out
+
+
 def test_attention_tour(device, capsys):
     runpy.run_path(str(ROOT / "examples" / "attention_tour.py"))["main"](device.type)
     assert capsys.readouterr().out.count("is right") == 4

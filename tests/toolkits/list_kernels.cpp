@@ -120,6 +120,17 @@ void list_attention_with_offsets() {
   list("varlen_attention", [&](size_t& bytes) { return prepare_attention_forward(call, {}, bytes); });
 }
 
+/// Each way of reducing, beside a further output.
+void list_reductions(int64_t m, bool pairs) {
+  const Options options{.epilogue = {.text = pairs ? "x * y" : "x",
+                                     .outputs = {{"2 * x", matrix(bf16, m, 4096)},
+                                                 {"x * x", matrix(f32, m, 1), Reduction::sum},
+                                                 {"x", matrix(f32, 1, 4096), Reduction::max}},
+                                     .pairs = pairs}};
+  list_product("reductions" + std::to_string(m), matrix(bf16, m, 4096),
+               matrix(bf16, pairs ? 8192 : 4096, 4096).transposed(), matrix(bf16, m, 4096), options);
+}
+
 void list_loss(DataType type) {
   const AnyView x = matrix(type, 512, 256);
   const AnyView weight = matrix(type, 32768, 256);
@@ -267,6 +278,8 @@ int main(int count, char** arguments) {
   list_convolutions("grouped_conv", 256, 8);
   list_convolutions("narrow_conv", 3, 1);
   list_routines();
+  list_reductions(4096, false);
+  list_reductions(16, true);
   list_norms();
   for (const DataType type : {bf16, f64}) list_loss(type);
   for (const int size : {64, 128, 256}) list_attention("attention" + std::to_string(size), 8192, size);

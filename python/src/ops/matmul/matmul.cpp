@@ -18,12 +18,6 @@ namespace kukri::python {
 namespace {
 
 /// The result's type where the caller names none.
-DataType default_result_type(DataType input, bool scaled) {
-  if (is_fp8(input)) return DataType::bf16;
-  if (is_int8(input)) return scaled ? DataType::f32 : DataType::s32;
-  return input;
-}
-
 void check_input_types(const Array& a, const Array& b, bool packed) {
   if (packed) {
     if (size_of(a.type) == 2) return;

@@ -9,6 +9,12 @@
 
 namespace kukri::python {
 
+inline DataType default_result_type(DataType input, bool scaled) {
+  if (is_fp8(input)) return DataType::bf16;
+  if (is_int8(input)) return scaled ? DataType::f32 : DataType::s32;
+  return input;
+}
+
 /// What the grouped forms change in the shapes of a product.
 struct GroupShape {
   Grouping kind = Grouping::none;
