@@ -122,7 +122,7 @@ def test_jax_differentiates_a_record(jax_xp, symm):
         ("kukri/_backends/torch/routine.py", "import kukri._backends.torch.backend", "these form a cycle"),
         ("kukri/_ops/conv.py", "from kukri._backends import numpy", "through _dispatch"),
         ("kukri/_specs/conv.py", "import torch", "only the backends and nn"),
-        ("src/ops/conv.cpp", '#include "python/src/ops/matmul/shapes.hpp"', "only an operation's own files"),
+        ("src/ops/conv/conv.cpp", '#include "python/src/ops/matmul/shapes.hpp"', "only an operation's own files"),
     ],
 )
 def test_a_wrong_import_is_found(tmp_path, file, line, message):

@@ -35,12 +35,16 @@ def why_no_faster(layer: Any, dtype: Any) -> str | None:
     return None
 
 
-def _takes(layer: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> bool:
-    if not takes(x, weight, bias):
-        return False
+def _is_wanted(layer: Any, weight: Any) -> bool:
     if not layer._where_faster:
         return True
-    return is_tuned_for(x.device) and (layer.groups == 1 or not why_no_faster(layer, autocast_dtype(x) or x.dtype))
+    if not isinstance(weight, Tensor) or not is_tuned_for(weight.device):
+        return False
+    return layer.groups == 1 or not why_no_faster(layer, autocast_dtype(weight) or weight.dtype)
+
+
+def _takes(layer: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> bool:
+    return takes(x, weight, bias) and _is_wanted(layer, weight)
 
 
 def _run(layer: Any, x: Tensor, weight: Tensor, bias: Tensor | None, *window: Any) -> Tensor:
@@ -63,17 +67,15 @@ def _run(layer: Any, x: Tensor, weight: Tensor, bias: Tensor | None, *window: An
 
 
 def _convolve(layer: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    is_taken = _takes(layer, x, weight, bias)
-    if not is_taken and not needs_operator(layer, x):
+    is_plain = layer.padding_mode == "zeros" and activation_of(layer) is None and not is_dynamo_compiling()
+    if is_plain and _is_wanted(layer, weight) and (y := convolve(layer, x, weight, bias)) is not None:
+        return y
+    if not _takes(layer, x, weight, bias) and not needs_operator(layer, x):
         return activate(activation_of(layer), _PLAIN[len(layer.kernel_size) - 1](layer, x, weight, bias))
     padding = layer.padding
     if layer.padding_mode != "zeros":
         x, padding = torch.nn.functional.pad(x, layer._reversed_padding_repeated_twice, layer.padding_mode), 0
-    window = layer.stride, padding, layer.dilation, layer.groups
-    is_plain = activation_of(layer) is None and type(padding) is tuple and x.dim() == weight.dim()
-    if not is_taken or not is_plain or is_dynamo_compiling():
-        return _run(layer, x, weight, bias, *window)
-    return convolve(*autocast(x, weight), bias, window, precision_of(layer, x), layer.batch_invariant)
+    return _run(layer, x, weight, bias, layer.stride, padding, layer.dilation, layer.groups)
 
 
 def _convolve_transposed(layer: Any, x: Tensor, output_size: list[int] | None) -> Tensor:

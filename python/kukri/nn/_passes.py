@@ -1,55 +1,33 @@
 """A plain convolutional layer's three passes, at little cost to the host: eager, and under autograd."""
 
 import functools
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from kukri import _core
 from kukri._backends.torch.adapter import TORCH
-from kukri._specs.conv import CONVOLVE, DATA_GRADIENT, FORWARD, WEIGHT_GRADIENT, ConvCall, fit, is_channels_last
-from kukri.nn._route import records
+from kukri._specs.conv import fit, is_channels_last
+from kukri.nn._route import autocast, has_function_mode, records, takes
 
-_run = functools.partial(TORCH.run, CONVOLVE.native)
-_BIAS = ConvCall._fields.index("bias")
-_AFTER_BIAS = tuple(ConvCall._field_defaults[name] for name in ConvCall._fields[_BIAS + 1 :])
-
-
-class Window(NamedTuple):
-    stride: tuple[int, ...]
-    padding: tuple[int, ...]
-    dilation: tuple[int, ...]
-    groups: int
+_is_autocasting = torch._C._is_any_autocast_enabled
+_count_function_modes = torch._C._len_torch_function_stack
 
 
-class Passes(NamedTuple):
-    """Each is the fields of a ConvCall after `b`: up to `bias` for the first, and to `bias_dtype` for the others."""
-
-    forward: tuple[Any, ...]
-    data_gradient: tuple[Any, ...]
-    weight_gradient: tuple[Any, ...]
-    window: Window
-
-
-@functools.lru_cache(maxsize=4096)
-def _passes(x: Any, x_strides: Any, w: Any, w_strides: Any, window: Any, precision: Any, invariant: bool) -> Passes:
+def _fit(x: Tensor, weight: Tensor, window: tuple[Any, ...]) -> tuple[Any, ...]:
     """Each gradient lies in memory as its tensor does."""
-    dimensions = len(w) - 2
-    y, y_is_last, *geometry = fit(dimensions, x, x_strides, w, w_strides, *window)
-
-    def fields(which: int, shape: Any, channels_last: bool) -> tuple[Any, ...]:
-        settings = precision, invariant and which != WEIGHT_GRADIENT, None, None
-        return which, tuple(shape), channels_last, *geometry, *settings, *_AFTER_BIAS[:-1]
-
-    return Passes(
-        fields(FORWARD, y, y_is_last)[: _BIAS - 2],
-        fields(DATA_GRADIENT, x, is_channels_last(x, x_strides, dimensions)),
-        fields(WEIGHT_GRADIENT, w, is_channels_last(w, w_strides, dimensions)),
-        Window(*window),
-    )
+    dimensions = x.dim() - 2
+    y, y_is_last, *_ = fit(dimensions, x.shape, x.stride(), weight.shape, weight.stride(), *window)
+    return y, y_is_last, *(is_channels_last(each.shape, each.stride(), dimensions) for each in (x, weight))
 
 
-def _gradients_by_pytorch(dy: Tensor, x: Tensor, weight: Tensor, window: Window, needs: Any) -> Any:
+@functools.cache
+def _passes_for(precision: str | None, batch_invariant: bool) -> Any:
+    return _core.ConvolutionalLayers(TORCH, _fit, precision, batch_invariant)
+
+
+def _gradients_by_pytorch(dy: Tensor, x: Tensor, weight: Tensor, window: tuple[Any, ...], needs: Any) -> Any:
     stride, padding, dilation, groups = window
     geometry = stride, padding, dilation, False, (0,) * len(stride), groups
     return torch.ops.aten.convolution_backward(dy, x, weight, weight.shape[:1], *geometry, needs)
@@ -59,32 +37,41 @@ class _Recorded(torch.autograd.Function):
     """Gives a result that has been made already its place in the graph."""
 
     @staticmethod
-    def forward(ctx: Any, state: tuple[Tensor, Passes], x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        y, passes = state
-        ctx.state = passes, None if bias is None else bias.dtype
+    def forward(ctx: Any, state: tuple[Tensor, Any, Any], x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        y, passes, window = state
+        ctx.state = passes, window, None if bias is None else bias.dtype
         ctx.save_for_backward(x, weight)
         return y
 
     @staticmethod
     def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
         """PyTorch makes the gradients that are watched, batched or differentiated again."""
-        passes, bias_dtype = ctx.state
+        passes, window, bias_dtype = ctx.state
         x, weight = ctx.saved_tensors
         _, needs_x, needs_weight, needs_bias = needs = ctx.needs_input_grad
-        if torch.compiler.is_dynamo_compiling() or torch.is_grad_enabled() or not TORCH.takes(dy):
-            return None, *_gradients_by_pytorch(dy, x, weight, passes.window, needs[1:])
-        dx = _run((dy, weight, *passes.data_gradient))[0] if needs_x else None
+        made = None
+        if not (torch.compiler.is_dynamo_compiling() or torch.is_grad_enabled()):
+            made = passes.gradients(dy, x, weight, window, needs_x, needs_weight, bias_dtype if needs_bias else None)
+        if made is None:
+            return None, *_gradients_by_pytorch(dy, x, weight, window, needs[1:])
+        dx = made.pop(0) if needs_x else None
         if not needs_weight:
             return None, dx, None, dy.sum((0, *range(2, dy.dim())), dtype=bias_dtype) if needs_bias else None
-        made = _run((x, dy, *passes.weight_gradient, bias_dtype if needs_bias else None))
         return None, dx, made[0], made[1] if needs_bias else None
 
 
 _apply = super(torch.autograd.Function, _Recorded).apply
 
 
-def convolve(x: Tensor, weight: Tensor, bias: Tensor | None, window: Any, precision: Any, invariant: bool) -> Tensor:
-    """For tensors that kukri takes, after any autocast. x has a batch, and the padding is numbers."""
-    passes = _passes(x.shape, x.stride(), weight.shape, weight.stride(), window, precision, invariant)
-    y = _run((x, weight, *passes.forward, bias, *_AFTER_BIAS))[0]
-    return _apply((y, passes), x, weight, bias) if records(x, weight, bias) else y
+def convolve(layer: Any, x: Any, weight: Any, bias: Any) -> Tensor | None:
+    """None unless kukri takes the tensors, x has a batch, and the padding is a number for each axis."""
+    if _count_function_modes() and has_function_mode():
+        return None
+    if _is_autocasting():
+        if not takes(x, weight, bias):
+            return None
+        x, weight = autocast(x, weight)
+    passes = _passes_for(layer.precision, layer.batch_invariant)
+    window = layer.stride, layer.padding, layer.dilation, layer.groups
+    y = passes.forward(x, weight, bias, window)
+    return _apply((y, passes, window), x, weight, bias) if y is not None and records(weight, x, bias) else y

@@ -173,6 +173,21 @@ def _fake_weight_gradient(x: Tensor, dy: Tensor, bias_dtype: Any, transposed: bo
     return [x.new_empty(shape), *([] if bias_dtype is None else [dy.new_empty(dy.shape[-1], dtype=bias_dtype)])]
 
 
+def _skip_dispatcher(operator: Any, method: str) -> None:
+    """A compiled graph calls the operator from Python, and the dispatcher would double what that costs the host.
+
+    The extension declines what is traced or watched. It comes before any use of the operator, whose hash it changes.
+    """
+    dispatched = operator._op
+
+    def call(*arguments: Any, **keywords: Any) -> Any:
+        is_direct = not keywords and not (_count_function_modes() and has_function_mode())
+        made = getattr(_products_of(arguments[-1]), method)(*arguments[:-1]) if is_direct else None
+        return dispatched(*arguments, **keywords) if made is None else made
+
+    operator._op = call
+
+
 _LIBRARY.impl("linear", _linear, "CompositeImplicitAutograd")
 for _name, _kernel, _fake in (
     (
@@ -187,6 +202,7 @@ for _name, _kernel, _fake in (
     ),
     ("linear_weight_gradient", _linear_weight_gradient, _fake_weight_gradient),
 ):
+    _skip_dispatcher(getattr(_OPS, _name).default, _name.removeprefix("linear_"))
     _LIBRARY.impl(_name, _kernel, "CompositeExplicitAutograd")
     _LIBRARY.impl(_name, torch.library.fallthrough_kernel, "Autograd")
     torch.library.register_fake(f"kukri::{_name}", _fake, lib=_LIBRARY)

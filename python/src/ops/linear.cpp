@@ -3,7 +3,7 @@
 #include <optional>
 #include <tuple>
 
-#include "python/src/common/keywords.hpp"
+#include "python/src/common/layer_settings.hpp"
 #include "python/src/common/operation.hpp"
 #include "python/src/common/torch.hpp"
 #include "runtime/ops/gemm/cover.hpp"
@@ -36,7 +36,7 @@ struct Matrices {
   AnyView bias;
 };
 
-Matmul::Problem product_of(const Signature& layer, const Matrices& of, bool batch_invariant) {
+Matmul::Problem product_of(const Signature& layer, const Matrices& of, const LayerSettings& settings) {
   const AnyView by_inputs = layer.transposed ? of.weight : of.weight.transposed();
   Matmul::Problem problem;
   if (layer.pass == Pass::forward) {
@@ -47,7 +47,7 @@ Matmul::Problem product_of(const Signature& layer, const Matrices& of, bool batc
     problem = {of.x.transposed(), of.y, by_inputs, {.bias_gradient = of.bias}};
   }
   problem.options.precision = layer.precision;
-  problem.options.batch_invariant = batch_invariant && layer.pass != Pass::weight_gradient;
+  problem.options.batch_invariant = settings.is_batch_invariant(layer.pass);
   return problem;
 }
 
@@ -70,11 +70,8 @@ std::optional<AnyView> as_rows(const Array& array) {
 class Layers {
  public:
   /// `kernels_for(like, pass, bias_dtype, precision, shape)` gives a KernelSet, or None to leave such calls to PyTorch.
-  /// A precision of None follows the TF32 switch.
   Layers(const Torch& torch, nb::object kernels_for, nb::handle precision, bool batch_invariant)
-      : torch_(torch), kernels_for_(std::move(kernels_for)), batch_invariant_(batch_invariant) {
-    if (!precision.is_none()) precision_ = read_choice<Precision>("precision", precision, "f32");
-  }
+      : torch_(torch), kernels_for_(std::move(kernels_for)), settings_("matmul", precision, batch_invariant) {}
 
   nb::object forward(nb::handle x, nb::handle weight, nb::handle bias, bool transposed) {
     return multiply(Pass::forward, x, weight, bias, transposed);
@@ -113,7 +110,7 @@ class Layers {
 
   /// The one that a call with these operands would have now.
   [[nodiscard]] int precision_for(nb::handle like) const {
-    return static_cast<int>(precision_of(torch_.read("like", like)));
+    return static_cast<int>(settings_.precision_for(torch_, torch_.read("like", like)));
   }
 
  private:
@@ -125,12 +122,6 @@ class Layers {
     AnyView rows;
   };
 
-  [[nodiscard]] Precision precision_of(const Array& first) const {
-    if (precision_) return gemm::detail::suits(*precision_, first.type) ? *precision_ : Precision::full;
-    return first.type == DataType::f32 && torch_.allows_tf32("matmul", first.device) ? Precision::tf32
-                                                                                     : Precision::full;
-  }
-
   /// Numbers of tokens a quarter apart, most of which fill no tile. A weight gradient of under 256 hardly takes any
   /// time, and has kernels of its own, so a few of those do.
   void add_samples(const Signature& layer, std::vector<Matmul::Problem>& problems) const {
@@ -140,7 +131,7 @@ class Layers {
     for (int64_t tokens = 1; tokens <= kMostSampledTokens;
          tokens += 1 + (layer.pass == Pass::weight_gradient && tokens < 100 ? 2 * tokens : tokens / 4)) {
       const Matrices matrices{matrix(tokens, layer.inputs), weight, matrix(tokens, layer.outputs), bias};
-      problems.push_back(runtime::with_placeholders(product_of(layer, matrices, batch_invariant_)));
+      problems.push_back(runtime::with_placeholders(product_of(layer, matrices, settings_)));
     }
   }
 
@@ -177,7 +168,8 @@ class Layers {
     const Array& a = left.array;
     if (right.array.type != a.type || right.array.device != a.device) return nb::none();
 
-    Signature layer{pass, a.type, {}, precision_of(a), a.device, right.rows.rows, right.rows.cols, transposed};
+    Signature layer{
+        pass, a.type, {}, settings_.precision_for(torch_, a), a.device, right.rows.rows, right.rows.cols, transposed};
     if (transposed) std::swap(layer.outputs, layer.inputs);
     if (weights) {
       std::tie(layer.outputs, layer.inputs) = std::pair(right.rows.cols, left.rows.cols);
@@ -206,7 +198,7 @@ class Layers {
       shape[a.rank() - 1] = pass == Pass::forward ? layer.outputs : layer.inputs;
       (pass == Pass::forward ? matrices.y : matrices.x) = add_result(shape, a.type);
     }
-    Matmul::Problem problem = product_of(layer, matrices, batch_invariant_);
+    Matmul::Problem problem = product_of(layer, matrices, settings_);
     problem.options.stream = context.stream();
     check(context.run([&] { return runtime::run_within<Matmul>(problem, *kernels); }));
     return weights ? nb::object(request.results) : nb::object(request.results[0]);
@@ -214,8 +206,7 @@ class Layers {
 
   const Torch& torch_;
   nb::object kernels_for_;
-  std::optional<Precision> precision_;
-  bool batch_invariant_;
+  LayerSettings settings_;
   std::map<Signature, nb::object> kernels_;  ///< The GIL guards it.
 };
 

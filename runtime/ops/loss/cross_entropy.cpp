@@ -58,8 +58,8 @@ Status CrossEntropy::choose(const Problem& problem, const DeviceInfo& /*target*/
   // Chunks of about one size, and of whole tiles.
   const int64_t step = most >= 256 && most < tokens ? 128 : 1;
   config.tokens = round_up(ceil_div(tokens, ceil_div(tokens, std::min(most, tokens) / step * step)), step);
-  // Few blocks of many threads leave more of their rows in L2.
-  config.threads = row_bytes >= 64 << 10 ? 1024 : 128;
+  // Few blocks of many threads leave more of their rows in L2. In f64 a thread needs more registers.
+  config.threads = row_bytes < 64 << 10 ? 128 : (call.x.type == DataType::f64 ? 512 : 1024);
   return {};
 }
 

@@ -172,3 +172,20 @@ def test_the_report_says_what_runs_where(device, capsys):
         "PyTorch 1 Linear 4 its dtype is torch.float64",
         "PyTorch 1 Linear 5 it has not been converted",
     ]
+
+
+def test_a_convolution_follows_changes_of_its_images_and_its_window(device):
+    """The extension remembers the shapes of earlier calls. Inside a KernelSet it launches nothing."""
+    stock = torch.nn.Conv2d(8, 8, 3).to(device, torch.bfloat16)
+    ours = kukri.nn.replace_conv(copy.deepcopy(stock))
+    for window in ({}, {"stride": (2, 1)}, {"padding": (1, 2)}, {"dilation": (2, 2)}, {"padding": (0, 0)}):
+        for layer in (stock, ours):
+            vars(layer).update(window)
+        for shape in ((2, 8, 9, 11), (2, 8, 11, 9), (3, 8, 9, 11)):
+            for order in (torch.contiguous_format, torch.channels_last):
+                x = torch.zeros(shape, device=device, dtype=torch.bfloat16).contiguous(memory_format=order)
+                kernels = _core.KernelSet()
+                with kernels:
+                    y = ours(x)
+                assert len(kernels) > 0
+                assert (y.shape, y.stride()) == (stock(x).shape, stock(x).stride())

@@ -6,6 +6,7 @@
 #include "python/src/common/keywords.hpp"
 #include "python/src/common/operation.hpp"
 #include "python/src/common/overlap.hpp"
+#include "python/src/ops/conv/images.hpp"
 
 namespace kukri::python {
 namespace {
@@ -68,23 +69,7 @@ class ConvCall {
     return PerAxis::of(read_axes(name, values, dimensions_, dimensions_).begin(), dimensions_);
   }
 
-  /// An array without a batch axis is one image.
-  [[nodiscard]] AnyTensor tensor_of(const Array& array) const {
-    if (array.rank() != dimensions_ + 1 && array.rank() != dimensions_ + 2) {
-      fail(PyExc_ValueError, "%s has the shape %s: it needs channels and %d spatial dimensions", array.name,
-           array.shape.text().c_str(), dimensions_);
-    }
-    TensorGeometry geometry{.dimensions = dimensions_,
-                            .count = array.shape.from_end(dimensions_ + 1),
-                            .channels = array.shape.from_end(dimensions_),
-                            .channel_stride = array.strides.from_end(dimensions_)};
-    for (int axis = 0; axis < dimensions_; ++axis) {
-      geometry.size[axis] = array.shape.from_end(dimensions_ - 1 - axis);
-      geometry.stride[axis] = array.strides.from_end(dimensions_ - 1 - axis);
-    }
-    geometry.count_stride = array.strides.from_end(dimensions_ + 1, geometry.channels * geometry.pixels());
-    return {array.data, array.type, geometry};
-  }
+  [[nodiscard]] AnyTensor tensor_of(const Array& array) const { return images_of(array, dimensions_); }
 
   /// A term with an element for each of the result's comes packed, with its channel axis moved to the end. This
   /// moves it back, and gives the matrix that the runtime takes.
