@@ -6,9 +6,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from timing import median_seconds
-
 import kukri
+from timing import median_seconds
 
 # Imported by name, so that the type checker does not need PyTorch.
 torch = importlib.import_module("torch")

@@ -72,7 +72,7 @@ class Invoker {
 
   /// What the last call put in operand i.
   template <int i>
-  [[nodiscard]] KUKRI_DEVICE auto output(int half) const {
+  [[nodiscard]] KUKRI_DEVICE Wide<signature.operands[i].type> output(int half) const {
     return outputs_[half].template get<i>();
   }
 

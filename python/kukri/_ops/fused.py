@@ -58,7 +58,7 @@ def _batch_of(a: Any, b: Any) -> tuple[int, ...]:
 def _default_dtype(name: str, reduces: bool) -> str:
     if reduces:
         return "float64" if name in ("float64", "complex128") else "float32"
-    return _core.default_result_dtype(name, True)
+    return str(_core.default_result_dtype(name, True))
 
 
 def _results(xp: Any, call: FusedCall) -> list[Meta]:
