@@ -6,6 +6,7 @@
 #include "python/src/common/keywords.hpp"
 #include "python/src/common/operation.hpp"
 #include "python/src/common/torch.hpp"
+#include "runtime/jit/compiler.hpp"
 
 namespace kukri::python {
 namespace {
@@ -63,6 +64,7 @@ void define(nb::module_& module) {
   module.def("leave_emulation", leave_emulation);
   module.def("is_emulating", is_emulating);
   module.def("forbid_compiling", forbid_compiling);
+  module.def("is_compiling_forbidden", runtime::is_compiling_forbidden);
   module.def(
       "load_tuning", [](nb::handle path) { check(load_tuning(path.is_none() ? nullptr : read_text("path", path))); },
       "path"_a.none());

@@ -162,6 +162,8 @@ Status find_toolkit_headers(fs::path& folder, bool for_host) {
                        fmt::to_string(fmt::join(folders, ", ")).c_str());
 }
 
+bool is_compiling_forbidden() { return !check_compiling_allowed().ok(); }
+
 void set_compiling_forbidden(std::optional<bool> forbidden) {
   compiling = forbidden ? (*forbidden ? Compiling::forbidden : Compiling::allowed) : Compiling::by_environment;
 }

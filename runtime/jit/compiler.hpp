@@ -26,6 +26,7 @@ struct Compiled {
 
 /// See kukri::forbid_compiling. With nothing, KUKRI_NO_COMPILE decides.
 void set_compiling_forbidden(std::optional<bool> forbidden);
+bool is_compiling_forbidden();
 
 /// Takes the binary for `key` from the cache, or else has `build` fill in `compiled`, if compiling is allowed.
 Status find_or_build(const std::string& key, Compiled& compiled, const std::function<Status()>& build);

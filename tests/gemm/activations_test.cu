@@ -13,6 +13,8 @@ namespace {
 
 using Activations = DeviceTest<default_device, arch::Target::sm_80>;
 
+constexpr Activation kSloped[] = {Activation::relu, Activation::silu, Activation::gelu, Activation::gelu_tanh};
+
 struct Results {
   float sigmoid;
   float silu;
@@ -20,6 +22,7 @@ struct Results {
   float gelu_tanh;
   float relu;
   float clamp;
+  float gradients[4];  ///< Of kSloped, for a dy of 2.
 };
 
 struct Evaluate {
@@ -28,7 +31,13 @@ struct Evaluate {
     using namespace epilogue;
     for (int i = arch::thread_index(); i < count; i += kLaunch.threads) {
       const float x = inputs[i];
-      results[i] = {sigmoid(x), silu(x), gelu(x), gelu_tanh(x), relu(x), clamp(x, -1.F, 6.F)};
+      results[i] = {sigmoid(x),
+                    silu(x),
+                    gelu(x),
+                    gelu_tanh(x),
+                    relu(x),
+                    clamp(x, -1.F, 6.F),
+                    {relu_backward(2.F, x), silu_backward(2.F, x), gelu_backward(2.F, x), gelu_tanh_backward(2.F, x)}};
     }
   }
 };
@@ -57,6 +66,11 @@ TEST_F(Activations, AreAsExactAsTheyClaim) {
     ASSERT_NEAR(results[i].silu, activate(Activation::silu, x), 3e-7 * std::abs(x)) << x;
     ASSERT_NEAR(results[i].gelu, activate(Activation::gelu, x), 3e-7 * std::abs(x)) << x;
     ASSERT_NEAR(results[i].gelu_tanh, activate(Activation::gelu_tanh, x), 3e-7 * std::abs(x)) << x;
+    for (size_t f = 0; f < std::size(kSloped); ++f) {
+      const double step = 1e-6 * std::abs(x);
+      const double slope = (activate(kSloped[f], x + step) - activate(kSloped[f], x - step)) / (2 * step);
+      ASSERT_NEAR(results[i].gradients[f] / 2, slope, 4e-6) << name_of(kSloped[f]) << " at " << x;
+    }
   }
 }
 

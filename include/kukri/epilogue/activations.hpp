@@ -1,5 +1,5 @@
-// Activation functions for functors and expressions. All keep a NaN. In f32 sigmoid() is within 3e-7 of the true
-// value, and the others within 3e-7 |x| unless it is subnormal.
+// Activation functions for functors and expressions, and their gradients. The functions keep a NaN. In f32 sigmoid() is
+// within 3e-7 of the true value, and the others within 3e-7 |x| unless it is subnormal.
 #pragma once
 
 #ifndef __CUDACC_RTC__
@@ -35,23 +35,59 @@ KUKRI_DEVICE T silu(T x) {
   return x * sigmoid(x);
 }
 
+namespace detail {
+inline constexpr double kTanhLinear = 1.5957691216057308;
+inline constexpr double kTanhCubic = 0.044715;
+
 /// (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel for negative u.
-KUKRI_DEVICE float gelu_tanh(float x) {
-  return x * detail::falling_logistic(x * fmaf(x * x, -0.102943240F, -2.30220820F));
-}
-KUKRI_DEVICE double gelu_tanh(double x) { return x * sigmoid(1.5957691216057308 * (x + (0.044715 * x * x * x))); }
+KUKRI_DEVICE float tanh_distribution(float x) { return falling_logistic(x * fmaf(x * x, -0.102943240F, -2.30220820F)); }
+KUKRI_DEVICE double tanh_distribution(double x) { return sigmoid(kTanhLinear * (x + (kTanhCubic * x * x * x))); }
 
 /// The polynomial is a minimax fit, from 0 to 6, to log2 of the normal distribution's tail. Beyond, it falls for ever.
-KUKRI_DEVICE float gelu(float x) {
+KUKRI_DEVICE float normal_distribution(float x) {
   constexpr float kFit[] = {1.49118359e-5F, -6.92924805e-5F, -4.13203699e-4F, 7.40485778e-3F,
                             -0.052710332F,  -0.45914793F,    -1.15111065F,    -1.F};
   float exponent = -8.45966213e-7F;
   KUKRI_UNROLL
   for (const float coefficient : kFit) exponent = fmaf(exponent, fabsf(x), coefficient);
   const float tail = arch::ex2_approx(exponent);
-  return x * (x < 0 ? tail : 1 - tail);
+  return x < 0 ? tail : 1 - tail;
 }
-KUKRI_DEVICE double gelu(double x) { return 0.5 * x * erfc(-0.7071067811865476 * x); }
+KUKRI_DEVICE double normal_distribution(double x) { return 0.5 * erfc(-0.7071067811865476 * x); }
+
+KUKRI_DEVICE float normal_density(float x) { return 0.398942280F * arch::ex2_approx(-0.721347520F * x * x); }
+KUKRI_DEVICE double normal_density(double x) { return 0.3989422804014327 * exp(-0.5 * x * x); }
+}  // namespace detail
+
+KUKRI_DEVICE float gelu_tanh(float x) { return x * detail::tanh_distribution(x); }
+KUKRI_DEVICE double gelu_tanh(double x) { return x * detail::tanh_distribution(x); }
+KUKRI_DEVICE float gelu(float x) { return x * detail::normal_distribution(x); }
+KUKRI_DEVICE double gelu(double x) { return x * detail::normal_distribution(x); }
+
+// Each of these is dy times the activation's slope at x.
+
+template <class T>
+KUKRI_DEVICE T relu_backward(T dy, kukri::detail::Plain<T> x) {
+  return x <= 0 ? T{0} : dy;
+}
+
+template <class T>
+KUKRI_DEVICE T silu_backward(T dy, kukri::detail::Plain<T> x) {
+  const T share = sigmoid(x);
+  return dy * (share + (x * share * (1 - share)));
+}
+
+template <class T>
+KUKRI_DEVICE T gelu_tanh_backward(T dy, kukri::detail::Plain<T> x) {
+  const T share = detail::tanh_distribution(x);
+  const T bump = x * share * (1 - share) * static_cast<T>(detail::kTanhLinear);  // It is 0 long before x * x overflows.
+  return dy * (share + bump + (bump * x * x * static_cast<T>(3 * detail::kTanhCubic)));
+}
+
+template <class T>
+KUKRI_DEVICE T gelu_backward(T dy, kukri::detail::Plain<T> x) {
+  return dy * (detail::normal_distribution(x) + (x * detail::normal_density(x)));
+}
 
 /// For a gated activation, the function of its left half.
 template <Activation activation, class T>

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import torch
 
 from kukri._base.op import Precision
-from kukri.nn import _conv, _warm_up
+from kukri.nn import _blocks, _conv, _warm_up
 from kukri.nn._layer import SETTINGS, Layer
 from kukri.nn._linear import Linear, Product, TransposedLinear, shape_of
 from kukri.nn._plan import describe, plan_for
@@ -41,13 +41,8 @@ def _convert(model: torch.nn.Module, replacements: Mapping[type, type], settings
         stock: Any = _stock_class(type(module), replacements)
         if stock is None or any(hasattr(module, name) for name in SETTINGS):
             continue
-        stand_in = StandIn(module, stock, replacements[stock])
         vars(module).update(settings, activation=None)
-        # accelerate's hooks keep the method that they wrap, and put it back when they are removed.
-        for name, value in list(vars(module).items()):
-            if getattr(value, "__self__", None) is module and getattr(value, "__func__", None) is stock.forward:
-                vars(module)[name] = stand_in.forward
-        stand_in.install()
+        StandIn(module, stock, replacements[stock]).take_over()
 
 
 def _of_kind(model: torch.nn.Module, kind: type) -> Iterator[Any]:
@@ -97,6 +92,7 @@ def optimize(
 ) -> Module:
     """Sends a model's linear layers, convolutions, attention and experts through kukri, in place, and returns it.
 
+    Feed-forward blocks and RMSNorms that it recognises become fewer kernels.
     What kukri cannot do, or is not known to do faster, stays PyTorch's: report() says which is which. On a GPU it
     compiles the kernels for every number of tokens, and for gradients too unless those are switched off.
 
@@ -112,6 +108,7 @@ def optimize(
     for layer in _of_kind(model, Layer):  # Also those that an earlier call has converted.
         layer.precision = precision or layer.precision
         layer.batch_invariant = batch_invariant or layer.batch_invariant
+    _blocks.fuse(model)
     part = transformers_part(model)
     if part is not None:
         part.convert(model, batch_invariant)

@@ -10,6 +10,7 @@ from torch._subclasses.functional_tensor import FunctionalTensor
 from torch.compiler import is_dynamo_compiling
 from torch.utils._python_dispatch import _get_current_dispatch_mode_stack
 
+from kukri.nn._inductor import register_rewrites
 from kukri.nn._plan import plan_for
 from kukri.nn._route import are_plain, autocast, has_function_mode, records, takes
 
@@ -21,7 +22,7 @@ def by_pytorch(x: Tensor, weight: Tensor, bias: Tensor | None, transposed: bool)
     return torch.nn.functional.linear(x, weight.t() if transposed else weight, bias)
 
 
-def _data_gradient(dy: Tensor, weight: Tensor, transposed: bool) -> Tensor:
+def data_gradient(dy: Tensor, weight: Tensor, transposed: bool) -> Tensor:
     return by_pytorch(dy, weight, None, not transposed)
 
 
@@ -29,17 +30,21 @@ def _rows(tensor: Tensor) -> Tensor:
     return tensor.reshape(-1, tensor.shape[-1])
 
 
-def _bias_gradient(dy: Tensor, dtype: Any) -> Tensor:
+def bias_gradient(dy: Tensor, dtype: Any) -> Tensor:
     return _rows(dy).sum(0, dtype=torch.promote_types(dy.dtype, dtype)).to(dtype)
 
 
-def _weight_gradient(x: Tensor, dy: Tensor, bias_dtype: Any, transposed: bool) -> list[Tensor]:
+def weight_gradient(x: Tensor, dy: Tensor, bias_dtype: Any, transposed: bool) -> list[Tensor]:
     dw = _rows(x).t() @ _rows(dy) if transposed else _rows(dy).t() @ _rows(x)
-    return [dw] if bias_dtype is None else [dw, _bias_gradient(dy, bias_dtype)]
+    return [dw] if bias_dtype is None else [dw, bias_gradient(dy, bias_dtype)]
 
 
 class _Recorded(torch.autograd.Function):
-    """Gives a result that has been made already its place in the graph."""
+    """Gives a result its place in the graph.
+
+    That comes before the product's launch. Checkpointing stops its second run once the last tensor has been saved, and
+    so spares a block's last product.
+    """
 
     @staticmethod
     def forward(ctx: Any, state: tuple[Tensor, Any, bool], x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
@@ -59,11 +64,11 @@ class _Recorded(torch.autograd.Function):
         if weight is not None:
             dx = products.data_gradient(dy, weight, transposed) if ours else None
             if dx is None:
-                dx = _data_gradient(dy, weight, transposed)
+                dx = data_gradient(dy, weight, transposed)
         if x is None:
-            return None, dx, None, None if bias_dtype is None else _bias_gradient(dy, bias_dtype)
+            return None, dx, None, None if bias_dtype is None else bias_gradient(dy, bias_dtype)
         made = products.weight_gradient(x, dy, bias_dtype, transposed) if ours else None
-        made = made or _weight_gradient(x, dy, bias_dtype, transposed)
+        made = made or weight_gradient(x, dy, bias_dtype, transposed)
         return None, dx, made[0], None if bias_dtype is None else made[1]
 
 
@@ -72,8 +77,13 @@ _apply = super(torch.autograd.Function, _Recorded).apply
 
 
 def _multiply(products: Any, x: Tensor, weight: Tensor, bias: Tensor | None, transposed: bool) -> Tensor | None:
-    y = products.forward(x, weight, bias, transposed)
-    return _apply((y, products, transposed), x, weight, bias) if y is not None and records(weight, x, bias) else y
+    if not torch.is_grad_enabled():
+        return products.forward(x, weight, bias, transposed)
+
+    def record(y: Tensor) -> Tensor:
+        return _apply((y, products, transposed), x, weight, bias) if records(weight, x, bias) else y
+
+    return products.forward(x, weight, bias, transposed, record)
 
 
 def multiply(
@@ -106,20 +116,22 @@ _OPS = torch.ops.kukri
 
 
 @functools.cache
-def _products_of(plan: str) -> Any:
+def products_of(plan: str) -> Any:
     peers, precision, batch_invariant = plan.split(" ")
     return plan_for(peers, None if precision == "None" else precision, batch_invariant == "True").products
 
 
-class _Operators:
+class Operators:
     """Stands for a Plan's products while a graph is traced."""
 
     def __init__(self, plan: str) -> None:
         self._plan = plan
+        register_rewrites()
 
-    def forward(self, *arguments: Any) -> Tensor:
+    def forward(self, x: Tensor, weight: Tensor, bias: Tensor | None, transposed: bool, record: Any = None) -> Tensor:
         with torch.no_grad():
-            return _OPS.linear_forward(*arguments, self._plan)
+            y = _OPS.linear_forward(x, weight, bias, transposed, self._plan)
+        return y if record is None else record(y)
 
     def data_gradient(self, *arguments: Any) -> Tensor:
         return _OPS.linear_data_gradient(*arguments, self._plan)
@@ -128,7 +140,7 @@ class _Operators:
         return _OPS.linear_weight_gradient(*arguments, self._plan)
 
 
-def _forward_by_pytorch(x: Tensor, weight: Tensor, bias: Tensor | None, transposed: bool, _plan: str = "") -> Tensor:
+def forward_by_pytorch(x: Tensor, weight: Tensor, bias: Tensor | None, transposed: bool, _plan: str = "") -> Tensor:
     """Autocast has left the bias as it was."""
     return by_pytorch(x, weight, None if bias is None else bias.to(x.dtype), transposed)
 
@@ -139,28 +151,32 @@ def _only_traces(mode: Any) -> bool:
     return bool(mode.is_infra_mode() or getattr(policy, "__module__", "").startswith("torch."))
 
 
-def _linear(x: Tensor, weight: Tensor, bias: Tensor | None, transposed: bool, plan: str) -> Tensor:
+def is_only_traced(x: Tensor) -> bool:
+    return isinstance(x, FakeTensor | FunctionalTensor) and all(map(_only_traces, _get_current_dispatch_mode_stack()))
+
+
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None, transposed: bool, plan: str) -> Tensor:
     y = None
     if are_plain(x, weight, bias):
-        y = _multiply(_products_of(plan), x, weight, bias, transposed)
-    elif isinstance(x, FakeTensor | FunctionalTensor) and all(map(_only_traces, _get_current_dispatch_mode_stack())):
-        y = _multiply(_Operators(plan), x, weight, bias, transposed)
-    return _forward_by_pytorch(x, weight, bias, transposed) if y is None else y
+        y = _multiply(products_of(plan), x, weight, bias, transposed)
+    elif is_only_traced(x):
+        y = _multiply(Operators(plan), x, weight, bias, transposed)
+    return forward_by_pytorch(x, weight, bias, transposed) if y is None else y
 
 
-def _linear_forward(x: Tensor, weight: Tensor, bias: Tensor | None, transposed: bool, plan: str) -> Tensor:
-    y = _products_of(plan).forward(x, weight, bias, transposed)
-    return _forward_by_pytorch(x, weight, bias, transposed).contiguous() if y is None else y
+def linear_forward(x: Tensor, weight: Tensor, bias: Tensor | None, transposed: bool, plan: str) -> Tensor:
+    y = products_of(plan).forward(x, weight, bias, transposed)
+    return forward_by_pytorch(x, weight, bias, transposed).contiguous() if y is None else y
 
 
-def _linear_data_gradient(dy: Tensor, weight: Tensor, transposed: bool, plan: str) -> Tensor:
-    dx = _products_of(plan).data_gradient(dy, weight, transposed)
-    return _data_gradient(dy, weight, transposed).contiguous() if dx is None else dx
+def linear_data_gradient(dy: Tensor, weight: Tensor, transposed: bool, plan: str) -> Tensor:
+    dx = products_of(plan).data_gradient(dy, weight, transposed)
+    return data_gradient(dy, weight, transposed).contiguous() if dx is None else dx
 
 
-def _linear_weight_gradient(x: Tensor, dy: Tensor, bias_dtype: Any, transposed: bool, plan: str) -> list[Tensor]:
-    made = _products_of(plan).weight_gradient(x, dy, bias_dtype, transposed)
-    return made or _weight_gradient(x, dy, bias_dtype, transposed)
+def linear_weight_gradient(x: Tensor, dy: Tensor, bias_dtype: Any, transposed: bool, plan: str) -> list[Tensor]:
+    made = products_of(plan).weight_gradient(x, dy, bias_dtype, transposed)
+    return made or weight_gradient(x, dy, bias_dtype, transposed)
 
 
 def _fake_product(x: Tensor, weight: Tensor, axis: int) -> Tensor:
@@ -182,27 +198,32 @@ def _skip_dispatcher(operator: Any, method: str) -> None:
 
     def call(*arguments: Any, **keywords: Any) -> Any:
         is_direct = not keywords and not (_count_function_modes() and has_function_mode())
-        made = getattr(_products_of(arguments[-1]), method)(*arguments[:-1]) if is_direct else None
+        made = getattr(products_of(arguments[-1]), method)(*arguments[:-1]) if is_direct else None
         return dispatched(*arguments, **keywords) if made is None else made
 
     operator._op = call
 
 
-_LIBRARY.impl("linear", _linear, "CompositeImplicitAutograd")
+def implement(library: Any, name: str, kernel: Any, fake: Any) -> None:
+    """For an operator that autograd never records."""
+    library.impl(name, kernel, "CompositeExplicitAutograd")
+    library.impl(name, torch.library.fallthrough_kernel, "Autograd")
+    torch.library.register_fake(f"kukri::{name}", fake, lib=library)
+
+
+_LIBRARY.impl("linear", linear, "CompositeImplicitAutograd")
 for _name, _kernel, _fake in (
     (
         "linear_forward",
-        _linear_forward,
+        linear_forward,
         lambda x, weight, _b, transposed, _p: _fake_product(x, weight, int(transposed)),
     ),
     (
         "linear_data_gradient",
-        _linear_data_gradient,
+        linear_data_gradient,
         lambda dy, weight, transposed, _p: _fake_product(dy, weight, 1 - transposed),
     ),
-    ("linear_weight_gradient", _linear_weight_gradient, _fake_weight_gradient),
+    ("linear_weight_gradient", linear_weight_gradient, _fake_weight_gradient),
 ):
     _skip_dispatcher(getattr(_OPS, _name).default, _name.removeprefix("linear_"))
-    _LIBRARY.impl(_name, _kernel, "CompositeExplicitAutograd")
-    _LIBRARY.impl(_name, torch.library.fallthrough_kernel, "Autograd")
-    torch.library.register_fake(f"kukri::{_name}", _fake, lib=_LIBRARY)
+    implement(_LIBRARY, _name, _kernel, _fake)

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from kukri._backends.torch.precision import AUTOCAST, autocast_dtype
+from kukri.nn import _blocks
 from kukri.nn._conv import REPLACEMENTS, Convolution, why_no_faster
 from kukri.nn._convert import transformers_part
 from kukri.nn._layer import SETTINGS, Layer, activation_of
@@ -60,6 +61,8 @@ def _parts(model: torch.nn.Module) -> Iterator[tuple[str, str, str | None]]:
             yield kind, name, _why_not(module, module in sharded)
         elif part is not None and part.is_switchable(module):
             yield kind, name, part.why_not(module) or _why_not_here(module)
+        elif _blocks.is_block(module):
+            yield kind, name, _blocks.why_not(module) or _why_not_here(module)
         elif kind.endswith("Attention") and not any(
             type(each).__name__.endswith("Attention") for each in module.children()
         ):
@@ -67,7 +70,7 @@ def _parts(model: torch.nn.Module) -> Iterator[tuple[str, str, str | None]]:
 
 
 def report(model: torch.nn.Module) -> None:
-    """Prints which of a model's linear layers, convolutions, attention and experts run on kukri, and why any do not.
+    """Prints which of a model's layers, attention, experts and fused blocks run on kukri, and why any do not.
 
     That is for the model's present device and dtype, and for autocast as it is now.
     """

@@ -7,12 +7,8 @@ would keep a deleted model on the GPU until Python next collects garbage.
 
 import functools
 import weakref
-from types import MethodType
-from typing import Any, Optional  # noqa: F401
-
-import torch  # noqa: F401
-from torch import Tensor  # noqa: F401
-from torch.nn import functional as F  # noqa: F401
+from types import FunctionType, MethodType
+from typing import Any
 
 from kukri.nn._layer import check_scriptable, describe_settings
 
@@ -35,9 +31,11 @@ def _forward_for(stock: Any, kind: Any) -> Any:
         method = type(layer).forward  # A tool may have changed the class since.
         return (ours if method is theirs else method)(layer, *arguments, **keywords)
 
-    # TorchScript compiles the source of this, and looks for its names among the imports above.
-    forward.__wrapped__ = theirs  # type: ignore[attr-defined]
-    return forward
+    # TorchScript compiles the source of `__wrapped__`, and looks for its names among the wrapper's globals.
+    # torch.compile allows each code object a few graphs, so each class gets a copy.
+    wrapper = FunctionType(forward.__code__.replace(), getattr(theirs, "__globals__", {}), closure=forward.__closure__)
+    wrapper.__wrapped__ = theirs  # type: ignore[attr-defined]
+    return wrapper
 
 
 def is_stand_in(method: Any) -> bool:
@@ -51,7 +49,9 @@ def _without_methods(state: dict[str, Any]) -> dict[str, Any]:
 class StandIn:
     """The `self` of the methods with which a layer of the class `stock` acts as kukri's class `kind`."""
 
-    def __init__(self, layer: Any, stock: type, kind: type) -> None:
+    METHODS: tuple[str, ...] = tuple(_METHODS)
+
+    def __init__(self, layer: Any, stock: Any, kind: type) -> None:
         self._layer, self.stock, self.kind = weakref.ref(layer), stock, kind
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -65,8 +65,16 @@ class StandIn:
 
     def install(self) -> None:
         """What the layer has under these names already stays."""
-        for name, method in _METHODS.items():
-            vars(self.layer()).setdefault(name, getattr(self, method))
+        for name in self.METHODS:
+            vars(self.layer()).setdefault(name, getattr(self, _METHODS[name]))
+
+    def take_over(self) -> None:
+        """accelerate's hooks keep the method that they wrap, and put it back when they are removed."""
+        layer = self.layer()
+        for name, value in list(vars(layer).items()):
+            if getattr(value, "__self__", None) is layer and getattr(value, "__func__", None) is self.stock.forward:
+                vars(layer)[name] = self.forward
+        self.install()
 
     @property
     def forward(self) -> Any:
@@ -79,17 +87,20 @@ class StandIn:
     def prepare_scriptable(self) -> Any:
         return check_scriptable(self.layer())
 
+    def state(self) -> dict[str, Any]:
+        return _without_methods(self.layer().__getstate__())
+
     def reduce(self, _protocol: int) -> tuple[Any, ...]:
         """A copy or a pickle gets methods of its own, as these would run the original."""
-        layer = self.layer()
-        return blank_layer, (type(layer), self.stock, self.kind), _without_methods(layer.__getstate__())
+        return blank_layer, (type(self.layer()), self.stock, self.kind), self.state()
 
     def replicate(self) -> Any:
         """So does a replica of DataParallel's."""
         layer = self.layer()
         replica = type(layer)._replicate_for_data_parallel(layer)
         replica.__dict__ = _without_methods(vars(replica))
-        StandIn(replica, self.stock, self.kind).install()
+        cls, (_, *arguments) = self.__reduce__()
+        cls(replica, *arguments).install()
         return replica
 
 

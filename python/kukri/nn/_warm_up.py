@@ -9,7 +9,7 @@ from torch import Tensor
 
 from kukri import _core
 from kukri._backends.torch.precision import AUTOCAST, autocast_dtype
-from kukri.nn import _ahead
+from kukri.nn import _ahead, _blocks
 from kukri.nn._conv import Convolution
 from kukri.nn._layer import activation_of
 from kukri.nn._linear import Product
@@ -100,7 +100,8 @@ def kernels_for(
             kinds[plan, like.device, like.dtype, layer.weight.dtype] = like
     for (plan, device, _, bias_dtype), like in kinds.items():
         found.setdefault(device, []).extend(plan.kernels(like, bias_dtype, gradients))
-    for like, work in [] if rehearse is None else rehearse(model, gradients):
+    others = [] if rehearse is None else rehearse(model, gradients)
+    for like, work in (*_blocks.rehearsals(model, gradients, operand_for), *others):
         with _rehearsing() as kernels:
             work()
         found.setdefault(like.device, []).append(kernels)
@@ -114,4 +115,5 @@ def kernels_for(
 
 def compile_for(model: torch.nn.Module, example: Any = None, rehearse: Rehearse | None = None) -> None:
     for device, sets in kernels_for(model, example, rehearse).items():
-        _ahead.load(sets, torch.empty(1, device=device))
+        # Attention's come last, and take longest: begun first, they leave no core idle at the end.
+        _ahead.load(reversed(sets), torch.empty(1, device=device))

@@ -46,7 +46,10 @@ const JitKernel* most_useful(const std::vector<Menu>& options, const std::vector
 
 }  // namespace
 
-Status cover(std::span<const Matmul::Problem> problems, const DeviceInfo& target, KernelSet& set) {
+Status cover(std::span<const Matmul::Problem> problems, KernelSet& set) {
+  const Platform* platform = nullptr;
+  DeviceInfo target;
+  KUKRI_TRY(open_device(platform, target));
   std::vector<Menu> options(problems.size());
   KUKRI_TRY(in_parallel(problems.size(), [&](size_t i) { return options_of(problems[i], target, options[i]); }));
   std::erase_if(options, [](const Menu& each) { return each.empty(); });

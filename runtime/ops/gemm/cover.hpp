@@ -13,7 +13,8 @@ namespace kukri::runtime {
 inline constexpr double kMeanCoverLoss = 0.012;
 inline constexpr double kLargestCoverLoss = 0.12;
 
-/// Adds kernels to an empty set, each time the one that gains most. The problems are checked, and not empty.
-Status cover(std::span<const Matmul::Problem> problems, const DeviceInfo& target, KernelSet& set);
+/// Adds kernels for the current device to an empty set, each time the one that gains most. The problems are checked,
+/// and not empty.
+Status cover(std::span<const Matmul::Problem> problems, KernelSet& set);
 
 }  // namespace kukri::runtime

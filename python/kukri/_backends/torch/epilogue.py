@@ -8,13 +8,13 @@ from torch import Tensor
 from kukri._backends.torch.precision import widened
 
 _aten = torch.ops.aten
-_UNGATED = {"swiglu": "silu", "geglu": "gelu", "geglu_tanh": "gelu_tanh"}
+UNGATED = {"swiglu": "silu", "geglu": "gelu", "geglu_tanh": "gelu_tanh"}
 
 
 def activate(name: str | None, x: Tensor) -> Tensor:
-    if name in _UNGATED:
+    if name in UNGATED:
         left, right = x.chunk(2, -1)
-        return activate(_UNGATED[name], left) * right
+        return activate(UNGATED[name], left) * right
     if name in ("gelu", "gelu_tanh"):
         return torch.nn.functional.gelu(x, approximate="none" if name == "gelu" else "tanh")
     return getattr(torch.nn.functional, str(name))(x) if name in ("relu", "silu") else x
@@ -28,9 +28,9 @@ def through_activation(name: str | None, x: Tensor, grad: Tensor) -> Tensor:
         return _aten.threshold_backward(grad, x, 0) if x.dtype == grad.dtype else grad.masked_fill(x <= 0, 0)
     if x.dtype != grad.dtype:
         x, grad = widened(x), widened(grad)
-    if name in _UNGATED:
+    if name in UNGATED:
         left, right = x.chunk(2, -1)
-        inner = _UNGATED[name]
+        inner = UNGATED[name]
         # A slope is about 1 at most, so the right half times it stays in range, where times the gradient it may not.
         return torch.cat([grad * through_activation(inner, left, right), grad * activate(inner, left)], -1)
     if x.dtype == torch.float16:  # Where x has overflowed the slope is 0 or 1, and not NaN.

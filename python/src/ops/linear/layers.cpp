@@ -5,7 +5,7 @@
 
 #include "python/src/common/layer_settings.hpp"
 #include "python/src/common/operation.hpp"
-#include "python/src/common/torch.hpp"
+#include "python/src/ops/linear/rows.hpp"
 #include "runtime/ops/gemm/cover.hpp"
 
 namespace kukri::python {
@@ -51,21 +51,6 @@ Matmul::Problem product_of(const Signature& layer, const Matrices& of, const Lay
   return problem;
 }
 
-/// With its leading axes as one, if it is then a row-major matrix whose rows are as aligned as packed ones.
-std::optional<AnyView> as_rows(const Array& array) {
-  const int64_t cols = array.shape.from_end(0);
-  int64_t rows = 1;
-  int64_t pitch = cols;
-  for (int axis = array.rank() - 2; axis >= 0; rows *= array.shape[axis--]) {
-    if (array.shape[axis] == 1) continue;
-    if (rows == 1) pitch = array.strides[axis];
-    if (array.strides[axis] != rows * pitch) return {};
-  }
-  const bool lines = pitch == cols || (pitch > cols && pitch % 8 == 0);
-  if (!lines || (cols > 1 && array.strides.from_end(0) != 1)) return {};
-  return AnyView(array.data, array.type, {rows, cols, pitch, 1});
-}
-
 /// The layers of one model. Each function returns None for a call that is PyTorch's to make, or to refuse.
 class Layers {
  public:
@@ -73,8 +58,9 @@ class Layers {
   Layers(const Torch& torch, nb::object kernels_for, nb::handle precision, bool batch_invariant)
       : torch_(torch), kernels_for_(std::move(kernels_for)), settings_("matmul", precision, batch_invariant) {}
 
-  nb::object forward(nb::handle x, nb::handle weight, nb::handle bias, bool transposed) {
-    return multiply(Pass::forward, x, weight, bias, transposed);
+  /// With `record`, the result is `record(y)`, which is called before the product is launched.
+  nb::object forward(nb::handle x, nb::handle weight, nb::handle bias, bool transposed, nb::handle record) {
+    return multiply(Pass::forward, x, weight, bias, transposed, record);
   }
   nb::object data_gradient(nb::handle dy, nb::handle weight, bool transposed) {
     return multiply(Pass::data_gradient, dy, weight, Py_None, transposed);
@@ -99,12 +85,7 @@ class Layers {
       add_samples(layer, problems);
     }
     auto set = std::make_unique<KernelSet>();
-    check(context.run([&]() -> Status {
-      const runtime::Platform* platform = nullptr;
-      DeviceInfo target;
-      KUKRI_TRY(runtime::open_device(platform, target));
-      return runtime::cover(problems, target, *set);
-    }));
+    check(context.run([&] { return runtime::cover(problems, *set); }));
     return set.release();
   }
 
@@ -114,35 +95,15 @@ class Layers {
   }
 
  private:
-  static constexpr int64_t kMostSampledTokens = 1 << 16;
-
-  struct Reading {
-    nb::object owner;
-    Array array;
-    AnyView rows;
-  };
-
-  /// Numbers of tokens a quarter apart, most of which fill no tile. A weight gradient of under 256 hardly takes any
-  /// time, and has kernels of its own, so a few of those do.
+  /// A weight gradient of few tokens hardly takes any time, and has kernels of its own, so a few of those do.
   void add_samples(const Signature& layer, std::vector<Matmul::Problem>& problems) const {
     const auto matrix = [&](int64_t rows, int64_t cols) { return AnyView(nullptr, layer.type, {rows, cols, cols, 1}); };
     const AnyView weight = layer.transposed ? matrix(layer.inputs, layer.outputs) : matrix(layer.outputs, layer.inputs);
     const AnyView bias = layer.bias ? AnyView(nullptr, *layer.bias, {1, layer.outputs, layer.outputs, 1}) : AnyView{};
-    for (int64_t tokens = 1; tokens <= kMostSampledTokens;
-         tokens += 1 + (layer.pass == Pass::weight_gradient && tokens < 100 ? 2 * tokens : tokens / 4)) {
+    for (const int64_t tokens : sampled_tokens(layer.pass == Pass::weight_gradient ? 100 : 0)) {
       const Matrices matrices{matrix(tokens, layer.inputs), weight, matrix(tokens, layer.outputs), bias};
       problems.push_back(runtime::with_placeholders(product_of(layer, matrices, settings_)));
     }
-  }
-
-  /// False for what is not a dense tensor that kukri can read, and has work to do on.
-  bool read(nb::handle object, Reading& reading, bool may_copy = true) const {
-    const Array& array = reading.array;
-    if (!torch_.try_read_floats(object, reading.array) || array.rank() == 0) return false;
-    reading.owner = nb::borrow(object);
-    const std::optional<AnyView> rows = as_rows(array);
-    if (rows) reading.rows = *rows;
-    return rows ? rows->rows <= kMaxExtent : may_copy && read(object.attr("contiguous")(), reading, false);
   }
 
   const KernelSet* kernels_of(const Signature& layer, nb::handle like) {
@@ -157,14 +118,16 @@ class Layers {
   }
 
   /// `third` is the bias, or the dtype of its gradient.
-  nb::object multiply(Pass pass, nb::handle first, nb::handle second, nb::handle third, bool transposed) {
+  nb::object multiply(Pass pass, nb::handle first, nb::handle second, nb::handle third, bool transposed,
+                      nb::handle record = Py_None) {
     const bool weights = pass == Pass::weight_gradient;
     const bool adds_bias = pass == Pass::forward && !third.is_none();
     if (torch_.is_watched()) return nb::none();
     Reading left;
     Reading right;
     Reading bias;
-    if (!read(first, left) || !read(second, right) || (adds_bias && !read(third, bias))) return nb::none();
+    if (!left.read(torch_, first) || !right.read(torch_, second) || (adds_bias && !bias.read(torch_, third)))
+      return nb::none();
     const Array& a = left.array;
     if (right.array.type != a.type || right.array.device != a.device) return nb::none();
 
@@ -198,10 +161,12 @@ class Layers {
       shape[a.rank() - 1] = pass == Pass::forward ? layer.outputs : layer.inputs;
       (pass == Pass::forward ? matrices.y : matrices.x) = add_result(shape, a.type);
     }
+    nb::object result = weights ? nb::object(request.results) : nb::object(request.results[0]);
+    if (!record.is_none()) result = record(result);
     Matmul::Problem problem = product_of(layer, matrices, settings_);
     problem.options.stream = context.stream();
     check(context.run([&] { return runtime::run_within<Matmul>(problem, *kernels); }));
-    return weights ? nb::object(request.results) : nb::object(request.results[0]);
+    return result;
   }
 
   const Torch& torch_;
@@ -215,7 +180,8 @@ const Registration kLinear([](nb::module_& module) {
   nb::class_<Layers>(module, "Layers")
       .def(nb::init<const Torch&, nb::object, nb::handle, bool>(), "torch"_a, "kernels_for"_a, "precision"_a.none(),
            "batch_invariant"_a, nb::keep_alive<1, 2>())
-      .def("forward", &Layers::forward, "x"_a.none(), "weight"_a.none(), "bias"_a.none(), "transposed"_a)
+      .def("forward", &Layers::forward, "x"_a.none(), "weight"_a.none(), "bias"_a.none(), "transposed"_a,
+           "record"_a = nb::none())
       .def("data_gradient", &Layers::data_gradient)
       .def("weight_gradient", &Layers::weight_gradient, "x"_a, "dy"_a, "bias_dtype"_a.none(), "transposed"_a)
       .def("cover", &Layers::cover, "like"_a, "which"_a, "bias_dtype"_a.none(), "precision"_a, "shapes"_a)

@@ -1,0 +1,154 @@
+// A layer's product with an epilogue of expressions, which keeps to a few kernels for every number of tokens.
+#include <map>
+#include <span>
+#include <tuple>
+
+#include "python/src/common/operation.hpp"
+#include "python/src/ops/linear/rows.hpp"
+#include "runtime/ops/gemm/cover.hpp"
+
+namespace kukri::python {
+namespace {
+
+using runtime::KernelSet;
+using runtime::Matmul;
+
+class FusedProduct {
+ public:
+  /// `names` are those of the operands, and there is one of `texts` for each result. `load(kernels, like)` is called
+  /// before the first launch of each kind. Calls of under `fewest_tokens` run as that many would.
+  FusedProduct(const Torch& torch, nb::object load, const nb::tuple& names, const nb::tuple& texts,
+               bool batch_invariant, int64_t fewest_tokens)
+      : torch_(torch), load_(std::move(load)), batch_invariant_(batch_invariant), fewest_tokens_(fewest_tokens) {
+    if (names.size() > Expression::kMaxOperands || texts.size() == 0 || texts.size() > 1 + Expression::kMaxOutputs)
+      fail(PyExc_ValueError, "an expression cannot have %zu operands and %zu results", names.size(), texts.size());
+    for (const nb::handle each : names) names_.emplace_back(nb::str(each).c_str());
+    for (const nb::handle each : texts) texts_.emplace_back(nb::str(each).c_str());
+  }
+
+  /// Multiplies x by one weight or a pair of them, each K x N if `by_inputs` and otherwise N x K. The operands are the
+  /// `matrices`, which are like the results, and then the `vectors`. False if the call is declined.
+  bool run(nb::handle x, const nb::tuple& weights, bool by_inputs, const nb::tuple& matrices, const nb::tuple& vectors,
+           const nb::tuple& results) {
+    if (weights.size() == 0 || weights.size() > 2 || matrices.size() + vectors.size() != names_.size() ||
+        results.size() != texts_.size())
+      fail(PyExc_ValueError, "these are not the arrays of the expression %s", texts_[0].c_str());
+    Reading a;
+    if (torch_.is_watched() || !a.read(torch_, x)) return false;
+    std::vector<Reading> others;
+    others.reserve(weights.size() + names_.size() + texts_.size());
+    for (const nb::tuple* group : {&weights, &matrices, &vectors, &results}) {
+      for (const nb::handle each : *group) {
+        Reading& other = others.emplace_back();
+        if (!other.read(torch_, each, group != &results) || other.array.device != a.array.device) return false;
+        if (group != &vectors && other.array.type != a.array.type) return false;
+      }
+    }
+    const Call call{a.rows,          std::span(others).first(weights.size()),
+                    by_inputs,       std::span(others).subspan(weights.size(), names_.size()),
+                    matrices.size(), std::span(others).last(texts_.size())};
+    // A matrix of one row would count as a vector, which takes a kernel that the model's set lacks.
+    if (!call.fits() || (a.rows.rows == 1 && fewest_tokens_ > 1 && call.matrices > 0)) return false;
+
+    Request request{torch_};
+    DeviceContext context(request, a.owner, a.array);
+    const KernelSet& kernels = kernels_for(call, context, a);
+    Matmul::Problem problem = problem_of(call);
+    problem.options.stream = context.stream();
+    std::optional<Matmul::Problem> model;
+    if (a.rows.rows < fewest_tokens_) model = problem_of(call, fewest_tokens_);
+    check(context.run([&] { return runtime::run_within<Matmul>(problem, kernels, model ? &*model : nullptr); }));
+    return true;
+  }
+
+ private:
+  struct Call {
+    AnyView x;
+    std::span<const Reading> weights;
+    bool by_inputs;
+    std::span<const Reading> operands;
+    size_t matrices;  ///< Of the operands.
+    std::span<const Reading> results;
+
+    [[nodiscard]] AnyView b(const Reading& weight) const { return by_inputs ? weight.rows : weight.rows.transposed(); }
+    [[nodiscard]] bool fits() const {
+      const Array& left = weights.front().array;
+      const Array& right = weights.back().array;
+      const AnyView first = b(weights.front());
+      bool fit = left.rank() == 2 && left.shape == right.shape && left.strides == right.strides && first.rows == x.cols;
+      for (size_t i = 0; i < operands.size(); ++i)
+        fit = fit && operands[i].rows.rows == (i < matrices ? x.rows : 1) && operands[i].rows.cols == first.cols;
+      return fit;
+    }
+  };
+
+  /// With `tokens` it is a sample for the planner: the same call for that many, without memory.
+  [[nodiscard]] Matmul::Problem problem_of(const Call& call, std::optional<int64_t> tokens = {}) const {
+    const auto view = [&](AnyView given, bool has_tokens) {
+      if (tokens) given.data = nullptr;
+      if (tokens && has_tokens) given.rows = *tokens;
+      return given;
+    };
+    Matmul::Problem problem{
+        view(call.x, true), view(call.b(call.weights.front()), false), view(call.results.front().rows, true), {}};
+    Expression& expression = problem.options.epilogue;
+    expression.text = texts_[0].c_str();
+    expression.pairs = call.weights.size() == 2;
+    if (expression.pairs) problem.options.b_right = view(call.b(call.weights.back()), false);
+    for (size_t i = 0; i < names_.size(); ++i)
+      expression.operands[i] = {names_[i].c_str(), view(call.operands[i].rows, i < call.matrices)};
+    for (size_t i = 1; i < texts_.size(); ++i)
+      expression.outputs[i - 1] = {texts_[i].c_str(), view(call.results[i].rows, true)};
+    problem.options.batch_invariant = batch_invariant_;
+    return tokens ? runtime::with_placeholders(problem) : problem;
+  }
+
+  /// A rehearsal gets the kernels of every number of tokens.
+  const KernelSet& kernels_for(const Call& call, DeviceContext& context, const Reading& like) {
+    const AnyView b = call.b(call.weights.front());
+    const DataType last = call.operands.empty() ? b.type : call.operands.back().array.type;
+    const Signature signature{like.array.device, b.type, last, b.rows, b.cols, call.by_inputs};
+    auto known = kernels_.find(signature);
+    if (known == kernels_.end()) {
+      std::vector<Matmul::Problem> samples{problem_of(call, fewest_tokens_)};
+      for (const int64_t tokens : sampled_tokens()) {
+        if (tokens > fewest_tokens_) samples.push_back(problem_of(call, tokens));
+      }
+      auto set = std::make_shared<KernelSet>();
+      check(context.run([&] { return runtime::cover(samples, *set); }));
+      known = kernels_.try_emplace(signature, Kernels{std::move(set)}).first;
+    }
+    Kernels& kernels = known->second;
+    if (runtime::rehearsal != nullptr) {
+      for (const runtime::JitKernel* const kernel : kernels.set->kernels) runtime::rehearsal->add(*kernel);
+    } else if (!kernels.is_loaded) {
+      load_(nb::cast(kernels.set.get(), nb::rv_policy::reference), like.owner);
+      kernels.is_loaded = true;
+    }
+    return *kernels.set;
+  }
+
+  using Signature = std::tuple<int, DataType, DataType, int64_t, int64_t, bool>;
+  struct Kernels {
+    std::shared_ptr<KernelSet> set;
+    bool is_loaded = false;
+  };
+
+  const Torch& torch_;
+  nb::object load_;
+  std::vector<std::string> names_;
+  std::vector<std::string> texts_;
+  bool batch_invariant_;
+  int64_t fewest_tokens_;
+  std::map<Signature, Kernels> kernels_;  ///< The GIL guards it.
+};
+
+const Registration kFusedProduct([](nb::module_& module) {
+  nb::class_<FusedProduct>(module, "FusedProduct")
+      .def(nb::init<const Torch&, nb::object, const nb::tuple&, const nb::tuple&, bool, int64_t>(),
+           nb::keep_alive<1, 2>())
+      .def("run", &FusedProduct::run);
+});
+
+}  // namespace
+}  // namespace kukri::python
