@@ -48,6 +48,12 @@ TEST(Abi, TermLayouts) {
   EXPECT_FIELD(kukri_operand, name, const char*, 0);
   EXPECT_FIELD(kukri_operand, values, const kukri_matrix*, 8);
   EXPECT_EQ(sizeof(kukri_operand), 16U);
+  EXPECT_FIELD(kukri_output, text, const char*, 0);
+  EXPECT_FIELD(kukri_output, values, const kukri_matrix*, 8);
+  EXPECT_FIELD(kukri_output, reduction, int32_t, 16);
+  EXPECT_FIELD(kukri_output, block_rows, int32_t, 20);
+  EXPECT_FIELD(kukri_output, block_cols, int32_t, 24);
+  EXPECT_EQ(sizeof(kukri_output), 32U);
 }
 
 TEST(Abi, OptionsLayout) {
@@ -76,7 +82,11 @@ TEST(Abi, OptionsLayout) {
   EXPECT_FIELD(kukri_options, groups, const kukri_groups*, 168);
   EXPECT_FIELD(kukri_options, packed_b, const kukri_packed_weights*, 176);
   EXPECT_FIELD(kukri_options, bias_gradient, const kukri_matrix*, 184);
-  EXPECT_EQ(sizeof(kukri_options), 192U);
+  EXPECT_FIELD(kukri_options, outputs, const kukri_output*, 192);
+  EXPECT_FIELD(kukri_options, output_count, int32_t, 200);
+  EXPECT_FIELD(kukri_options, pairs, int32_t, 204);
+  EXPECT_FIELD(kukri_options, b_right, const kukri_matrix*, 208);
+  EXPECT_EQ(sizeof(kukri_options), 216U);
 }
 
 TEST(Abi, GroupLayouts) {
