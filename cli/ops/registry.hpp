@@ -12,6 +12,7 @@
   X(norms_benchmark)                \
   X(attention_benchmark)            \
   X(loss_benchmark)                 \
+  X(quantization_benchmark)         \
   /* The end. */
 // clang-format on
 

@@ -314,6 +314,21 @@ typedef struct kukri_rms_norm_backward_call {
   const kukri_matrix *h, *weight, *dy, *dx, *dsum, *dweight;
 } kukri_rms_norm_backward_call;
 
+/// As kukri::Quantize in <kukri/quantization/call.hpp>. What is absent is NULL, and a side of 0 is all.
+typedef struct kukri_quantize_call {
+  uint32_t size;  ///< sizeof(kukri_quantize_call)
+  int32_t power_of_two;
+  const kukri_matrix *x, *values, *scales, *transposed_values, *transposed_scales;
+  int32_t block_rows, block_cols;
+} kukri_quantize_call;
+
+/// As the functions of <kukri/quantization.hpp>.
+kukri_status kukri_quantize(const kukri_quantize_call* call, const kukri_execution* execution);
+kukri_status kukri_quantize_workspace(const kukri_quantize_call* call, const kukri_execution* execution,
+                                      uint64_t* bytes);
+kukri_status kukri_prepare_quantize(const kukri_quantize_call* call, const kukri_execution* execution,
+                                    uint64_t* workspace_bytes);
+
 /// As kukri::LinearCrossEntropy in <kukri/loss/call.hpp>. What is absent is NULL or 0.
 typedef struct kukri_linear_cross_entropy_call {
   uint32_t size;  ///< sizeof(kukri_linear_cross_entropy_call)

@@ -29,6 +29,7 @@
 #define kukri_refined_solve kukri_refined_solve_ptsz
 #define kukri_rms_norm kukri_rms_norm_ptsz
 #define kukri_rms_norm_backward kukri_rms_norm_backward_ptsz
+#define kukri_quantize kukri_quantize_ptsz
 #define kukri_linear_cross_entropy kukri_linear_cross_entropy_ptsz
 #define kukri_attention_forward kukri_attention_forward_ptsz
 #define kukri_attention_backward kukri_attention_backward_ptsz

@@ -15,6 +15,7 @@ from kukri._ops.grouped import *
 from kukri._ops.loss import *
 from kukri._ops.matmul import *
 from kukri._ops.norms import *
+from kukri._ops.quantize import *
 from kukri._ops.solvers import *
 from kukri._ops.weights import *
 from kukri._packed import PackedWeights as PackedWeights

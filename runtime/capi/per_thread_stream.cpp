@@ -7,6 +7,7 @@
 #include <kukri/linalg.hpp>
 #include <kukri/loss.hpp>
 #include <kukri/norms.hpp>
+#include <kukri/quantization.hpp>
 
 #include "runtime/capi/arguments.hpp"
 
@@ -65,6 +66,9 @@ Status rms_norm(const RmsNorm& call, const Execution& execution) {
 }
 Status rms_norm_backward(const RmsNormBackward& call, const Execution& execution) {
   return kukri::rms_norm_backward(call, with_per_thread(execution));
+}
+Status quantize(const Quantize& call, const Execution& execution) {
+  return kukri::quantize(call, with_per_thread(execution));
 }
 Status linear_cross_entropy(const LinearCrossEntropy& call, const Execution& execution) {
   return kukri::linear_cross_entropy(call, with_per_thread(execution));
@@ -137,6 +141,9 @@ kukri_status kukri_rms_norm_ptsz(const kukri_rms_norm_call* call, const kukri_ex
 }
 kukri_status kukri_rms_norm_backward_ptsz(const kukri_rms_norm_backward_call* call, const kukri_execution* execution) {
   return kukri_rms_norm_backward(call, PerThread(execution));
+}
+kukri_status kukri_quantize_ptsz(const kukri_quantize_call* call, const kukri_execution* execution) {
+  return kukri_quantize(call, PerThread(execution));
 }
 kukri_status kukri_linear_cross_entropy_ptsz(const kukri_linear_cross_entropy_call* call,
                                              const kukri_execution* execution) {

@@ -14,6 +14,7 @@
 #include <kukri/linalg.hpp>
 #include <kukri/loss.hpp>
 #include <kukri/norms.hpp>
+#include <kukri/quantization.hpp>
 #include <kukri/runtime.hpp>
 
 #include "runtime/jit/platform.hpp"
@@ -129,6 +130,14 @@ void list_reductions(int64_t m, bool pairs) {
                                      .pairs = pairs}};
   list_product("reductions" + std::to_string(m), matrix(bf16, m, 4096),
                matrix(bf16, pairs ? 8192 : 4096, 4096).transposed(), matrix(bf16, m, 4096), options);
+}
+
+void list_quantizers() {
+  for (const int rows : {1, Quantize::kAll}) {
+    const Quantize call{matrix(bf16, 512, 4096), matrix(e4m3, 512, 4096), matrix(f32, rows == 1 ? 512 : 1, 1), rows};
+    list(rows == 1 ? "quantize_rows" : "quantize_tiles",
+         [&](size_t& bytes) { return prepare_quantize(call, {}, bytes); });
+  }
 }
 
 void list_loss(DataType type) {
@@ -282,6 +291,7 @@ int main(int count, char** arguments) {
   list_reductions(16, true);
   list_norms();
   for (const DataType type : {bf16, f64}) list_loss(type);
+  list_quantizers();
   for (const int size : {64, 128, 256}) list_attention("attention" + std::to_string(size), 8192, size);
   list_attention("changed_attention", 8192, 128,
                  {.softcap = 30, .score_mod = {"key > query ? -INFINITY : min(x, 9.f) - abs(query - key)"}});

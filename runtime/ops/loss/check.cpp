@@ -2,26 +2,17 @@
 
 #include <kukri/gemm/check.hpp>
 
+#include "runtime/exec/matrix_checks.hpp"
 #include "runtime/ops/loss/cross_entropy.hpp"
 
 namespace kukri::runtime {
 namespace {
 
-struct LossArgument {
-  const char* name;
-  AnyConstView view;
-  int64_t rows;
-  int64_t cols;
-  DataType type;
-  bool written = false;
-  bool optional = false;
-};
-
 auto arguments_of(const LinearCrossEntropy& call) {
   const auto& [x, weight] = std::tie(call.x, call.weight);
   const DataType real = sum_type(x.type);
   const int64_t losses = call.reduction == LossReduction::none ? x.rows : 1;
-  return std::to_array<LossArgument>(
+  return std::to_array<MatrixArgument>(
       {{"x", x, x.rows, x.cols, x.type},
        {"weight", weight, weight.rows, x.cols, x.type},
        {"target", call.target, x.rows, 1, DataType::s32},
@@ -29,24 +20,6 @@ auto arguments_of(const LinearCrossEntropy& call) {
        {"loss", call.loss, losses, 1, real, true},
        {"dx", call.dx, x.rows, x.cols, x.type, true, true},
        {"dweight", call.dweight, weight.rows, x.cols, call.dweight.type == real ? real : x.type, true, true}});
-}
-
-Status check_argument(const LossArgument& argument, const AnyConstView& x) {
-  const auto& [name, view, rows, cols, type, written, optional] = argument;
-  if (optional && !view.present()) return {};
-  KUKRI_TRY(detail::check_geometry(name, view));
-  if (view.rows != rows || view.cols != cols || view.batch_count != 1 || view.pointers != nullptr) {
-    return Status::error(StatusCode::invalid_argument,
-                         "%s is %ld x %ld with a batch count of %ld: it must be one matrix of %ld x %ld", name,
-                         view.rows, view.cols, view.batch_count, rows, cols);
-  }
-  if (view.type != type) {
-    return Status::error(StatusCode::unsupported, "%s is %s: with x of %s it must be %s", name, name_of(view.type),
-                         name_of(x.type), name_of(type));
-  }
-  if (view.empty()) return {};
-  KUKRI_TRY(detail::check_pointer(name, view));
-  return written ? detail::check_distinct(name, view) : Status{};
 }
 
 Status check_settings(const LinearCrossEntropy& call) {
@@ -77,20 +50,7 @@ Status check_settings(const LinearCrossEntropy& call) {
 
 Status CrossEntropy::check(const Problem& problem) {
   KUKRI_TRY(check_settings(problem.call));
-  const auto arguments = arguments_of(problem.call);
-  for (const LossArgument& each : arguments) KUKRI_TRY(check_argument(each, problem.call.x));
-  const Workspace& given = problem.execution.workspace;
-  const AnyConstView workspace(given.data, DataType::u8, {given.data != nullptr && given.bytes > 0 ? 1 : 0, 1, 1, 1});
-  for (const LossArgument& each : arguments) {
-    const char* overlapped = detail::check_apart("", workspace, each.view).ok() ? nullptr : "the workspace";
-    for (const LossArgument* other = arguments.data(); each.written && other != &each; ++other) {
-      if (!detail::check_apart("", other->view, each.view).ok()) overlapped = other->name;
-    }
-    if (overlapped == nullptr) continue;
-    return Status::error(StatusCode::invalid_argument, "%s overlaps %s: give it memory of its own", each.name,
-                         overlapped);
-  }
-  return {};
+  return check_matrices(arguments_of(problem.call), problem.execution.workspace);
 }
 
 }  // namespace kukri::runtime

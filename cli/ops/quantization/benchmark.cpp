@@ -1,0 +1,42 @@
+// Quantisation in the tool, which compiles its kernels ahead and shows its plans.
+#include "cli/harness/benchmark.hpp"
+#include "runtime/ops/quantization/quantizer.hpp"
+
+namespace kukri::cli {
+namespace {
+
+struct QuantizeCase final : Case {
+  int width = 4096;
+  int block_rows = 1;
+  int block_cols = Quantize::kAll;
+  bool transposed = false;
+  DataType dtype = DataType::bf16;
+  DataType narrow = DataType::e4m3;
+
+  void read(Fields& fields) override {
+    fields.add({"width", "LIST", ""}, width);
+    fields.add({"block-rows", "LIST", "That share a scale; 0 is all (1)"}, block_rows);
+    fields.add({"block-cols", "LIST", "The same (0)"}, block_cols);
+    fields.add({"transposed", "BOOL,...", "With the transpose too (false)"}, transposed);
+    fields.add({"dtype", "TYPE,...", "bf16"}, dtype);
+    fields.add({"narrow", "TYPE,...", "Of the values (e4m3)"}, narrow);
+  }
+
+  /// The kernels do not depend on the number of rows.
+  [[nodiscard]] std::unique_ptr<AnyProblem> problem() const override {
+    const auto square = [&](DataType type, int rows = 1, int cols = 1) {
+      const int64_t across = runtime::count_blocks(width, std::max(cols, 0));
+      return AnyView(nullptr, type, {runtime::count_blocks(width, std::max(rows, 0)), across, across, 1});
+    };
+    const AnyView values = square(narrow);
+    const AnyView scales = square(DataType::f32, block_rows, block_cols);
+    return any_problem<runtime::Quantizer>({{square(dtype), values, scales, block_rows, block_cols,
+                                             transposed ? values : AnyView{}, transposed ? scales : AnyView{}}});
+  }
+};
+
+}  // namespace
+
+Benchmark quantization_benchmark() { return {{"quantisers", {"quantize"}}, make_case<QuantizeCase>}; }
+
+}  // namespace kukri::cli

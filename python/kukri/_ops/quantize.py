@@ -1,0 +1,98 @@
+"""Quantisation to FP8 and int8."""
+
+import math
+from typing import Any, NamedTuple
+
+from kukri import _dispatch
+from kukri._base.op import Input, Meta, Op
+
+__all__ = ["prepare_quantize", "quantize"]
+
+Block = tuple[int | None, int | None]
+
+_NARROW = ("float8_e4m3fn", "float8_e5m2", "int8")
+_BLOCKS = ((1, None), (None, 1), (None, None), (1, 128), (128, 1), (128, 128))
+
+
+class QuantizeCall(NamedTuple):
+    x: Input
+    narrow: str
+    block_rows: int  # 0 is all.
+    block_cols: int
+    transposed: bool
+    power_of_two: bool
+    max_sms: int | None
+
+
+def _results(xp: Any, call: QuantizeCall) -> list[Meta]:
+    *batch, m, n = call.x.shape
+    metas: list[Meta] = []
+    for extents in ((m, n), (n, m))[: 1 + call.transposed]:
+        sides = zip(extents, (call.block_rows, call.block_cols), strict=True)
+        blocks = [(extent + side - 1) // side if side else 1 for extent, side in sides]
+        metas += Meta((*batch, *extents), getattr(xp, call.narrow)), Meta((*batch, *blocks), xp.float32)
+    return metas
+
+
+QUANTIZE = Op("quantize", QuantizeCall, _results)
+
+
+def _call(x: Any, dtype: Any, block: Block, transposed: bool, power_of_two: bool, max_sms: int | None) -> QuantizeCall:
+    """Leading dimensions become rows where each row stands alone, and otherwise one batch."""
+    narrow = _dispatch.backend_of(x, "x").adapter.dtype_name(dtype)
+    if narrow not in _NARROW:
+        raise TypeError(f"dtype is {narrow}: it must be one of {', '.join(_NARROW)}")
+    if not isinstance(block, (tuple, list)) or tuple(block) not in _BLOCKS:
+        raise ValueError(f"block is {block!r}: it must be one of {', '.join(map(str, _BLOCKS))}")
+    by_rows = block[0] == 1 and not transposed
+    if x.ndim < 2 - by_rows:
+        raise ValueError(f"x has the shape {tuple(x.shape)}: it needs {'a dimension' if by_rows else 'two dimensions'}")
+    kept = 1 if by_rows else 2
+    if x.ndim != 2:
+        x = x.reshape((math.prod(x.shape[:-kept]), *x.shape[-kept:]))
+    return QuantizeCall(x, narrow, block[0] or 0, block[1] or 0, transposed, power_of_two, max_sms)
+
+
+def quantize(
+    x: Any,
+    dtype: Any,
+    *,
+    block: Block = (1, None),
+    transposed: bool = False,
+    power_of_two: bool = False,
+    max_sms: int | None = None,
+    stream: Any = None,
+) -> tuple[Any, ...]:
+    """Gives `values, scales`, where x is about each value times the scale of its block. It has no derivative.
+
+    Args:
+        x: Of float16, bfloat16 or float32, with any strides. Its last two dimensions are a matrix.
+        dtype: Of the values: float8_e4m3fn, float8_e5m2 or int8. The scales are float32.
+        block: The rows and columns that share a scale, where None is all: (1, None), (None, 1), (None, None),
+            (1, 128), (128, 1) or (128, 128).
+        transposed: Two more results follow, which are those of the transposed matrix.
+        power_of_two: Each scale is rounded up to one.
+        max_sms, stream: As for matmul().
+    """
+    if stream is not None:  # A reshape may be a copy, which belongs in that stream too.
+        with _dispatch.backend_of(x, "x").adapter.on_stream(stream):
+            return quantize(x, dtype, block=block, transposed=transposed, power_of_two=power_of_two, max_sms=max_sms)
+    call = _call(x, dtype, block, transposed, power_of_two, max_sms)
+    results = _dispatch.run(QUANTIZE, call, name="x")
+    if x.ndim == 2:
+        return tuple(results)
+    return tuple([each.reshape((*x.shape[: 1 - each.ndim], *each.shape[1:])) for each in results])
+
+
+def prepare_quantize(
+    x: Any,
+    dtype: Any,
+    *,
+    block: Block = (1, None),
+    transposed: bool = False,
+    power_of_two: bool = False,
+    max_sms: int | None = None,
+    stream: Any = None,
+) -> None:
+    """Compiles and loads the kernels of that call, which serve any number of rows."""
+    _dispatch.plan(QUANTIZE, _call(x, dtype, block, transposed, power_of_two, max_sms), True, stream, "x")

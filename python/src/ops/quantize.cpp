@@ -1,0 +1,61 @@
+// Quantisation. Python gives it a matrix, or a batch of them.
+#include <kukri/quantization.hpp>
+
+#include "python/src/common/keywords.hpp"
+#include "python/src/common/operation.hpp"
+#include "runtime/ops/quantization/quantizer.hpp"
+
+namespace kukri::python {
+namespace {
+
+class QuantizeCall {
+ public:
+  struct Fields {
+    KUKRI_CALL_FIELDS(x, narrow, block_rows, block_cols, transposed, power_of_two, max_sms);
+  };
+
+  QuantizeCall(Request& request, const Fields& given) : context_(request, "x", given.x) {
+    const Array& x = context_.first();
+    check_type(x, {DataType::f16, DataType::bf16, DataType::f32});
+    if (x.rank() != 2 && x.rank() != 3) fail(PyExc_ValueError, "x must have two or three dimensions");
+    call_.x = view_of(x);
+    call_.block_rows = std::max(nb::cast<int>(given.block_rows), 0);
+    call_.block_cols = std::max(nb::cast<int>(given.block_cols), 0);
+    call_.power_of_two = read_flag("power_of_two", given.power_of_two);
+    execution_.max_sms = read_count("max_sms", given.max_sms);
+    const DataType narrow = type_named("dtype", given.narrow);
+    add_results(call_.x, narrow, call_.values, call_.scales);
+    if (read_flag("transposed", given.transposed))
+      add_results(call_.x.transposed(), narrow, call_.transposed_values, call_.transposed_scales);
+  }
+
+  void run() {
+    execution_.stream = context_.stream();
+    check(context_.run([&] { return quantize(call_, execution_); }));
+  }
+  size_t plan(bool prepares) {
+    size_t bytes = 0;
+    check(context_.run([&] { return (prepares ? prepare_quantize : quantize_workspace)(call_, execution_, bytes); }));
+    return bytes;
+  }
+
+ private:
+  void add_results(const Geometry& of, DataType narrow, AnyView& values, AnyView& scales) {
+    const auto add = [&](int64_t rows, int64_t cols, DataType type) {
+      return view_of(context_.add_result(
+          context_.first().rank() == 3 ? Axes{of.batch_count, rows, cols} : Axes{rows, cols}, type));
+    };
+    values = add(of.rows, of.cols, narrow);
+    scales = add(runtime::count_blocks(of.rows, call_.block_rows), runtime::count_blocks(of.cols, call_.block_cols),
+                 DataType::f32);
+  }
+
+  DeviceContext context_;
+  Quantize call_{};
+  Execution execution_;
+};
+
+const Registration kQuantize([](nb::module_& /*module*/) { add_operation<QuantizeCall>("quantize"); });
+
+}  // namespace
+}  // namespace kukri::python
