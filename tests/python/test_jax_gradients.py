@@ -135,5 +135,9 @@ def test_what_has_no_derivative(jax_xp):
         jax.jvp(lambda y: kukri.matmul(a, a, epilogue="x * y", operands={"y": y}), (a,), (a,))
     with pytest.raises(NotImplementedError, match="scale_a"):
         jax.jvp(lambda scale: kukri.matmul(a, a, scale_a=scale), (a[0],), (a[0],))
+    with pytest.raises(NotImplementedError, match="fused_matmul has no derivative"):
+        jax.grad(lambda a: kukri.fused_matmul(a, a, ["x"])[0].sum())(a)
+    with pytest.raises(NotImplementedError, match="only first derivatives"):
+        jax.grad(lambda a: jax.grad(lambda a: kukri.rms_norm(a).sum())(a).sum())(a)
     with pytest.raises(TypeError, match="forward-mode"):
         jax.jit(lambda a: jax.jvp(kukri.rms_norm, (a,), (a,)))(a)

@@ -94,3 +94,10 @@ def test_what_has_no_rule_is_refused(device):
         func.jacfwd(func.jacfwd(lambda x: kukri.matmul(x, x).sum()))(a)
     with pytest.raises(NotImplementedError, match="no derivative"):
         func.jvp(func.grad(lambda q: kukri.attention(q, q, q).float().sum()), (q,), (q,))
+
+
+@pytest.mark.parametrize("function", [kukri.matmul, lambda a, b: kukri.rms_norm(a, b[:, 0], residual=a)[0]])
+def test_a_batch_of_gradients(device, function):
+    a, b = (torch.randn(shape, device=device, requires_grad=True) for shape in ((3, 4), (4, 4)))
+    found, expected = (torch.autograd.functional.jacobian(function, (a, b), vectorize=each) for each in (True, False))
+    torch.testing.assert_close(found, expected)

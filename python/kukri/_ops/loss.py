@@ -75,6 +75,8 @@ def _call(x: Any, weight: Any, target: Any, ignore_index: int, *settings: Any) -
     if x.ndim == 0 or weight.ndim != 2 or x.shape[-1] != weight.shape[1]:
         raise misfit(x, weight, "they must be (..., width) and (classes, width)", ("x", "weight"))
     check_shape("target", target, x.shape[:-1])
+    if not hasattr(ignore_index, "__index__"):
+        raise TypeError(f"ignore_index is {ignore_index!r}: it must be an integer")
     if abs(operator.index(ignore_index)) >= 2**31 - 1:  # Targets beyond 32 bits saturate.
         raise ValueError(f"ignore_index is {ignore_index}: its magnitude must be under {2**31 - 1}")
     if settings[0] not in ("mean", "sum", "none"):

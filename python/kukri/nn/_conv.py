@@ -13,6 +13,7 @@ from kukri._base.op import Activation, Precision
 from kukri._ops.conv import conv1d, conv2d, conv3d
 from kukri._ops.conv_transpose import conv_transpose1d, conv_transpose2d, conv_transpose3d
 from kukri._specs.conv import is_channels_last
+from kukri.nn._checkpoint import watched_as_at_first
 from kukri.nn._layer import Layer, activation_of, describe_settings, needs_operator, precision_of
 from kukri.nn._passes import convolve
 from kukri.nn._route import are_plain, autocast, is_tuned_for, takes
@@ -66,6 +67,7 @@ def _run(layer: Any, x: Tensor, weight: Tensor, bias: Tensor | None, *window: An
     return y.contiguous() if moves else y
 
 
+@watched_as_at_first
 def _convolve(layer: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     is_plain = layer.padding_mode == "zeros" and activation_of(layer) is None and not is_dynamo_compiling()
     if is_plain and _is_wanted(layer, weight) and (y := convolve(layer, x, weight, bias)) is not None:
@@ -78,6 +80,7 @@ def _convolve(layer: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Ten
     return _run(layer, x, weight, bias, layer.stride, padding, layer.dilation, layer.groups)
 
 
+@watched_as_at_first
 def _convolve_transposed(layer: Any, x: Tensor, output_size: list[int] | None) -> Tensor:
     weight, bias = layer.weight, layer.bias
     if layer.padding_mode != "zeros" or not (_takes(layer, x, weight, bias) or needs_operator(layer, x)):

@@ -20,7 +20,7 @@ Module = TypeVar("Module", bound=torch.nn.Module)
 def transformers_part(model: torch.nn.Module) -> Any:
     """kukri.nn.transformers if the model has any of that package's classes, or else None."""
     kinds = {kind for module in model.modules() for kind in type(module).__mro__}
-    if any(kind.__module__.startswith("transformers.") for kind in kinds):
+    if any(getattr(kind, "__module__", "").startswith("transformers.") for kind in kinds):
         return importlib.import_module("kukri.nn.transformers")
     return None
 
@@ -29,7 +29,8 @@ def _stock_class(kind: type, replacements: Mapping[type, type]) -> type | None:
     """It sees through the classes that fully_shard and parametrizations make around a layer's."""
     if kind in replacements:
         return kind
-    is_made = kind.__module__.startswith("torch.") and not hasattr(sys.modules[kind.__module__], kind.__name__)
+    home = getattr(kind, "__module__", "")
+    is_made = home.startswith("torch.") and not hasattr(sys.modules[home], kind.__name__)
     if not is_made or "forward" in vars(kind):
         return None
     return next(filter(None, (_stock_class(base, replacements) for base in kind.__bases__)), None)

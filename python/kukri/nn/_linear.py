@@ -8,6 +8,7 @@ from torch import Tensor
 from kukri._backends.torch.epilogue import activate
 from kukri._base.op import Activation, Precision
 from kukri._ops.matmul import matmul
+from kukri.nn._checkpoint import watched_as_at_first
 from kukri.nn._layer import Layer, activation_of, describe_settings, needs_operator, precision_of
 from kukri.nn._plan import Shape
 from kukri.nn._products import by_pytorch, multiply
@@ -19,6 +20,7 @@ def shape_of(layer: Any) -> Shape:
     return Shape((outputs, inputs, layer._transposed), layer.bias is not None, layer.weight.requires_grad)
 
 
+@watched_as_at_first
 def _multiply(layer: Any, x: Tensor) -> Tensor:
     weight, bias = layer.weight, layer.bias
     is_wanted = not layer._where_faster or (isinstance(weight, Tensor) and is_tuned_for(weight.device))

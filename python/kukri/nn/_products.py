@@ -10,6 +10,7 @@ from torch._subclasses.functional_tensor import FunctionalTensor
 from torch.compiler import is_dynamo_compiling
 from torch.utils._python_dispatch import _get_current_dispatch_mode_stack
 
+from kukri._core import __version__
 from kukri.nn._inductor import register_rewrites
 from kukri.nn._plan import plan_for
 from kukri.nn._route import are_plain, autocast, has_function_mode, records, takes
@@ -93,7 +94,7 @@ def multiply(
     if is_dynamo_compiling():
         if not takes(x, weight, bias):
             return None
-        return _OPS.linear(*autocast(x, weight), bias, transposed, f"{peers} {precision} {batch_invariant}")
+        return _OPS.linear(*autocast(x, weight), bias, transposed, plan_text(peers, precision, batch_invariant))
     if _count_function_modes() and has_function_mode():
         return None
     if _is_autocasting():
@@ -104,7 +105,7 @@ def multiply(
 
 
 # torch.compile records kukri::linear, which then falls apart into operators that have no Python between the dispatcher
-# and the extension. `plan` has the arguments of plan_for(). No exported program holds any of them.
+# and the extension. `plan` is from plan_text(). No exported program holds any of them.
 _LIBRARY = torch.library.Library("kukri", "FRAGMENT")
 _LIBRARY.define("linear(Tensor x, Tensor weight, Tensor? bias, bool transposed, str plan) -> Tensor")
 _LIBRARY.define("linear_forward(Tensor x, Tensor weight, Tensor? bias, bool transposed, str plan) -> Tensor")
@@ -115,9 +116,14 @@ _LIBRARY.define(
 _OPS = torch.ops.kukri
 
 
+def plan_text(peers: str, precision: str | None, batch_invariant: bool) -> str:
+    """With the version, since the compiler's cache on disk holds what the operators fell apart into."""
+    return f"{__version__} {peers} {precision} {batch_invariant}"
+
+
 @functools.cache
 def products_of(plan: str) -> Any:
-    peers, precision, batch_invariant = plan.split(" ")
+    _, peers, precision, batch_invariant = plan.split(" ")
     return plan_for(peers, None if precision == "None" else precision, batch_invariant == "True").products
 
 

@@ -11,16 +11,16 @@ from kukri.nn._conv import REPLACEMENTS, Convolution, why_no_faster
 from kukri.nn._convert import transformers_part
 from kukri.nn._layer import SETTINGS, Layer, activation_of
 from kukri.nn._packed import PackedLinear
-from kukri.nn._route import has_kernels, is_tuned_for
+from kukri.nn._route import has_kernels, is_tuned_for, weight_of
 from kukri.nn._stand_in import is_stand_in
-from kukri.nn._warm_up import device_of
+from kukri.nn._warm_up import as_it_computes, device_of
 
 _STOCK = (torch.nn.Linear, *REPLACEMENTS)
 
 
 def _why_not_here(module: Any, where_faster: bool = True) -> str | None:
     """For a module that would otherwise run on kukri."""
-    weight, device = next(module.parameters()), device_of(module)
+    weight, device = weight_of(module), device_of(module)
     if hasattr(weight, "__tensor_flatten__") and not hasattr(weight, "placements"):
         return f"its weight is a {type(weight).__name__}"
     if weight.dtype not in AUTOCAST:
@@ -75,8 +75,9 @@ def report(model: torch.nn.Module) -> None:
     That is for the model's present device and dtype, and for autocast as it is now.
     """
     groups: dict[tuple[str, str | None], list[str]] = {}
-    for kind, name, reason in _parts(model):
-        groups.setdefault((kind, reason), []).append(name or "the model")
+    with as_it_computes(model):
+        for kind, name, reason in _parts(model):
+            groups.setdefault((kind, reason), []).append(name or "the model")
     rows = [("Runs on", "Count", "Module", "First", "Why")]
     for (kind, reason), names in groups.items():
         rows.append(("PyTorch" if reason else "kukri", str(len(names)), kind, names[0], reason or ""))

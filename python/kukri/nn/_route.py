@@ -5,6 +5,7 @@ PyTorch's own code, so tensor subclasses, dispatch modes, torch.func, tracers an
 """
 
 import functools
+import itertools
 from typing import Any
 
 import torch
@@ -42,6 +43,13 @@ def records_only_aten() -> bool:
     return bool(torch.jit.is_tracing() or (is_exporting() and torch.onnx.is_in_onnx_export()))
 
 
+class ByPytorch(torch.overrides.TorchFunctionMode):
+    """It changes nothing, but as any mode does it leaves the layers' calls to PyTorch."""
+
+    def __torch_function__(self, function: Any, _types: Any, arguments: Any = (), keywords: Any = None) -> Any:
+        return function(*arguments, **(keywords or {}))
+
+
 def has_function_mode() -> bool:
     """Other than that of a default device, which changes no product."""
     return any(type(mode) is not DeviceContext for mode in torch.overrides._get_current_function_mode_stack())
@@ -67,6 +75,12 @@ def takes(first: Any, *others: Any) -> bool:
     if is_dynamo_compiling():
         return are_plain(first, *others) and not is_watched()
     return TORCH.takes(first, *others) and not (torch._C._len_torch_function_stack() > 0 and has_function_mode())
+
+
+def weight_of(module: Any) -> Tensor:
+    """A tensor that stands for the module's dtype and device. Tools may keep a weight as a buffer or an attribute."""
+    plain = (each for inner in module.modules() for each in vars(inner).values() if isinstance(each, Tensor))
+    return next(itertools.chain(module.parameters(), module.buffers(), plain))
 
 
 def records(first: Tensor, second: Tensor, third: Tensor | None) -> bool:

@@ -8,13 +8,13 @@ import torch
 from torch import Tensor
 
 from kukri import _core
-from kukri._backends.torch.precision import AUTOCAST, autocast_dtype
+from kukri._backends.torch.precision import AUTOCAST, HALVES, autocast_dtype
 from kukri.nn import _ahead, _blocks
 from kukri.nn._conv import Convolution
 from kukri.nn._layer import activation_of
 from kukri.nn._linear import Product
 from kukri.nn._plan import plan_for
-from kukri.nn._route import has_kernels, is_tuned_for
+from kukri.nn._route import ByPytorch, has_kernels, is_tuned_for, weight_of
 
 # For a model's other parts, with or without gradients: functions that make their calls, each with an operand_for() it.
 Rehearse = Callable[[torch.nn.Module, bool], Iterable[tuple[Tensor, Callable[[], None]]]]
@@ -26,12 +26,20 @@ def device_of(layer: torch.nn.Module) -> torch.device:
     for each in (inner for hook in hooks for inner in getattr(hook, "hooks", (hook,))):
         if getattr(each, "execution_device", None) is not None:
             return torch.device(each.execution_device)  # type: ignore[union-attr]
-    return next(layer.parameters()).device
+    return weight_of(layer).device
+
+
+def as_it_computes(model: torch.nn.Module) -> Any:
+    """A context in which the layers have the dtype that fully_shard's mixed precision gives them, if it is 16-bit."""
+    for module in model.modules():
+        if hasattr(module, "_get_fsdp_state") and (dtype := module._get_fsdp_state()._mp_policy.param_dtype) in HALVES:
+            return torch.autocast("cuda" if device_of(module).type == "cuda" else "cpu", dtype)
+    return contextlib.nullcontext()
 
 
 def operand_for(layer: Any) -> Tensor | None:
     """One of the dtype and on the device that the layer's operands would have now, if kukri would take them."""
-    device, dtype = device_of(layer), next(layer.parameters()).dtype
+    device, dtype = device_of(layer), weight_of(layer).dtype
     if (
         dtype not in AUTOCAST
         or not has_kernels(device)
@@ -60,10 +68,6 @@ def _images_met(model: torch.nn.Module, example: Any) -> list[tuple[Any, tuple[A
             met.append(
                 (layer, (torch.empty_strided(x.shape, x.stride(), dtype=x.dtype, device="meta"), *arguments[1:]))
             )
-
-    class ByPytorch(torch.overrides.TorchFunctionMode):  # Any mode keeps the layers from compiling.
-        def __torch_function__(self, function: Any, _types: Any, arguments: Any = (), keywords: Any = None) -> Any:
-            return function(*arguments, **(keywords or {}))
 
     with contextlib.ExitStack() as stack, torch.no_grad(), ByPytorch():
         for module in model.modules():
@@ -114,6 +118,8 @@ def kernels_for(
 
 
 def compile_for(model: torch.nn.Module, example: Any = None, rehearse: Rehearse | None = None) -> None:
-    for device, sets in kernels_for(model, example, rehearse).items():
+    with as_it_computes(model):
+        found = kernels_for(model, example, rehearse)
+    for device, sets in found.items():
         # Attention's come last, and take longest: begun first, they leave no core idle at the end.
         _ahead.load(reversed(sets), torch.empty(1, device=device))

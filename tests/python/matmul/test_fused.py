@@ -68,6 +68,8 @@ def test_mistakes(xp):
         (ValueError, "results[1] has a block, and no reduce", ["x", Result("x", block=(1, 64))]),
         (ValueError, "results[1].block is (0, 64)", ["x", Result("x", reduce="sum", block=(0, 64))]),
         (ValueError, "has blocks of 1 x 48", ["x", Result("x", reduce="sum", block=(1, 48))]),
+        (ValueError, "results[1].block is 64", ["x", Result("x", reduce="sum", block=64)]),
+        (ValueError, "results[1] ", ["x", Result("x", reduce="sum", block=(2, 2))]),
         (TypeError, "results[1] has the text 3", ["x", 3]),
     ]:
         with refused(kind, message):

@@ -146,6 +146,9 @@ OTHERS = {
     "narrow sums": variant(lambda self, x: self._scaled(x) * self.gain, Norm),
     "wide result": variant(lambda self, x: self._scaled(x.float()) * self.gain, Norm),
     "centred": variant(lambda self, x: (self._scaled(x.float() - x.mean(-1, True)) * self.gain).type_as(x), Norm),
+    "eps outside": variant(
+        lambda self, x: ((h := x.float()) / (h.pow(2).mean(-1, True).sqrt() + 1e-12) * self.gain).type_as(x), Norm
+    ),
     "scale": variant(lambda self, x: x * self.gain, Norm),
 }
 
@@ -161,9 +164,14 @@ CHANGES = {
     "gate has hooks": lambda block: block.gate.register_forward_hook(lambda _, __, y: 2 * y),
     "act has hooks": lambda block: block.act.register_forward_pre_hook(lambda _, x: -x[0]),
     "down has hooks": lambda block: block.down.register_full_backward_hook(lambda *_: None),
-    "act has been replaced, as by an adapter": lambda block: setattr(block, "act", torch.nn.ReLU()),
+    "act has another class, as under an adapter, a parametrization or fully_shard": lambda block: setattr(
+        block, "act", torch.nn.ReLU()
+    ),
     "something has replaced the forward() of act": lambda block: setattr(block.act, "forward", torch.relu),
     "inplace has changed since optimize()": lambda block: setattr(block.act, "inplace", True),
+    "a weight's shape has changed since optimize()": lambda block: setattr(
+        block.up.weight, "data", block.up.weight.data[:1]
+    ),
     "drop drops values between its products": lambda block: setattr(block.drop, "p", 1.0),
 }
 
@@ -220,6 +228,55 @@ def test_copies_scripts_and_other_derivatives(device, make):
 
     assert_same_step(ours, theirs, penalty, 0.04)
     assert_near(batch(ours), batch(theirs))
+
+
+def test_a_replaced_function_is_followed(device, monkeypatch):
+    ours, theirs = made(device)
+    monkeypatch.setattr(F, "silu", lambda x, inplace: x.relu())
+    x = tokens(device, 15)
+    assert_near(ours(x), theirs(x))
+    assert_near(kukri.nn.optimize(ours)(x), theirs(x))
+
+
+@pytest.mark.parametrize("eps", [0.0, 1e-30, 1e-12])
+def test_a_norm_keeps_its_eps_and_the_layout(device, eps):
+    norm = Norm()
+    norm.eps = eps
+    ours, theirs = made(device, lambda: norm)
+    x = tokens(device, 4, 3, 5).permute(1, 2, 0, 3)
+    x[0] = 0
+    assert is_fused(ours, x)
+    assert ours(x).stride() == theirs(x).stride()
+    torch.testing.assert_close(ours(x), theirs(x), equal_nan=True)
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+def test_a_residual_may_be_added_in_place(device, frozen):
+    def gradient(model):
+        h = 2 * x
+        h += model(h)
+        return torch.autograd.grad(h, x, x.detach())[0]
+
+    make = (lambda: Gated().requires_grad_(False)) if frozen else (lambda: torch.nn.Sequential(Norm(), Gated()))
+    x = tokens(device, 15).requires_grad_()
+    assert_near(*map(gradient, made(device, make)))
+
+
+@pytest.mark.parametrize("hooked", ["forward", "backward"])
+def test_checkpointing_with_a_hook_for_one_pass(device, hooked):
+    """All its tensors have one shape, so checkpointing would not notice if it got one for another."""
+
+    def run(model, x):
+        hook = model.down.register_forward_hook(lambda *_: None)
+        if hooked == "backward":
+            hook.remove()
+        y = checkpoint(model, x, use_reentrant=False)
+        hook.remove()
+        if hooked == "backward":
+            model.down.register_forward_hook(lambda *_: None)
+        return y
+
+    assert_same_gradients(*made(device, lambda: Gated(inner=32)), tokens(device, 32), run)
 
 
 def test_autocast(device):

@@ -1,5 +1,6 @@
 """Whatever works on a stock model works on a converted one."""
 
+import contextlib
 import functools
 
 import pytest
@@ -142,6 +143,20 @@ def test_a_default_device_changes_nothing(case):
         assert len(kernels_of(lambda: ours(x))) > 0
 
 
+@pytest.mark.parametrize("watched", ["forward", "backward"])
+def test_checkpointing_with_a_mode_for_one_pass(case, watched):
+    def gradient(model):
+        leaf = x.detach().requires_grad_()
+        with FlopCounterMode(display=False) if watched == "forward" else contextlib.nullcontext():
+            y = checkpoint.checkpoint(model, leaf, use_reentrant=False)
+        with FlopCounterMode(display=False) if watched == "backward" else contextlib.nullcontext():
+            y.backward(y.detach())
+        return leaf.grad
+
+    ours, theirs, x = case
+    assert_near(gradient(ours), gradient(theirs), 0.04)
+
+
 @pytest.mark.parametrize("compiled", [False, True])
 def test_selective_checkpointing_saves_products(device, compiled):
     saved = []
@@ -202,6 +217,25 @@ def test_layers_under_fully_shard(device, mesh):
     assert_near(ours[0].weight.grad.full_tensor(), theirs[0].weight.grad)
     with torch.no_grad():
         assert len(kernels_of(lambda: ours(x))) > 0
+
+
+def test_the_report_follows_fully_shards_mixed_precision(device, mesh, capsys):
+    from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
+
+    model = torch.nn.Sequential(torch.nn.Linear(32, 32), torch.nn.GELU()).to(device)
+    fully_shard(model, mesh=mesh, mp_policy=MixedPrecisionPolicy(torch.bfloat16))
+    kukri.nn.report(kukri.nn.optimize(model))
+    assert [line.split()[0] for line in capsys.readouterr().out.splitlines()[1:]] == ["kukri", "kukri"]
+
+
+def test_a_weight_that_is_a_buffer(device, capsys):
+    layer = torch.nn.Linear(32, 32, bias=False).to(device, torch.bfloat16)
+    layer.register_buffer("weight", layer._parameters.pop("weight").detach())
+    ours, theirs = twins(layer)
+    kukri.nn.report(ours)
+    assert "kukri" in capsys.readouterr().out
+    x = tokens(device, 15)
+    assert_near(ours(x), theirs(x))
 
 
 def test_parametrizations(device):

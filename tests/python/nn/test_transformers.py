@@ -93,7 +93,8 @@ def test_second_derivatives_under_the_math_backend(device):
 def test_the_report_sees_through_offloading(device, capsys):
     model = pytest.importorskip("accelerate").cpu_offload(decoder(device), device)
     kukri.nn.report(kukri.nn.optimize(model))
-    assert "PyTorch" not in capsys.readouterr().out
+    (left,) = (line for line in capsys.readouterr().out.splitlines() if line.startswith("PyTorch"))
+    assert "LlamaMLP" in left  # Each of its layers has to be called, to fetch its weight.
 
 
 def mask_for(padding, slots=LENGTH):
@@ -284,6 +285,8 @@ def test_optimize_covers_prompts_and_steps_of_any_length(device, capsys):
     assert [line.split()[:3] for line in capsys.readouterr().out.splitlines()[1:]] == [
         ["kukri", "1", "LlamaAttention"],
         ["kukri", "8", "Linear"],
+        ["kukri", "1", "LlamaMLP"],
+        ["kukri", "3", "LlamaRMSNorm"],
     ]
 
     def work():

@@ -126,7 +126,15 @@ def _step(arrays: dict[str, Any], *, binding: "Binding", settings: Any, plan: An
         fields = dict(settings) | inputs | dict.fromkeys(starts, outputs[0])
         _core.Framework(_Buffers(context, outputs), emulates).run(op.native, op.call(**fields))
 
-    step = buffer_callback(launch, outputs, vmap_method="sequential", input_output_aliases={0: 0} if starts else None)
+    def refuse(*_arguments: Any) -> Any:
+        has = "no derivative" if op.backward is None else "only first derivatives, in reverse mode"
+        raise NotImplementedError(f"kukri.{op.name} has {has}: use jax.lax.stop_gradient on its arguments")
+
+    callback = buffer_callback(
+        launch, outputs, vmap_method="sequential", input_output_aliases={0: 0} if starts else None
+    )
+    step = jax.custom_jvp(lambda starts, inputs: callback(starts, inputs))
+    step.defjvp(refuse)
     results = step(starts, inputs)[:-1]
     sources = binding.sources(call, results)
     return [like_operands(each, arrays, source) for each, source in zip(results, sources, strict=True)]

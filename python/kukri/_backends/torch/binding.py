@@ -97,6 +97,7 @@ class _Recorded(torch.autograd.Function):
         return tuple(results)
 
     @staticmethod
+    @transforms.one_at_a_time
     def backward(ctx: Any, *grads: Tensor | None) -> tuple[Any, ...]:
         return transforms.gradients_of_inputs(ctx, grads)
 

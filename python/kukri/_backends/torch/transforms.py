@@ -1,6 +1,6 @@
 """Any operation under torch.func and forward mode. By default all follows from its Binding's gradients."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from types import SimpleNamespace
 from typing import Any
 
@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch._C import _functorch
 from torch.autograd import forward_ad
+from torch.compiler import is_dynamo_compiling
 
 from kukri._base.op import Meta
 
@@ -48,6 +49,23 @@ class Call:
     def of(self, inputs: Iterable[Tensor]) -> tuple[Any, dict[str, Tensor]]:
         tensors = dict(zip(self.names, inputs, strict=True))
         return self._call._replace(**tensors), tensors
+
+
+def one_at_a_time(backward: Callable[..., tuple[Any, ...]]) -> Callable[..., tuple[Any, ...]]:
+    """Lets a Function's backward() take the batches of `is_grads_batched`, whose vmap is older than torch.func's."""
+
+    def each_of_batch(ctx: Any, *grads: Tensor | None) -> tuple[Any, ...]:
+        if is_dynamo_compiling():
+            return backward(ctx, *grads)
+        batched = next((each for each in grads if each is not None and _functorch.is_legacy_batchedtensor(each)), None)
+        if batched is None:
+            return backward(ctx, *grads)
+        count = len(torch._remove_batch_dim(batched, 1, 0, 0))
+        rows = [[None] * count if each is None else torch._remove_batch_dim(each, 1, count, 0) for each in grads]
+        found = zip(*(backward(ctx, *row) for row in zip(*rows, strict=True)), strict=True)
+        return tuple(None if each[0] is None else torch._add_batch_dim(torch.stack(each), 0, 1) for each in found)
+
+    return each_of_batch
 
 
 def gradients_of_inputs(ctx: Any, grads: Iterable[Tensor | None]) -> tuple[Any, ...]:

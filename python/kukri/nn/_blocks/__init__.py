@@ -12,11 +12,12 @@ from torch import Tensor
 from kukri._backends.torch.precision import autocast_dtype
 from kukri.nn._blocks import feed_forward, norm
 from kukri.nn._blocks.outline import UnrecognisedError, misfit, outline_of
-from kukri.nn._route import is_tuned_for
+from kukri.nn._checkpoint import as_at_first, watched_as_at_first
+from kukri.nn._route import is_tuned_for, weight_of
 from kukri.nn._stand_in import StandIn, is_stand_in
 
 # report() says why a module of such a class is not fused.
-_USUAL_NAMES = re.compile(r"(MLP|Mlp|FeedForward|FFN|ActDense|Intermediate|.RMSNorm|T5LayerNorm)$")
+_USUAL_NAMES = re.compile(r"(MLP|Mlp|FeedForward|FFN|ActDense|Intermediate|RMSNorm|RmsNorm|T5LayerNorm)$")
 
 _has_global_hooks = torch.nn.modules.module._has_any_global_hook
 _known: dict[Any, Any] = {}  # Like blocks share one, so that a graph that is compiled for one suits the others.
@@ -26,17 +27,20 @@ def _recognise(block: Any) -> Any:
     """A FeedForward or a Norm."""
     kind: Any = norm if norm.is_candidate(block) else feed_forward
     try:
-        outline = outline_of(block)
         if not kind.is_candidate(block):
-            raise UnrecognisedError("it does not hold one to three linear layers that kukri has converted")
-        key = outline, *(each.shape for each in block.parameters())
+            wanted = (
+                "one to three converted linear layers of its own" if block._modules else "one weight as its parameter"
+            )
+            raise UnrecognisedError(f"it does not have {wanted}")
+        outline = outline_of(block)
+        key = outline, kind.shapes_of(block)
         if key not in _known:
             with torch.no_grad():
                 _known[key] = kind.recognise(block, outline)
     except UnrecognisedError:
         raise
     except Exception as error:  # The block's code has run on other tensors than it was written for.
-        raise UnrecognisedError(f"trying it raised a {type(error).__name__}") from error
+        raise UnrecognisedError(f"it fails on other inputs, with {type(error).__name__}") from error
     return _known[key]
 
 
@@ -46,6 +50,13 @@ def _refresh(block: Any) -> None:
         vars(block)["_fusion"] = _recognise(block)
 
 
+@watched_as_at_first
+def _run(block: Any, fusion: Any, x: Tensor) -> Any:
+    """None if the block has to run its own code."""
+    fits = not _has_global_hooks() and misfit(block, fusion.outline) is None
+    return fusion.run(block, x) if as_at_first(block, fits) else None
+
+
 class Fused:
     """What a block acts as, whose attribute `_fusion` says how. Pickles store neither."""
 
@@ -53,8 +64,7 @@ class Fused:
         fusion = self._fusion
         if fusion is not None and len(arguments) == 1 and not keywords:
             x = arguments[0]
-            is_wanted = type(x) is Tensor and is_tuned_for(x.device) and not _has_global_hooks()
-            if is_wanted and misfit(self, fusion.outline) is None and (y := fusion.run(self, x)) is not None:
+            if type(x) is Tensor and is_tuned_for(x.device) and (y := _run(self, fusion, x)) is not None:
                 return y
         return type(self).forward(self, *arguments, **keywords)
 
@@ -119,7 +129,7 @@ def why_not(block: Any) -> str | None:
         return "optimize() has not seen it"
     if not is_stand_in(vars(block).get("_old_forward", block.forward)):
         return "something has replaced its forward()"
-    weight = next(block.parameters())
+    weight = weight_of(block)
     return misfit(block, fusion.outline) or fusion.why_not(block, autocast_dtype(weight) or weight.dtype)
 
 

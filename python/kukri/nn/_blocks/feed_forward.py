@@ -2,22 +2,30 @@
 
 import contextlib
 import itertools
-from collections.abc import Iterable
+import math
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from kukri._backends.torch.epilogue import UNGATED, activate
+from kukri._backends.torch.epilogue import UNGATED
 from kukri._backends.torch.precision import HALVES, autocast_dtype
 from kukri.nn._blocks.outline import Outline, UnrecognisedError, as_function, random_values
 from kukri.nn._blocks.passes import passes_of
 from kukri.nn._blocks.recorded import feed_forward
 from kukri.nn._linear import Product, shape_of
+from kukri.nn._products import plan_text
 from kukri.nn._route import autocast, takes
 
-_PLAIN = ("relu", "gelu", "gelu_tanh", "silu")
+# By their definitions, since a program may have replaced PyTorch's functions.
+_PLAIN: dict[str, Callable[[Tensor], Tensor]] = {
+    "relu": lambda x: x.clamp(min=0),
+    "gelu": lambda x: x * (1 + (x / math.sqrt(2)).erf()) / 2,
+    "gelu_tanh": lambda x: x * (1 + (math.sqrt(2 / math.pi) * (x + 0.044715 * x**3)).tanh()) / 2,
+    "silu": lambda x: x * x.sigmoid(),
+}
 _TOLERANCE = 4e-6  # Of the operands' magnitudes. The two kinds of GELU are 40 times as far apart.
 
 
@@ -28,9 +36,13 @@ class FeedForward(NamedTuple):
     last: tuple[str, ...]  # One, or none.
     inner_dropouts: tuple[str, ...]
     outer_dropouts: tuple[str, ...]  # In their order, after the last layer.
+    shapes: tuple[Any, ...] = ()  # Of the layers' weights.
 
-    def why_not(self, block: Any, dtype: Any) -> str | None:
+    def why_not(self, block: Any, dtype: Any, weights: list[Tensor] | None = None) -> str | None:
         """For operands of this dtype."""
+        weights = weights or [block._modules[name].weight for name in self.firsts + self.last]
+        if tuple([tuple(each.shape) for each in weights]) != self.shapes:
+            return "a weight's shape has changed since optimize()"
         if dtype not in HALVES:
             return "it needs float16 or bfloat16"
         for name in self.inner_dropouts:
@@ -40,13 +52,13 @@ class FeedForward(NamedTuple):
 
     def _plan(self, layer: Any) -> str:
         form = f"{self.activation} {len(self.firsts)} {layer._transposed}"
-        return f"{form} {layer._peers} {layer.precision} {layer.batch_invariant}"
+        return f"{form} {plan_text(layer._peers, layer.precision, layer.batch_invariant)}"
 
     def run(self, block: Any, x: Tensor) -> Tensor | None:
         layers = [block._modules[name] for name in self.firsts + self.last]
         weights, biases = [each.weight for each in layers], [each.bias for each in layers]
         dtype = autocast_dtype(x)
-        if not takes(x, *weights, *biases) or self.why_not(block, dtype or x.dtype) is not None:
+        if not takes(x, *weights, *biases) or self.why_not(block, dtype or x.dtype, weights) is not None:
             return None
         if dtype is not None:
             x = x.to(dtype)
@@ -102,8 +114,8 @@ def _calls_made(block: Any, outline: Outline, x: Tensor) -> tuple[list[_Call], l
 
 
 def _is_activation(name: str, pre: Tensor, hidden: Tensor) -> bool:
-    expected = activate(name, pre)
-    scale = pre.unflatten(-1, (2, -1)).prod(-2) if name in UNGATED else pre
+    gate, up = pre.chunk(2, -1) if name in UNGATED else (pre, 1)
+    expected, scale = _PLAIN[UNGATED.get(name, name)](gate) * up, gate * up
     return hidden.shape == expected.shape and bool(((hidden - expected).abs() <= _TOLERANCE * scale.abs()).all())
 
 
@@ -131,6 +143,14 @@ def is_candidate(module: Any) -> bool:
     return 1 <= sum(isinstance(each, Product) for each in module._modules.values()) <= 3
 
 
+def shapes_of(block: Any) -> tuple[Any, ...]:
+    return tuple(
+        (each.weight.shape, each._transposed)
+        for each in block._modules.values()
+        if isinstance(each, Product) and not each._modules
+    )
+
+
 def recognise(block: Any, outline: Outline) -> FeedForward:
     """x has another dtype than the products, as under autocast. Two ranks show up code that counts axes."""
     layers = [block._modules[name] for name, _ in outline.children if isinstance(block._modules[name], Product)]
@@ -143,4 +163,4 @@ def recognise(block: Any, outline: Outline) -> FeedForward:
         raise UnrecognisedError("what it computes depends on the rank")
     if found.activation == "relu" and not found.last:
         raise UnrecognisedError("fusing it would keep one more tensor for the gradients")
-    return found
+    return found._replace(shapes=tuple(tuple(block._modules[name].weight.shape) for name in found.firsts + found.last))

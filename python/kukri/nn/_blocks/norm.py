@@ -8,9 +8,12 @@ from torch.compiler import is_dynamo_compiling
 from torch.nn.parameter import is_lazy
 
 from kukri._backends.torch.adapter import TORCH
+from kukri._backends.torch.precision import HALVES
 from kukri._ops.norms import RMS_NORM, RMS_NORM_BACKWARD
 from kukri.nn._blocks.outline import Outline, UnrecognisedError, as_function, random_values
 from kukri.nn._route import records, takes
+
+_VANISHING = 2.0**-80  # Its square is 0 in float32.
 
 
 def _rows(tensor: Tensor) -> Tensor:
@@ -48,18 +51,23 @@ _apply = super(torch.autograd.Function, _Recorded).apply
 
 
 def _normalise(x: Tensor, weight: Tensor, eps: float) -> Tensor:
+    learns = records(x, weight, None)
+    if learns and x.dtype in HALVES:  # The stock norm keeps a copy in float32, so a model may change x in place.
+        x = x.clone(memory_format=torch.contiguous_format)
     y = TORCH.run(RMS_NORM.native, (_rows(x), weight.contiguous(), None, eps, None))[0]
     y.resize_(x.shape)  # A view could not be changed in place once it is recorded.
-    return _apply((y, eps), x, weight) if records(x, weight, None) else y
+    return _apply((y, eps), x, weight) if learns else y
 
 
 class Norm(NamedTuple):
     outline: Outline
     eps: float
     adds_one: bool  # To the weight.
+    width: int
 
-    def why_not(self, _block: Any, _dtype: Any) -> str | None:
-        return None
+    def why_not(self, block: Any, _dtype: Any) -> str | None:
+        is_same = getattr(block, self.outline.parameters[0]).shape == (self.width,)
+        return None if is_same else "its weight's shape has changed since optimize()"
 
     def _factors(self, weight: Tensor) -> Tensor:
         return weight.float() + 1 if self.adds_one else weight
@@ -69,11 +77,18 @@ class Norm(NamedTuple):
         if is_dynamo_compiling():
             return None
         weight = getattr(block, self.outline.parameters[0])
-        if not takes(x, weight) or weight is None or weight.dim() != 1:
+        if not takes(x, weight) or weight is None or weight.shape != (self.width,):
             return None
         if (x.dtype, x.device, x.shape[-1:]) != (weight.dtype, weight.device, weight.shape):
             return None
-        return _normalise(x, self._factors(weight), self.eps)
+        if x.is_contiguous():
+            return _normalise(x, self._factors(weight), self.eps)
+        # The result lies in memory as x does.
+        order = sorted(range(x.dim()), key=x.stride, reverse=True)
+        if order[-1] != x.dim() - 1 or 0 in x.stride():
+            return None
+        y = _normalise(x.permute(order), self._factors(weight), self.eps)
+        return y.permute([order.index(axis) for axis in range(x.dim())])
 
     def rehearse(self, block: Any, like: Tensor, gradients: bool) -> None:
         stock = getattr(block, self.outline.parameters[0])
@@ -88,34 +103,46 @@ def is_candidate(module: Any) -> bool:
     return not module._modules and [is_lazy(each) or each.dim() != 1 for each in module.parameters()] == [False]
 
 
+def shapes_of(block: Any) -> tuple[Any, ...]:
+    return tuple(each.shape for each in block.parameters())
+
+
+def _agrees(norm: Norm, found: Tensor, x: Tensor, weight: Tensor) -> bool:
+    exact, limits = x.double(), torch.finfo(x.dtype)
+    normal = exact * (exact.square().mean(-1, keepdim=True) + norm.eps).rsqrt()
+    error = (found - normal * (weight.double() + norm.adds_one)).abs()
+    bound = max(2 * limits.eps, 4e-6) * normal.abs() * (weight.abs() + norm.adds_one) + limits.tiny
+    return (found.dtype, found.shape) == (x.dtype, x.shape) and bool((error <= bound).all())
+
+
 def recognise(block: Any, outline: Outline) -> Norm:
     """It must work in float32 for 16-bit operands, so that autocast makes no difference to it."""
     (name,) = outline.parameters
     width = len(getattr(block, name))
 
     def run(x: Tensor, weight: Tensor) -> Tensor:
-        return as_function(block, outline, {name: weight.clone()})(x)
+        given = x.clone()
+        y = as_function(block, outline, {name: weight.clone()})(given)
+        if not given.equal(x):
+            raise UnrecognisedError("it changes its input")
+        return y
 
-    tiny = torch.full((1, width), 2.0**-50, device="cpu", dtype=torch.float32)
-    adds_one = bool(run(tiny, torch.zeros_like(tiny[0])).any())
-    factor = run(tiny, torch.full_like(tiny[0], 1 - adds_one))[0, 0].item() / 2.0**-50
-    eps = float(f"{factor**-2:.6g}") if factor < 2.0**49 else 0.0
+    ones = torch.ones(1, width, device="cpu", dtype=torch.float32)
+    adds_one = bool(run(ones, 0 * ones[0]).any())
+    factor = run(ones * _VANISHING, ones[0] - adds_one * 1.0)[0, 0].item() / _VANISHING
+    norm = Norm(outline, float(f"{factor**-2:.6g}"), adds_one, width)
     generator = torch.Generator().manual_seed(0)
-    for dtype, tokens in (
-        (torch.float32, (7,)),
-        (torch.float32, (2, 3, 4)),
-        (torch.float16, (2, 5)),
-        (torch.bfloat16, (3,)),
+    # Where eps goes in the formula shows only in rows whose squares are near it. In float16 large ones overflow.
+    near = 1e-2 * norm.eps**0.5 or 1e-14
+    for dtype, tokens, scale in (
+        (torch.float32, (7,), near),
+        (torch.float32, (2, 3, 4), 1e-3),
+        (torch.float32, (3,), 1e3),
+        (torch.float16, (2, 5), 50),
+        (torch.bfloat16, (3,), 1),
     ):
-        scales = random_values(generator, *tokens, 1).clamp(-60, 60) * (1e-3 if dtype == torch.float32 else 1)
-        x, weight = (random_values(generator, *tokens, width) * scales).to(dtype), random_values(generator, width) / 1e3
-        weight, before = weight.to(dtype), x.double()
-        found = run(x, weight)
-        normal = before * (before.square().mean(-1, keepdim=True) + eps).rsqrt()
-        error = (found - normal * (weight.double() + adds_one)).abs()
-        bound = (
-            max(2 * torch.finfo(dtype).eps, 4e-6) * normal.abs() * (weight.abs() + adds_one) + torch.finfo(dtype).tiny
-        )
-        if (found.dtype, found.shape) != (dtype, x.shape) or not (error <= bound).all() or not x.double().equal(before):
+        x = (random_values(generator, *tokens, width) * scale).to(dtype)
+        weight = (random_values(generator, width) / 1e3).to(dtype)
+        if not _agrees(norm, run(x, weight), x, weight):
             raise UnrecognisedError("it computes something other than an RMSNorm in float32")
-    return Norm(outline, eps, adds_one)
+    return norm

@@ -137,6 +137,16 @@ def outline_of(module: Any) -> Outline:
 
 def misfit(module: Any, outline: Outline) -> str | None:
     """Why the module may not compute what it did when the outline was made, or must call its children."""
+    if (
+        functional.gelu is not _FUNCTIONS[0]
+        or functional.relu is not _FUNCTIONS[1]
+        or functional.silu is not _FUNCTIONS[2]
+    ):
+        return "something has replaced an activation of torch.nn.functional"
+    return _misfit(module, outline)
+
+
+def _misfit(module: Any, outline: Outline) -> str | None:
     if type(module).forward is not outline.method:
         return f"something has replaced {type(module).__name__}.forward()"
     for name, value in outline.values:
@@ -148,12 +158,12 @@ def misfit(module: Any, outline: Outline) -> str | None:
     for name, inner in outline.children:
         child = children.get(name)
         if type(child) is not inner.kind:
-            return f"{name} has been replaced, as by an adapter"
+            return f"{name} has another class, as under an adapter, a parametrization or fully_shard"
         if child._forward_hooks or child._forward_pre_hooks or child._backward_hooks or child._backward_pre_hooks:
             return f"{name} has hooks"
         if _has_other_forward(child):
             return f"something has replaced the forward() of {name}"
-        if (reason := misfit(child, inner)) is not None:
+        if (reason := _misfit(child, inner)) is not None:
             return reason
     return None
 

@@ -81,9 +81,19 @@ class Passes:
         return made if self._shrinks[remakes].run(dy, (weight,), not self.transposed, halves, (), results) else None
 
     def gradients(
-        self, dy: Tensor, x: Tensor, pre: Tensor, weights: Sequence[Tensor], needs: Sequence[bool], bias_dtype: Any
+        self,
+        dy: Tensor,
+        outer_dpre: Tensor | None,
+        x: Any,
+        pre: Tensor,
+        weights: Sequence[Any],
+        needs: Sequence[bool],
+        bias_dtype: Any,
     ) -> list[Tensor]:
-        """Those that it `needs`: of x, and of each layer's weight and bias. With grad mode on they are PyTorch's."""
+        """Those that it `needs`: of x, and of each layer's weight and bias. With grad mode on they are PyTorch's.
+
+        `outer_dpre` is any gradient that reaches `pre` from elsewhere.
+        """
         ours = not torch.is_grad_enabled()
 
         def data_gradient(dy: Tensor, weight: Tensor) -> Tensor:
@@ -109,7 +119,7 @@ class Passes:
                 made += [activate(self.activation, pre)] if needs[-2] else []
             of_last = of_layer(self.firsts, made.pop() if needs[-2] else None, dy)
             dpre = made[0]
-        parts = dpre.chunk(self.firsts, -1)
+        parts = (dpre if outer_dpre is None else dpre + outer_dpre).chunk(self.firsts, -1)
         found = [data_gradient(parts[0], weights[0])] if needs[0] else []
         if found and self.firsts == 2:
             dx = found[0]

@@ -19,34 +19,38 @@ _LIBRARY = torch.library.Library("kukri", "FRAGMENT")
 _LIBRARY.define("feed_forward(Tensor x, Tensor[] weights, Tensor?[] biases, str plan) -> Tensor")
 _LIBRARY.define("feed_forward_expand(Tensor x, Tensor[] weights, Tensor?[] biases, bool saves, str plan) -> Tensor[]")
 _LIBRARY.define(
-    "feed_forward_gradients(Tensor dy, Tensor x, Tensor pre, Tensor[] weights, bool[] needs, ScalarType? bias_dtype, "
-    "str plan) -> Tensor[]"
+    "feed_forward_gradients(Tensor dy, Tensor? dpre, Tensor? x, Tensor pre, Tensor?[] weights, bool[] needs, "
+    "ScalarType? bias_dtype, str plan) -> Tensor[]"
 )
 _OPS = torch.ops.kukri
 
 
 class _Recorded(torch.autograd.Function):
-    """Gives a result its place in the graph. The parameters are each layer's weight and bias."""
+    """Gives a result its place in the graph, and `pre` too, which only the gradients of gradients use.
+
+    The parameters are each layer's weight and bias. It keeps no input that the stock block would not.
+    """
 
     @staticmethod
-    def forward(ctx: Any, state: tuple[Tensor, Tensor, str, bool], x: Tensor, *parameters: Tensor | None) -> Tensor:
-        y, pre, ctx.plan, ctx.is_traced = state
-        ctx.save_for_backward(x, pre, *parameters)
-        return y
+    def forward(ctx: Any, state: tuple[Tensor, Tensor, Passes, bool], x: Tensor, *parameters: Tensor | None) -> Any:
+        y, pre, passes, ctx.is_traced = state
+        needs, count = ctx.needs_input_grad[1:], passes.firsts
+        dtypes = [each.dtype for each in parameters[1::2] if each is not None]
+        ctx.plan, ctx.shape, ctx.bias_dtype = passes.plan, y.shape, dtypes[0] if dtypes else None
+        weights = [each if needs[0] or index >= count else None for index, each in enumerate(parameters[::2])]
+        ctx.save_for_backward(x if any(needs[1 : 2 * count : 2]) else None, pre, *weights)
+        ctx.set_materialize_grads(False)
+        return y, pre
 
     @staticmethod
-    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
-        x, pre, *parameters = ctx.saved_tensors
-        weights, biases, needs = parameters[::2], parameters[1::2], list(ctx.needs_input_grad[1:])
-        dtypes = [each.dtype for each in biases if each is not None]
-        arguments = weights, needs, dtypes[0] if dtypes else None
+    def backward(ctx: Any, dy: Tensor | None, dpre: Tensor | None) -> tuple[Tensor | None, ...]:
+        x, pre, *weights = ctx.saved_tensors
+        needs = list(ctx.needs_input_grad[1:])
+        arguments = pre.new_zeros(ctx.shape) if dy is None else dy, dpre, x, pre, weights, needs, ctx.bias_dtype
         if ctx.is_traced or is_dynamo_compiling():
-            found = _OPS.feed_forward_gradients(dy, x, pre, *arguments, ctx.plan)
+            found = _OPS.feed_forward_gradients(*arguments, ctx.plan)
         else:
-            passes = passes_of(ctx.plan)
-            if torch.is_grad_enabled():  # The one that was saved has no history.
-                pre = passes.pre(x, weights, biases, _products.forward_by_pytorch)
-            found = passes.gradients(dy, x, pre, *arguments)
+            found = passes_of(ctx.plan).gradients(*arguments)
         return None, *[found.pop(0) if need else None for need in needs]
 
 
@@ -70,7 +74,7 @@ def _run(passes: Passes, x: Tensor, weights: Sequence[Tensor], biases: Biases, i
 
     def record(y: Tensor) -> Tensor:
         parameters = [each for pair in zip(weights, biases, strict=True) for each in pair]
-        return _apply((y, pre, passes.plan, is_traced), x, *parameters)
+        return _apply((y, pre, passes, is_traced), x, *parameters)[0]
 
     if len(weights) == count:
         return record(hidden)
@@ -109,13 +113,18 @@ def _fake_expand(x: Tensor, weights: list[Tensor], _biases: Biases, saves: bool,
     return passes.results(x, weights, saves)
 
 
-def _fake_gradients(
-    _dy: Tensor, x: Tensor, _pre: Tensor, weights: list[Tensor], needs: list[bool], bias_dtype: Any, plan: str
-) -> list[Tensor]:
-    found = [x.new_empty(x.shape)]
-    for each in weights:
-        found += x.new_empty(each.shape), x.new_empty(each.shape[passes_of(plan).transposed], dtype=bias_dtype)
-    return [each for each, need in zip(found, needs, strict=True) if need]
+def _fake_gradients(_dy: Tensor, _dpre: Any, x: Any, pre: Tensor, *others: Any) -> list[Tensor]:
+    weights, needs, bias_dtype, plan = others
+    passes = passes_of(plan)
+    found = [pre.new_empty((*pre.shape[:-1], weights[0].shape[1 - passes.transposed]))] if needs[0] else []
+    for index, weight in enumerate(weights):
+        outputs = pre.shape[-1] // passes.firsts if index < passes.firsts else weight.shape[passes.transposed]
+        if needs[2 * index + 1]:
+            inputs = x.shape[-1] if index < passes.firsts else weight.shape[1 - passes.transposed]
+            found.append(pre.new_empty((inputs, outputs) if passes.transposed else (outputs, inputs)))
+        if needs[2 * index + 2]:
+            found.append(pre.new_empty(outputs, dtype=bias_dtype))
+    return found
 
 
 def _expand(x: Tensor, weights: list[Tensor], biases: Biases, saves: bool, plan: str) -> list[Tensor]:

@@ -12,7 +12,7 @@ from transformers.integrations.moe import ExpertsInterface
 
 from kukri._backends.torch.precision import HALVES, autocast_dtype
 from kukri.nn._linear import TransposedLinear
-from kukri.nn._route import has_kernels, is_tuned_for
+from kukri.nn._route import has_kernels, is_tuned_for, weight_of
 from kukri.nn._warm_up import operand_for
 from kukri.nn.transformers import _attention, _experts, _masks
 
@@ -67,7 +67,7 @@ def why_not(module: Any) -> str | None:
     field = "experts_implementation" if _experts.are_experts(module) else "attn_implementation"
     if (chosen := getattr(module.config, f"_{field}")) != NAME:
         return f"its {field} is {chosen!r}"
-    weight = next(module.parameters())
+    weight = weight_of(module)
     if (autocast_dtype(weight) or weight.dtype) not in HALVES:
         return "it needs float16 or bfloat16"
     return _experts.why_not(module) if _experts.are_experts(module) else _attention.why_not(module)

@@ -14,8 +14,10 @@ from kukri._backends.torch.adapter import TORCH
 from kukri._backends.torch.backend import BACKEND
 from kukri._backends.torch.precision import HALVES, autocast_dtype
 from kukri._backends.torch.tracing import read_once
+from kukri._backends.torch.transforms import one_at_a_time
 from kukri._ops.attention import attention, varlen_attention
 from kukri._specs.attention import BACKWARD, FORWARD, AttentionCall
+from kukri.nn._checkpoint import watched_as_at_first
 from kukri.nn._route import records, takes
 from kukri.nn.transformers._masks import Structure, structure_of
 
@@ -48,6 +50,7 @@ class _Recorded(torch.autograd.Function):
         return output
 
     @staticmethod
+    @one_at_a_time
     def backward(ctx: Any, doutput: Tensor) -> tuple[Tensor | None, ...]:
         q, k, v, output, lse = ctx.saved_tensors
         call = AttentionCall._make((q, k, v, *ctx.fields, output, lse, doutput.contiguous(), None, False, False))
@@ -100,6 +103,7 @@ def _by_pytorch(
     return (torch.dropout(weights, dropout_p, True).to(v.dtype) @ v).transpose(1, 2).contiguous()
 
 
+@watched_as_at_first
 def forward(
     module: Any, query: Tensor, key: Tensor, value: Tensor, attention_mask: Tensor | None, dropout: float = 0.0,
     scaling: float | None = None, is_causal: bool | None = None, softcap: float | None = None,

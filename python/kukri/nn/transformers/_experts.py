@@ -9,6 +9,7 @@ from transformers.integrations import moe
 
 from kukri._backends.torch.precision import HALVES, autocast_dtype
 from kukri._ops.grouped import grouped_matmul
+from kukri.nn._checkpoint import watched_as_at_first
 from kukri.nn._route import autocast, takes
 
 _GATES = {"SiLU": "swiglu", "SiLUActivation": "swiglu", "GELUTanh": "geglu_tanh", "GELUActivation": "geglu"}
@@ -65,6 +66,7 @@ def _biases(experts: Any) -> list[Any]:
     return [getattr(experts, f"{name}_bias") if experts.has_bias else None for name in _names(experts)]
 
 
+@watched_as_at_first
 def forward(experts: Any, hidden_states: Tensor, top_k_index: Tensor, top_k_weights: Tensor) -> Tensor:
     weights = [getattr(experts, name) for name in _names(experts)]
     if (

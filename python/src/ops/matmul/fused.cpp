@@ -39,15 +39,27 @@ class FusedCall {
 
   void run() {
     problem_.options.stream = context_.stream();
-    check(context_.run([&] { return runtime::run<runtime::Matmul>(problem_); }));
+    finish(context_.run([&] { return runtime::run<runtime::Matmul>(problem_); }));
   }
   size_t plan(bool prepares) {
     size_t bytes = 0;
-    check(context_.run([&] { return runtime::prepare<runtime::Matmul>(problem_, prepares, bytes); }));
+    finish(context_.run([&] { return runtime::prepare<runtime::Matmul>(problem_, prepares, bytes); }));
     return bytes;
   }
 
  private:
+  /// With Python's names for the arguments. What does not compile is the caller's text.
+  static void finish(const Status& status) {
+    if (status.ok()) return;
+    nb::object text = nb::str(status.message());
+    for (int i = 0; i < Expression::kMaxOutputs; ++i)
+      text =
+          text.attr("replace")(nb::str("options.epilogue.outputs[{}]").format(i), nb::str("results[{}]").format(i + 1));
+    const nb::str message(text.attr("replace")("options.b_right", "b[1]"));
+    fail(status.code() == StatusCode::compile_failed ? PyExc_ValueError : exception_for(status.code()), "%s",
+         message.c_str());
+  }
+
   static std::vector<std::string> split(const char* name, nb::handle text, char separator) {
     std::vector<std::string> parts;
     std::istringstream stream(read_text(name, text));
