@@ -19,7 +19,7 @@ ROTATED_BYTES = 256 << 20  # Calls that go through this much find nothing in L2.
 
 def by_pytorch(x: Any, block: tuple[int | None, int | None], transposed: bool) -> list[Any]:
     """For extents that are multiples of the block's."""
-    results = []
+    results: list[Any] = []
     for each in (x, x.T)[: 1 + transposed]:
         rows, cols = (side or extent for side, extent in zip(block, each.shape, strict=True))
         blocks = each.float().unflatten(1, (-1, cols)).unflatten(0, (-1, rows))

@@ -20,7 +20,7 @@ class FusedProduct {
   FusedProduct(const Torch& torch, nb::object load, const nb::tuple& names, const nb::tuple& texts,
                bool batch_invariant, int64_t fewest_tokens)
       : torch_(torch), load_(std::move(load)), batch_invariant_(batch_invariant), fewest_tokens_(fewest_tokens) {
-    if (names.size() > Expression::kMaxOperands || texts.size() == 0 || texts.size() > 1 + Expression::kMaxOutputs)
+    if (names.size() > Expression::kMaxOperands || nb::len(texts) == 0 || texts.size() > 1 + Expression::kMaxOutputs)
       fail(PyExc_ValueError, "an expression cannot have %zu operands and %zu results", names.size(), texts.size());
     for (const nb::handle each : names) names_.emplace_back(nb::str(each).c_str());
     for (const nb::handle each : texts) texts_.emplace_back(nb::str(each).c_str());
@@ -30,7 +30,7 @@ class FusedProduct {
   /// `matrices`, which are like the results, and then the `vectors`. False if the call is declined.
   bool run(nb::handle x, const nb::tuple& weights, bool by_inputs, const nb::tuple& matrices, const nb::tuple& vectors,
            const nb::tuple& results) {
-    if (weights.size() == 0 || weights.size() > 2 || matrices.size() + vectors.size() != names_.size() ||
+    if (nb::len(weights) == 0 || weights.size() > 2 || matrices.size() + vectors.size() != names_.size() ||
         results.size() != texts_.size())
       fail(PyExc_ValueError, "these are not the arrays of the expression %s", texts_[0].c_str());
     Reading a;
