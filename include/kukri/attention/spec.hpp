@@ -106,10 +106,12 @@ struct Spec {
     const int features = config.explicit_scores || config.dropout
                              ? (pass == Pass::forward || !on_hopper() ? 16 : 28) + (quarters * step / 4)
                              : 0;
+    // It also keeps a soft cap's slopes, which tells in the longest steps.
+    const int slopes = config.softcap && pass != Pass::forward && on_hopper() ? greater(step - 64, 0) / 2 : 0;
     // Softmax::try_to_weigh() keeps the scores while it makes the weights, which large sums leave no room for.
     const int attempt = pass == Pass::forward && on_hopper() && features == 0 && sums > 64 ? 16 : 0;
     const int available = config.rows > 128 ? 128 : (on_hopper() || pass != Pass::dk_dv ? 196 : 176);
-    return sums + tiles + features + attempt <= available;
+    return sums + tiles + features + slopes + attempt <= available;
   }
 };
 KUKRI_FIELDS(Spec, config, pass, stages, resident_stages, blocks_per_sm);
