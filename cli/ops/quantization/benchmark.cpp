@@ -14,9 +14,10 @@ struct QuantizeCase final : Case {
   DataType narrow = DataType::e4m3;
 
   void read(Fields& fields) override {
+    const auto side = [](const std::string& word) { return word == "0" ? Quantize::kAll : parse_value<int>(word); };
     fields.add({"width", "LIST", ""}, width);
-    fields.add({"block-rows", "LIST", "That share a scale; 0 is all (1)"}, block_rows);
-    fields.add({"block-cols", "LIST", "The same (0)"}, block_cols);
+    fields.add({"block-rows", "LIST", "That share a scale; 0 is all (1)"}, block_rows, side);
+    fields.add({"block-cols", "LIST", "The same (0)"}, block_cols, side);
     fields.add({"transposed", "BOOL,...", "With the transpose too (false)"}, transposed);
     fields.add({"dtype", "TYPE,...", "bf16"}, dtype);
     fields.add({"narrow", "TYPE,...", "Of the values (e4m3)"}, narrow);
@@ -25,8 +26,8 @@ struct QuantizeCase final : Case {
   /// The kernels do not depend on the number of rows.
   [[nodiscard]] std::unique_ptr<AnyProblem> problem() const override {
     const auto square = [&](DataType type, int rows = 1, int cols = 1) {
-      const int64_t across = runtime::count_blocks(width, std::max(cols, 0));
-      return AnyView(nullptr, type, {runtime::count_blocks(width, std::max(rows, 0)), across, across, 1});
+      const int64_t across = runtime::count_blocks(width, cols);
+      return AnyView(nullptr, type, {runtime::count_blocks(width, rows), across, across, 1});
     };
     const AnyView values = square(narrow);
     const AnyView scales = square(DataType::f32, block_rows, block_cols);
