@@ -19,6 +19,7 @@
 #include "support/device.hpp"
 #include "support/empty_cache.hpp"
 #include "support/parallel.hpp"
+#include "support/runtime.hpp"
 
 namespace kukri::test {
 namespace {
@@ -83,7 +84,10 @@ const runtime::JitKernel* product_kernel(const gemm::detail::Spec& spec, const e
   return &runtime::jit_kernel(runtime::ProductKernel{.spec = spec, .terms = terms});
 }
 
-void expect_clean(const std::vector<Build>& builds) {
+/// Each takes seconds, so by default every fourth stands for the others.
+void expect_clean(const std::vector<Build>& all) {
+  std::vector<Build> builds;
+  for (size_t i = 0; i < all.size(); i += tests_everything() ? 1 : 4) builds.push_back(all[i]);
   for_each_in_parallel(builds, [](const Build& build) {
     const runtime::Source source = build.kernel->source();
     SCOPED_TRACE(source.declarations + "for sm_" + std::to_string(build.capability));
