@@ -9,7 +9,7 @@ from kukri import _core
 from kukri._backends.torch.adapter import TORCH
 from kukri.nn import _ahead
 
-# Training on fewer uses the kernels of this many, which halves their number. Its weights take most of its time anyway.
+# Training on fewer uses the kernels of this many, so fewer are compiled. Its weights take most of its time anyway.
 _FEWEST_TRAINING_TOKENS = 256
 
 

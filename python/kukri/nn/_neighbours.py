@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from kukri.nn._fused import fused_product, with_biases
-from kukri.nn._products import implement, linear_forward
+from kukri.nn._products import implement, linear_forward, settings_of
 
 _LIBRARY = torch.library.Library("kukri", "FRAGMENT")
 _LIBRARY.define(
@@ -24,7 +24,7 @@ def _result(x: Tensor, weight: Tensor, transposed: bool) -> Tensor:
 
 def _add(residual: Tensor, x: Tensor, weight: Tensor, bias: Tensor | None, transposed: bool, plan: str) -> Tensor:
     names, (text,) = with_biases((bias is not None,))
-    product = fused_product(("residual", *names), (f"{text} + residual",), plan.endswith("True"))
+    product = fused_product(("residual", *names), (f"{text} + residual",), settings_of(plan).batch_invariant)
     y = _result(x, weight, transposed)
     if product.run(x, (weight,), transposed, (residual,), () if bias is None else (bias,), (y,)):
         return y
@@ -34,7 +34,7 @@ def _add(residual: Tensor, x: Tensor, weight: Tensor, bias: Tensor | None, trans
 def _pair(x: Tensor, *arguments: Any) -> list[Tensor]:
     weights, biases, (transposed, plan) = arguments[:2], arguments[2:4], arguments[4:]
     has_biases = biases[0] is not None
-    product = fused_product(*with_biases((has_biases, has_biases)), plan.endswith("True"))
+    product = fused_product(*with_biases((has_biases, has_biases)), settings_of(plan).batch_invariant)
     made = [_result(x, each, transposed) for each in weights]
     if product.run(x, weights, transposed, (), biases if has_biases else (), tuple(made)):
         return made

@@ -1,7 +1,7 @@
 """A linear layer's product and its gradients, at little cost to the host: eager, under autograd and compiled."""
 
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -121,10 +121,21 @@ def plan_text(peers: str, precision: str | None, batch_invariant: bool) -> str:
     return f"{__version__} {peers} {precision} {batch_invariant}"
 
 
+class Settings(NamedTuple):
+    peers: str
+    precision: str | None
+    batch_invariant: bool
+
+
+@functools.cache
+def settings_of(plan: str) -> Settings:
+    _, peers, precision, batch_invariant = plan.split(" ")
+    return Settings(peers, None if precision == "None" else precision, batch_invariant == "True")
+
+
 @functools.cache
 def products_of(plan: str) -> Any:
-    _, peers, precision, batch_invariant = plan.split(" ")
-    return plan_for(peers, None if precision == "None" else precision, batch_invariant == "True").products
+    return plan_for(*settings_of(plan)).products
 
 
 class Operators:

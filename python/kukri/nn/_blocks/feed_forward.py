@@ -129,12 +129,12 @@ def _try(block: Any, outline: Outline, x: Tensor) -> FeedForward:
     last = [products.pop()] if len(products) > 1 and products[-1].gave(y) else []
     hidden = last[0].given_values if last else y
     is_wired = all(each.given is x for each in products) and len(set(_names(products + last))) == len(products + last)
-    if is_wired and torch.equal(x, before) and (last or hidden.dtype == torch.float64):
+    if is_wired and len(products) <= 2 and torch.equal(x, before) and (last or hidden.dtype == torch.float64):
         for firsts in itertools.permutations(products):
             pre = torch.cat([each.result_values for each in firsts], -1)
             halves = len({each.result.shape for each in firsts}) == 1 and pre.shape[-1] % 2 == 0
             for activation in (*(_PLAIN if len(firsts) == 1 else ()), *(UNGATED if halves else ())):
-                if len(firsts) <= 2 and _is_activation(activation, pre, hidden):
+                if _is_activation(activation, pre, hidden):
                     return FeedForward(outline, activation, _names(firsts), _names(last), _names(dropouts), outer)
     raise UnrecognisedError("it computes something other than an activation or a gate that kukri has")
 

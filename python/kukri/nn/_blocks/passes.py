@@ -34,7 +34,7 @@ class Passes:
         self.firsts, self.transposed = int(firsts), transposed == "True"
         self._function = UNGATED.get(self.activation, self.activation)
         self._halves = 2 if self.activation in UNGATED else 1
-        self._batch_invariant = plan.endswith("True")
+        self._batch_invariant = _products.settings_of(self.linear).batch_invariant
         function, gradient = self._function, f"{self._function}_backward"
         gated = f"{gradient}(x * u, g)", f"x * {function}(g)", f"{function}(g) * u"
         texts = gated if self._halves == 2 else (f"{gradient}(x, g)", f"{function}(g)")
