@@ -26,6 +26,18 @@ KUKRI_DEVICE int64_t mad_wide_s32(int32_t a, int32_t b, int64_t c) {
   return result;
 }
 
+/// x + y. Unlike C++'s, it is never fused with a product that gave x or y.
+KUKRI_DEVICE float add_rn(float x, float y) {
+  float result = 0;
+  asm("add.rn.f32 %0, %1, %2;" : "=f"(result) : "f"(x), "f"(y));
+  return result;
+}
+KUKRI_DEVICE double add_rn(double x, double y) {
+  double result = 0;
+  asm("add.rn.f64 %0, %1, %2;" : "=d"(result) : "d"(x), "d"(y));
+  return result;
+}
+
 /// 2 to the power x, within two units in the last place. Subnormal results become 0.
 KUKRI_DEVICE float ex2_approx(float x) {
   float result = 0;

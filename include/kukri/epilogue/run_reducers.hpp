@@ -18,7 +18,8 @@ class RunReducer {
   static KUKRI_DEVICE void send_ready() {}
 
  protected:
-  static KUKRI_DEVICE T combine(T x, T y) { return Reducer<T>{takes_maximum(role)}(x, y); }
+  /// A sum that was fused with the functor's last product would round differently in a whole tile and at an edge.
+  static KUKRI_DEVICE T combine(T x, T y) { return takes_maximum(role) ? Reducer<T>{true}(x, y) : arch::add_rn(x, y); }
 
   /// Of two values in each lane, one shuffle gives lanes without the `bit` the first's combination and the others the
   /// second's.

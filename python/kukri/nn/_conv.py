@@ -44,17 +44,22 @@ def _is_wanted(layer: Any, weight: Any) -> bool:
     return layer.groups == 1 or not why_no_faster(layer, autocast_dtype(weight) or weight.dtype)
 
 
+def _compiler_moves_channels(x: Tensor, weight: Tensor) -> bool:
+    """It gives its own convolutions channels last, and with them all that lies between, in both passes."""
+    is_image = is_dynamo_compiling() and x.dim() == weight.dim() == 4
+    return is_image and not any(is_channels_last(each.shape, each.stride(), 2) for each in (x, weight))
+
+
 def _takes(layer: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> bool:
-    return takes(x, weight, bias) and _is_wanted(layer, weight)
+    if not (takes(x, weight, bias) and _is_wanted(layer, weight)):
+        return False
+    return not (layer._where_faster and _compiler_moves_channels(x, weight))
 
 
 def _run(layer: Any, x: Tensor, weight: Tensor, bias: Tensor | None, *window: Any) -> Tensor:
     if are_plain(x, weight):
         x, weight = autocast(x, weight)
-    # The compiler gives its own convolutions channels last. It does the same for these if they ask with copies,
-    # which it then folds into the kernels around them.
-    moves = is_dynamo_compiling() and x.dim() == weight.dim() == 4
-    moves = moves and not any(is_channels_last(each.shape, each.stride(), 2) for each in (x, weight))
+    moves = _compiler_moves_channels(x, weight)  # It folds these copies into the forward pass's other kernels.
     y = _FUNCTIONS[int(layer.transposed)][len(layer.kernel_size) - 1](
         x.contiguous(memory_format=torch.channels_last) if moves else x,
         weight,

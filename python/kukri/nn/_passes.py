@@ -7,9 +7,10 @@ import torch
 from torch import Tensor
 
 from kukri import _core
-from kukri._backends.torch.adapter import TORCH
+from kukri._backends.torch.adapter import ADAPTER, TORCH
+from kukri._backends.torch.direct import has_function_mode
 from kukri._specs.conv import fit, is_channels_last
-from kukri.nn._route import autocast, has_function_mode, records, takes
+from kukri.nn._route import autocast, records, takes
 
 _is_autocasting = torch._C._is_any_autocast_enabled
 _count_function_modes = torch._C._len_torch_function_stack
@@ -45,12 +46,12 @@ class _Recorded(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
-        """PyTorch makes the gradients that are watched, batched or differentiated again."""
+        """PyTorch makes the gradients that are watched, batched or differentiated again, and those without `passes`."""
         passes, window, bias_dtype = ctx.state
         x, weight = ctx.saved_tensors
         _, needs_x, needs_weight, needs_bias = needs = ctx.needs_input_grad
         made = None
-        if not (torch.compiler.is_dynamo_compiling() or torch.is_grad_enabled()):
+        if not (passes is None or torch.compiler.is_dynamo_compiling() or torch.is_grad_enabled()):
             made = passes.gradients(dy, x, weight, window, needs_x, needs_weight, bias_dtype if needs_bias else None)
         if made is None:
             return None, *_gradients_by_pytorch(dy, x, weight, window, needs[1:])
@@ -61,6 +62,13 @@ class _Recorded(torch.autograd.Function):
 
 
 _apply = super(torch.autograd.Function, _Recorded).apply
+
+
+def _has_faster_gradients(layer: Any, y: Tensor) -> bool:
+    """cuDNN reads channels first in TF32 where kukri has to copy."""
+    if layer.precision or layer.batch_invariant or layer.groups != 1:
+        return True
+    return not (y.is_contiguous() and ADAPTER.allows_tf32("conv", y.get_device()))
 
 
 def convolve(layer: Any, x: Any, weight: Any, bias: Any) -> Tensor | None:
@@ -74,4 +82,7 @@ def convolve(layer: Any, x: Any, weight: Any, bias: Any) -> Tensor | None:
     passes = _passes_for(layer.precision, layer.batch_invariant)
     window = layer.stride, layer.padding, layer.dilation, layer.groups
     y = passes.forward(x, weight, bias, window)
-    return _apply((y, passes, window), x, weight, bias) if y is not None and records(weight, x, bias) else y
+    if y is None or not records(weight, x, bias):
+        return y
+    is_wanted = y.dtype is not torch.float32 or not layer._where_faster or _has_faster_gradients(layer, y)
+    return _apply((y, passes if is_wanted else None, window), x, weight, bias)

@@ -10,10 +10,12 @@ from torch._subclasses.functional_tensor import FunctionalTensor
 from torch.compiler import is_dynamo_compiling
 from torch.utils._python_dispatch import _get_current_dispatch_mode_stack
 
+from kukri._backends.torch.adapter import TORCH
+from kukri._backends.torch.direct import has_function_mode, skip_dispatcher
 from kukri._core import __version__
 from kukri.nn._inductor import register_rewrites
 from kukri.nn._plan import plan_for
-from kukri.nn._route import are_plain, autocast, has_function_mode, records, takes
+from kukri.nn._route import are_plain, autocast, records, takes
 
 _is_autocasting = torch._C._is_any_autocast_enabled
 _count_function_modes = torch._C._len_torch_function_stack
@@ -206,23 +208,17 @@ def _fake_weight_gradient(x: Tensor, dy: Tensor, bias_dtype: Any, transposed: bo
     return [x.new_empty(shape), *([] if bias_dtype is None else [dy.new_empty(dy.shape[-1], dtype=bias_dtype)])]
 
 
-def _skip_dispatcher(operator: Any, method: str) -> None:
-    """A compiled graph calls the operator from Python, and the dispatcher would double what that costs the host.
-
-    The extension declines what is traced or watched. It comes before any use of the operator, whose hash it changes.
-    """
-    dispatched = operator._op
-
-    def call(*arguments: Any, **keywords: Any) -> Any:
-        is_direct = not keywords and not (_count_function_modes() and has_function_mode())
-        made = getattr(products_of(arguments[-1]), method)(*arguments[:-1]) if is_direct else None
-        return dispatched(*arguments, **keywords) if made is None else made
-
-    operator._op = call
+def _by_extension(method: str) -> Any:
+    return lambda *arguments: getattr(products_of(arguments[-1]), method)(*arguments[:-1])
 
 
-def implement(library: Any, name: str, kernel: Any, fake: Any) -> None:
-    """For an operator that autograd never records."""
+def implement(library: Any, name: str, kernel: Any, fake: Any, attempt: Any = None) -> None:
+    """For an operator that autograd never records. For `attempt`, see skip_dispatcher()."""
+
+    def if_plain(*arguments: Any) -> Any:
+        return kernel(*arguments) if TORCH.takes(arguments[0]) else None
+
+    skip_dispatcher(getattr(_OPS, name).default, attempt or if_plain)
     library.impl(name, kernel, "CompositeExplicitAutograd")
     library.impl(name, torch.library.fallthrough_kernel, "Autograd")
     torch.library.register_fake(f"kukri::{name}", fake, lib=library)
@@ -242,5 +238,4 @@ for _name, _kernel, _fake in (
     ),
     ("linear_weight_gradient", linear_weight_gradient, _fake_weight_gradient),
 ):
-    _skip_dispatcher(getattr(_OPS, _name).default, _name.removeprefix("linear_"))
-    implement(_LIBRARY, _name, _kernel, _fake)
+    implement(_LIBRARY, _name, _kernel, _fake, _by_extension(_name.removeprefix("linear_")))

@@ -11,10 +11,10 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
-from torch.utils._device import DeviceContext
 
 from kukri import _core
 from kukri._backends.torch.adapter import TORCH
+from kukri._backends.torch.direct import has_function_mode
 from kukri._backends.torch.precision import AUTOCAST, autocast_dtype
 from kukri._backends.torch.tracing import is_exporting, read_once
 
@@ -48,11 +48,6 @@ class ByPytorch(torch.overrides.TorchFunctionMode):
 
     def __torch_function__(self, function: Any, _types: Any, arguments: Any = (), keywords: Any = None) -> Any:
         return function(*arguments, **(keywords or {}))
-
-
-def has_function_mode() -> bool:
-    """Other than that of a default device, which changes no product."""
-    return any(type(mode) is not DeviceContext for mode in torch.overrides._get_current_function_mode_stack())
 
 
 def is_watched() -> bool:

@@ -51,10 +51,17 @@ def operand_for(layer: Any) -> Tensor | None:
 
 
 @contextlib.contextmanager
-def _rehearsing() -> Iterator[Any]:
-    """Gives the KernelSet of the calls inside, which launch none of them. Backward passes stay on this thread."""
-    kernels = _core.KernelSet()
-    with kernels, torch.autograd.set_multithreading_enabled(False), torch.autograd.set_detect_anomaly(False):
+def _rehearsing(device: torch.device) -> Iterator[Any]:
+    """Gives the KernelSet of the calls inside, which launch none of them, and leave the generators as they were.
+
+    Backward passes stay on this thread.
+    """
+    with (
+        (kernels := _core.KernelSet()),
+        torch.random.fork_rng([device] if device.type == "cuda" else []),
+        torch.autograd.set_multithreading_enabled(False),
+        torch.autograd.set_detect_anomaly(False),
+    ):
         yield kernels
 
 
@@ -106,12 +113,12 @@ def kernels_for(
         found.setdefault(device, []).extend(plan.kernels(like, bias_dtype, gradients))
     others = [] if rehearse is None else rehearse(model, gradients)
     for like, work in (*_blocks.rehearsals(model, gradients, operand_for), *others):
-        with _rehearsing() as kernels:
+        with _rehearsing(like.device) as kernels:
             work()
         found.setdefault(like.device, []).append(kernels)
     for layer, arguments in [] if example is None else _images_met(model, example):
         if (like := operand_for(layer)) is not None and not hasattr(layer.weight, "placements"):
-            with _rehearsing() as kernels:
+            with _rehearsing(like.device) as kernels:
                 _rehearse_convolution(layer, arguments, gradients)
             found.setdefault(like.device, []).append(kernels)
     return found

@@ -178,7 +178,7 @@ TEST_P(Outputs, KeepANanAndGiveARowTheSameBitsInAnyBatch) {
   Matrix together(device(), {f32, 200, 2});
   Matrix apart(device(), {f32, 200, 2});
   ASSERT_OK(reduce(0, 200, together));
-  for (const auto& [first, rows] : {std::pair{0, 1}, {1, 12}, {13, 187}}) ASSERT_OK(reduce(first, rows, apart));
+  for (const auto& [first, rows] : {std::pair{0, 1}, {1, 50}, {51, 149}}) ASSERT_OK(reduce(first, rows, apart));
   for (int i = 0; i < 400; ++i) {
     const double found = apart.get(i / 2, i % 2);
     EXPECT_TRUE(i / 2 == 9 ? std::isnan(found) : found == together.get(i / 2, i % 2)) << i;

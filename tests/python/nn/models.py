@@ -1,5 +1,6 @@
 """Small models, and ways to compare one with its stock twin."""
 
+import contextlib
 import copy
 
 import torch
@@ -19,6 +20,16 @@ def twins(model, convert=None, **settings):
 
 def tokens(device, *shape, dtype=torch.bfloat16):
     return torch.randn(*shape, 32, device=device, dtype=dtype)
+
+
+@contextlib.contextmanager
+def poisoned_allocations():
+    """torch.empty() and its kin give NaN."""
+    torch.use_deterministic_algorithms(True, warn_only=True)
+    try:
+        yield
+    finally:
+        torch.use_deterministic_algorithms(False)
 
 
 def kernels_of(work):

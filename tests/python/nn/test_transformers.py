@@ -20,7 +20,7 @@ from kukri.nn import transformers as integration  # noqa: E402
 from kukri.nn.transformers import _attention, _masks  # noqa: E402
 from kukri.nn.transformers._masks import structure_of  # noqa: E402
 
-from .models import assert_near, assert_same_step, kernels_of, twins  # noqa: E402
+from .models import assert_near, assert_same_step, kernels_of, poisoned_allocations, twins  # noqa: E402
 from .test_optimize import all_of  # noqa: E402
 
 SIZES = {"vocab_size": 64, "hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 1, "num_attention_heads": 2}
@@ -269,6 +269,50 @@ def test_experts(device, name, settings):
     with torch.no_grad():
         assert_near(run(ours), run(theirs))
         assert len(kernels_of(lambda: run(ours))) > 0
+
+
+def gated_experts(device, dtype=torch.bfloat16, transposed=False):
+    """The module, and a call in which a share is 0, one expert has no token, and some choices are another rank's."""
+    model = decoder(device, "Qwen3Moe", num_experts=5, moe_intermediate_size=40, num_experts_per_tok=2)
+    experts = switched(experts_implementation="kukri")(model).model.layers[0].mlp.experts.to(dtype)
+    for parameter in experts.parameters():
+        parameter.data = torch.randn_like(parameter.mT.contiguous() if transposed else parameter) / 8
+    experts.is_transposed = transposed
+    chosen = torch.tensor([0, 1, 3, 4, 5], device=device)[torch.rand(37, 5).argsort()[:, :2]]
+    shares = torch.rand(37, 2, device=device).index_fill(0, torch.tensor(3, device=device), 0)
+    return experts, (torch.randn(37, 64, device=device).to(dtype).requires_grad_(), chosen, shares.requires_grad_())
+
+
+def mixed_exactly(experts, x, chosen, shares):
+    up, down = (each.double() if experts.is_transposed else each.double().mT for each in experts.parameters())
+    gates, others = (x.double() @ up).chunk(2, -1)
+    each = torch.nn.functional.pad((gates * gates.sigmoid() * others) @ down, (0, 0, 0, 0, 0, 1))
+    return (each[chosen, torch.arange(len(x), device=x.device)[:, None]] * shares[..., None]).sum(1).to(x.dtype)
+
+
+@pytest.mark.parametrize(
+    "way", ["eager", "aot_eager", "twice", "frozen", pytest.param("transposed", marks=pytest.mark.own_kernel)]
+)
+def test_gated_experts_give_each_gradient(device, way):
+    experts, call = gated_experts(device, *((torch.float16, True) if way == "transposed" else ()))
+    experts.requires_grad_(way != "frozen")
+    run = torch.compile(experts, backend=way, fullgraph=True, dynamic=True) if way == "aot_eager" else experts
+    leaves = [each for each in (*call, *experts.parameters()) if each.requires_grad]
+    dy = torch.randn_like(call[0])
+
+    def results(mix):
+        x, chosen, shares = call
+        y = mix(x, chosen, shares * x[:, :2].sigmoid())
+        found = torch.autograd.grad(y, leaves, dy, create_graph=way == "twice")
+        again = torch.autograd.grad(found[0].float().square().sum(), leaves) if way == "twice" else ()
+        return y, *found, *again
+
+    with poisoned_allocations():
+        found = results(run)
+    for pair in zip(found, results(partial(mixed_exactly, experts)), strict=True):
+        assert_near(*pair)
+    with torch.no_grad():
+        assert_near(run(*call), mixed_exactly(experts, *call))
 
 
 def test_optimize_covers_experts_alone(device):

@@ -17,6 +17,7 @@ from torch.compiler import is_compiling, is_dynamo_compiling
 
 from kukri._backends.torch import transforms
 from kukri._backends.torch.adapter import ADAPTER, TORCH, as_dispatched, is_lazy
+from kukri._backends.torch.direct import skip_dispatcher
 from kukri._backends.torch.precision import AUTOCAST, autocast_dtype, autocasts, precision_for
 from kukri._backends.torch.tracing import is_exporting
 from kukri._base.checks import check_kind, check_shape
@@ -122,6 +123,7 @@ class Binding:
         self._outs, self._written = op.fields(Out), [self._places[name] for name in op.fields(Written)]
         schema = " ".join((self.schema or _schema_of(op)).split())
         self.argument_names = tuple(argument.split()[1] for argument in schema.split(", "))
+        self._takes_fields = self.argument_names == self._fields
         for name in self.optional:
             schema = schema.replace(f"? {name}", f"? {name}=None")
         self._definition = torch.library.custom_op(
@@ -132,12 +134,14 @@ class Binding:
         self._operator = getattr(torch.ops.kukri, op.name)
         # A compiled graph that needs no gradient of the call has this twin, which costs the host less.
         twin = _LIBRARY.define(f"{op.name}_without_autograd({schema}) -> Tensor[]")
+        self._without_autograd = getattr(torch.ops.kukri, twin)
+        for each in (self._operator, self._without_autograd):
+            skip_dispatcher(each.default, self._try_compute)
         _LIBRARY.impl(twin, self._compute, "CompositeExplicitAutograd")
         _LIBRARY.impl(twin, torch.library.fallthrough_kernel, "Autograd")
         torch.library.register_fake(
             f"kukri::{twin}", lambda *arguments: self.fake(self._call_of(arguments)), lib=_LIBRARY
         )
-        self._without_autograd = getattr(torch.ops.kukri, twin)
 
     def _checked(self, values: tuple[Any, ...]) -> Any:
         call = self.op.call(*values) if type(values) is tuple else values
@@ -299,6 +303,8 @@ class Binding:
         return [fields[name] for name in self.argument_names]
 
     def _call_of(self, values: tuple[Any, ...]) -> Any:
+        if self._takes_fields and len(values) == len(self._fields):
+            return self.op.call._make(values)
         arguments = dict(zip_longest(self.argument_names, values))
         self.from_arguments(arguments)
         return self.op.call(**arguments)
@@ -312,6 +318,15 @@ class Binding:
             if (tensor := getattr(call, name)) is not None:
                 call = call._replace(**{name: tensor.contiguous()})
         return TORCH.run(self.op.native, call)
+
+    def _try_compute(self, *arguments: Any) -> list[Tensor] | None:
+        if len(arguments) != len(self.argument_names):
+            return None
+        call = self._call_of(arguments)
+        for name in self.op.contiguous:
+            if getattr(call, name) is not None:
+                return None
+        return _try_run(self.op.native, call, False)
 
     def fake(self, call: Any) -> list[Tensor]:
         """Results without values."""

@@ -7,21 +7,14 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.compiler import is_dynamo_compiling
 from transformers.integrations.sdpa_attention import repeat_kv, sdpa_attention_forward
 
-from kukri._backends.torch.adapter import TORCH
-from kukri._backends.torch.backend import BACKEND
 from kukri._backends.torch.precision import HALVES, autocast_dtype
 from kukri._backends.torch.tracing import read_once
-from kukri._backends.torch.transforms import one_at_a_time
-from kukri._ops.attention import attention, varlen_attention
-from kukri._specs.attention import BACKWARD, FORWARD, AttentionCall
 from kukri.nn._checkpoint import watched_as_at_first
-from kukri.nn._route import records, takes
+from kukri.nn._route import takes
+from kukri.nn.transformers._attend import Options, attend
 from kukri.nn.transformers._masks import Structure, structure_of
-
-_ABSENT = (None,) * (AttentionCall._fields.index("operand_names") - AttentionCall._fields.index("attn_mask"))
 
 
 def _suits(size: int) -> bool:
@@ -33,56 +26,6 @@ def _may_fuse() -> bool:
     """Programs that need second derivatives ask for sdpa_kernel(SDPBackend.MATH)."""
     backends = torch.backends.cuda
     return bool(backends.flash_sdp_enabled() or backends.mem_efficient_sdp_enabled() or backends.cudnn_sdp_enabled())
-
-
-def _fields(is_causal: bool, scale: float | None) -> tuple[Any, ...]:
-    """Those of a plain AttentionCall from `attn_mask` to `max_sms`."""
-    return (*_ABSENT, "", scale, 0.0, 0.0, is_causal, False, -1, -1, True, False, None)
-
-
-class _Recorded(torch.autograd.Function):
-    """Gives an output that has been made already its place in the graph."""
-
-    @staticmethod
-    def forward(ctx: Any, state: tuple[Tensor, Tensor, tuple[Any, ...]], q: Tensor, k: Tensor, v: Tensor) -> Tensor:
-        output, lse, ctx.fields = state
-        ctx.save_for_backward(q, k, v, output, lse)
-        return output
-
-    @staticmethod
-    @one_at_a_time
-    def backward(ctx: Any, doutput: Tensor) -> tuple[Tensor | None, ...]:
-        q, k, v, output, lse = ctx.saved_tensors
-        call = AttentionCall._make((q, k, v, *ctx.fields, output, lse, doutput.contiguous(), None, False, False))
-        return None, *(each.transpose(1, 2) for each in BACKEND.run(BACKWARD, call, False))
-
-
-_apply = super(torch.autograd.Function, _Recorded).apply
-
-
-def _attend_plainly(q: Tensor, k: Tensor, v: Tensor, fields: tuple[Any, ...]) -> Tensor:
-    """As _attend(), at a third of its cost to the host."""
-    output, lse = TORCH.run(FORWARD.native, (q, k, v, *fields, None, None, None, None, False, False))
-    return _apply((output, lse, fields), q, k, v) if records(q, k, v) else output
-
-
-def _attend(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, structure: Structure, **options: Any) -> Tensor:
-    """The result is (batch, tokens, heads, size)."""
-    options |= {"is_causal": structure.is_causal, "bottom_right": structure.bottom_right}
-    if structure.window is not None:
-        options["window"] = structure.window - 1, 0
-    if structure.filled is not None:
-        k, v = k[:, :, : structure.filled], v[:, :, : structure.filled]
-    if structure.offsets is not None:
-        packed_q, packed_k, packed_v = (each.transpose(1, 2).flatten(0, 1) for each in (q, k, v))
-        output = varlen_attention(packed_q, packed_k, packed_v, structure.offsets, structure.offsets, **options)
-        return output.unflatten(0, (q.shape[0], q.shape[2]))
-    learns = torch.is_grad_enabled() and (q.requires_grad or k.requires_grad or v.requires_grad)
-    if structure.lengths is not None and not learns:  # They have no backward pass.
-        options["key_lengths"] = structure.lengths
-    elif mask is None:
-        mask = structure.keys
-    return attention(q, k, v, mask, enable_gqa=True, **options).transpose(1, 2).contiguous()
 
 
 def _by_pytorch(
@@ -112,7 +55,6 @@ def forward(
     """With the meaning of transformers' "sdpa", and also its soft cap and sinks."""
     causal = getattr(module, "is_causal", True) if is_causal is None else is_causal
     causal = bool(causal and attention_mask is None and query.shape[2] > 1)
-    options: dict[str, Any] = {"dropout_p": dropout, "scale": scaling, "softcap": softcap, "sinks": s_aux}
     dtype = query.dtype
     # A learnt bias for every score is read one score at a time, and its gradient written so, which is no faster.
     if (
@@ -126,15 +68,12 @@ def forward(
     ):
         if causal and key.shape[2] > query.shape[2]:  # Without its empty slots, a static cache needs no other kernels.
             key, value = key[:, :, : query.shape[2]], value[:, :, : query.shape[2]]
-        invariant = getattr(module, "_batch_invariant", False)
-        has_extras = dropout or softcap is not None or s_aux is not None or invariant
-        if attention_mask is None and not (has_extras or is_dynamo_compiling() or torch._C._is_any_autocast_enabled()):
-            return _attend_plainly(query, key, value, _fields(causal, scaling)), None
+        options = Options(dropout, scaling, softcap, s_aux, getattr(module, "_batch_invariant", False))
         structure = Structure(causal) if attention_mask is None else structure_of(attention_mask)
         mask = attention_mask if structure is None else None
-        return _attend(query, key, value, mask, structure or Structure(), batch_invariant=invariant, **options), None
+        return attend(query, key, value, mask, structure or Structure(), options), None
     if softcap is not None or s_aux is not None:
-        return _by_pytorch(query, key, value, attention_mask, causal, **options), None
+        return _by_pytorch(query, key, value, attention_mask, causal, dropout, scaling, softcap, s_aux), None
     return sdpa_attention_forward(module, query, key, value, attention_mask, dropout, scaling, is_causal, **others)  # type: ignore[no-any-return]
 
 
@@ -189,7 +128,7 @@ def rehearse(heads: Heads, like: Tensor, gradients: bool) -> None:
     Windows and static caches use the same kernels.
     """
 
-    def attend(batch: int, queries: int, keys: int, padding: str, learns: bool) -> None:
+    def call(batch: int, queries: int, keys: int, padding: str, learns: bool) -> None:
         q, k, v = (
             like.new_empty(batch, tokens, count, heads.size).transpose(1, 2).requires_grad_(learns)
             for tokens, count in ((queries, heads.queries), (keys, heads.keys), (keys, heads.keys))
@@ -201,8 +140,8 @@ def rehearse(heads: Heads, like: Tensor, gradients: bool) -> None:
             structure = structure._replace(keys=like.new_ones(batch, 1, 1, keys, dtype=torch.bool))
         if padding == "right":
             structure = structure._replace(lengths=like.new_full((batch,), keys, dtype=torch.int32))
-        options = {"dropout_p": heads.dropout if learns else 0.0, "seed": 0, "softcap": heads.softcap}
-        output = _attend(q, k, v, None, structure, batch_invariant=heads.batch_invariant, **options)
+        options = Options(heads.dropout if learns else 0.0, None, heads.softcap, None, heads.batch_invariant)
+        output = attend(q, k, v, None, structure, options)
         if learns:
             torch.autograd.grad(output, (q, k, v), output.detach())
 
@@ -211,10 +150,10 @@ def rehearse(heads: Heads, like: Tensor, gradients: bool) -> None:
         if batch * tokens > 6000:
             continue
         for padding in ("none", "left", "right") if heads.is_causal else ("none", "right"):
-            attend(batch, tokens, tokens, padding, False)
+            call(batch, tokens, tokens, padding, False)
             if gradients and padding != "left":
-                attend(batch, tokens, tokens, padding, True)
+                call(batch, tokens, tokens, padding, True)
             if heads.is_causal and padding != "right":
-                attend(batch, 1, tokens, padding, False)
+                call(batch, 1, tokens, padding, False)
         if gradients and heads.is_causal:
-            attend(batch, tokens, tokens, "packed", True)
+            call(batch, tokens, tokens, "packed", True)

@@ -8,9 +8,9 @@ from torch import Tensor
 from transformers.integrations import moe
 
 from kukri._backends.torch.precision import HALVES, autocast_dtype
-from kukri._ops.grouped import grouped_matmul
 from kukri.nn._checkpoint import watched_as_at_first
 from kukri.nn._route import autocast, takes
+from kukri.nn.transformers._mix import mix_gated, mix_unfused
 
 _GATES = {"SiLU": "swiglu", "SiLUActivation": "swiglu", "GELUTanh": "geglu_tanh", "GELUActivation": "geglu"}
 
@@ -27,39 +27,20 @@ def _names(experts: Any) -> tuple[str, str]:
     return "gate_up_proj" if experts.has_gate else "up_proj", "down_proj"
 
 
-def _fused_gate(experts: Any, x: Tensor) -> Any:
-    """The gradient of a fused gate in float16 would take products in float32."""
+def _gate_of(experts: Any) -> Any:
     is_usual = experts.has_gate and type(experts)._apply_gate is moe._default_apply_gate
-    if not is_usual or (x.dtype == torch.float16 and torch.is_grad_enabled()):
-        return None
-    return _GATES.get(type(experts.act_fn).__name__)
+    return _GATES.get(type(experts.act_fn).__name__) if is_usual else None
 
 
 def _mix(experts: Any, x: Tensor, chosen: Tensor, shares: Tensor, weights: list[Tensor], biases: list[Any]) -> Tensor:
-    tokens, top_k = chosen.shape
-    dtype = x.dtype
-    (x, up), (_, down) = (autocast(x, each) for each in weights)
+    dtype, gate, invariant = x.dtype, _gate_of(experts), getattr(experts, "_batch_invariant", False)
+    (x, up), (_, down) = autocast(x, weights[0]), autocast(x, weights[1])
+    if gate is not None and not experts.has_bias and x.dtype == up.dtype == down.dtype:
+        return mix_gated(x, chosen, shares, up, down, gate, experts.is_transposed, invariant).to(dtype)
     if not experts.is_transposed:
         up, down = up.mT, down.mT
-    # Under expert parallelism the others' experts have larger numbers. Their rows are in no group, and stay zero.
-    numbers, order = chosen.flatten().sort(stable=True)
-    offsets = torch.searchsorted(numbers, torch.arange(len(up), device=x.device), right=True, out_int32=True)
-    order = order.int()
-    settings: dict[str, Any] = {"batch_invariant": getattr(experts, "_batch_invariant", False)}
-
-    gate = _fused_gate(experts, x)
-    inner = grouped_matmul(x, up, offsets, gather=order // top_k, bias=biases[0], activation=gate, **settings)
-    if gate is None:
-        inner = experts._apply_gate(inner) if experts.has_gate else experts.act_fn(inner)
-    if biases[1] is not None:
-        outer = grouped_matmul(inner, down, offsets, scatter=order, bias=biases[1], **settings)
-        return (outer.view(tokens, top_k, -1) * shares[..., None]).sum(1).to(dtype)
-    factors = shares.flatten()[order, None]
-    if torch.is_grad_enabled():
-        inner = inner * factors.to(inner.dtype)
-    else:
-        settings["scale_a"] = factors.float()
-    return grouped_matmul(inner, down, offsets, scatter=order, **settings).view(tokens, top_k, -1).sum(1).to(dtype)
+    activation = experts._apply_gate if experts.has_gate else experts.act_fn
+    return mix_unfused(x, chosen, shares, up, down, biases, activation, invariant).to(dtype)
 
 
 def _biases(experts: Any) -> list[Any]:
@@ -92,9 +73,10 @@ def rehearse(experts: Any, like: Tensor, gradients: bool) -> None:
     for tokens in (round(1.4**power) for power in range(28)):
         x = like.new_empty(tokens, width).requires_grad_()
         chosen, shares = like.new_zeros(tokens, top_k, dtype=torch.int64), like.new_zeros(tokens, top_k)
+        shares.requires_grad_()
         with contextlib.suppress(torch.OutOfMemoryError):
             with torch.no_grad():
                 _mix(experts, x, chosen, shares, weights, biases)
             if gradients:
                 y = _mix(experts, x, chosen, shares, weights, biases)
-                torch.autograd.grad(y, [each for each in (x, *weights) if each.requires_grad], y.detach())
+                torch.autograd.grad(y, [each for each in (x, shares, *weights) if each.requires_grad], y.detach())

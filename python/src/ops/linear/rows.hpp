@@ -36,6 +36,15 @@ struct Reading {
     if (found) rows = *found;
     return found ? rows.rows <= kMaxExtent : may_copy && read(torch, object.attr("contiguous")(), false);
   }
+
+  /// For a matrix of each group. It makes no copy.
+  bool read_groups(const Torch& torch, nb::handle object) {
+    if (!torch.try_read_floats(object, array) || array.rank() != 3 || array.strides[2] != 1) return false;
+    owner = nb::borrow(object);
+    const Axes& shape = array.shape;
+    rows = AnyView(array.data, array.type, {shape[1], shape[2], array.strides[1], 1, shape[0], array.strides[0]});
+    return true;
+  }
 };
 
 /// They are a quarter apart, and most of them fill no tile. Under `sparse_below` there are only a few.

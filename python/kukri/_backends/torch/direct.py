@@ -1,0 +1,28 @@
+"""Lets a compiled graph call an operator's kernel without PyTorch's dispatcher.
+
+The graph calls the operator from Python, and the way through the dispatcher and back doubles what that costs the host.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.utils._device import DeviceContext
+
+_count_function_modes = torch._C._len_torch_function_stack
+
+
+def has_function_mode() -> bool:
+    """Other than that of a default device, which changes no product."""
+    return any(type(mode) is not DeviceContext for mode in torch.overrides._get_current_function_mode_stack())
+
+
+def skip_dispatcher(operator: Any, attempt: Callable[..., Any]) -> None:
+    """`attempt` gives None for what is traced or watched. It comes before any use of `operator`, whose hash it changes."""
+    dispatched = operator._op
+
+    def call(*arguments: Any, **keywords: Any) -> Any:
+        made = None if keywords or (_count_function_modes() and has_function_mode()) else attempt(*arguments)
+        return dispatched(*arguments, **keywords) if made is None else made
+
+    operator._op = call
