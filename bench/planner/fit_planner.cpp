@@ -220,7 +220,7 @@ void fit_convolutions(std::vector<ConvShape>& shapes, int rounds) {
     ImplicitModel implicit = kukri::runtime::implicit_model(pass);
     HaloModel halo = kukri::runtime::halo_model(pass);
     for (const bool for_regret : {false, true}) {
-      fit<(sizeof implicit / sizeof(double)) - 1>(  // The last is CostModel::drift.
+      fit<(sizeof implicit / sizeof(double)) - 2>(  // The last two are set by hand.
           fmt::format("implicit, {}", name_of(pass)).c_str(), implicit, shapes, rounds, for_regret,
           [&](const ConvShape& shape, const ConvTrial& trial) { return is_served(shape) && trial.implicit; },
           [](const ConvShape& /*shape*/, const ConvTrial& trial, const ImplicitModel& model) {
@@ -266,7 +266,7 @@ int main(int argc, char** argv) try {
     models[arithmetic] = multistage_model(arithmetic);
   for (const bool for_regret : {false, true}) {  // The regret has many local minima, so the times come first.
     if (hopper) {
-      fit<offsetof(CostModel, drift) / sizeof(double)>(  // The last is set by hand.
+      fit<offsetof(CostModel, drift) / sizeof(double)>(  // The rest is set by hand.
           "hopper", of_hopper, shapes, rounds, for_regret,
           [](const Shape& shape, const Trial& trial) {
             return trial.config.backend == Backend::hopper && kukri::runtime::is_plain_layer(shape.problem);

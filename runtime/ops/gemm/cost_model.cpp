@@ -273,8 +273,9 @@ class Estimator {
   /// The last wave's results are still in L2 when the kernel ends.
   [[nodiscard]] double memory_time() const {
     const auto [m, n, k] = decomposition_.extent;
-    const bool drifts = problem_.groups_rows() && !config_.swap && config_.schedule == gemm::Schedule::cooperative;
-    const double again = model_.read_again * (drifts ? model_.drift : 1);
+    const bool drifts = problem_.groups_rows() && !config_.swap;
+    const bool alternates = config_.schedule == gemm::Schedule::pingpong;
+    const double again = model_.read_again * (drifts && !alternates ? model_.drift : 1);
     const auto reads = [&](double bytes, double readers) {
       return k == 0 ? 0 : bytes * (1 + (again * std::log2(std::min(readers, 8.0))));
     };
@@ -287,7 +288,9 @@ class Estimator {
       of_b *= used / static_cast<double>(problem_.results().batch_count);
       readers_of_b = std::max(decomposition_.tiles / used / (config_.swap ? down : across), 1.0);
     }
-    const double read = reads(bytes_of_a_, config_.swap ? down : across) + reads(of_b, readers_of_b);
+    const double missed = drifts && alternates ? -std::expm1(-1.0 * k * size_ / model_.drift_depth) : 0;
+    const double read = reads(bytes_of_a_, config_.swap ? down : across) +
+                        std::max(reads(of_b, readers_of_b), of_b * missed * readers_of_b);
     const double written =
         distinct_bytes(problem_.d) * std::max(1 - (1.0 * decomposition_.wave / decomposition_.tiles), 0.0);
     const bool narrow = config_.tile.k * size_ <= 128 && decomposition_.steps > 1;

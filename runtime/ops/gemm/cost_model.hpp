@@ -77,8 +77,10 @@ struct CostModel {
   double lone_load = 0;         ///< The share by which a lone consumer's loads are slower.
   double cluster_crowding = 1;  ///< Times as long for L2 when a cluster splits K.
   double hidden_throttle = 1;   ///< Of load_throttle, under ping-pong without multicast.
-  // This is set by hand.
-  double drift = 1.6;  ///< Of read_again, for groups of rows under Schedule::cooperative.
+  // These are set by hand, for groups of rows.
+  double drift = 1.6;  ///< Of read_again, under Schedule::cooperative.
+  /// Under ping-pong, the bytes along K at which the tiles that share B are so far apart that 1 in e finds it in L2.
+  double drift_depth = 40e3;
 };
 
 /// Whether its elements have 16 bits or fewer, its sums stay in 32, and it has no groups or triangle.

@@ -101,6 +101,7 @@ constexpr Config kPacked[] = {
 constexpr Config kGrouped[] = {
     {.tile = {128, 256, 64}, .cluster = {1, 2}},
     {.tile = {128, 192, 64}, .cluster = {1, 2}, .schedule = kPingpong},
+    {.tile = {128, 192, 64}, .cluster = {2, 1}, .schedule = kPingpong, .swap = true},
     {.tile = {128, 128, 64}, .cluster = {1, 2}, .schedule = kPingpong},
     {.tile = {128, 128, 64}, .schedule = kPingpong},
     {.tile = {64, 128, 64}, .schedule = kPingpong},

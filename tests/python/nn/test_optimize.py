@@ -189,3 +189,18 @@ def test_a_convolution_follows_changes_of_its_images_and_its_window(device):
                     y = ours(x)
                 assert len(kernels) > 0
                 assert (y.shape, y.stride()) == (stock(x).shape, stock(x).stride())
+
+
+@pytest.mark.parametrize("order", [torch.contiguous_format, torch.channels_last])
+def test_convolutions_with_channels_first_are_pytorchs_where_it_spares_copies(device, order):
+    layer = kukri.nn.optimize(torch.nn.Conv2d(8, 8, 3, bias=False).to(device, memory_format=order))
+    x = torch.zeros(2, 8, 9, 11, device=device).contiguous(memory_format=order)
+    is_ours = order == torch.channels_last
+    torch.compiler.reset()
+    with torch.no_grad():
+        assert (len(kernels_of(lambda: torch.compile(layer, backend="eager", fullgraph=True)(x))) > 0) == is_ours
+    for allows_tf32 in (True, False):
+        with torch.backends.cudnn.flags(enabled=True, allow_tf32=allows_tf32):
+            forward, both = (kernels_of(each) for each in (lambda: layer(x), lambda: layer(x).sum().backward()))
+        assert len(forward) > 0
+        assert (len(both) > len(forward)) == (is_ours or not allows_tf32)

@@ -13,6 +13,7 @@ import kukri
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
 
+from torch.fx.experimental.proxy_tensor import make_fx  # noqa: E402
 from torch.utils.checkpoint import checkpoint  # noqa: E402
 
 from kukri.nn import _warm_up  # noqa: E402
@@ -385,6 +386,32 @@ def test_a_compiled_model_with_padding(device):
     ours.compile(backend="aot_eager", fullgraph=True)
     given, real = inputs(device, "left")
     assert_same_step(ours, theirs, lambda model: model(**given, use_cache=False).logits[real])
+
+
+def test_a_traced_mask_of_booleans_is_not_viewed_as_bytes(device):
+    """Inductor cannot lower that view, and some versions of PyTorch do not say that they are compiling."""
+    q, keys = torch.ones(2, 2, 9, 32, device=device).bfloat16(), torch.ones(2, 1, 1, 9, device=device).bool()
+    traced = make_fx(lambda q, keys: kukri.attention(q, q, q, keys), tracing_mode="fake")(q, keys)
+    assert "kukri.attention" in traced.code
+    assert "view.dtype" not in traced.code
+
+
+@pytest.mark.parametrize("kind", ["plain", "right"])
+def test_a_position_bias_is_kukris_only_while_it_learns(device, kind):
+    config = transformers.T5Config(vocab_size=64, d_model=64, d_kv=32, num_heads=2, num_layers=1, dropout_rate=0)
+    model = transformers.T5Model(config).to(device, torch.bfloat16)
+    ours, theirs = twins(model)
+    _, real = inputs(device, kind)
+    x = torch.randn(2, LENGTH, 64, device=device).bfloat16()
+    mask = None if kind == "plain" else real[:, None, None].expand(-1, 1, LENGTH, -1)
+    for stack in ("encoder", "decoder"):
+        layers = [getattr(each, stack).block[0].layer[0].SelfAttention for each in (ours, theirs)]
+        learnt = [[layer.relative_attention_bias.weight] for layer in layers]
+        results = [layer(x, mask)[0] for layer in layers]
+        assert_near(*results)
+        assert_near(*(torch.autograd.grad(*each, x)[0] for each in zip(results, learnt, strict=True)), 0.05)
+    call = partial(layers[0], x, mask)
+    assert len(kernels_of(call)) > len(kernels_of(torch.no_grad()(call)))
 
 
 @pytest.mark.parametrize("adapter_first", [True, False])

@@ -74,7 +74,8 @@ class _Torch(Adapter):
 
     def as_bytes(self, array: Any) -> Any:
         # In a compiled kernel a boolean is a bit, which has no view as a byte.
-        return array.to(torch.uint8) if torch.compiler.is_compiling() else array.view(torch.uint8)
+        is_traced = torch.compiler.is_compiling() or type(array) is not torch.Tensor
+        return array.to(torch.uint8) if is_traced else array.view(torch.uint8)
 
     def int32_vector(self, like: Any, values: list[int]) -> Any:
         # Unlike a copy from the host, this can be captured in a graph.

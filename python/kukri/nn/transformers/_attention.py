@@ -28,6 +28,14 @@ def _may_fuse() -> bool:
     return bool(backends.flash_sdp_enabled() or backends.mem_efficient_sdp_enabled() or backends.cudnn_sdp_enabled())
 
 
+def _joined(bias: Tensor, mask: Tensor | None, key: Tensor) -> Tensor:
+    """Such a mask is read score by score, which only pays with its gradient."""
+    if mask is None:
+        return bias[..., : key.shape[2]]
+    lowest = max(torch.finfo(key.dtype).min, torch.finfo(bias.dtype).min)
+    return torch.where(mask, bias, lowest) if mask.dtype == torch.bool else bias + mask
+
+
 def _by_pytorch(
     q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, is_causal: bool, dropout_p: float, scale: float | None,
     softcap: float | None, sinks: Tensor | None,
@@ -56,19 +64,23 @@ def forward(
     causal = getattr(module, "is_causal", True) if is_causal is None else is_causal
     causal = bool(causal and attention_mask is None and query.shape[2] > 1)
     dtype = query.dtype
-    # A learnt bias for every score is read one score at a time, and its gradient written so, which is no faster.
+    bias = others.get("position_bias")
+    if bias is not None:
+        bias = others["position_bias"] = bias.contiguous()  # Otherwise PyTorch has no fused kernel for it either.
     if (
         takes(query, key, value)
         and (dtype in HALVES or autocast_dtype(query) in HALVES)
         and _suits(query.shape[-1])
         and _suits(value.shape[-1])
-        and others.get("position_bias") is None
+        and (bias is None or (bias.requires_grad and torch.is_grad_enabled()))
         and others.get("cache") is None
         and _may_fuse()
     ):
         if causal and key.shape[2] > query.shape[2]:  # Without its empty slots, a static cache needs no other kernels.
             key, value = key[:, :, : query.shape[2]], value[:, :, : query.shape[2]]
         options = Options(dropout, scaling, softcap, s_aux, getattr(module, "_batch_invariant", False))
+        if bias is not None:
+            return attend(query, key, value, _joined(bias, attention_mask, key), Structure(causal), options), None
         structure = Structure(causal) if attention_mask is None else structure_of(attention_mask)
         mask = attention_mask if structure is None else None
         return attend(query, key, value, mask, structure or Structure(), options), None
@@ -117,8 +129,8 @@ def heads_of(module: Any) -> Heads | None:
 
 def why_not(module: Any) -> str | None:
     heads = heads_of(module)
-    if "position_bias" in inspect.unwrap(type(module).forward).__code__.co_varnames:
-        return "a learnt bias for every score is no faster"
+    if not module.training and "position_bias" in inspect.unwrap(type(module).forward).__code__.co_varnames:
+        return "a bias for every score is faster only while it learns"
     return None if heads is None or _suits(heads.size) else f"its heads have the size {heads.size}"
 
 
