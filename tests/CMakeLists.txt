@@ -142,7 +142,7 @@ if(KUKRI_BUILD_EMULATOR)
   target_link_libraries(compat_emulated_test PRIVATE kukri::cutlass_compat)
 endif()
 
-# Each file is an entry, since a process of these compiles only one kernel at a time.
+# A process of these compiles only one kernel at a time, but takes seconds to import the frameworks.
 if(KUKRI_BUILD_PYTHON)
   function(add_python_test test python)
     add_test(NAME ${test} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} COMMAND ${python} -m pytest ${ARGN}
@@ -151,15 +151,13 @@ if(KUKRI_BUILD_PYTHON)
       ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python;KUKRI_CACHE_DIR=${PROJECT_BINARY_DIR}/test-cache")
   endfunction()
 
-  # python/matmul/test_shapes.py is python_matmul_shapes, and python/conv/test_conv_torch.py is python_conv_torch.
-  file(GLOB_RECURSE scripts CONFIGURE_DEPENDS python/test_*.py)
+  # python/test_jax.py is the entry python_jax, and the folder python/conv is python_conv.
+  file(GLOB_RECURSE scripts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} python/test_*.py)
+  list(TRANSFORM scripts REPLACE "^(python/[^/]+)/.*" "\\1")
+  list(REMOVE_DUPLICATES scripts)
   foreach(script IN LISTS scripts)
-    cmake_path(RELATIVE_PATH script OUTPUT_VARIABLE test)
-    string(REGEX MATCH "[^/]+/test_" folder ${test})
-    string(REPLACE "/test_" "" folder ${folder})
-    string(REGEX REPLACE "/test_(${folder}_?)?|/" "_" test ${test})
-    string(REGEX REPLACE "_?\\.py$" "" test ${test})
-    add_python_test(${test} ${Python_EXECUTABLE} ${script})
+    string(REGEX REPLACE "/(test_)?([^.]+).*" "_\\2" test ${script})
+    add_python_test(${test} ${Python_EXECUTABLE} tests/${script})
     set_tests_properties(${test} PROPERTIES SKIP_RETURN_CODE 5)  # The whole file skipped, for want of a framework.
     list(APPEND python_tests ${test})
   endforeach()

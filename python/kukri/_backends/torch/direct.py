@@ -18,7 +18,7 @@ def has_function_mode() -> bool:
 
 
 def skip_dispatcher(operator: Any, attempt: Callable[..., Any]) -> None:
-    """`attempt` gives None for what is traced or watched. It comes before any use of `operator`, whose hash it changes."""
+    """`attempt` gives None for what is traced or watched. Call it before using `operator`, whose hash it changes."""
     dispatched = operator._op
 
     def call(*arguments: Any, **keywords: Any) -> Any:

@@ -66,7 +66,7 @@ def _attend(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, structure: Str
         )  # fmt: skip
         output, lse = TORCH.run(FORWARD.native, (q, k, v, *fields, None, None, None, None, False, False))
         return _apply((output, lse, fields), q, k, v) if learns else output
-    given = options._asdict() | {"is_causal": is_causal, "bottom_right": bottom_right, "window": sides}
+    given: dict[str, Any] = dict(options._asdict(), is_causal=is_causal, bottom_right=bottom_right, window=sides)
     if offsets is not None:
         packed_q, packed_k, packed_v = (each.transpose(1, 2).flatten(0, 1) for each in (q, k, v))
         output = varlen_attention(packed_q, packed_k, packed_v, offsets, offsets, **given)

@@ -1,4 +1,4 @@
-"""Each token's weighted sum of its experts' results: under autograd, and as the operators that torch.compile records."""
+"""Each token's weighted sum of its experts' results: under autograd, and as operators for torch.compile."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
