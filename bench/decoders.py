@@ -119,7 +119,6 @@ def main() -> None:
     asked = parser.parse_args()
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}, transformers {transformers.__version__}")
     torch.manual_seed(0)
-    torch._dynamo.config.recompile_limit = 4 * LAYERS  # With a cache, each layer of each side has a graph.
     for name in asked.models:
         compare(name, asked.parts, asked.eager)
 

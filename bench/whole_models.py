@@ -117,6 +117,7 @@ def median_seconds(sides: list[Callable[[], Any]], rounds: int = 7, calls: int =
 
 
 def compile_blocks(model: Any) -> None:
+    torch._dynamo.config.recompile_limit = 64  # Both sides' graphs count, and with a cache each layer has its own.
     lists = [each for each in model.modules() if isinstance(each, torch.nn.ModuleList) and len(each) >= LAYERS]
     for block in [block for each in lists for block in each] or [model]:
         block.compile()

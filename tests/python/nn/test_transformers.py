@@ -316,6 +316,25 @@ def test_gated_experts_give_each_gradient(device, way):
         assert_near(run(*call), mixed_exactly(experts, *call))
 
 
+@pytest.mark.parametrize("change", ["hook", "global hook", "forward", "gate"])
+def test_experts_run_an_activation_that_a_program_has_changed(device, change, request):
+    experts, call = gated_experts(device)
+    function = experts.act_fn
+
+    def doubled(module, _arguments, y):
+        return 2 * y if module is function else None
+
+    if change == "hook":
+        function.register_forward_hook(doubled)
+    elif change == "global hook":
+        request.addfinalizer(torch.nn.modules.module.register_module_forward_hook(doubled).remove)
+    elif change == "forward":
+        function.forward = lambda x: 2 * x * x.sigmoid()
+    else:
+        experts._apply_gate = lambda pre: 2 * type(experts)._apply_gate(experts, pre)
+    assert_near(experts(*call), 2 * mixed_exactly(experts, *call))
+
+
 def test_optimize_covers_experts_alone(device):
     block = kukri.nn.optimize(decoder(device, "Mixtral").model.layers[0].mlp)
     ahead = all_of(_warm_up.kernels_for(block, rehearse=integration.rehearse))

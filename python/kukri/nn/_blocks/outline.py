@@ -87,7 +87,13 @@ def _outline(module: Any, **parts: Any) -> Outline:
     return Outline(type(module), type(module).forward, (), (), ())._replace(**parts)
 
 
-def _has_other_forward(module: Any) -> bool:
+def has_hooks(module: Any) -> bool:
+    return bool(
+        module._forward_hooks or module._forward_pre_hooks or module._backward_hooks or module._backward_pre_hooks
+    )
+
+
+def has_other_forward(module: Any) -> bool:
     """torch.compile guards these questions, and not one about the module's __dict__."""
     method = module.forward
     if not isinstance(method, MethodType):
@@ -96,7 +102,7 @@ def _has_other_forward(module: Any) -> bool:
 
 
 def _child_outline(name: str, child: Any) -> Outline:
-    if type(child).__call__ is not torch.nn.Module.__call__ or _has_other_forward(child):
+    if type(child).__call__ is not torch.nn.Module.__call__ or has_other_forward(child):
         raise UnrecognisedError(f"something has replaced the forward() of {name}")
     if isinstance(child, Product) and not child._modules and child.activation is None:
         if "forward" not in vars(child) and type(child).forward is not type(child)._forward:
@@ -159,9 +165,9 @@ def _misfit(module: Any, outline: Outline) -> str | None:
         child = children.get(name)
         if type(child) is not inner.kind:
             return f"{name} has another class, as under an adapter, a parametrization or fully_shard"
-        if child._forward_hooks or child._forward_pre_hooks or child._backward_hooks or child._backward_pre_hooks:
+        if has_hooks(child):
             return f"{name} has hooks"
-        if _has_other_forward(child):
+        if has_other_forward(child):
             return f"something has replaced the forward() of {name}"
         if (reason := _misfit(child, inner)) is not None:
             return reason

@@ -5,14 +5,17 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from transformers.activations import GELUActivation, GELUTanh, SiLUActivation
 from transformers.integrations import moe
 
 from kukri._backends.torch.precision import HALVES, autocast_dtype
-from kukri.nn._checkpoint import watched_as_at_first
+from kukri.nn._blocks.outline import has_hooks, has_other_forward
+from kukri.nn._checkpoint import as_at_first, watched_as_at_first
 from kukri.nn._route import autocast, takes
 from kukri.nn.transformers._mix import mix_gated, mix_unfused
 
-_GATES = {"SiLU": "swiglu", "SiLUActivation": "swiglu", "GELUTanh": "geglu_tanh", "GELUActivation": "geglu"}
+_GATES = {torch.nn.SiLU: "swiglu", SiLUActivation: "swiglu", GELUTanh: "geglu_tanh", GELUActivation: "geglu"}
+_has_global_hooks = torch.nn.modules.module._has_any_global_hook
 
 
 def are_experts(module: Any) -> bool:
@@ -28,8 +31,13 @@ def _names(experts: Any) -> tuple[str, str]:
 
 
 def _gate_of(experts: Any) -> Any:
-    is_usual = experts.has_gate and type(experts)._apply_gate is moe._default_apply_gate
-    return _GATES.get(type(experts.act_fn).__name__) if is_usual else None
+    """None if the module's own code has to run."""
+    if not experts.has_gate or getattr(experts._apply_gate, "__func__", None) is not moe._default_apply_gate:
+        return None
+    function = experts.act_fn
+    gate = _GATES.get(type(function))
+    is_plain = gate is not None and not (has_hooks(function) or has_other_forward(function) or _has_global_hooks())
+    return gate if as_at_first(experts, is_plain) else None
 
 
 def _mix(experts: Any, x: Tensor, chosen: Tensor, shares: Tensor, weights: list[Tensor], biases: list[Any]) -> Tensor:
