@@ -101,7 +101,6 @@ constexpr Config kPacked[] = {
 constexpr Config kGrouped[] = {
     {.tile = {128, 256, 64}, .cluster = {1, 2}},
     {.tile = {128, 192, 64}, .cluster = {1, 2}, .schedule = kPingpong},
-    {.tile = {128, 192, 64}, .cluster = {2, 1}, .schedule = kPingpong, .swap = true},
     {.tile = {128, 128, 64}, .cluster = {1, 2}, .schedule = kPingpong},
     {.tile = {128, 128, 64}, .schedule = kPingpong},
     {.tile = {64, 128, 64}, .schedule = kPingpong},
@@ -111,6 +110,10 @@ constexpr Config kGrouped[] = {
     {.tile = {64, 32, 128}, .swap = true},
     {.tile = {64, 32, 128}, .cluster = {1, 1, 2}, .swap = true},
 };
+
+// Its gather and its scatter are slower than the others', which only a deep K makes up for.
+constexpr Config kSwappedGroups{.tile = {128, 192, 64}, .cluster = {2, 1}, .schedule = kPingpong, .swap = true};
+constexpr int64_t kLeastReorderedDepth = 8192;
 
 constexpr Config kExtras[] = {
     // A costly functor, or a large D, hides under the other consumer's products.
@@ -190,7 +193,11 @@ std::vector<Config> hopper_candidates(const gemm::detail::Problem& problem, Prec
   const DataType type = problem.a.type;
   const bool plain = is_plain_layer(problem);
   if (problem.packed()) return plain && !problem.gated() ? layer_candidates(problem) : all_of(kPacked);
-  if (problem.groups_rows()) return all_of(kGrouped);
+  if (problem.groups_rows()) {
+    std::vector<Config> all = all_of(kGrouped);
+    if (!problem.reorders_rows() || problem.depth() >= kLeastReorderedDepth) all.push_back(kSwappedGroups);
+    return all;
+  }
   if (precision == Precision::f32x3 || size_of(type) > 4) return all_of(heavy_candidates(type));
   std::vector<Config> all = plain ? layer_candidates(problem) : all_of(kFixedWidths);
   if (has_unaligned_operand(problem)) all.insert(all.end(), std::begin(kUnaligned), std::end(kUnaligned));

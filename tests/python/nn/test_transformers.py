@@ -308,6 +308,8 @@ def test_gated_experts_give_each_gradient(device, way):
         again = torch.autograd.grad(found[0].float().square().sum(), leaves) if way == "twice" else ()
         return y, *found, *again
 
+    assert len(kernels_of(lambda: run(*call))) > 0
+    assert kernels_of(lambda: experts(*call)).covers(kernels_of(lambda: run(*call)))
     with poisoned_allocations():
         found = results(run)
     for pair in zip(found, results(partial(mixed_exactly, experts)), strict=True):

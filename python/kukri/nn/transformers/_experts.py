@@ -1,6 +1,7 @@
 """experts_implementation="kukri": two grouped products, which gather and scatter the tokens themselves."""
 
 import contextlib
+from types import MethodType
 from typing import Any
 
 import torch
@@ -32,7 +33,8 @@ def _names(experts: Any) -> tuple[str, str]:
 
 def _gate_of(experts: Any) -> Any:
     """None if the module's own code has to run."""
-    if not experts.has_gate or getattr(experts._apply_gate, "__func__", None) is not moe._default_apply_gate:
+    method = experts._apply_gate if experts.has_gate else None
+    if not (isinstance(method, MethodType) and method.__func__ is moe._default_apply_gate):
         return None
     function = experts.act_fn
     gate = _GATES.get(type(function))
