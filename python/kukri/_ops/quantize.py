@@ -39,18 +39,24 @@ QUANTIZE = Op("quantize", QuantizeCall, _results)
 
 def _call(x: Any, dtype: Any, block: Block, transposed: bool, power_of_two: bool, max_sms: int | None) -> QuantizeCall:
     """Leading dimensions become rows where each row stands alone, and otherwise one batch."""
-    narrow = _dispatch.backend_of(x, "x").adapter.dtype_name(dtype)
+    adapter = _dispatch.backend_of(x, "x").adapter
+    try:
+        narrow = adapter.dtype_name(dtype)
+    except TypeError:
+        raise TypeError(f"dtype is {dtype!r}: it must be a dtype of the library that x is from") from None
     if narrow not in _NARROW:
         raise TypeError(f"dtype is {narrow}: it must be one of {', '.join(_NARROW)}")
-    if not isinstance(block, (tuple, list)) or tuple(block) not in _BLOCKS:
+    is_whole = isinstance(block, (tuple, list)) and all(side is None or hasattr(side, "__index__") for side in block)
+    if not is_whole or tuple(block) not in _BLOCKS:
         raise ValueError(f"block is {block!r}: it must be one of {', '.join(map(str, _BLOCKS))}")
     by_rows = block[0] == 1 and not transposed
     if x.ndim < 2 - by_rows:
-        raise ValueError(f"x has the shape {tuple(x.shape)}: it needs {'a dimension' if by_rows else 'two dimensions'}")
+        needed = "a dimension" if by_rows else "two dimensions, unless block starts with 1 and nothing is transposed"
+        raise ValueError(f"x has the shape {tuple(x.shape)}: it needs {needed}")
     kept = 1 if by_rows else 2
     if x.ndim != 2:
         x = x.reshape((math.prod(x.shape[:-kept]), *x.shape[-kept:]))
-    return QuantizeCall(x, narrow, block[0] or 0, block[1] or 0, transposed, power_of_two, max_sms)
+    return QuantizeCall(x, narrow, int(block[0] or 0), int(block[1] or 0), transposed, power_of_two, max_sms)
 
 
 def quantize(
@@ -71,7 +77,7 @@ def quantize(
         block: The rows and columns that share a scale, where None is all: (1, None), (None, 1), (None, None),
             (1, 128), (128, 1) or (128, 128).
         transposed: Two more results follow, which are those of the transposed matrix.
-        power_of_two: Each scale is rounded up to one.
+        power_of_two: Each scale is rounded up to a power of two.
         max_sms, stream: As for matmul().
     """
     if stream is not None:  # A reshape may be a copy, which belongs in that stream too.

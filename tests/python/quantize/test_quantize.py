@@ -87,6 +87,10 @@ def test_mistakes(device):
         kukri.quantize(x.double(), E4M3)
     with pytest.raises(ValueError, match=r"block is \(1, 64\)"):
         kukri.quantize(x, E4M3, block=(1, 64))
+    with pytest.raises(ValueError, match=r"block is \(1, 128.0\)"):
+        kukri.quantize(x, E4M3, block=(1, 128.0))
+    with pytest.raises(TypeError, match=r"^dtype is 'int8'"):
+        kukri.quantize(x, "int8")
     with pytest.raises(ValueError, match="two dimensions"):
         kukri.quantize(x[0], E4M3, transposed=True)
     with pytest.raises(NotImplementedError, match="no derivative"):
