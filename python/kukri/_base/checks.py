@@ -1,9 +1,14 @@
-"""Checks of arguments that many operations share. Each raises TypeError or ValueError."""
+"""Checks of arguments that many operations share. Each check_*() raises TypeError or ValueError."""
 
 from collections.abc import Sequence
 from typing import Any
 
 from kukri._base.adapter import Adapter
+
+
+def are_sides(value: Any) -> bool:
+    """Whether it is a tuple or a list, each of whose items is an integer or None."""
+    return isinstance(value, (tuple, list)) and all(side is None or hasattr(side, "__index__") for side in value)
 
 
 def check_kind(adapter: Adapter, name: str, array: Any, first: str = "a") -> None:

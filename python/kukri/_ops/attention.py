@@ -6,7 +6,7 @@ from typing import Any
 
 from kukri import _dispatch
 from kukri._base.adapter import Adapter
-from kukri._base.checks import check_indices, check_kind
+from kukri._base.checks import are_sides, check_indices, check_kind
 from kukri._specs.attention import FORWARD, OPERANDS, AttentionCall
 
 __all__ = [
@@ -60,8 +60,7 @@ def _operands(adapter: Adapter, score_mod: str | None, operands: dict[str, Any])
 
 
 def _window(window: Any) -> tuple[int, int]:
-    is_pair = isinstance(window, (tuple, list)) and len(window) == 2
-    if not is_pair or not all(side is None or hasattr(side, "__index__") for side in window):
+    if not are_sides(window) or len(window) != 2:
         raise TypeError(f"window is {window!r}: it must be (left, right), the keys that a query sees besides its own")
     left, right = (-1 if side is None else min(operator.index(side), 2**31) for side in window)
     return left, right

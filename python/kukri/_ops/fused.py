@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from kukri import _core, _dispatch
 from kukri._base.adapter import Adapter
-from kukri._base.checks import check_kind, check_like, check_shape, misfit
+from kukri._base.checks import are_sides, check_kind, check_like, check_shape, misfit
 from kukri._base.op import Extents, Input, Meta, Op, OptionalInput, Out, Precision
 
 __all__ = ["Result", "fused_matmul"]
@@ -116,8 +116,7 @@ def _block_of(name: str, result: Result) -> list[int]:
             raise ValueError(f"{name} has a block, and no reduce")
         return [0, 0, 0]
     block = (1, None) if result.block is None else result.block
-    is_whole = isinstance(block, (tuple, list)) and all(side is None or hasattr(side, "__index__") for side in block)
-    sides = [_ALL if side is None else min(operator.index(side), _ALL) for side in block] if is_whole else []
+    sides = [_ALL if side is None else min(operator.index(side), _ALL) for side in block] if are_sides(block) else []
     if len(sides) != 2 or min(sides) < 1:
         raise ValueError(f"{name}.block is {block!r}: it must be (rows, columns), each positive or None for all")
     return [_REDUCTIONS.index(result.reduce), *sides]

@@ -4,6 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 from kukri import _dispatch
+from kukri._base.checks import are_sides
 from kukri._base.op import Input, Meta, Op
 
 __all__ = ["prepare_quantize", "quantize"]
@@ -46,8 +47,7 @@ def _call(x: Any, dtype: Any, block: Block, transposed: bool, power_of_two: bool
         raise TypeError(f"dtype is {dtype!r}: it must be a dtype of the library that x is from") from None
     if narrow not in _NARROW:
         raise TypeError(f"dtype is {narrow}: it must be one of {', '.join(_NARROW)}")
-    is_whole = isinstance(block, (tuple, list)) and all(side is None or hasattr(side, "__index__") for side in block)
-    if not is_whole or tuple(block) not in _BLOCKS:
+    if not are_sides(block) or tuple(block) not in _BLOCKS:
         raise ValueError(f"block is {block!r}: it must be one of {', '.join(map(str, _BLOCKS))}")
     by_rows = block[0] == 1 and not transposed
     if x.ndim < 2 - by_rows:

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from kukri._backends.torch.precision import autocast_dtype
 from kukri.nn._blocks import feed_forward, norm
-from kukri.nn._blocks.outline import UnrecognisedError, misfit, outline_of
+from kukri.nn._blocks.outline import UnrecognisedError, has_global_hooks, misfit, outline_of
 from kukri.nn._checkpoint import as_at_first, watched_as_at_first
 from kukri.nn._route import is_tuned_for, weight_of
 from kukri.nn._stand_in import StandIn, is_stand_in
@@ -19,7 +19,6 @@ from kukri.nn._stand_in import StandIn, is_stand_in
 # report() says why a module of such a class is not fused.
 _USUAL_NAMES = re.compile(r"(MLP|Mlp|FeedForward|FFN|ActDense|Intermediate|RMSNorm|RmsNorm|T5LayerNorm)$")
 
-_has_global_hooks = torch.nn.modules.module._has_any_global_hook
 _known: dict[Any, Any] = {}  # Like blocks share one, so that a graph that is compiled for one suits the others.
 
 
@@ -53,7 +52,7 @@ def _refresh(block: Any) -> None:
 @watched_as_at_first
 def _run(block: Any, fusion: Any, x: Tensor) -> Any:
     """None if the block has to run its own code."""
-    fits = not _has_global_hooks() and misfit(block, fusion.outline) is None
+    fits = not has_global_hooks() and misfit(block, fusion.outline) is None
     return fusion.run(block, x) if as_at_first(block, fits) else None
 
 

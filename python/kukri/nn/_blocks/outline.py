@@ -28,6 +28,8 @@ _EFFECTS = ("STORE_", "DELETE_", "IMPORT_", "MAKE_", "RAISE_", "LOAD_DEREF")
 _SCALARS = (bool, int, float, str)
 _OTHER = "something else"
 
+has_global_hooks = torch.nn.modules.module._has_any_global_hook
+
 
 class UnrecognisedError(Exception):
     """Its text is for report()."""

@@ -10,13 +10,12 @@ from transformers.activations import GELUActivation, GELUTanh, SiLUActivation
 from transformers.integrations import moe
 
 from kukri._backends.torch.precision import HALVES, autocast_dtype
-from kukri.nn._blocks.outline import has_hooks, has_other_forward
+from kukri.nn._blocks.outline import has_global_hooks, has_hooks, has_other_forward
 from kukri.nn._checkpoint import as_at_first, watched_as_at_first
 from kukri.nn._route import autocast, takes
 from kukri.nn.transformers._mix import mix_gated, mix_unfused
 
 _GATES = {torch.nn.SiLU: "swiglu", SiLUActivation: "swiglu", GELUTanh: "geglu_tanh", GELUActivation: "geglu"}
-_has_global_hooks = torch.nn.modules.module._has_any_global_hook
 
 
 def are_experts(module: Any) -> bool:
@@ -38,7 +37,7 @@ def _gate_of(experts: Any) -> Any:
         return None
     function = experts.act_fn
     gate = _GATES.get(type(function))
-    is_plain = gate is not None and not (has_hooks(function) or has_other_forward(function) or _has_global_hooks())
+    is_plain = gate is not None and not (has_hooks(function) or has_other_forward(function) or has_global_hooks())
     return gate if as_at_first(experts, is_plain) else None
 
 

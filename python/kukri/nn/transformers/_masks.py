@@ -86,9 +86,8 @@ def _find_structure(mask: Tensor, given: dict[str, Any]) -> Structure | None:
     function, first_key = given.get("mask_function", masking_utils.causal_mask_function), given.get("kv_offset", 0)
     keys = masking_utils.prepare_padding_mask(given.get("attention_mask"), length, first_key)
     if keys is not None:
-        keys = keys[:, None, None, first_key : first_key + length].to(
-            torch.bool, copy=True
-        )  # The caller may change it.
+        # A copy, since the caller may change its own.
+        keys = keys[:, None, None, first_key : first_key + length].to(torch.bool, copy=True)
     if function is masking_utils.bidirectional_mask_function:
         structure: Structure | None = Structure(keys=keys)
     elif isinstance(given.get("q_offset"), Tensor) and not _may_wait(mask):
