@@ -30,6 +30,7 @@ CASES = {
     "Conv2d, no gradient": ("our_frozen_conv(images)", "their_frozen_conv(images)"),
     "Conv2d, recorded": ("our_conv(images)", "their_conv(images)"),
     "Conv2d and backward": ("our_conv(images).backward(images)", "their_conv(images).backward(images)"),
+    "8 Conv2d, compiled": ("our_conv_graph(images)", "their_conv_graph(images)"),
 }
 
 
@@ -49,7 +50,8 @@ def operands(device: str, rows: int) -> dict[str, Any]:
     for side, layer in (("our", names["ours"]), ("their", names["theirs"])):
         frozen = names[f"{side}_frozen"] = copy.deepcopy(layer).requires_grad_(False)
         names[f"{side}_graph"] = torch.compile(torch.nn.Sequential(*[frozen] * 8))
-        names[f"{side}_frozen_conv"] = copy.deepcopy(names[f"{side}_conv"]).requires_grad_(False)
+        frozen = names[f"{side}_frozen_conv"] = copy.deepcopy(names[f"{side}_conv"]).requires_grad_(False)
+        names[f"{side}_conv_graph"] = torch.compile(torch.nn.Sequential(*[frozen] * 8))
     return names | {"kukri": kukri, "torch": torch}
 
 
