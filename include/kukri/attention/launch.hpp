@@ -154,6 +154,17 @@ inline Status encode(Device& device, const tile::OperandTile& tile, int pack, So
                        source.map);
 }
 
+/// Under a causal mask the first tile is the cheapest, so it should be the one that is not full. That saves steps
+/// unless the tiles end where steps do.
+inline int lead_of(const Attention& call, const Spec& spec, const Problem& problem) {
+  const int pack = packed_heads(call, spec);
+  const int tokens = spec.config.rows / pack;
+  const bool is_causal = problem.right < kMaxTokens && problem.left == kMaxTokens && !call.offsets.queries.present();
+  if (!spec.on_hopper() || spec.by_keys() || !is_causal) return 0;
+  if (tokens % spec.config.step == 0 || spec.config.step % tokens == 0) return 0;
+  return (round_up(problem.queries, tokens) - problem.queries) / 16 * 16 * pack;  // Dropout draws for blocks of 16.
+}
+
 /// For a pass that has at least one job, and fewer than 2^31.
 inline Schedule schedule_of(const Attention& call, const Spec& spec, const Problem& problem, const Cuts& cuts,
                             int slots) {
@@ -161,16 +172,26 @@ inline Schedule schedule_of(const Attention& call, const Spec& spec, const Probl
   const auto heads = static_cast<int>(count_heads(call, spec));
   const auto lines = static_cast<int>(heads * cuts.blocks(call.q.count));
   const int sorted = is_banded(problem) && !call.offsets.queries.present() ? ((2 * slots) + (tiles / 2)) / tiles : 1;
-  const int section = lesser(greater(sorted, 1), lines);
+  const int key_bytes = (spec.size(0) + spec.size(1)) * size_of(call.k.type);
+  // Many short lines leave L2 between their long tiles and their short ones, so then a line's tiles run together. Two
+  // waves still give each block a long and a short one, if they hold whole lines.
+  constexpr int kKeptBytes = 8 << 20;
+  const bool by_lines = spec.on_hopper() && sorted > 1 && tiles <= 8 && tiles * lines >= 6 * slots &&
+                        slots >= 8 * tiles && int64_t{sorted} * problem.keys * key_bytes > kKeptBytes;
+  const int section = by_lines ? 1 : lesser(greater(sorted, 1), lines);
+  int blocks = lesser(tiles * lines, slots);
+  while (by_lines && 2 * blocks % tiles != 0) --blocks;
   const int early_blocks = lesser(tiles * lines, 2 * slots);
   constexpr int kEarlyBytes = 20 << 20;  // What memory delivers in the gap between two kernels.
-  const int key_bytes = (spec.size(0) + spec.size(1)) * size_of(call.k.type);
   return {.tiles = tiles,
           .jobs = tiles * lines,
+          .blocks = blocks,
+          .lead = lead_of(call, spec, problem),
           .heads = Divisor(heads),
           .pack = Divisor(packed_heads(call, spec)),
           .cuts = cuts,
           .last_section = (lines - 1) / section,
+          .turns = by_lines ? 0 : 1,
           .section_jobs = Divisor(section * tiles),
           .section_lines = {Divisor(section), Divisor(((lines - 1) % section) + 1)},
           .early_blocks = early_blocks,
@@ -222,7 +243,7 @@ Status enqueue_pass(Launcher& launcher, const Attention& call, const AttentionGr
   // A persistent block loads its next tile while it stores this one. But only the GPU can balance lengths that the host
   // does not know.
   const bool persistent = spec.on_hopper() && !call.offsets.queries.present() && !call.cache.lengths.present();
-  return launcher.template launch<pass>(params, persistent ? lesser<int64_t>(tiles * lines, slots) : tiles * lines);
+  return launcher.template launch<pass>(params, persistent ? params.schedule.blocks : params.schedule.jobs);
 }
 
 template <class Launcher>

@@ -51,10 +51,13 @@ struct Source {
 struct Schedule {
   int tiles = 0;  ///< In each line.
   int jobs = 0;
+  int blocks = 0;  ///< If they are persistent.
+  int lead = 0;    ///< The rows that the first tile leaves to the second.
   Divisor heads;
   Divisor pack;  ///< The heads of Q that take turns in a line's rows. Together they count as one of `heads`.
   Cuts cuts;
   int last_section = 0;
+  int turns = 1;  ///< 1 if sections rise and fall in turn, and 0 if all fall.
   Divisor section_jobs;
   Divisor section_lines[2];  ///< In each but the last, and in that.
   int early_blocks = 0;      ///< Those that may start beside the kernel ahead.

@@ -12,7 +12,7 @@ struct Work {
   int head = 0;      ///< Of K if the rows are keys, or else the first of the packed heads of Q.
   int piece = 0;
   bool partial = false;  ///< Its sequence has other pieces.
-  Span rows;
+  Span rows;             ///< Under Schedule::lead, the first tile's end where the second's begin.
   Span cols;
   int first_row = 0;  ///< Counting every packed head.
   int shift = 0;      ///< Query i has the position of key i + shift.
@@ -52,7 +52,7 @@ class Scheduler {
   ///
   /// Under a causal mask the tiles' costs differ. So those of a section, which are about two for each block, are
   /// sorted by cost, and dealt out forwards and then backwards. Sections rise and fall in turn, ending with the
-  /// cheapest tiles. The lines in use at one time are few enough for L2.
+  /// cheapest tiles. Where those would be too many lines for L2, a section is one line, and all fall.
   template <class Visit>
   static KUKRI_DEVICE void for_each_work(const Params& params, Visit visit) {
     const int jobs = params.schedule.jobs;
@@ -71,7 +71,7 @@ class Scheduler {
     const int section = schedule.section_jobs.quotient(job);
     const int within = schedule.section_jobs.remainder(job);
     const Divisor lines = section == schedule.last_section ? schedule.section_lines[1] : schedule.section_lines[0];
-    const bool falls = ((schedule.last_section - section) & 1) == 0;
+    const bool falls = ((schedule.last_section - section) & schedule.turns) == 0;
     const int rank = lines.quotient(within);
     const int line = (section * schedule.section_lines[0].value()) + lines.remainder(within);
     const int tile = falls == kByKeys ? rank : schedule.tiles - 1 - rank;
@@ -138,6 +138,11 @@ class Scheduler {
       }
     }
     if (problem.bottom_right) work.shift = (work.cols.length - work.rows.length) * (kByKeys ? -1 : 1);
+    if constexpr (spec.on_hopper() && !kByKeys) {
+      const int lead = params.schedule.lead;
+      if (lead > 0 && tile == 0) work.rows.length = row_of(params, work, kRows - lead).index;
+      if (tile > 0) work.first_row -= lead;
+    }
     work.lower = kByKeys ? -work.shift - problem.right : work.shift - problem.left;
     work.upper = kByKeys ? problem.left - work.shift : work.shift + problem.right;
 

@@ -1,5 +1,7 @@
 """Attention under PyTorch's autograd, autocast, compiler and graphs, against scaled_dot_product_attention."""
 
+from functools import partial
+
 import pytest
 
 import kukri
@@ -33,6 +35,21 @@ def test_the_error_is_close_to_that_of_rounding_the_weights(device, is_causal, s
     peer = with_gradients(lambda *each: sdpa(*each, is_causal=is_causal), inputs, grad)
     for ours, theirs, exact in zip(found, peer, wanted, strict=True):
         assert error(ours, exact) <= 1.5 * error(theirs, exact)
+
+
+@pytest.mark.parametrize(("tokens", "size"), [(424, 256), (200, 128), (850, 256)])
+def test_many_short_sequences_have_the_bits_of_a_few(device, tokens, size):
+    """Their tiles are dealt out in another order."""
+    if device != "cuda":
+        pytest.skip("the emulator has too few SMs")
+    *inputs, grad = tensors(device, *[(40, 16, tokens, size)] * 4)
+    for invariant in (False, True):
+        attend = partial(kukri.attention, is_causal=True, batch_invariant=invariant)
+        found = with_gradients(attend, inputs, grad)
+        wanted = with_gradients(partial(sdpa, is_causal=True), inputs, grad, torch.float32)
+        assert max(map(error, found, wanted)) < 0.01
+    few = with_gradients(attend, [each[-1:] for each in inputs], grad[-1:])
+    assert all(each[-1:].equal(alone) for each, alone in zip(found, few, strict=True))
 
 
 def block(attend):
