@@ -86,8 +86,13 @@ class Finisher {
   KUKRI_DEVICE void finish_from(const Accumulators& acc, const Patch& patch, Outputs& outputs) {
     constexpr int kStrip = chunk / shape.d.chunks_per_strip();
     constexpr int kFirst = chunk % shape.d.chunks_per_strip() * kChunkCols;
-    if (!shape.d.narrows || kFirst == 0 || kFirst < patch.extent.column())
+    // With further outputs the test also keeps the compiler from starting on all chunks at once, which would spill.
+    constexpr bool kTests = shape.d.narrows || kSignature.operands.count_stored() > 0;
+    if (!kTests || kFirst == 0 || kFirst < patch.extent.column()) {
       finish_chunk<kStrip, kFirst>(acc, patch, outputs);
+    } else {
+      outputs.template pass_over<kStrip, kFirst, kChunkCols>();
+    }
     if constexpr (chunk + 1 < shape.d.chunks()) finish_from<chunk + 1>(acc, patch, outputs);
   }
 

@@ -129,5 +129,7 @@ struct Formula : Constants {
 
 template <Terms terms, DataType type>
 inline constexpr bool kHarmless<Formula<terms, type, void>> = true;
+template <Terms terms, DataType type, class Custom>
+inline constexpr bool kHarmless<Formula<terms, type, Custom>> = Custom::kIsArithmetic;
 
 }  // namespace kukri::epilogue::detail

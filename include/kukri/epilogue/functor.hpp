@@ -172,7 +172,7 @@ constexpr bool kHidden = __nv_is_extended_device_lambda_closure_type(F);
 constexpr bool kHidden = false;
 #endif
 
-/// One of our own functors that touches no memory, so that calling it outside D cannot be noticed.
+/// A functor that is known to touch no memory, so that calling it outside D cannot be noticed.
 template <class F>
 inline constexpr bool kHarmless = false;
 

@@ -47,6 +47,13 @@ class StagedOutputs {
     store_.template send_ready<strip, first, width>();
     others_.template send_ready<strip, first, width>();
   }
+  /// For columns outside D. An output of smaller elements has wider chunks, and one may have begun before them.
+  template <int strip, int first, int width>
+  KUKRI_DEVICE void pass_over() {
+    if constexpr (is_stored(kOperand.role) && size_of(kOperand.type) < size_of(shape.d.type))
+      store_.template send_ready<strip, first, width>();
+    others_.template pass_over<strip, first, width>();
+  }
 
  private:
   Store store_;
@@ -64,6 +71,8 @@ class StagedOutputs<shape, -1> {
   static KUKRI_DEVICE void put(int /*strip*/, int /*pair*/) {}
   template <int strip, int first, int width>
   static KUKRI_DEVICE void send_ready() {}
+  template <int strip, int first, int width>
+  static KUKRI_DEVICE void pass_over() {}
 };
 
 }  // namespace kukri::epilogue::detail

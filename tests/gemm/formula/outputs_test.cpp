@@ -141,6 +141,8 @@ TEST_P(Outputs, AreRightOnEveryWayOutOfAKernel) {
       {Config{.tile = {64, 24, 64}, .cluster = {1, 1, 2}, .swap = true}, lines},
       {Config{.tile = {128, 64, 64}, .schedule = gemm::Schedule::pingpong}, blocks},
       {Config{.tile = {64, 80, 64}}, copies, true},
+      {Config{.tile = {64, 128, 64}, .widest = 128}, {{.type = s8}, kCopy}},
+      {Config{.tile = {64, 136, 64}, .schedule = gemm::Schedule::pingpong, .swap = true}, {kCopy, {.type = s8}}},
       {Config{.tile = {128, 64, 64}, .swap = true}, blocks, true},
       {Config{.tile = {64, 64, 32}, .backend = kAmpere, .slices = 2}, {kCopy, kColumnSums, blocks[0]}, true},
       {Config{.tile = {64, 32, 16}}, {kRowMaxima, {.type = f64}}, false, f64},
