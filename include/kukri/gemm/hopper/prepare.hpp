@@ -70,8 +70,9 @@ inline Status prepare(HopperBackend /*backend*/, const Launcher& launcher, const
   (config.swap ? params.scale_a : params.scale_b) = scale_source(
       options.scale_b.values.transposed(), options.scale_b.block_cols, problem.d.cols, problem.depth() > 0);
   params.ring = traits.ring_for(config, config.tile.n);
-  // TMA works in order, so more would hold up the first loads.
-  params.prefetch_steps = ceil_div(32 << 10, params.ring.stage_bytes);
+  // TMA works in order, so more would hold up the first loads. That counts for less beside large weights in decoding.
+  const bool streams = problem.d.rows <= 64 && problem.b.rows * problem.b.cols * size_of(problem.b.type) >= 8 << 20;
+  params.prefetch_steps = ceil_div(streams ? 64 << 10 : 32 << 10, params.ring.stage_bytes);
   if (traits.stores_directly()) {
     params.d.aligned = kukri::detail::has_aligned_strides(params.d.view, spec.as_computed().d.order);
     return bind(device, spec, nullptr, problem.results(), operands, launcher.bindings);
