@@ -130,6 +130,10 @@ Status run_nvrtc(const std::string& source, const std::vector<std::string>& flag
   return {};
 }
 
+std::string key_of(const std::string& source, const std::vector<std::string>& flags) {
+  return fmt::format("NVRTC {} {}\n{}\n{}", compiler_version(), fmt::join(flags, " "), embedded_headers_hash(), source);
+}
+
 }  // namespace
 
 std::string compiler_version() {
@@ -184,14 +188,17 @@ Status find_or_build(const std::string& key, Compiled& compiled, const std::func
 Status compile_for_gpu(const std::string& source, int capability, Compiled& compiled) {
   std::vector<std::string> flags;
   KUKRI_TRY(choose_flags(capability, flags));
-  const std::string key =
-      fmt::format("NVRTC {} {}\n{}\n{}", compiler_version(), fmt::join(flags, " "), embedded_headers_hash(), source);
-  return find_or_build(key, compiled, [&]() -> Status {
+  return find_or_build(key_of(source, flags), compiled, [&]() -> Status {
     fs::path toolkit;
     KUKRI_TRY(find_toolkit_headers(toolkit));
     flags.push_back("--include-path=" + toolkit.string());
     return run_nvrtc(source, flags, compiled);
   });
+}
+
+bool is_cached_for_gpu(const std::string& source, int capability) {
+  std::vector<std::string> flags;
+  return choose_flags(capability, flags).ok() && read_cache(key_of(source, flags)).has_value();
 }
 
 }  // namespace kukri::runtime

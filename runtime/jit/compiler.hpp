@@ -34,4 +34,7 @@ Status find_or_build(const std::string& key, Compiled& compiled, const std::func
 /// Compiles `source`, which may include kukri's headers, for a GPU of this compute capability.
 Status compile_for_gpu(const std::string& source, int capability, Compiled& compiled);
 
+/// Whether compile_for_gpu() would find it in the cache.
+bool is_cached_for_gpu(const std::string& source, int capability);
+
 }  // namespace kukri::runtime

@@ -128,5 +128,5 @@ def compile_for(model: torch.nn.Module, example: Any = None, rehearse: Rehearse 
     with as_it_computes(model):
         found = kernels_for(model, example, rehearse)
     for device, sets in found.items():
-        # Attention's come last, and take longest: begun first, they leave no core idle at the end.
-        _ahead.load(reversed(sets), torch.empty(1, device=device))
+        # The products' come first, and take longest, so no core is idle at the end.
+        _ahead.load(sets, torch.empty(1, device=device))

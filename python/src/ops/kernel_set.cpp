@@ -22,6 +22,19 @@ void load(const KernelSet& set, const Framework& framework, nb::handle like, siz
   }));
 }
 
+/// The source of one of them, or None if it is loaded or in the cache for GPUs of this compute capability.
+nb::object source_to_compile(const KernelSet& set, size_t index, int capability) {
+  const runtime::JitKernel& kernel = *set.kernels.at(index);
+  if (kernel.is_loaded(runtime::kGpuPlatform, capability)) return nb::none();
+  const std::string source = runtime::translation_unit(kernel.source());
+  return runtime::is_cached_for_gpu(source, capability) ? nb::none() : nb::object(nb::str(source.c_str()));
+}
+
+bool compile_into_cache(const char* source, int capability) {
+  runtime::Compiled compiled;
+  return runtime::compile_for_gpu(source, capability, compiled).ok() && compiled.is_cached;
+}
+
 const Registration kKernelSet([](nb::module_& module) {
   nb::class_<KernelSet>(module, "KernelSet")
       .def(nb::init<>())
@@ -33,7 +46,9 @@ const Registration kKernelSet([](nb::module_& module) {
            [](KernelSet& set, const KernelSet& other) {
              for (const runtime::JitKernel* const kernel : other.kernels) set.add(*kernel);
            })
+      .def("source_to_compile", source_to_compile)
       .def("load", load);
+  module.def("compile_into_cache", compile_into_cache);
 });
 
 }  // namespace
