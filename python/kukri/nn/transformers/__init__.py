@@ -51,7 +51,10 @@ def convert(model: torch.nn.Module, batch_invariant: bool) -> None:
         for each in model.modules()
         if isinstance(each, PreTrainedModel) and not each._can_set_attn_implementation()
     ]
-    for module in filter(is_switchable, model.modules()):
+    modules = list(filter(is_switchable, model.modules()))
+    for module in modules:  # That ignores a soft cap and sinks, and the results must stay as they are.
+        module._was_sdpa = module.config._attn_implementation == "sdpa" or getattr(module, "_was_sdpa", False)
+    for module in modules:
         config = module.config
         module._batch_invariant = batch_invariant
         module._kukri = Registered

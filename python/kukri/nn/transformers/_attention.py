@@ -61,6 +61,8 @@ def forward(
     s_aux: Tensor | None = None, **others: Any,
 ) -> tuple[Tensor, None]:  # fmt: skip
     """With the meaning of transformers' "sdpa", and also its soft cap and sinks."""
+    if getattr(module, "_was_sdpa", False):
+        softcap = s_aux = None
     causal = getattr(module, "is_causal", True) if is_causal is None else is_causal
     causal = bool(causal and attention_mask is None and query.shape[2] > 1)
     dtype = query.dtype
@@ -122,7 +124,7 @@ def heads_of(module: Any) -> Heads | None:
         size,
         bool(getattr(module, "is_causal", True)),
         dropout or 0.0,
-        getattr(module, "attn_logit_softcapping", None),
+        None if getattr(module, "_was_sdpa", False) else getattr(module, "attn_logit_softcapping", None),
         getattr(module, "_batch_invariant", False),
     )
 
