@@ -53,7 +53,7 @@ def _compiler_moves_channels(x: Tensor, weight: Tensor) -> bool:
 def _takes(layer: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> bool:
     if not (takes(x, weight, bias) and _is_wanted(layer, weight)):
         return False
-    return not (layer._where_faster and _compiler_moves_channels(x, weight))
+    return not (_compiler_moves_channels(x, weight) and Convolution not in type(layer).__mro__)
 
 
 def _run(layer: Any, x: Tensor, weight: Tensor, bias: Tensor | None, *window: Any) -> Tensor:

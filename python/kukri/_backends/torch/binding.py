@@ -124,6 +124,11 @@ class Binding:
         schema = " ".join((self.schema or _schema_of(op)).split())
         self.argument_names = tuple(argument.split()[1] for argument in schema.split(", "))
         self._takes_fields = self.argument_names == self._fields
+        self._pick = None
+        if self.schema is None and type(self).from_arguments is Binding.from_arguments:
+            names = (*self.argument_names, *op.fields(Out, Written))
+            self._pick, self._defaults = operator.itemgetter(*map(names.index, self._fields)), (None,) * len(names)
+            self._scalar_tensors = [names.index(f"{name}_tensor") for name in self._scalars]
         for name in self.optional:
             schema = schema.replace(f"? {name}", f"? {name}=None")
         self._definition = torch.library.custom_op(
@@ -305,6 +310,10 @@ class Binding:
     def _call_of(self, values: tuple[Any, ...]) -> Any:
         if self._takes_fields and len(values) == len(self._fields):
             return self.op.call._make(values)
+        if self._pick is not None and all(
+            values[place] is None for place in self._scalar_tensors if place < len(values)
+        ):
+            return self.op.call._make(self._pick((*values, *self._defaults[len(values) :])))
         arguments = dict(zip_longest(self.argument_names, values))
         self.from_arguments(arguments)
         return self.op.call(**arguments)
@@ -320,7 +329,7 @@ class Binding:
         return TORCH.run(self.op.native, call)
 
     def _try_compute(self, *arguments: Any) -> list[Tensor] | None:
-        if len(arguments) != len(self.argument_names):
+        if len(arguments) < len(self.argument_names) - len(self.optional):  # A graph leaves out defaults.
             return None
         call = self._call_of(arguments)
         for name in self.op.contiguous:
