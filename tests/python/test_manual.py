@@ -18,7 +18,7 @@ def test_tour(device, capsys):
 
 def test_fused_tour(device, capsys):
     runpy.run_path(str(ROOT / "examples" / "fused_tour.py"))["main"](device.type)
-    assert "both fusions are right" in capsys.readouterr().out
+    assert "the fusions are right" in capsys.readouterr().out
 
 
 def test_attention_tour(device, capsys):
