@@ -5,6 +5,7 @@ a compiled graph can hold.
 """
 
 import functools
+import itertools
 import json
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -14,7 +15,9 @@ from torch import Tensor
 from kukri import _core
 from kukri._backends.torch.adapter import ADAPTER, TORCH
 from kukri._specs.conv import DATA_GRADIENT, FORWARD, WEIGHT_GRADIENT
-from kukri.nn import _ahead
+from kukri.nn import _accumulation, _ahead
+
+_ACCUMULATION = 3  # The weight gradient that is added to an existing one.
 
 Weight = tuple[int, int, bool]  # Its outputs and inputs, and whether it is stored as inputs x outputs.
 
@@ -38,7 +41,9 @@ class Plan:
     def _weights(self, which: int, has_bias: bool) -> tuple[Weight, ...]:
         """Of the layers whose kernels are alike in this pass."""
         alike = (shape for shape in self._shapes if which == DATA_GRADIENT or shape.has_bias == has_bias)
-        return tuple(sorted({shape.weight for shape in alike if which != WEIGHT_GRADIENT or shape.learns}))
+        weights = {shape.weight for shape in alike if which < WEIGHT_GRADIENT or shape.learns}
+        smallest = _accumulation.SMALLEST if which == _ACCUMULATION else 0
+        return tuple(sorted(each for each in weights if each[0] * each[1] >= smallest))
 
     def _cover(self, like: Tensor, which: int, bias: str | None, precision: int, weights: tuple[Weight, ...]) -> Any:
         key = like.device, like.dtype, which, bias, precision, weights
@@ -58,7 +63,8 @@ class Plan:
         biases = (None, ADAPTER.dtype_name(bias_dtype))
         kinds = [(FORWARD, bias) for bias in biases]
         if gradients:
-            kinds += [(DATA_GRADIENT, None), *((WEIGHT_GRADIENT, bias) for bias in biases)]
+            passes = (WEIGHT_GRADIENT, _ACCUMULATION) if bias_dtype == like.dtype else (WEIGHT_GRADIENT,)
+            kinds += [(DATA_GRADIENT, None), *itertools.product(passes, biases)]
         precision = self.products.precision_for(like)
         return [self._cover(like, which, bias, precision, self._weights(which, bool(bias))) for which, bias in kinds]
 

@@ -13,6 +13,7 @@ from torch.utils._python_dispatch import _get_current_dispatch_mode_stack
 from kukri._backends.torch.adapter import TORCH
 from kukri._backends.torch.direct import has_function_mode, skip_dispatcher
 from kukri._core import __version__
+from kukri.nn._accumulation import existing_gradient, nothing_more_for
 from kukri.nn._inductor import register_rewrites
 from kukri.nn._plan import plan_for
 from kukri.nn._route import are_plain, autocast, records, takes
@@ -40,6 +41,13 @@ def bias_gradient(dy: Tensor, dtype: Any) -> Tensor:
 def weight_gradient(x: Tensor, dy: Tensor, bias_dtype: Any, transposed: bool) -> list[Tensor]:
     dw = _rows(x).t() @ _rows(dy) if transposed else _rows(dy).t() @ _rows(x)
     return [dw] if bias_dtype is None else [dw, bias_gradient(dy, bias_dtype)]
+
+
+def accumulated(products: Any, node: Any, *arguments: Any) -> list[Tensor] | None:
+    """As weight_gradient(), if the weight's can be added to the one that its `node` has."""
+    into = existing_gradient(node)
+    made = None if into is None else products.weight_gradient(*arguments, into)
+    return None if made is None or into is None else [nothing_more_for(into), *made]
 
 
 class _Recorded(torch.autograd.Function):
@@ -70,8 +78,10 @@ class _Recorded(torch.autograd.Function):
                 dx = data_gradient(dy, weight, transposed)
         if x is None:
             return None, dx, None, None if bias_dtype is None else bias_gradient(dy, bias_dtype)
-        made = products.weight_gradient(x, dy, bias_dtype, transposed) if ours else None
-        made = made or weight_gradient(x, dy, bias_dtype, transposed)
+        arguments, made = (x, dy, bias_dtype, transposed), None
+        if ours and type(products) is not Operators:
+            made = accumulated(products, ctx.next_functions[1][0], *arguments)
+        made = made or (products.weight_gradient(*arguments) if ours else None) or weight_gradient(*arguments)
         return None, dx, made[0], None if bias_dtype is None else made[1]
 
 

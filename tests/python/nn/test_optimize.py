@@ -1,5 +1,6 @@
 """What kukri.nn.optimize sends to kukri, and that it compiles all of that ahead."""
 
+from functools import partial
 import copy
 import pickle
 
@@ -197,8 +198,10 @@ def test_convolutions_with_channels_first_are_pytorchs_where_it_spares_copies(de
     x = torch.zeros(2, 8, 9, 11, device=device).contiguous(memory_format=order)
     is_ours = order == torch.channels_last
     torch.compiler.reset()
+    replaced = kukri.nn.replace_conv(torch.nn.Conv2d(8, 8, 3, bias=False).to(device, memory_format=order))
     with torch.no_grad():
-        assert (len(kernels_of(lambda: torch.compile(layer, backend="eager", fullgraph=True)(x))) > 0) == is_ours
+        for each in (layer, replaced):
+            assert (len(kernels_of(partial(torch.compile(each, backend="eager", fullgraph=True), x))) > 0) == is_ours
     for allows_tf32 in (True, False):
         with torch.backends.cudnn.flags(enabled=True, allow_tf32=allows_tf32):
             forward, both = (kernels_of(each) for each in (lambda: layer(x), lambda: layer(x).sum().backward()))

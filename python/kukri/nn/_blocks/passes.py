@@ -89,10 +89,11 @@ class Passes:
         weights: Sequence[Any],
         needs: Sequence[bool],
         bias_dtype: Any,
+        nodes: Sequence[Any] = (),
     ) -> list[Tensor]:
         """Those that it `needs`: of x, and of each layer's weight and bias. With grad mode on they are PyTorch's.
 
-        `outer_dpre` is any gradient that reaches `pre` from elsewhere.
+        `outer_dpre` is any gradient that reaches `pre` from elsewhere. `nodes` are those of the weights in autograd.
         """
         ours = not torch.is_grad_enabled()
 
@@ -106,7 +107,9 @@ class Passes:
             if not needs[2 * index + 1]:
                 return [] if dtype is None else [_products.bias_gradient(dy, dtype)]
             if ours:
-                return _products.linear_weight_gradient(x, dy, dtype, self.transposed, self.linear)
+                arguments = x, dy, dtype, self.transposed
+                made = nodes and _products.accumulated(_products.products_of(self.linear), nodes[index], *arguments)
+                return list(made or _products.linear_weight_gradient(*arguments, self.linear))
             return _products.weight_gradient(x, dy, dtype, self.transposed)
 
         of_last: list[Tensor] = []

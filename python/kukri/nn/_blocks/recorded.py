@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import Any
 
 import torch
@@ -39,6 +40,8 @@ class _Recorded(torch.autograd.Function):
         ctx.plan, ctx.shape, ctx.bias_dtype = passes.plan, y.shape, dtypes[0] if dtypes else None
         weights = [each if needs[0] or index >= count else None for index, each in enumerate(parameters[::2])]
         ctx.save_for_backward(x if any(needs[1 : 2 * count : 2]) else None, pre, *weights)
+        # An absent bias has no edge.
+        ctx.weight_places = [*accumulate((1 if each is None else 2 for each in parameters[1:-1:2]), initial=1)]
         ctx.set_materialize_grads(False)
         return y, pre
 
@@ -50,7 +53,8 @@ class _Recorded(torch.autograd.Function):
         if ctx.is_traced or is_dynamo_compiling():
             found = _OPS.feed_forward_gradients(*arguments, ctx.plan)
         else:
-            found = passes_of(ctx.plan).gradients(*arguments)
+            edges = ctx.next_functions
+            found = passes_of(ctx.plan).gradients(*arguments, [edges[place][0] for place in ctx.weight_places])
         return None, *[found.pop(0) if need else None for need in needs]
 
 

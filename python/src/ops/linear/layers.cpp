@@ -23,10 +23,14 @@ struct Signature {
   int device = 0;
   int64_t outputs = 0;
   int64_t inputs = 0;
-  bool transposed = false;  ///< The weight is inputs x outputs.
+  bool transposed = false;   ///< The weight is inputs x outputs.
+  bool accumulates = false;  ///< A weight gradient is added to one that exists.
 
   auto operator<=>(const Signature&) const = default;
 };
+
+/// What Python calls the pass of a Signature that accumulates.
+constexpr int kAccumulation = 3;
 
 /// x and y have a row for each token. Each may be a gradient.
 struct Matrices {
@@ -45,6 +49,10 @@ Matmul::Problem product_of(const Signature& layer, const Matrices& of, const Lay
     problem = {of.y, by_inputs.transposed(), of.x, {}};
   } else {
     problem = {of.x.transposed(), of.y, by_inputs, {.bias_gradient = of.bias}};
+    if (layer.accumulates) {
+      problem.options.beta = 1;
+      problem.options.c = by_inputs;
+    }
   }
   problem.options.precision = layer.precision;
   problem.options.batch_invariant = settings.is_batch_invariant(layer.pass);
@@ -65,9 +73,9 @@ class Layers {
   nb::object data_gradient(nb::handle dy, nb::handle weight, bool transposed) {
     return multiply(Pass::data_gradient, dy, weight, Py_None, transposed);
   }
-  /// A list. With a `bias_dtype` it has the bias's gradient too.
-  nb::object weight_gradient(nb::handle x, nb::handle dy, nb::handle bias_dtype, bool transposed) {
-    return multiply(Pass::weight_gradient, x, dy, bias_dtype, transposed);
+  /// A list. With a `bias_dtype` it has the bias's gradient too. With `into`, the weight's is added to that instead.
+  nb::object weight_gradient(nb::handle x, nb::handle dy, nb::handle bias_dtype, bool transposed, nb::handle into) {
+    return multiply(Pass::weight_gradient, x, dy, bias_dtype, transposed, Py_None, into);
   }
 
   /// For every number of tokens, of layers whose weights have these shapes: (outputs, inputs, transposed).
@@ -75,7 +83,11 @@ class Layers {
                                  const nb::tuple& shapes) const {
     Request request{torch_};
     DeviceContext context(request, "like", like);
-    Signature layer{static_cast<Pass>(pass), context.first().type, {}, static_cast<Precision>(precision)};
+    Signature layer{pass == kAccumulation ? Pass::weight_gradient : static_cast<Pass>(pass),
+                    context.first().type,
+                    {},
+                    static_cast<Precision>(precision)};
+    layer.accumulates = pass == kAccumulation;
     if (!bias_dtype.is_none()) layer.bias = type_named("bias", bias_dtype);
     std::vector<Matmul::Problem> problems;
     for (const nb::handle shape : shapes) {
@@ -109,9 +121,10 @@ class Layers {
   const KernelSet* kernels_of(const Signature& layer, nb::handle like) {
     auto known = kernels_.find(layer);
     if (known == kernels_.end()) {
-      nb::object found = kernels_for_(
-          like, static_cast<int>(layer.pass), layer.bias ? nb::str(dtype_name(*layer.bias)) : nb::none(),
-          static_cast<int>(layer.precision), nb::make_tuple(layer.outputs, layer.inputs, layer.transposed));
+      nb::object found =
+          kernels_for_(like, layer.accumulates ? kAccumulation : static_cast<int>(layer.pass),
+                       layer.bias ? nb::str(dtype_name(*layer.bias)) : nb::none(), static_cast<int>(layer.precision),
+                       nb::make_tuple(layer.outputs, layer.inputs, layer.transposed));
       known = kernels_.try_emplace(layer, std::move(found)).first;
     }
     return known->second.is_none() ? nullptr : nb::inst_ptr<KernelSet>(known->second);
@@ -119,7 +132,7 @@ class Layers {
 
   /// `third` is the bias, or the dtype of its gradient.
   nb::object multiply(Pass pass, nb::handle first, nb::handle second, nb::handle third, bool transposed,
-                      nb::handle record = Py_None) {
+                      nb::handle record = Py_None, nb::handle into = Py_None) {
     const bool weights = pass == Pass::weight_gradient;
     const bool adds_bias = pass == Pass::forward && !third.is_none();
     if (torch_.is_watched()) return nb::none();
@@ -144,6 +157,12 @@ class Layers {
       if (bias.array.rank() != 1 || bias.rows.cols != layer.outputs || bias.array.device != a.device) return nb::none();
       layer.bias = bias.array.type;
     }
+    const Axes weight_shape = transposed ? Axes{layer.inputs, layer.outputs} : Axes{layer.outputs, layer.inputs};
+    Reading sum;
+    layer.accumulates = !into.is_none();
+    if (layer.accumulates && !(sum.read(torch_, into, false) && sum.array.shape == weight_shape &&
+                               sum.array.type == a.type && sum.array.device == a.device))
+      return nb::none();
     const KernelSet* const kernels = kernels_of(layer, first);
     if (kernels == nullptr) return nb::none();
 
@@ -153,8 +172,7 @@ class Layers {
     Matrices matrices{left.rows, right.rows, left.rows, bias.rows};
     if (weights) {
       matrices.y = right.rows;
-      matrices.weight =
-          add_result(transposed ? Axes{layer.inputs, layer.outputs} : Axes{layer.outputs, layer.inputs}, a.type);
+      matrices.weight = layer.accumulates ? sum.rows : add_result(weight_shape, a.type);
       if (layer.bias) matrices.bias = add_result({layer.outputs}, *layer.bias);
     } else {
       Axes shape = a.shape;
@@ -183,7 +201,8 @@ const Registration kLinear([](nb::module_& module) {
       .def("forward", &Layers::forward, "x"_a.none(), "weight"_a.none(), "bias"_a.none(), "transposed"_a,
            "record"_a = nb::none())
       .def("data_gradient", &Layers::data_gradient)
-      .def("weight_gradient", &Layers::weight_gradient, "x"_a, "dy"_a, "bias_dtype"_a.none(), "transposed"_a)
+      .def("weight_gradient", &Layers::weight_gradient, "x"_a, "dy"_a, "bias_dtype"_a.none(), "transposed"_a,
+           "into"_a = nb::none())
       .def("cover", &Layers::cover, "like"_a, "which"_a, "bias_dtype"_a.none(), "precision"_a, "shapes"_a)
       .def("precision_for", &Layers::precision_for);
 });
