@@ -94,17 +94,17 @@ TEST_P(AttentionKernels, PackTheHeadsOfAnyGroup) {
 
 /// Large heads have short steps, and then it is the first tile that is not full.
 TEST_P(AttentionKernels, CutTheFirstTileOfACausalSequence) {
-  are_right({{.shape = {1, 1, 1, 168, 168, 256, 248}, .backward = true, .type = DataType::bf16, .causal = true},
-             {.shape = {1, 2, 1, 73, 200, 256, 248}, .type = DataType::bf16, .causal = true, .bottom_right = true}},
+  are_right({{.shape = {1, 1, 1, 168, 168, 192, 184}, .backward = true, .type = DataType::bf16, .causal = true},
+             {.shape = {1, 2, 1, 73, 200, 192, 184}, .type = DataType::bf16, .causal = true, .bottom_right = true}},
             {kHopper});
 }
 
 TEST(Schedule, KeepsTheTilesOfManyShortLinesTogether) {
   const auto schedule = [](int batch, int tokens) {
-    const AnyTensor q = heads_first<half_t>(nullptr, batch, 16, tokens, 256);
+    const AnyTensor q = heads_first<half_t>(nullptr, batch, 16, tokens, 192);
     const Attention call{.q = q, .k = q, .v = q, .out = q, .options = {.causal = true}};
     const auto spec =
-        spec_of(attention::Config{DataType::f16, 256}, attention::detail::Pass::forward, DeviceInfo{}.shared_bytes);
+        spec_of(attention::Config{DataType::f16, 192}, attention::detail::Pass::forward, DeviceInfo{}.shared_bytes);
     return schedule_of(call, spec, attention::detail::problem_of(call, nullptr), {}, 132);
   };
   EXPECT_EQ(schedule(45, 424).section_lines[0].value(), 1);
