@@ -95,6 +95,7 @@ TEST_P(AttentionKernels, PackTheHeadsOfAnyGroup) {
 /// Large heads have short steps, and then it is the first tile that is not full.
 TEST_P(AttentionKernels, CutTheFirstTileOfACausalSequence) {
   are_right({{.shape = {1, 1, 1, 168, 168, 192, 184}, .backward = true, .type = DataType::bf16, .causal = true},
+             {.shape = {2, 1, 1, 13, 13, 192, 184}, .backward = true, .type = DataType::bf16, .causal = true},
              {.shape = {1, 2, 1, 73, 200, 192, 184}, .type = DataType::bf16, .causal = true, .bottom_right = true}},
             {kHopper});
 }
@@ -109,6 +110,7 @@ TEST(Schedule, KeepsTheTilesOfManyShortLinesTogether) {
   };
   EXPECT_EQ(schedule(45, 424).section_lines[0].value(), 1);
   EXPECT_EQ(schedule(45, 424).lead, 80);
+  EXPECT_EQ(schedule(45, 13).lead, 0);
   EXPECT_EQ(schedule(45, 7 * 128).blocks, 126);
   EXPECT_EQ(schedule(3, 7 * 128).blocks, 132);
   EXPECT_GT(schedule(45, 2100).section_lines[0].value(), 1);

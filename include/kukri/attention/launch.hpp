@@ -155,13 +155,13 @@ inline Status encode(Device& device, const tile::OperandTile& tile, int pack, So
 }
 
 /// Under a causal mask the first tile is the cheapest, so it should be the one that is not full. That saves steps
-/// unless the tiles end where steps do.
+/// unless it is the only one, or the tiles end where steps do.
 inline int lead_of(const Attention& call, const Spec& spec, const Problem& problem) {
   const int pack = packed_heads(call, spec);
   const int tokens = spec.config.rows / pack;
   const bool is_causal = problem.right < kMaxTokens && problem.left == kMaxTokens && !call.offsets.queries.present();
   if (!spec.on_hopper() || spec.by_keys() || !is_causal) return 0;
-  if (tokens % spec.config.step == 0 || spec.config.step % tokens == 0) return 0;
+  if (problem.queries <= tokens || tokens % spec.config.step == 0 || spec.config.step % tokens == 0) return 0;
   return (round_up(problem.queries, tokens) - problem.queries) / 16 * 16 * pack;  // Dropout draws for blocks of 16.
 }
 

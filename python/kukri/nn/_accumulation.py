@@ -9,18 +9,27 @@ from torch import Tensor
 SMALLEST = 1 << 21  # Elements. For fewer, the checks cost the host more than the GPU saves.
 
 
-def _is_intercepted(node: Any) -> bool:
-    """Whether a hook would get the gradient on its way. A node shows its own hooks only to another one's handle."""
-    with node.register_prehook(lambda _gradients: None) as handle:
-        return bool(node.variable._backward_hooks or len(handle.hooks_dict_ref()) > 1)
+def _has_hooks(register: Any) -> bool:
+    """A node shows its own hooks only to another one's handle."""
+    with register(lambda *_gradients: None) as handle:
+        return len(handle.hooks_dict_ref()) > 1
 
 
-def existing_gradient(node: Any) -> Tensor | None:
-    """During a backward pass, the tensor to which `node` is going to add what it gets."""
+def _is_intercepted(source: Any, node: Any) -> bool:
+    """Whether a hook would get the gradient on its way."""
+    ways = source.register_hook, node.register_prehook, node.register_hook
+    return bool(node.variable._backward_hooks) or any(map(_has_hooks, ways))
+
+
+def existing_gradient(source: Any, edge: int) -> Tensor | None:
+    """While the node `source` runs, the tensor to which autograd is going to add what leaves along this edge."""
+    node = source.next_functions[edge][0]
     gradient = getattr(getattr(node, "variable", None), "grad", None)
     if type(gradient) is not Tensor or gradient.layout != torch.strided or gradient.numel() < SMALLEST:
         return None
-    if gradient.requires_grad or not gradient.is_contiguous() or torch.is_anomaly_enabled() or _is_intercepted(node):
+    if gradient.requires_grad or not gradient.is_contiguous() or torch.is_anomaly_enabled():
+        return None
+    if not node.variable.requires_grad or _is_intercepted(source, node):
         return None
     # Layers that share a weight could add to it at once in different streams.
     if gradient.is_cuda and torch._C._cuda_getCurrentRawStream(gradient.get_device()) != 0:

@@ -43,9 +43,8 @@ def weight_gradient(x: Tensor, dy: Tensor, bias_dtype: Any, transposed: bool) ->
     return [dw] if bias_dtype is None else [dw, bias_gradient(dy, bias_dtype)]
 
 
-def accumulated(products: Any, node: Any, *arguments: Any) -> list[Tensor] | None:
-    """As weight_gradient(), if the weight's can be added to the one that its `node` has."""
-    into = existing_gradient(node)
+def accumulated(products: Any, into: Tensor | None, *arguments: Any) -> list[Tensor] | None:
+    """As weight_gradient(), if the weight's can be added to `into`, which is from existing_gradient()."""
     made = None if into is None else products.weight_gradient(*arguments, into)
     return None if made is None or into is None else [nothing_more_for(into), *made]
 
@@ -80,7 +79,7 @@ class _Recorded(torch.autograd.Function):
             return None, dx, None, None if bias_dtype is None else bias_gradient(dy, bias_dtype)
         arguments, made = (x, dy, bias_dtype, transposed), None
         if ours and type(products) is not Operators:
-            made = accumulated(products, ctx.next_functions[1][0], *arguments)
+            made = accumulated(products, existing_gradient(ctx, 1), *arguments)
         made = made or (products.weight_gradient(*arguments) if ours else None) or weight_gradient(*arguments)
         return None, dx, made[0], None if bias_dtype is None else made[1]
 

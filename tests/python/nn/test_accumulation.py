@@ -65,7 +65,31 @@ def leave_it_out(model, y):
     y.backward(inputs=[model[2].bias])
 
 
-@pytest.mark.parametrize("finish", [halve_by_tensor_hook, halve_by_node_hook, ask_for_it, leave_it_out])
+def halve_at_its_source(model, y):
+    node = y.grad_fn
+    while "Tanh" not in node.name():
+        node = next(each for each, _ in node.next_functions if each and "Accumulate" not in each.name())
+    node = node.next_functions[0][0]
+    node.register_hook(lambda gradients, _: tuple(each if each is None else each / 2 for each in gradients))
+    y.backward()
+
+
+def watch_it_arrive(model, y):
+    node, seen = torch.autograd.graph.get_gradient_edge(model[0].weight).node, []
+    node.register_hook(lambda _, gradients: seen.append(gradients[0].any()))
+    y.backward()
+    assert seen == [True]
+
+
+def freeze_it(model, y):
+    model[0].weight.requires_grad_(False)
+    y.backward()
+
+
+BY_HOOKS = [halve_by_tensor_hook, halve_by_node_hook, halve_at_its_source, watch_it_arrive]
+
+
+@pytest.mark.parametrize("finish", [*BY_HOOKS, ask_for_it, leave_it_out, freeze_it])
 def test_a_gradient_that_is_not_simply_added_is_made_by_itself(device, added, finish):
     ours, theirs = models(device)
     x = tokens(device, 9)

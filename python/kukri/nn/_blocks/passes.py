@@ -89,11 +89,11 @@ class Passes:
         weights: Sequence[Any],
         needs: Sequence[bool],
         bias_dtype: Any,
-        nodes: Sequence[Any] = (),
+        existing: Sequence[Tensor | None] = (),
     ) -> list[Tensor]:
         """Those that it `needs`: of x, and of each layer's weight and bias. With grad mode on they are PyTorch's.
 
-        `outer_dpre` is any gradient that reaches `pre` from elsewhere. `nodes` are those of the weights in autograd.
+        `outer_dpre` is any gradient that reaches `pre` from elsewhere. `existing` has the weights' existing_gradient().
         """
         ours = not torch.is_grad_enabled()
 
@@ -108,7 +108,8 @@ class Passes:
                 return [] if dtype is None else [_products.bias_gradient(dy, dtype)]
             if ours:
                 arguments = x, dy, dtype, self.transposed
-                made = nodes and _products.accumulated(_products.products_of(self.linear), nodes[index], *arguments)
+                into = existing[index] if existing else None
+                made = _products.accumulated(_products.products_of(self.linear), into, *arguments)
                 return list(made or _products.linear_weight_gradient(*arguments, self.linear))
             return _products.weight_gradient(x, dy, dtype, self.transposed)
 

@@ -11,6 +11,7 @@ from torch.compiler import is_dynamo_compiling
 
 from kukri._backends.torch.epilogue import activate
 from kukri.nn import _products
+from kukri.nn._accumulation import existing_gradient
 from kukri.nn._blocks.passes import Biases, Passes, passes_of
 from kukri.nn._route import are_plain
 
@@ -53,8 +54,8 @@ class _Recorded(torch.autograd.Function):
         if ctx.is_traced or is_dynamo_compiling():
             found = _OPS.feed_forward_gradients(*arguments, ctx.plan)
         else:
-            edges = ctx.next_functions
-            found = passes_of(ctx.plan).gradients(*arguments, [edges[place][0] for place in ctx.weight_places])
+            existing = [existing_gradient(ctx, place) for place in ctx.weight_places]
+            found = passes_of(ctx.plan).gradients(*arguments, existing)
         return None, *[found.pop(0) if need else None for need in needs]
 
 
