@@ -250,10 +250,11 @@ def test_caps_and_sinks_are_kept_where_pytorch_runs(name, settings):
 
 def test_optimize_adds_no_cap_that_sdpa_ignores():
     model = decoder("cpu", "Gemma2", attn_logit_softcapping=0.05).float()
-    model.set_attn_implementation("sdpa")
+    model.config._attn_implementation_internal = "sdpa"  # The default in older versions. Newer ones refuse the cap.
     given, real = inputs("cpu", "left")
     ours, theirs = twins(model)
     assert kukri.nn.optimize(ours).config._attn_implementation == "kukri"
+    theirs.model.layers[0].self_attn.attn_logit_softcapping = None
     assert_same_step(ours, theirs, lambda model: model(**given).logits[real], 1e-4)
 
 
