@@ -22,6 +22,7 @@ from timing import Call, median_seconds
 # Imported by name, so that the type checker needs neither.
 torch = importlib.import_module("torch")
 backends = importlib.import_module("torch.nn.attention")
+recompute = importlib.import_module("torch.utils.checkpoint").checkpoint
 kukri = importlib.import_module("kukri")
 
 PEERS = ("CUDNN_ATTENTION", "FLASH_ATTENTION", "EFFICIENT_ATTENTION")
@@ -118,7 +119,11 @@ def error_ratio(
     def part(tensor: Any) -> Any:
         return tensor[:1, : tensor.shape[1] // case.kv_heads].double()
 
-    plain = partial(torch.nn.functional.scaled_dot_product_attention, is_causal=case.causal, enable_gqa=True)
+    def plain(q: Any, k: Any, v: Any) -> Any:
+        """One head's scores at a time, in both passes: those of a whole group can exceed the GPU's memory."""
+        attend = partial(torch.nn.functional.scaled_dot_product_attention, is_causal=case.causal)
+        return torch.cat([recompute(attend, head, k, v, use_reentrant=False) for head in q.split(1, 1)], 1)
+
     exact = wrap(plain)(*map(part, inputs))
     errors = [
         [(part(each) - wanted).norm() for each, wanted in zip(side(*inputs), exact, strict=True)]
