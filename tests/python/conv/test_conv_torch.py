@@ -211,6 +211,15 @@ def test_a_compiled_layer_serves_every_size(device):
     assert len(graphs) == 1
 
 
+def test_inductors_calls_skip_the_dispatcher(device):
+    x, w = (last(torch.randn(shape, device=device)) for shape in (X, W))
+    compiled = torch.compile(kukri.conv2d, fullgraph=True)
+    assert_close(compiled(x, w), kukri.conv2d(x, w))
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+        compiled(x, w)
+    assert not [each.name for each in profile.events() if each.name.startswith("kukri::")]
+
+
 def test_a_compiled_call_may_write_out(device):
     x, w, total = whole(device, *X), whole(device, *W), whole(device, *Y)
     expected = exact(x, w) + total

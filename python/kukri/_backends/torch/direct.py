@@ -19,10 +19,12 @@ def has_function_mode() -> bool:
 
 def skip_dispatcher(operator: Any, attempt: Callable[..., Any]) -> None:
     """`attempt` gives None for what is traced or watched. Call it before using `operator`, whose hash it changes."""
-    dispatched = operator._op
+    dispatched, names = operator._op, tuple(each.name for each in operator._schema.arguments)
 
     def call(*arguments: Any, **keywords: Any) -> Any:
-        made = None if keywords or (_count_function_modes() and has_function_mode()) else attempt(*arguments)
+        is_in_order = not keywords or tuple(keywords) == names[len(arguments) :]  # Inductor names those with defaults.
+        is_direct = is_in_order and not (_count_function_modes() and has_function_mode())
+        made = attempt(*arguments, *keywords.values()) if is_direct else None
         return dispatched(*arguments, **keywords) if made is None else made
 
     operator._op = call
