@@ -320,6 +320,9 @@ typedef struct kukri_quantize_call {
   int32_t power_of_two;
   const kukri_matrix *x, *values, *scales, *transposed_values, *transposed_scales;
   int32_t block_rows, block_cols;
+  const kukri_matrix *dy, *norm_weight, *amax;
+  double eps;
+  int32_t activation;
 } kukri_quantize_call;
 
 /// As the functions of <kukri/quantization.hpp>.

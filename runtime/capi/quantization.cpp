@@ -12,6 +12,11 @@ Status read_quantize(const kukri_quantize_call* given, Quantize& call) {
   call.block_rows = known.block_rows;
   call.block_cols = known.block_cols;
   call.power_of_two = known.power_of_two != 0;
+  call.eps = known.eps;
+  KUKRI_TRY(read_choice("activation", "KUKRI_ACTIVATION_", known.activation, Activation::geglu_tanh, call.activation));
+  KUKRI_TRY(read_if_given("dy", known.dy, call.dy));
+  KUKRI_TRY(read_if_given("norm_weight", known.norm_weight, call.norm_weight));
+  KUKRI_TRY(read_if_given("amax", known.amax, call.amax));
   KUKRI_TRY(read_matrix("x", known.x, call.x));
   KUKRI_TRY(read_matrix("values", known.values, call.values));
   KUKRI_TRY(read_matrix("scales", known.scales, call.scales));

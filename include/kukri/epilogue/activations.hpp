@@ -105,4 +105,20 @@ KUKRI_DEVICE T activate(T x) {
   }
 }
 
+/// dy times the slope of activate() at x.
+template <Activation activation, class T>
+KUKRI_DEVICE T activate_backward(T dy, T x) {
+  if constexpr (activation == Activation::relu) {
+    return relu_backward(dy, x);
+  } else if constexpr (activation == Activation::gelu || activation == Activation::geglu) {
+    return gelu_backward(dy, x);
+  } else if constexpr (activation == Activation::gelu_tanh || activation == Activation::geglu_tanh) {
+    return gelu_tanh_backward(dy, x);
+  } else if constexpr (activation == Activation::silu || activation == Activation::swiglu) {
+    return silu_backward(dy, x);
+  } else {
+    return dy;
+  }
+}
+
 }  // namespace kukri::epilogue

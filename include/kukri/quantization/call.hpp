@@ -1,6 +1,7 @@
 // The arguments of quantisation. The matrices have any strides, and all have one batch count.
 #pragma once
 
+#include <kukri/core/formula.hpp>
 #include <kukri/core/view.hpp>
 
 namespace kukri {
@@ -21,7 +22,18 @@ struct Quantize {
   AnyView transposed_values{};
   AnyView transposed_scales{};
   bool power_of_two = false;  ///< Each scale is rounded up to one.
+
+  // With these, a function of x is quantised in its place. It is worked out in f32, and the arrays have the type of x.
+  Activation activation = Activation::none;  ///< A gated one halves N.
+  AnyConstView dy{};  ///< The gradient of the activation's result. That of x is then quantised, which is M x N again.
+  AnyConstView norm_weight{};  ///< 1 x N, for RMSNorm instead of an activation.
+  double eps = 1e-6;
+
+  /// 1 x 1 of f32. For FP8 with one scale it stands for the largest magnitude, so x is read once. Larger finite values
+  /// saturate, and infinities become NaN.
+  AnyConstView amax{};
 };
-KUKRI_FIELDS(Quantize, x, values, scales, block_rows, block_cols, transposed_values, transposed_scales, power_of_two);
+KUKRI_FIELDS(Quantize, x, values, scales, block_rows, block_cols, transposed_values, transposed_scales, power_of_two,
+             activation, dy, norm_weight, eps, amax);
 
 }  // namespace kukri

@@ -27,41 +27,6 @@ KUKRI_DEVICE float scale_for(uint32_t largest, bool power_of_two) {
   return bit_cast<float>(power_of_two ? (bits + kMantissa) & ~kMantissa : bits);
 }
 
-/// A run from each of `count` rows. What lies outside x is 0.
-template <DataType type, int count>
-KUKRI_DEVICE void load_runs(const Params& params, int64_t batch, int64_t row, int64_t col, Run (&runs)[count]) {
-  using T = ElementOf<type>;
-  constexpr int kPiece = 16 / sizeof(T);
-  const AnyConstView& x = params.x;
-  const T* const first = static_cast<const T*>(x.data) + (batch * x.batch_stride) + x.offset(row, col);
-  const auto rows = static_cast<int>(lesser<int64_t>(x.rows - row, count));
-  if (params.aligned && col + kRun <= x.cols) {
-    AlignedArray<T, kPiece> pieces[count * kRun / kPiece] = {};
-    KUKRI_UNROLL
-    for (int at = 0; at < count * kRun; at += kPiece) {
-      if (at / kRun >= rows) continue;
-      pieces[at / kPiece] = arch::ld_global<AlignedArray<T, kPiece>>(first + (at / kRun * x.row_stride) + (at % kRun));
-    }
-    KUKRI_UNROLL
-    for (int at = 0; at < count * kRun; ++at)
-      runs[at / kRun][at % kRun] = NumericConverter<float, T>::convert(pieces[at / kPiece][at % kPiece]);
-    return;
-  }
-  // Unrolled, its addresses would not fit in registers. So each column enters at the right, and the others move up.
-  KUKRI_UNROLL
-  for (Run& run : runs) run = {};
-  KUKRI_NO_UNROLL
-  for (int j = 0; j < kRun; ++j) {
-    KUKRI_UNROLL
-    for (int i = 0; i < count; ++i) {
-      KUKRI_UNROLL
-      for (int k = 1; k < kRun; ++k) runs[i][k - 1] = runs[i][k];
-      const bool inside = i < rows && col + j < x.cols;
-      runs[i][kRun - 1] = inside ? NumericConverter<float, T>::convert(arch::ld_global<T>(first + x.offset(i, j))) : 0;
-    }
-  }
-}
-
 /// Rounds a run that has been scaled, and stores what of it lies inside `lines`, along a row of that.
 template <DataType narrow>
 KUKRI_DEVICE void store_run(const AnyView& lines, bool aligned, int64_t batch, int64_t row, int64_t col,

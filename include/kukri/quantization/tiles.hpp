@@ -4,7 +4,8 @@
 // sectors of 32 bytes either way, and nothing is transposed through shared memory.
 #pragma once
 
-#include <kukri/quantization/runs.hpp>
+#include <kukri/quantization/fingerprint.hpp>
+#include <kukri/quantization/loader.hpp>
 #include <kukri/tile/for_each_job.hpp>
 #include <kukri/tile/warpgroup.hpp>
 
@@ -12,16 +13,34 @@ namespace kukri::quantization::detail {
 
 /// Besides its elements, each thread looks after one line of one output: a column if a block is one wide, or else a
 /// row.
-template <DataType type>
+template <Origin origin>
 class Tile {
  public:
   KUKRI_DEVICE Tile(const TileParams& params, int64_t job) : params_(params) {
-    const int64_t across = TileParams::tiles_in(params.x.cols);
-    const int64_t down = TileParams::tiles_in(params.x.rows);
+    const int64_t across = TileParams::tiles_in(params.cols);
+    const int64_t down = TileParams::tiles_in(params.rows());
     batch_ = job / across / down;
     top_ = job / across % down * kTile;
     left_ = job % across * kTile;
-    load_runs<type>(params, batch_, top_ + row(), left_ + col(), runs_);
+    Loader<origin>::load(params, batch_, top_ + row(), left_ + col(), runs_);
+    if constexpr (origin.normalises) {
+      KUKRI_UNROLL
+      for (int i = 0; i < kRun; ++i) {
+        const int64_t at = top_ + row() + i;
+        if (at >= params.rows()) continue;
+        const auto factor = arch::ld_global<float>(params.factors + (batch_ * params.rows()) + at);
+        KUKRI_UNROLL
+        for (int j = 0; j < kRun; ++j) runs_[i][j] *= factor;
+      }
+    }
+  }
+
+  [[nodiscard]] KUKRI_DEVICE const auto& runs() const { return runs_; }
+
+  /// Makes infinities NaN, since a scale that has not seen them would let them saturate.
+  KUKRI_DEVICE void expose_infinities() {
+    KUKRI_UNROLL
+    for (int at = 0; at < kRun * kRun; ++at) runs_[at / kRun][at % kRun] += runs_[at / kRun][at % kRun] * 0;
   }
 
   /// The whole block calls it, before largest().
@@ -80,6 +99,11 @@ class Tile {
   [[nodiscard]] KUKRI_DEVICE uint32_t* maximum(const Block& block) const {
     const AnyView& scales = block.output->scales;
     return block.output->maxima + ((((batch_ * scales.rows) + block.row) * scales.cols) + block.col);
+  }
+  /// Of all of a block that spans tiles.
+  [[nodiscard]] KUKRI_DEVICE uint32_t known_largest(const Block& block) const {
+    if (params_.amax.data == nullptr) return arch::ld_global<uint32_t>(maximum(block));
+    return magnitude_bits(arch::ld_global<float>(params_.amax.address(0, 0, batch_)));
   }
   [[nodiscard]] KUKRI_DEVICE void* scale(const Block& block) const {
     return block.output->scales.address(block.row, block.col, batch_);
@@ -173,13 +197,15 @@ struct ClearKernel {
 };
 
 /// Raises Output::maxima. It goes backwards, and so ends with the tiles in L2 that the next kernel starts with.
-template <DataType type>
+template <Origin origin>
 struct MeasureKernel {
   static constexpr arch::Launch kLaunch = TileParams::kLaunch;
 
   static KUKRI_DEVICE void run(const TileParams& params) {
     tile::detail::for_each_job(params, [&](int64_t job) {
-      const Tile<type> tile(params, params.jobs() - 1 - job);
+      const int64_t index = params.jobs() - 1 - job;
+      const Tile<origin> tile(params, index);
+      if (params.fingerprints != nullptr) compare_fingerprints(params, index, tile.runs());
       tile.measure();
       const auto block = tile.block();
       if (block.output != nullptr && block.stands_for_tile)
@@ -188,18 +214,20 @@ struct MeasureKernel {
   }
 };
 
-template <DataType type, DataType narrow>
+template <Origin origin, DataType narrow>
 struct TileKernel {
   static constexpr arch::Launch kLaunch = TileParams::kLaunch;
 
   static KUKRI_DEVICE void run(const TileParams& params) {
     const bool is_measured = params.outputs[0].spans_tiles();
     tile::detail::for_each_job(params, [&](int64_t job) {
-      const Tile<type> tile(params, job);
+      if (params.fingerprints != nullptr && !has_changed(params)) return;
+      Tile<origin> tile(params, job);
+      if (params.amax.data != nullptr) tile.expose_infinities();
       if (!is_measured) tile.measure();
       float scale = 1;
       if (const auto block = tile.block(); block.output != nullptr) {
-        const uint32_t largest = is_measured ? arch::ld_global<uint32_t>(tile.maximum(block)) : tile.largest(block);
+        const uint32_t largest = is_measured ? tile.known_largest(block) : tile.largest(block);
         scale = scale_for<narrow>(largest, params.power_of_two);
         if (block.stands_for_x) arch::st_global(tile.scale(block), scale);
       }

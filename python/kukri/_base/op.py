@@ -11,6 +11,7 @@ from kukri._base.adapter import Adapter
 Array = TypeVar("Array")
 Activation = Literal["relu", "gelu", "gelu_tanh", "silu", "swiglu", "geglu", "geglu_tanh"]
 Precision = Literal["f32", "tf32", "f32x3", "fma", "f16_sums", "fast_sums"]
+LinearPrecision = Precision | Literal["fp8"]
 
 # The precision of a layer that has none of its own. The extension reads the framework's TF32 switches as it launches,
 # so a compiled graph and a backward pass follow them too.

@@ -4,8 +4,9 @@ import math
 from typing import Any, NamedTuple
 
 from kukri import _dispatch
-from kukri._base.checks import are_sides
-from kukri._base.op import Input, Meta, Op
+from kukri._base.checks import are_sides, check_kind, check_shape
+from kukri._base.op import Activation, Input, Meta, Op, OptionalInput
+from kukri._specs.matmul import GATED
 
 __all__ = ["prepare_quantize", "quantize"]
 
@@ -23,10 +24,17 @@ class QuantizeCall(NamedTuple):
     transposed: bool
     power_of_two: bool
     max_sms: int | None
+    activation: str | None
+    dy: OptionalInput
+    norm_weight: OptionalInput
+    eps: float
+    amax: OptionalInput
 
 
 def _results(xp: Any, call: QuantizeCall) -> list[Meta]:
     *batch, m, n = call.x.shape
+    if call.activation in GATED and call.dy is None:
+        n //= 2
     metas: list[Meta] = []
     for extents in ((m, n), (n, m))[: 1 + call.transposed]:
         sides = zip(extents, (call.block_rows, call.block_cols), strict=True)
@@ -38,7 +46,7 @@ def _results(xp: Any, call: QuantizeCall) -> list[Meta]:
 QUANTIZE = Op("quantize", QuantizeCall, _results)
 
 
-def _call(x: Any, dtype: Any, block: Block, transposed: bool, power_of_two: bool, max_sms: int | None) -> QuantizeCall:
+def _call(x: Any, dtype: Any, block: Block, transposed: bool, *others: Any) -> QuantizeCall:
     """Leading dimensions become rows where each row stands alone, and otherwise one batch."""
     adapter = _dispatch.backend_of(x, "x").adapter
     try:
@@ -53,10 +61,18 @@ def _call(x: Any, dtype: Any, block: Block, transposed: bool, power_of_two: bool
     if x.ndim < 2 - by_rows:
         needed = "a dimension" if by_rows else "two dimensions, unless block starts with 1 and nothing is transposed"
         raise ValueError(f"x has the shape {tuple(x.shape)}: it needs {needed}")
+    call = QuantizeCall(x, narrow, int(block[0] or 0), int(block[1] or 0), transposed, *others)
+    width = x.shape[-1] // 2 if call.activation in GATED else x.shape[-1]
+    for name, shape in (("dy", (*x.shape[:-1], width)), ("norm_weight", x.shape[-1:]), ("amax", None)):
+        if (array := getattr(call, name)) is not None:
+            check_kind(adapter, name, array, "x")
+            check_shape(name, array, array.shape if shape is None else shape)
+    if x.ndim == 2:
+        return call
     kept = 1 if by_rows else 2
-    if x.ndim != 2:
-        x = x.reshape((math.prod(x.shape[:-kept]), *x.shape[-kept:]))
-    return QuantizeCall(x, narrow, int(block[0] or 0), int(block[1] or 0), transposed, power_of_two, max_sms)
+    leading = math.prod(x.shape[:-kept]), *x.shape[-kept:-1]
+    dy = None if call.dy is None else call.dy.reshape((*leading, width))
+    return call._replace(x=x.reshape((*leading, x.shape[-1])), dy=dy)
 
 
 def quantize(
@@ -66,6 +82,11 @@ def quantize(
     block: Block = (1, None),
     transposed: bool = False,
     power_of_two: bool = False,
+    activation: Activation | None = None,
+    dy: Any = None,
+    norm_weight: Any = None,
+    eps: float = 1e-6,
+    amax: Any = None,
     max_sms: int | None = None,
     stream: Any = None,
 ) -> tuple[Any, ...]:
@@ -78,13 +99,18 @@ def quantize(
             (1, 128), (128, 1) or (128, 128).
         transposed: Two more results follow, which are those of the transposed matrix.
         power_of_two: Each scale is rounded up to a power of two.
+        activation: Its result is quantised in place of x. A gated one halves the columns.
+        dy: The gradient of that result. The gradient of x is then quantised.
+        norm_weight, eps: rms_norm(x, norm_weight, eps) is quantised in place of x.
+        amax: One float32 that stands for the largest magnitude, with block=(None, None) and FP8. It saves a read of x.
         max_sms, stream: As for matmul().
     """
-    if stream is not None:  # A reshape may be a copy, which belongs in that stream too.
+    arguments = x, dtype, block, transposed, power_of_two, max_sms, activation, dy, norm_weight, eps, amax
+    if stream is None:
+        results = _dispatch.run(QUANTIZE, _call(*arguments), name="x")
+    else:  # A reshape may be a copy, which belongs in that stream too.
         with _dispatch.backend_of(x, "x").adapter.on_stream(stream):
-            return quantize(x, dtype, block=block, transposed=transposed, power_of_two=power_of_two, max_sms=max_sms)
-    call = _call(x, dtype, block, transposed, power_of_two, max_sms)
-    results = _dispatch.run(QUANTIZE, call, name="x")
+            results = _dispatch.run(QUANTIZE, _call(*arguments), name="x")
     if x.ndim == 2:
         return tuple(results)
     return tuple([each.reshape((*x.shape[: 1 - each.ndim], *each.shape[1:])) for each in results])
@@ -97,8 +123,14 @@ def prepare_quantize(
     block: Block = (1, None),
     transposed: bool = False,
     power_of_two: bool = False,
+    activation: Activation | None = None,
+    dy: Any = None,
+    norm_weight: Any = None,
+    eps: float = 1e-6,
+    amax: Any = None,
     max_sms: int | None = None,
     stream: Any = None,
 ) -> None:
     """Compiles and loads the kernels of that call, which serve any number of rows."""
-    _dispatch.plan(QUANTIZE, _call(x, dtype, block, transposed, power_of_two, max_sms), True, stream, "x")
+    call = _call(x, dtype, block, transposed, power_of_two, max_sms, activation, dy, norm_weight, eps, amax)
+    _dispatch.plan(QUANTIZE, call, True, stream, "x")

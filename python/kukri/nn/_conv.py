@@ -66,7 +66,7 @@ def _run(layer: Any, x: Tensor, weight: Tensor, bias: Tensor | None, *window: An
         bias,
         *window,
         activation=activation_of(layer),
-        precision=precision_of(layer, x),
+        precision=precision_of(layer.precision, x),
         batch_invariant=layer.batch_invariant,
     )
     return y.contiguous() if moves else y

@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 
 import torch
 
-from kukri._base.op import Precision
-from kukri.nn import _blocks, _conv, _warm_up
-from kukri.nn._layer import SETTINGS, Layer
+from kukri._base.op import LinearPrecision, Precision
+from kukri.nn import _blocks, _conv, _fp8, _warm_up
+from kukri.nn._layer import SETTINGS, Layer, without_fp8
 from kukri.nn._linear import Linear, Product, TransposedLinear, shape_of
 from kukri.nn._plan import describe, plan_for
 from kukri.nn._stand_in import StandIn
@@ -37,7 +37,6 @@ def _stock_class(kind: type, replacements: Mapping[type, type]) -> type | None:
 
 
 def _convert(model: torch.nn.Module, replacements: Mapping[type, type], settings: dict[str, Any]) -> None:
-    plan_for("[]", settings["precision"], settings["batch_invariant"])  # It refuses wrong ones.
     for module in model.modules():
         stock: Any = _stock_class(type(module), replacements)
         if stock is None or any(hasattr(module, name) for name in SETTINGS):
@@ -64,17 +63,20 @@ def _convert_linear(model: torch.nn.Module, settings: dict[str, Any]) -> None:
 
 
 def _settings(precision: Precision | None, batch_invariant: bool, where_faster: bool = False) -> dict[str, Any]:
+    plan_for("[]", precision, batch_invariant)  # It refuses wrong ones.
     return {"precision": precision, "batch_invariant": batch_invariant, "_where_faster": where_faster}
 
 
-def replace_linear(model: Module, *, precision: Precision | None = None, batch_invariant: bool = False) -> Module:
+def replace_linear(model: Module, *, precision: LinearPrecision | None = None, batch_invariant: bool = False) -> Module:
     """Makes every torch.nn.Linear and transformers Conv1D in the model multiply with kukri, and returns the model.
 
     Classes, parameters, tied weights, state_dict keys, hooks and optimisers are as they were. Subclasses are left
     alone, since they may compute something else. Without a `precision`, float32 layers go on following PyTorch's TF32
-    switches. If the model is on a GPU, it compiles the kernels for every number of tokens.
+    switches. With "fp8" every layer runs in FP8. If the model is on a GPU, it compiles the kernels for every number of
+    tokens.
     """
-    _convert_linear(model, _settings(precision, batch_invariant))
+    _fp8.choice.check_settings(precision, batch_invariant)
+    _convert_linear(model, _settings(without_fp8(precision), batch_invariant) | {"precision": precision})
     _warm_up.compile_for(model)
     return model
 
@@ -89,7 +91,7 @@ def replace_conv(model: Module, *, precision: Precision | None = None, batch_inv
 
 
 def optimize(
-    model: Module, *, precision: Precision | None = None, batch_invariant: bool = False, example_input: Any = None
+    model: Module, *, precision: LinearPrecision | None = None, batch_invariant: bool = False, example_input: Any = None
 ) -> Module:
     """Sends a model's linear layers, convolutions, attention and experts through kukri, in place, and returns it.
 
@@ -98,20 +100,26 @@ def optimize(
     compiles the kernels for every number of tokens, and for gradients too unless those are switched off.
 
     Args:
-        precision: For float32 layers. By default they follow PyTorch's TF32 switches.
+        precision: For float32 layers, which by default follow PyTorch's TF32 switches. With "fp8", linear layers and
+            experts of any dtype run in FP8 where that pays and is safe.
         batch_invariant: The bits of a token's results do not depend on the rest of the batch.
         example_input: A tensor, a tuple of arguments or a dict of keywords, with which the model runs once. The
             convolutions' kernels are then compiled for the images that they met.
     """
-    settings = _settings(precision, batch_invariant, True)
+    _fp8.choice.check_settings(precision, batch_invariant)
+    for layer in _of_kind(model, Product):
+        _fp8.choice.check_settings(precision or layer.precision, batch_invariant or layer.batch_invariant)
+    settings = _settings(without_fp8(precision), batch_invariant, True)
     _convert_linear(model, settings)
     _convert(model, _conv.REPLACEMENTS, settings)
     for layer in _of_kind(model, Layer):  # Also those that an earlier call has converted.
-        layer.precision = precision or layer.precision
+        layer.precision = without_fp8(precision) or layer.precision
         layer.batch_invariant = batch_invariant or layer.batch_invariant
+    if precision == "fp8":
+        _fp8.choice.choose(model, list(_of_kind(model, Product)))
     _blocks.fuse(model)
     part = transformers_part(model)
     if part is not None:
-        part.convert(model, batch_invariant)
+        part.convert(model, batch_invariant, precision == "fp8")
     _warm_up.compile_for(model, example_input, part.rehearse if part else None)
     return model

@@ -10,10 +10,10 @@ from kukri._backends.torch.adapter import TORCH
 from kukri.nn import _ahead
 
 # Training on fewer uses the kernels of this many, so fewer are compiled. Its weights take most of its time anyway.
-_FEWEST_TRAINING_TOKENS = 256
+FEWEST_TRAINING_TOKENS = 256
 
 
-def _load(kernels: Any, like: Tensor) -> None:
+def load(kernels: Any, like: Tensor) -> None:
     _ahead.load([kernels], like)
 
 
@@ -23,7 +23,7 @@ def fused_product(
 ) -> Any:
     """See python/src/ops/linear/fused.cpp."""
     return _core.FusedProduct(
-        TORCH, _load, operands, results, batch_invariant, _FEWEST_TRAINING_TOKENS if trains else 1
+        TORCH, load, operands, results, batch_invariant, FEWEST_TRAINING_TOKENS if trains else 1
     )
 
 

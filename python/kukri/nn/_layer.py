@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from kukri._backends.torch.precision import autocast_dtype, precision_for
-from kukri._base.op import SWITCHES, Activation, Precision
+from kukri._base.op import SWITCHES, Activation, LinearPrecision
 from kukri.nn._route import has_kernels, records_only_aten
 
 SETTINGS = ("activation", "precision", "batch_invariant")
@@ -28,7 +28,7 @@ class Layer(torch.nn.Module, metaclass=_CountsConverted):
 
     if TYPE_CHECKING:  # TorchScript reads annotations, and knows no Literal.
         activation: Activation | None
-        precision: Precision | None
+        precision: LinearPrecision | None
 
     # These defaults serve pickles that lack them.
     activation = None
@@ -46,14 +46,19 @@ def activation_of(layer: Any) -> Any:
     return None if activation is None or isinstance(activation, (torch.Tensor, torch.nn.Module)) else activation
 
 
-def precision_of(layer: Any, x: torch.Tensor) -> Any:
-    """The layer's own precision applies while x has the dtype that it is for."""
-    return SWITCHES if layer.precision is None else precision_for(autocast_dtype(x) or x.dtype, layer.precision)
+def without_fp8(precision: Any) -> Any:
+    """For a linear layer's calls that do not run in FP8."""
+    return None if precision == "fp8" else precision
+
+
+def precision_of(precision: Any, x: torch.Tensor) -> Any:
+    """A layer's own precision applies while x has the dtype that it is for."""
+    return SWITCHES if precision is None else precision_for(autocast_dtype(x) or x.dtype, precision)
 
 
 def needs_operator(layer: Any, x: Any) -> bool:
     """Whether PyTorch's layer would not do what the settings ask, and kukri's operator can be recorded instead."""
-    if activation_of(layer) is None and layer.precision is None and not layer.batch_invariant:
+    if activation_of(layer) is None and without_fp8(layer.precision) is None and not layer.batch_invariant:
         return False
     return (
         isinstance(x, torch.Tensor)

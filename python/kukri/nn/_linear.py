@@ -6,8 +6,9 @@ import torch
 from torch import Tensor
 
 from kukri._backends.torch.epilogue import activate
-from kukri._base.op import Activation, Precision
+from kukri._base.op import Activation, LinearPrecision
 from kukri._ops.matmul import matmul
+from kukri.nn import _fp8
 from kukri.nn._checkpoint import watched_as_at_first
 from kukri.nn._layer import Layer, activation_of, describe_settings, needs_operator, precision_of
 from kukri.nn._plan import Shape
@@ -21,11 +22,11 @@ def shape_of(layer: Any) -> Shape:
 
 
 @watched_as_at_first
-def _multiply(layer: Any, x: Tensor) -> Tensor:
+def _multiply_as_stored(layer: Any, x: Tensor, precision: Any) -> Tensor:
     weight, bias = layer.weight, layer.bias
     is_wanted = not layer._where_faster or (isinstance(weight, Tensor) and is_tuned_for(weight.device))
     if is_wanted and activation_of(layer) is None:
-        y = multiply(x, weight, bias, layer._transposed, layer._peers, layer.precision, layer.batch_invariant)
+        y = multiply(x, weight, bias, layer._transposed, layer._peers, precision, layer.batch_invariant)
         if y is not None:
             return y
     if not needs_operator(layer, x):
@@ -37,9 +38,16 @@ def _multiply(layer: Any, x: Tensor) -> Tensor:
         weight if layer._transposed else weight.t(),
         bias=bias,
         activation=activation_of(layer),
-        precision=precision_of(layer, x),
+        precision=precision_of(precision, x),
         batch_invariant=layer.batch_invariant,
     )
+
+
+def _multiply(layer: Any, x: Tensor) -> Tensor:
+    if layer.precision != "fp8":
+        return _multiply_as_stored(layer, x, layer.precision)
+    y = _fp8.multiply([layer], x)
+    return _multiply_as_stored(layer, x, None) if y is None else activate(activation_of(layer), y)
 
 
 class Product(Layer):
@@ -51,7 +59,7 @@ class Linear(Product, torch.nn.Linear):
     """A torch.nn.Linear whose product, bias and activation are one kernel.
 
     A gated activation halves the output: `out_features` counts the rows of the weight. Without a `precision`, float32
-    follows PyTorch's TF32 switches at each call.
+    follows PyTorch's TF32 switches at each call. With "fp8", the product and both its gradients run in FP8.
     """
 
     def __init__(
@@ -63,9 +71,10 @@ class Linear(Product, torch.nn.Linear):
         dtype: Any = None,
         *,
         activation: Activation | None = None,
-        precision: Precision | None = None,
+        precision: LinearPrecision | None = None,
         batch_invariant: bool = False,
     ) -> None:
+        _fp8.choice.check_settings(precision, batch_invariant)
         super().__init__(in_features, out_features, bias, device, dtype)
         self.activation = activation
         self.precision = precision

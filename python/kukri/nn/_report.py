@@ -9,7 +9,7 @@ from kukri._backends.torch.precision import AUTOCAST, autocast_dtype
 from kukri.nn import _blocks
 from kukri.nn._conv import REPLACEMENTS, Convolution, why_no_faster
 from kukri.nn._convert import transformers_part
-from kukri.nn._layer import SETTINGS, Layer, activation_of
+from kukri.nn._layer import SETTINGS, Layer, activation_of, without_fp8
 from kukri.nn._packed import PackedLinear
 from kukri.nn._route import has_kernels, is_tuned_for, weight_of
 from kukri.nn._stand_in import is_stand_in
@@ -40,7 +40,7 @@ def _why_not(layer: Any, is_sharded: bool) -> str | None:
     method = vars(layer).get("_old_forward", vars(layer).get("forward"))
     if method is not None and not is_stand_in(method) and getattr(method, "__func__", None) is not type(layer).forward:
         return "something has replaced its forward()"
-    chooses = layer._where_faster and not (activation_of(layer) or layer.precision or layer.batch_invariant)
+    chooses = layer._where_faster and not (activation_of(layer) or without_fp8(layer.precision) or layer.batch_invariant)
     reason = _why_not_here(layer, chooses)
     if reason is None and chooses and isinstance(layer, Convolution):
         return why_no_faster(layer, autocast_dtype(layer.weight) or layer.weight.dtype)
@@ -69,18 +69,28 @@ def _parts(model: torch.nn.Module) -> Iterator[tuple[str, str, str | None]]:
             yield kind, name, "it does not use transformers' AttentionInterface"
 
 
+def _verdict(module: Any, why_not: str | None) -> tuple[str, str]:
+    """What it runs on, and why."""
+    if why_not is not None:
+        return "PyTorch", why_not
+    if isinstance(module, Layer) or hasattr(module, "_why_not_fp8"):
+        is_fp8 = module.precision == "fp8" if isinstance(module, Layer) else module._why_not_fp8 is None
+        return ("kukri, FP8", "") if is_fp8 else ("kukri", getattr(module, "_why_not_fp8", None) or "")
+    return "kukri", ""
+
+
 def report(model: torch.nn.Module) -> None:
     """Prints which of a model's layers, attention, experts and fused blocks run on kukri, and why any do not.
 
     That is for the model's present device and dtype, and for autocast as it is now.
     """
-    groups: dict[tuple[str, str | None], list[str]] = {}
+    groups: dict[tuple[str, ...], list[str]] = {}
     with as_it_computes(model):
         for kind, name, reason in _parts(model):
-            groups.setdefault((kind, reason), []).append(name or "the model")
+            groups.setdefault((kind, *_verdict(model.get_submodule(name), reason)), []).append(name or "the model")
     rows = [("Runs on", "Count", "Module", "First", "Why")]
-    for (kind, reason), names in groups.items():
-        rows.append(("PyTorch" if reason else "kukri", str(len(names)), kind, names[0], reason or ""))
+    for (kind, runs_on, why), names in groups.items():
+        rows.append((runs_on, str(len(names)), kind, names[0], why))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         print("  ".join(map(str.ljust, row, widths)).rstrip())

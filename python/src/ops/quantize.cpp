@@ -11,7 +11,7 @@ namespace {
 class QuantizeCall {
  public:
   struct Fields {
-    KUKRI_CALL_FIELDS(x, narrow, block_rows, block_cols, transposed, power_of_two, max_sms);
+    KUKRI_CALL_FIELDS(x, narrow, block_rows, block_cols, transposed, power_of_two, max_sms, activation, dy, norm_weight, eps, amax);
   };
 
   QuantizeCall(Request& request, const Fields& given) : context_(request, "x", given.x) {
@@ -24,9 +24,11 @@ class QuantizeCall {
     call_.power_of_two = read_flag("power_of_two", given.power_of_two);
     execution_.max_sms = read_count("max_sms", given.max_sms);
     const DataType narrow = type_named("dtype", given.narrow);
-    add_results(call_.x, narrow, call_.values, call_.scales);
+    read_origin(given);
+    const AnyConstView quantized = call_.x.block(0, 0, call_.x.rows, runtime::quantized_cols(call_));
+    add_results(quantized, narrow, call_.values, call_.scales);
     if (read_flag("transposed", given.transposed))
-      add_results(call_.x.transposed(), narrow, call_.transposed_values, call_.transposed_scales);
+      add_results(quantized.transposed(), narrow, call_.transposed_values, call_.transposed_scales);
   }
 
   void run() {
@@ -40,6 +42,24 @@ class QuantizeCall {
   }
 
  private:
+  void read_origin(const Fields& given) {
+    const auto like_x = [&](const char* name, nb::handle object) -> AnyConstView {
+      if (object.is_none()) return {};
+      const Array array = context_.read(name, object);
+      check_same_type(array, context_.first());
+      return view_of(array);
+    };
+    call_.activation = read_choice<Activation>("activation", given.activation, "none");
+    call_.dy = like_x("dy", given.dy);
+    call_.norm_weight = like_x("norm_weight", given.norm_weight);
+    call_.eps = read_real("eps", given.eps);
+    if (given.amax.is_none()) return;
+    const Array amax = context_.read("amax", given.amax);
+    check_single(amax);
+    check_type(amax, {DataType::f32});
+    call_.amax = view_of(amax);
+  }
+
   void add_results(const Geometry& of, DataType narrow, AnyView& values, AnyView& scales) {
     const auto add = [&](int64_t rows, int64_t cols, DataType type) {
       return view_of(context_.add_result(

@@ -4,29 +4,15 @@
 #include <kukri/quantization.hpp>
 #include <kukri/quantization/params.hpp>
 
-#include "runtime/exec/matrix_checks.hpp"
-
 namespace kukri {
 namespace runtime {
 namespace {
 
 using quantization::detail::kRun;
 using quantization::detail::Output;
-
-Status check_settings(const Quantize& call) {
-  using enum DataType;
-  if (call.x.type != f16 && call.x.type != bf16 && call.x.type != f32)
-    return Status::error(StatusCode::unsupported, "x is %s: it must be f16, bf16 or f32", name_of(call.x.type));
-  if (call.values.present() && !is_fp8(call.values.type) && call.values.type != s8)
-    return Status::error(StatusCode::unsupported, "values is %s: it must be e4m3, e5m2 or s8",
-                         name_of(call.values.type));
-  const auto is_long = [](int side) { return side == Quantize::kAll || side == Quantize::kBlock; };
-  const auto [rows, cols] = std::pair(call.block_rows, call.block_cols);
-  if (is_long(rows) ? cols == 1 || cols == rows : rows == 1 && is_long(cols)) return {};
-  return Status::error(
-      StatusCode::invalid_argument,
-      "a block is %d x %d: it must be 1 x 0, 0 x 1, 0 x 0, 1 x 128, 128 x 1 or 128 x 128, where 0 is all", rows, cols);
-}
+using quantization::detail::RowParams;
+using quantization::detail::Origin;
+using quantization::detail::TileParams;
 
 /// Whether each whole run along a row is contiguous, and lies at a multiple of `bytes`.
 bool has_aligned_runs(const AnyConstView& view, int bytes) {
@@ -50,75 +36,99 @@ Output output_of(const AnyView& values, const AnyView& scales, const Quantize& c
   return output;
 }
 
-quantization::detail::Params params_of(const Quantize& call) {
-  const bool turns = !lies_in_rows(call.x);
-  const AnyConstView x = turns ? call.x.transposed() : call.x;
-  return {.x = x,
-          .aligned = has_aligned_runs(x, 16),
-          .outputs = {output_of(call.values, call.scales, call, turns),
-                      output_of(call.transposed_values, call.transposed_scales, call, !turns)},
-          .count = call.transposed_values.present() || call.transposed_scales.present() ? 2 : 1,
-          .power_of_two = call.power_of_two};
+Origin origin_of(const Quantize& call) {
+  return {call.x.type, call.activation, call.dy.present(), call.norm_weight.present()};
 }
 
-/// Gives each output its maxima.
-void measure(Context& context, quantization::detail::TileParams& params) {
+/// Its only matrix serves all batches, if it has one.
+AnyConstView broadcast(AnyConstView view) {
+  if (view.batch_count == 1) view.batch_stride = 0;
+  return view;
+}
+
+quantization::detail::Params params_of(const Quantize& call) {
+  const bool turns = origin_of(call) == Origin{call.x.type} && !lies_in_rows(call.x);
+  const AnyConstView x = turns ? call.x.transposed() : call.x;
+  quantization::detail::Params params{
+      .cols = turns ? x.cols : quantized_cols(call),
+      .aligned = true,
+      .eps = call.eps,
+      .outputs = {output_of(call.values, call.scales, call, turns),
+                  output_of(call.transposed_values, call.transposed_scales, call, !turns)},
+      .count = call.transposed_values.present() || call.transposed_scales.present() ? 2 : 1,
+      .power_of_two = call.power_of_two};
+  AnyConstView* next = params.inputs;
+  const auto add = [&](const AnyConstView& input) {
+    *next++ = input;
+    params.aligned = params.aligned && has_aligned_runs(input, 16);
+  };
+  const int64_t width = is_gated(call.activation) ? x.cols / 2 : x.cols;
+  add(x.block(0, 0, x.rows, width));
+  if (is_gated(call.activation)) add(x.block(0, width, x.rows, width));
+  if (call.dy.present()) add(call.dy);
+  if (call.norm_weight.present()) {
+    AnyConstView weight = broadcast(call.norm_weight);
+    weight.row_stride = 0;
+    add(weight);
+  }
+  return params;
+}
+
+/// A thread gets about two runs.
+int threads_for_row(int64_t cols) {
+  const int64_t runs = cols / kRun;
+  return runs <= 64 ? 32 : (runs <= 384 ? 128 : 256);
+}
+
+void find_norm_factors(Context& context, TileParams& params, DataType type) {
+  static constexpr KernelTemplate kFactors{"quantization", "rows", "NormFactorKernel", "RowParams"};
+  const int threads = threads_for_row(params.cols);
+  params.factors = static_cast<float*>(context.allocate(DataType::f32, params.batches() * params.rows(), 1).data);
+  context.launch(jit_kernel(kFactors, RowParams::launch(threads), threads, type), RowParams{params});
+}
+
+/// Gives each output its maxima, and compares any fingerprints.
+void measure(Context& context, TileParams& params, const Origin& origin) {
   using quantization::detail::ClearParams;
   static constexpr KernelTemplate kClear{"quantization", "tiles", "ClearKernel", "ClearParams"};
   static constexpr KernelTemplate kMeasure{"quantization", "tiles", "MeasureKernel", "TileParams"};
   const auto size = [](const Output& each) { return each.scales.batch_count * each.scales.rows * each.scales.cols; };
-  const int64_t count = size(params.outputs[0]) + size(params.outputs[1]);
-  auto* const maxima = static_cast<uint32_t*>(context.allocate(DataType::s32, count, 1).data);
-  params.outputs[0].maxima = maxima;
-  params.outputs[1].maxima = maxima + size(params.outputs[0]);
-  context.launch(jit_kernel(kClear, ClearParams::kLaunch), ClearParams{maxima, count});
-  context.launch(jit_kernel(kMeasure, params.kLaunch, params.x.type), params);
+  const int64_t count = TileParams::kFlags + size(params.outputs[0]) + size(params.outputs[1]);
+  params.changed = static_cast<uint32_t*>(context.allocate(DataType::s32, count, 1).data);
+  params.outputs[0].maxima = params.changed + TileParams::kFlags;
+  params.outputs[1].maxima = params.outputs[0].maxima + size(params.outputs[0]);
+  context.launch(jit_kernel(kClear, ClearParams::kLaunch), ClearParams{params.changed, count});
+  context.launch(jit_kernel(kMeasure, TileParams::kLaunch, origin), params);
 }
 
 }  // namespace
 
-Status Quantizer::check(const Problem& problem) {
-  const Quantize& call = problem.call;
-  KUKRI_TRY(check_settings(call));
-  const auto [m, n] = std::pair(call.x.rows, call.x.cols);
-  const auto down = [&](int64_t extent) { return count_blocks(extent, call.block_rows); };
-  const auto across = [&](int64_t extent) { return count_blocks(extent, call.block_cols); };
-  const DataType narrow = call.values.type;
-  const bool alone = !call.transposed_values.present() && !call.transposed_scales.present();
-  const MatrixArgument arguments[] = {
-      {"x", call.x, m, n, call.x.type},
-      {"values", call.values, m, n, narrow, true},
-      {"scales", call.scales, down(m), across(n), DataType::f32, true},
-      {"transposed_values", call.transposed_values, n, m, narrow, true, alone},
-      {"transposed_scales", call.transposed_scales, down(n), across(m), DataType::f32, true, alone}};
-  return check_matrices(arguments, problem.execution.workspace, call.x.batch_count);
+int64_t fingerprint_words(int64_t batches, int64_t rows, int64_t cols) {
+  return batches * TileParams::tiles_in(rows) * TileParams::tiles_in(cols) * TileParams::kWarps * 2;
 }
 
-/// A thread of the row kernel gets about two runs.
 Status Quantizer::choose(const Problem& problem, const DeviceInfo& /*target*/, Config& config) {
   const quantization::detail::Params params = params_of(problem.call);
   const Output& only = params.outputs[0];
   const bool takes_rows =
       params.count == 1 && only.by_rows && only.block_rows == 1 && only.block_cols == Quantize::kAll;
-  const int64_t runs = params.x.cols / kRun;
-  config.row_threads = !takes_rows ? 0 : (runs <= 64 ? 32 : (runs <= 384 ? 128 : 256));
+  config.row_threads = takes_rows ? threads_for_row(params.cols) : 0;
   return {};
 }
 
 Status Quantizer::enqueue(Context& context, const Problem& problem, const Config& config) {
-  using quantization::detail::RowParams;
-  using quantization::detail::TileParams;
   static constexpr KernelTemplate kRows{"quantization", "rows", "RowKernel", "RowParams"};
   static constexpr KernelTemplate kTiles{"quantization", "tiles", "TileKernel", "TileParams"};
-  const DataType type = problem.call.x.type;
-  const DataType narrow = problem.call.values.type;
+  const Quantize& call = problem.call;
+  const Origin origin = origin_of(call);
   if (const int threads = config.row_threads; threads != 0) {
-    context.launch(jit_kernel(kRows, RowParams::launch(threads), threads, type, narrow),
-                   RowParams{params_of(problem.call)});
+    context.launch(jit_kernel(kRows, RowParams::launch(threads), threads, origin, call.values.type),
+                   RowParams{params_of(call)});
   } else {
-    TileParams params{params_of(problem.call)};
-    if (params.outputs[0].spans_tiles()) measure(context, params);
-    context.launch(jit_kernel(kTiles, TileParams::kLaunch, type, narrow), params);
+    TileParams params{params_of(call), broadcast(call.amax), static_cast<uint64_t*>(problem.fingerprints.data)};
+    if (origin.normalises) find_norm_factors(context, params, origin.type);
+    if (params.outputs[0].spans_tiles() && !call.amax.present()) measure(context, params, origin);
+    context.launch(jit_kernel(kTiles, TileParams::kLaunch, origin, call.values.type), params);
   }
   return context.status();
 }

@@ -25,17 +25,6 @@ def case(request, device):
     return *twins(model, kukri.nn.replace_conv), torch.randn(2, 8, 6, 6, device=device).bfloat16()
 
 
-@pytest.fixture
-def mesh(device, tmp_path, monkeypatch):
-    """Of this process alone."""
-    for name in ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"):
-        monkeypatch.setenv(name, "lo")
-    backend = "nccl" if device.type == "cuda" else "gloo"
-    torch.distributed.init_process_group(backend, f"file://{tmp_path}/store", rank=0, world_size=1)
-    yield torch.distributed.device_mesh.init_device_mesh(device.type, (1,))
-    torch.distributed.destroy_process_group()
-
-
 @pytest.mark.parametrize("compiled", [False, True])
 def test_on_a_cpu(compiled):
     torch.compiler.reset()

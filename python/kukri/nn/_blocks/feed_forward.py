@@ -12,9 +12,11 @@ from torch import Tensor
 
 from kukri._backends.torch.epilogue import UNGATED
 from kukri._backends.torch.precision import HALVES, autocast_dtype
+from kukri.nn import _fp8
 from kukri.nn._blocks.outline import Outline, UnrecognisedError, as_function, random_values
 from kukri.nn._blocks.passes import passes_of
 from kukri.nn._blocks.recorded import feed_forward
+from kukri.nn._layer import without_fp8
 from kukri.nn._linear import Product, shape_of
 from kukri.nn._products import plan_text
 from kukri.nn._route import autocast, takes
@@ -45,6 +47,8 @@ class FeedForward(NamedTuple):
             return "a weight's shape has changed since optimize()"
         if dtype not in HALVES:
             return "it needs float16 or bfloat16"
+        if not self.last and block._modules[self.firsts[0]].precision == "fp8":
+            return "in FP8 it needs its last layer too"
         for name in self.inner_dropouts:
             if block._modules[name].training and block._modules[name].p != 0:
                 return f"{name} drops values between its products"
@@ -52,7 +56,7 @@ class FeedForward(NamedTuple):
 
     def _plan(self, layer: Any) -> str:
         form = f"{self.activation} {len(self.firsts)} {layer._transposed}"
-        return f"{form} {plan_text(layer._peers, layer.precision, layer.batch_invariant)}"
+        return f"{form} {plan_text(layer._peers, without_fp8(layer.precision), layer.batch_invariant)}"
 
     def run(self, block: Any, x: Tensor) -> Tensor | None:
         layers = [block._modules[name] for name in self.firsts + self.last]
@@ -60,16 +64,20 @@ class FeedForward(NamedTuple):
         dtype = autocast_dtype(x)
         if not takes(x, *weights, *biases) or self.why_not(block, dtype or x.dtype, weights) is not None:
             return None
-        if dtype is not None:
-            x = x.to(dtype)
-            weights = [autocast(x, each)[1] for each in weights]
-        y = feed_forward(x, weights, biases, self._plan(layers[0]))
+        y = _fp8.multiply(layers, x, self.activation) if layers[0].precision == "fp8" else None
+        if y is None:
+            if dtype is not None:
+                x = x.to(dtype)
+                weights = [autocast(x, each)[1] for each in weights]
+            y = feed_forward(x, weights, biases, self._plan(layers[0]))
         for name in self.outer_dropouts:
             y = block._modules[name](y)
         return y
 
     def rehearse(self, block: Any, like: Tensor, gradients: bool) -> None:
         layers = [block._modules[name] for name in self.firsts + self.last]
+        if layers[0].precision == "fp8":
+            _fp8.rehearse_layers(layers, like, gradients, self.activation)
         shapes = [each.weight.shape for each in layers]
         biases = [each.bias if each.bias is None else like.new_empty((), dtype=each.bias.dtype) for each in layers]
         with contextlib.suppress(torch.OutOfMemoryError):

@@ -41,7 +41,7 @@ def is_switchable(module: Any) -> bool:
     return _uses_attention_interface(module) or _experts.are_experts(module)
 
 
-def convert(model: torch.nn.Module, batch_invariant: bool) -> None:
+def convert(model: torch.nn.Module, batch_invariant: bool, fp8: bool) -> None:
     devices = {each.device for each in model.parameters()}
     if not batch_invariant and not all(is_tuned_for(each) for each in devices if has_kernels(each)):
         return
@@ -61,6 +61,8 @@ def convert(model: torch.nn.Module, batch_invariant: bool) -> None:
         if _experts.are_experts(module):
             if config._experts_implementation in _DEFAULT_EXPERTS:
                 config._experts_implementation_internal = NAME
+            if fp8:
+                module._why_not_fp8 = _experts.why_not_fp8(module)
         elif config._attn_implementation == "sdpa" and not any(config is each for each in fixed):
             config._attn_implementation_internal = NAME
 

@@ -10,10 +10,11 @@ from transformers.activations import GELUActivation, GELUTanh, SiLUActivation
 from transformers.integrations import moe
 
 from kukri._backends.torch.precision import HALVES, autocast_dtype
+from kukri.nn import _fp8
 from kukri.nn._blocks.outline import has_global_hooks, has_hooks, has_other_forward
 from kukri.nn._checkpoint import as_at_first, watched_as_at_first
 from kukri.nn._route import autocast, takes
-from kukri.nn.transformers._mix import mix_gated, mix_unfused
+from kukri.nn.transformers._mix import mix_gated, mix_in_fp8, mix_unfused
 
 _GATES = {torch.nn.SiLU: "swiglu", SiLUActivation: "swiglu", GELUTanh: "geglu_tanh", GELUActivation: "geglu"}
 
@@ -41,8 +42,21 @@ def _gate_of(experts: Any) -> Any:
     return gate if as_at_first(experts, is_plain) else None
 
 
+def why_not_fp8(experts: Any) -> str | None:
+    if experts.has_bias or _gate_of(experts) is None:
+        return "FP8 needs the default gate, with SiLU or GELU and no biases"
+    return _fp8.choice.why_no_faster(experts.down_proj)
+
+
+def _wants_fp8(experts: Any) -> bool:
+    return getattr(experts, "_why_not_fp8", "") is None and not experts._batch_invariant
+
+
 def _mix(experts: Any, x: Tensor, chosen: Tensor, shares: Tensor, weights: list[Tensor], biases: list[Any]) -> Tensor:
     dtype, gate, invariant = x.dtype, _gate_of(experts), getattr(experts, "_batch_invariant", False)
+    if gate is not None and _wants_fp8(experts) and _fp8.choice.pays(x, chosen.numel(), len(weights[0])):
+        form = _fp8.passes.Form(gate, experts.is_transposed, autocast_dtype(x) or dtype)
+        return mix_in_fp8(x, chosen, shares, weights, form).to(dtype)
     (x, up), (_, down) = autocast(x, weights[0]), autocast(x, weights[1])
     if gate is not None and not experts.has_bias and x.dtype == up.dtype == down.dtype:
         return mix_gated(x, chosen, shares, up, down, gate, experts.is_transposed, invariant).to(dtype)
@@ -78,6 +92,9 @@ def rehearse(experts: Any, like: Tensor, gradients: bool) -> None:
         None if each is None else torch.empty(each.shape, dtype=each.dtype, device=like.device)
         for each in _biases(experts)
     ]
+    if _wants_fp8(experts):
+        form = _fp8.passes.Form(_gate_of(experts), experts.is_transposed, like.dtype)
+        _fp8.rehearse(stock, biases, form, like, gradients, like.new_zeros(len(stock[0]), dtype=torch.int32))
     width = stock[1].shape[2 if experts.is_transposed else 1]
     for tokens in (round(1.4**power) for power in range(28)):
         x = like.new_empty(tokens, width).requires_grad_()

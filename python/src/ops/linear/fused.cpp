@@ -1,25 +1,20 @@
 // A layer's product with an epilogue of expressions, which keeps to a few kernels for every number of tokens.
-#include <map>
 #include <span>
 #include <tuple>
 
-#include "python/src/common/operation.hpp"
-#include "python/src/ops/linear/rows.hpp"
-#include "runtime/ops/gemm/cover.hpp"
+#include "python/src/ops/linear/covers.hpp"
 
 namespace kukri::python {
 namespace {
 
-using runtime::KernelSet;
 using runtime::Matmul;
 
 class FusedProduct {
  public:
-  /// `names` are those of the operands, and there is one of `texts` for each result. `load(kernels, like)` is called
-  /// before the first launch of each kind. Calls of under `fewest_tokens` run as that many would.
+  /// `names` are those of the operands, and there is one of `texts` for each result. See Covers for the others.
   FusedProduct(const Torch& torch, nb::object load, const nb::tuple& names, const nb::tuple& texts,
                bool batch_invariant, int64_t fewest_tokens)
-      : torch_(torch), load_(std::move(load)), batch_invariant_(batch_invariant), fewest_tokens_(fewest_tokens) {
+      : torch_(torch), covers_(std::move(load), fewest_tokens), batch_invariant_(batch_invariant) {
     if (names.size() > Expression::kMaxOperands || nb::len(texts) == 0 || texts.size() > 1 + Expression::kMaxOutputs)
       fail(PyExc_ValueError, "an expression cannot have %zu operands and %zu results", names.size(), texts.size());
     for (const nb::handle each : names) names_.emplace_back(nb::str(each).c_str());
@@ -55,16 +50,14 @@ class FusedProduct {
                     std::span(others).last(texts_.size()),
                     groups_of(offsets, others.front())};
     // A matrix of one row would count as a vector, which takes a kernel that the model's set lacks.
-    if (!call.fits() || (a.rows.rows == 1 && fewest_tokens_ > 1 && call.matrices > 0)) return false;
+    if (!call.fits() || (a.rows.rows == 1 && covers_.fewest_tokens() > 1 && call.matrices > 0)) return false;
 
     Request request{torch_};
     DeviceContext context(request, a.owner, a.array);
-    const KernelSet& kernels = kernels_for(call, context, a);
-    Matmul::Problem problem = problem_of(call);
-    problem.options.stream = context.stream();
-    std::optional<Matmul::Problem> model;
-    if (a.rows.rows < fewest_tokens_) model = problem_of(call, fewest_tokens_);
-    check(context.run([&] { return runtime::run_within<Matmul>(problem, kernels, model ? &*model : nullptr); }));
+    const AnyView b = call.b(call.weights.front());
+    const DataType last = call.operands.empty() ? b.type : call.operands.back().array.type;
+    covers_.run(context, a.owner, {a.array.device, b.type, last, b.rows, b.cols, b.batch_count, by_inputs},
+                problem_of(call), a.rows.rows, [&](int64_t tokens) { return problem_of(call, tokens); });
     return true;
   }
 
@@ -125,44 +118,13 @@ class FusedProduct {
     return tokens ? runtime::with_placeholders(problem) : problem;
   }
 
-  /// A rehearsal gets the kernels of every number of tokens.
-  const KernelSet& kernels_for(const Call& call, DeviceContext& context, const Reading& like) {
-    const AnyView b = call.b(call.weights.front());
-    const DataType last = call.operands.empty() ? b.type : call.operands.back().array.type;
-    const Signature signature{like.array.device, b.type, last, b.rows, b.cols, b.batch_count, call.by_inputs};
-    auto known = kernels_.find(signature);
-    if (known == kernels_.end()) {
-      std::vector<Matmul::Problem> samples{problem_of(call, fewest_tokens_)};
-      for (const int64_t tokens : sampled_tokens()) {
-        if (tokens > fewest_tokens_) samples.push_back(problem_of(call, tokens));
-      }
-      auto set = std::make_shared<KernelSet>();
-      check(context.run([&] { return runtime::cover(samples, *set); }));
-      known = kernels_.try_emplace(signature, Kernels{std::move(set)}).first;
-    }
-    Kernels& kernels = known->second;
-    if (runtime::rehearsal != nullptr) {
-      for (const runtime::JitKernel* const kernel : kernels.set->kernels) runtime::rehearsal->add(*kernel);
-    } else if (!kernels.is_loaded) {
-      load_(nb::cast(kernels.set.get(), nb::rv_policy::reference), like.owner);
-      kernels.is_loaded = true;
-    }
-    return *kernels.set;
-  }
-
   using Signature = std::tuple<int, DataType, DataType, int64_t, int64_t, int64_t, bool>;
-  struct Kernels {
-    std::shared_ptr<KernelSet> set;
-    bool is_loaded = false;
-  };
 
   const Torch& torch_;
-  nb::object load_;
+  Covers<Signature> covers_;
   std::vector<std::string> names_;
   std::vector<std::string> texts_;
   bool batch_invariant_;
-  int64_t fewest_tokens_;
-  std::map<Signature, Kernels> kernels_;  ///< The GIL guards it.
 };
 
 const Registration kFusedProduct([](nb::module_& module) {

@@ -1,0 +1,67 @@
+"""Which layers and which calls run in FP8."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+from torch.compiler import is_dynamo_compiling
+
+from kukri._backends.torch.direct import has_function_mode
+from kukri._backends.torch.precision import autocast_dtype
+from kukri._backends.torch.tracing import is_exporting
+from kukri.nn._route import are_plain, is_tuned_for, records_only_aten
+
+# Quantising costs in proportion to a product's operands, and FP8 saves in proportion to its volume. These are twice
+# where the two meet at an H100's speeds: of the tokens that meet a weight, and of outputs * inputs / (outputs + inputs).
+FEWEST_TOKENS = 1024
+NARROWEST = 500
+
+
+def check_settings(precision: Any, batch_invariant: bool) -> None:
+    if precision == "fp8" and batch_invariant:
+        raise ValueError("precision is 'fp8', which cannot be batch_invariant: all tokens share a scale")
+
+
+def why_no_faster(weight: Tensor) -> str | None:
+    rows, cols = weight.shape[-2:]
+    return None if rows * cols >= NARROWEST * (rows + cols) else "it is too narrow for FP8 to pay"
+
+
+def choose(model: torch.nn.Module, layers: list[Any]) -> None:
+    """Each of these layers gets the precision, or else the reason for report()."""
+    heads = _heads_of(model, layers)
+    for layer in layers:
+        if layer.precision != "fp8":
+            is_head = any(layer is each for each in heads)
+            layer._why_not_fp8 = "it makes the logits, where FP8 is not safe" if is_head else why_no_faster(layer.weight)
+            layer.precision = layer.precision if layer._why_not_fp8 else "fp8"
+
+
+def _heads_of(model: torch.nn.Module, layers: list[Any]) -> list[Any]:
+    """The gradients of logits are mostly far smaller than the largest, and would vanish under one scale."""
+    tables = [each for each in model.modules() if isinstance(each, torch.nn.Embedding)]
+    named = [each.get_output_embeddings() for each in model.modules() if hasattr(each, "get_output_embeddings")]
+    tied = [layer for layer in layers if any(layer.weight is each.weight for each in tables)]
+    last = [layer for layer in layers[-1:] if any(layer.weight.shape == each.weight.shape for each in tables)]
+    return named + tied + last
+
+
+def _can_record() -> bool:
+    """Dispatch modes may watch, since they see kukri's operators."""
+    if is_exporting() or torch._C._are_functorch_transforms_active():
+        return False
+    return is_dynamo_compiling() or not (records_only_aten() or forward_ad._current_level >= 0 or has_function_mode())
+
+
+def takes(x: Any, weights: list[Any], biases: list[Any], inputs: int) -> bool:
+    """Any other call is PyTorch's to make, or to refuse."""
+    if not (are_plain(x, *weights, *biases) and _can_record() and x.dim() > 0 and x.shape[-1] == inputs):
+        return False
+    casts = autocast_dtype(x) is not None
+    others = [each for each in (*weights, *biases) if each is not None]
+    return all(each.device == x.device and (casts or each.dtype == x.dtype) and each.numel() > 0 for each in (x, *others))
+
+
+def pays(x: Tensor, tokens: int, experts: int = 1) -> bool:
+    return bool(tokens >= FEWEST_TOKENS * experts and is_tuned_for(x.device))
