@@ -97,15 +97,20 @@ PARTS: dict[str, Callable[[list[Any]], str]] = {
 }
 
 
-def compare(name: str, parts: list[str], eager: bool) -> None:
+def sides_of(name: str, eager: bool, **settings: Any) -> tuple[Any, Any]:
     family, sizes = SHAPES[name]
     config = getattr(transformers, f"{family}Config")(**sizes, num_hidden_layers=LAYERS, vocab_size=VOCABULARY)
     with torch.device(DEVICE):
         theirs = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
-    ours = kukri.nn.optimize(copy.deepcopy(theirs))
+    ours = kukri.nn.optimize(copy.deepcopy(theirs), **settings)
     for model in (ours, theirs)[eager:]:
         compile_blocks(model)
         model.loss_function = torch.compile(model.loss_function)
+    return ours, theirs
+
+
+def compare(name: str, parts: list[str], eager: bool) -> None:
+    ours, theirs = sides_of(name, eager)
     for part in parts:
         torch.compiler.reset()
         print(f"{name:8} {part:10} {PARTS[part]([ours.eval(), theirs.eval()])}", flush=True)

@@ -104,6 +104,9 @@ struct QuantizeAdapter {
         {{}, kInvalid, "a block is 128 x 0", [](Bad& bad) { bad.call.block_rows = 128; }},
         {{}, kInvalid, "transposed_scales is 0 x 0", [](Bad& bad) { bad.call.transposed_values = bad.turned.view(); }},
         {{}, kInvalid, "values overlaps x", [](Bad& bad) { bad.call.values.data = bad.x.view().data; }},
+        {{}, kInvalid, "values is 7 x 40", [](Bad& bad) { bad.call.activation = Activation::swiglu; }},
+        {{}, kInvalid, "activation is 9", [](Bad& bad) { bad.call.activation = std::bit_cast<Activation>(uint8_t{9}); }},
+        {{}, kInvalid, "norm_weight is 7 x 40", [](Bad& bad) { bad.call.norm_weight = bad.call.x; }},
         {{}, kUnsupported, "values is u8", [](Bad& bad) { bad.call.values.type = u8; }},
         {{}, kUnsupported, "scales is bf16", [](Bad& bad) { bad.call.scales.type = bf16; }},
         {{}, kUnsupported, "x is f64", [](Bad& bad) { bad.call.x.type = f64; }}};
@@ -189,7 +192,7 @@ TEST_P(Quantizers, FromC) {
   const auto of = [](const testing::Matrix& matrix) { return describe(matrix.view()); };
   const kukri_matrix m[] = {of(subject.x), of(subject.values), of(subject.scales), of(subject.turned),
                             of(subject.turned_scales)};
-  const kukri_quantize_call call{sizeof call, 1, m, m + 1, m + 2, m + 3, m + 4, 1, 0};
+  const kukri_quantize_call call{sizeof call, 1, m, m + 1, m + 2, m + 3, m + 4, 1, 0, nullptr, nullptr, nullptr, 0, 0};
   uint64_t asked = 0;
   uint64_t prepared = 1;
   EXPECT_EQ(kukri_quantize_workspace(&call, nullptr, &asked), KUKRI_SUCCESS);
@@ -198,6 +201,26 @@ TEST_P(Quantizers, FromC) {
   EXPECT_EQ(kukri_quantize(&call, nullptr), KUKRI_SUCCESS);
   EXPECT_OK(subject.check());
   EXPECT_EQ(kukri_quantize(nullptr, nullptr), KUKRI_INVALID_ARGUMENT);
+}
+
+TEST_P(Quantizers, TakeAGradientAndItsAmaxFromC) {
+  QuantizeAdapter subject(device(), {7, 43, 0, 0}, 0);
+  testing::Matrix dy(device(), {bf16, 7, 43});
+  testing::Matrix amax(device(), {f32, 1, 1});
+  dy.fill([](int64_t row, int64_t col, int64_t /*batch*/) { return static_cast<double>(row - col); });
+  amax.fill([](int64_t /*row*/, int64_t /*col*/, int64_t /*batch*/) { return 112.0; });
+  const kukri_matrix m[] = {describe(subject.x.view()), describe(subject.values.view()), describe(subject.scales.view()),
+                            describe(dy.view()), describe(amax.view())};
+  const kukri_quantize_call call{sizeof call, 0, m, m + 1, m + 2, nullptr, nullptr, 0, 0, m + 3, nullptr, m + 4, 0,
+                                 KUKRI_ACTIVATION_RELU};
+  ASSERT_EQ(kukri_quantize(&call, nullptr), KUKRI_SUCCESS);
+  EXPECT_OK(subject.values.check_guards());
+  EXPECT_OK(subject.scales.check_guards());
+  EXPECT_EQ(subject.scales.get(0, 0), 0.25);
+  for (int at = 0; at < 7 * 43; ++at) {
+    const auto [row, col] = std::div(at, 43);
+    EXPECT_EQ(subject.values.get(row, col), subject.x.get(row, col) > 0 ? rounded(4.0 * (row - col), e4m3) : 0);
+  }
 }
 
 }  // namespace

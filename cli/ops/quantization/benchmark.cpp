@@ -12,6 +12,9 @@ struct QuantizeCase final : Case {
   bool transposed = false;
   DataType dtype = DataType::bf16;
   DataType narrow = DataType::e4m3;
+  Activation activation = Activation::none;
+  bool gradient = false;
+  bool norm = false;
 
   void read(Fields& fields) override {
     const auto side = [](const std::string& word) { return word == "0" ? Quantize::kAll : parse_value<int>(word); };
@@ -21,6 +24,9 @@ struct QuantizeCase final : Case {
     fields.add({"transposed", "BOOL,...", "With the transpose too (false)"}, transposed);
     fields.add({"dtype", "TYPE,...", "bf16"}, dtype);
     fields.add({"narrow", "TYPE,...", "Of the values (e4m3)"}, narrow);
+    fields.add({"activation", "NAME,...", "Whose result is quantised (none)"}, activation);
+    fields.add({"gradient", "BOOL,...", "Of its argument instead (false)"}, gradient);
+    fields.add({"norm", "BOOL,...", "RMSNorm's result is quantised (false)"}, norm);
   }
 
   /// The kernels do not depend on the number of rows.
@@ -31,8 +37,18 @@ struct QuantizeCase final : Case {
     };
     const AnyView values = square(narrow);
     const AnyView scales = square(DataType::f32, block_rows, block_cols);
-    return any_problem<runtime::Quantizer>({{square(dtype), values, scales, block_rows, block_cols,
-                                             transposed ? values : AnyView{}, transposed ? scales : AnyView{}}});
+    const auto input = [&](int64_t rows, int64_t cols) { return AnyView(nullptr, dtype, {rows, cols, cols, 1}); };
+    const int halves = is_gated(activation) ? 2 : 1;
+    return any_problem<runtime::Quantizer>({{.x = input(width, gradient ? width : int64_t{halves} * width),
+                                             .values = values,
+                                             .scales = scales,
+                                             .block_rows = block_rows,
+                                             .block_cols = block_cols,
+                                             .transposed_values = transposed ? values : AnyView{},
+                                             .transposed_scales = transposed ? scales : AnyView{},
+                                             .activation = activation,
+                                             .dy = gradient ? input(width, width / halves) : AnyView{},
+                                             .norm_weight = norm ? input(1, width) : AnyView{}}});
   }
 };
 

@@ -10,7 +10,8 @@ namespace kukri::quantization::detail {
 template <Origin origin>
 class Loader {
  public:
-  /// A run from each of `count` rows. What lies outside the matrix is 0. A norm's rows still lack their factors.
+  /// A run from each of `count` rows. What lies outside the matrix is 0. A norm lacks its rows' factors,
+  /// unless they are in Params::factors.
   template <int count>
   static KUKRI_DEVICE void load(const Params& params, int64_t batch, int64_t row, int64_t col, Run (&runs)[count]) {
     const bool right = is_right(params, col);
@@ -35,6 +36,14 @@ class Loader {
   static KUKRI_DEVICE const T* address(const AnyConstView& input, int64_t batch, int64_t row, int64_t col) {
     return static_cast<const T*>(input.data) + (batch * input.batch_stride) + input.offset(row, col);
   }
+
+  static KUKRI_DEVICE float factor_of(const Params& params, int64_t batch, int64_t row) {
+    if (!origin.normalises || params.factors == nullptr || row >= params.rows()) return 1;
+    return arch::ld_global<float>(params.factors + (batch * params.rows()) + row);
+  }
+
+  /// Of an element among an input's runs. All rows share a norm's weight.
+  static KUKRI_DEVICE int place(int input, int at) { return origin.normalises && input == 1 ? at % kRun : at; }
 
   /// Zeros give 0.
   static KUKRI_DEVICE float produce(const float (&of)[kInputs], bool right) {
@@ -61,18 +70,22 @@ class Loader {
       const T* const first = address(params.inputs[input], batch, row, col);
       KUKRI_UNROLL
       for (int at = 0; at < count * kRun; at += kPiece) {
-        if (at / kRun >= rows || (right && input == 1)) continue;
+        if (at / kRun >= rows || (right && input == 1) || at != place(input, at)) continue;
         pieces[input][at / kPiece] = arch::ld_global<AlignedArray<T, kPiece>>(
             first + (at / kRun * params.inputs[input].row_stride) + (at % kRun));
       }
     }
     KUKRI_UNROLL
-    for (int at = 0; at < count * kRun; ++at) {
-      float values[kInputs];
+    for (int i = 0; i < count; ++i) {
+      const float factor = factor_of(params, batch, row + i);
       KUKRI_UNROLL
-      for (int input = 0; input < kInputs; ++input)
-        values[input] = NumericConverter<float, T>::convert(pieces[input][at / kPiece][at % kPiece]);
-      runs[at / kRun][at % kRun] = produce(values, right);
+      for (int at = i * kRun; at < (i + 1) * kRun; ++at) {
+        float values[kInputs];
+        KUKRI_UNROLL
+        for (int input = 0; input < kInputs; ++input)
+          values[input] = NumericConverter<float, T>::convert(pieces[input][place(input, at) / kPiece][at % kPiece]);
+        runs[i][at % kRun] = produce(values, right) * factor;
+      }
     }
   }
 
@@ -85,7 +98,7 @@ class Loader {
       const T* const at = address(params.inputs[input], batch, row, right ? col - params.inputs[0].cols : col);
       values[input] = NumericConverter<float, T>::convert(arch::ld_global<T>(at));
     }
-    return produce(values, right);
+    return produce(values, right) * factor_of(params, batch, row);
   }
 
   /// Unrolled, its addresses would not fit in registers. So each element enters at the end, and the others move up.

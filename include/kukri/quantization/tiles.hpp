@@ -23,16 +23,6 @@ class Tile {
     top_ = job / across % down * kTile;
     left_ = job % across * kTile;
     Loader<origin>::load(params, batch_, top_ + row(), left_ + col(), runs_);
-    if constexpr (origin.normalises) {
-      KUKRI_UNROLL
-      for (int i = 0; i < kRun; ++i) {
-        const int64_t at = top_ + row() + i;
-        if (at >= params.rows()) continue;
-        const auto factor = arch::ld_global<float>(params.factors + (batch_ * params.rows()) + at);
-        KUKRI_UNROLL
-        for (int j = 0; j < kRun; ++j) runs_[i][j] *= factor;
-      }
-    }
   }
 
   [[nodiscard]] KUKRI_DEVICE const auto& runs() const { return runs_; }

@@ -13,3 +13,10 @@ def mesh(device, tmp_path, monkeypatch):
     torch.distributed.init_process_group(backend, f"file://{tmp_path}/store", rank=0, world_size=1)
     yield torch.distributed.device_mesh.init_device_mesh(device.type, (1,))
     torch.distributed.destroy_process_group()
+
+
+@pytest.fixture
+def always_pays(monkeypatch):
+    """optimize() then takes small layers and calls to FP8."""
+    monkeypatch.setattr("kukri.nn._fp8.choice.FEWEST_TOKENS", 4)
+    monkeypatch.setattr("kukri.nn._fp8.choice.NARROWEST", 8)

@@ -13,10 +13,11 @@ torch = pytest.importorskip("torch")
 from torch.utils.checkpoint import checkpoint  # noqa: E402
 from torch.utils.flop_counter import FlopCounterMode  # noqa: E402
 
-from kukri.nn import _accumulation  # noqa: E402
-from kukri.nn._fp8 import choice, weights  # noqa: E402
+from kukri.nn import _accumulation, _warm_up  # noqa: E402
+from kukri.nn._fp8 import weights  # noqa: E402
 
 from .models import assert_near, assert_same_step, kernels_of, poisoned_allocations, tokens, twins  # noqa: E402
+from .test_optimize import all_of  # noqa: E402
 
 
 def rounded(x, dtype):
@@ -49,12 +50,6 @@ class Gated(torch.nn.Module):
 
     def forward(self, x):
         return self.down(torch.nn.functional.silu(self.gate(x)) * self.up(x))
-
-
-@pytest.fixture
-def always_pays(monkeypatch):
-    monkeypatch.setattr(choice, "FEWEST_TOKENS", 4)
-    monkeypatch.setattr(choice, "NARROWEST", 8)
 
 
 def layers(device, inputs=32, outputs=48, bias=False, dtype=torch.bfloat16):
@@ -141,7 +136,8 @@ def test_micro_batches_add_up(device, monkeypatch):
 
 
 @pytest.mark.parametrize("bias", [False, pytest.param(True, marks=pytest.mark.own_kernel)])
-def test_a_gated_block(device, always_pays, bias):
+@pytest.mark.usefixtures("always_pays")
+def test_a_gated_block(device, bias):
     ours, theirs = twins(Gated(bias).to(device, torch.bfloat16), precision="fp8")
     x, dy = tokens(device, 2, 3, 47)
     with poisoned_allocations():
@@ -152,7 +148,8 @@ def test_a_gated_block(device, always_pays, bias):
 
 
 @pytest.mark.parametrize("frozen", ["gate", "down", "gate up"])
-def test_frozen_layers(device, always_pays, frozen):
+@pytest.mark.usefixtures("always_pays")
+def test_frozen_layers(device, frozen):
     model = Gated().to(device, torch.bfloat16)
     for name in frozen.split():
         model.get_submodule(name).requires_grad_(False)
@@ -161,7 +158,8 @@ def test_frozen_layers(device, always_pays, frozen):
 
 
 @pytest.mark.parametrize("way", ["compiled", "checkpointed", "reentrant", "compiled and checkpointed"])
-def test_the_same_bits_whichever_way_it_runs(device, always_pays, way):
+@pytest.mark.usefixtures("always_pays")
+def test_the_same_bits_whichever_way_it_runs(device, way):
     torch.compiler.reset()
     model = torch.nn.Sequential(Gated(), torch.nn.Linear(32, 32, False)).to(device, torch.bfloat16)
     kukri.nn.optimize(model, precision="fp8")
@@ -208,7 +206,8 @@ def test_ddp(device, mesh):
     assert_near(ours.weight.grad, theirs.weight.grad, 0.004)
 
 
-def test_the_report_says_which_layers_stay(device, always_pays, capsys):
+@pytest.mark.usefixtures("always_pays")
+def test_the_report_says_which_layers_stay(device, capsys):
     sizes = (32, 32), (32, 4), (32, 100)
     model = torch.nn.ModuleList([torch.nn.Embedding(100, 32), *(torch.nn.Linear(*each) for each in sizes)])
     kukri.nn.report(kukri.nn.optimize(model.to(device, torch.bfloat16), precision="fp8"))
@@ -225,14 +224,10 @@ def test_no_number_of_tokens_needs_another_kernel(device):
         torch.nn.Linear(*sizes, False, device, torch.bfloat16) for sizes in ((1024, 2816), (1024, 2816), (2816, 1024))
     )
     kukri.nn.optimize(block, precision="fp8")
-    prepared = kukri._core.KernelSet()
-    for each in kukri.nn._warm_up.kernels_for(block)[block.up.weight.device]:
-        prepared.update(each)
-    count = len(prepared)
+    ahead = all_of(_warm_up.kernels_for(block))
     for length in (1023, 1024, 1111, 3000, 4099, 20000):
         x = torch.empty(length, 1024, device=device, dtype=torch.bfloat16)
-        prepared.update(kernels_of(lambda x=x: step(block, x)))
-    assert len(prepared) == count
+        assert ahead.covers(kernels_of(lambda x=x: step(block, x)))
 
 
 def test_mistakes(device):

@@ -328,6 +328,24 @@ def test_gated_experts_give_each_gradient(device, way):
         assert_near(run(*call), mixed_exactly(experts, *call))
 
 
+@pytest.mark.parametrize("way", ["eager", "aot_eager", "transposed"])
+@pytest.mark.usefixtures("always_pays")
+def test_experts_in_fp8(device, way, capsys):
+    experts, call = gated_experts(device, transposed=way == "transposed")
+    kukri.nn.report(kukri.nn.optimize(experts, precision="fp8"))
+    assert "kukri, FP8" in capsys.readouterr().out
+    run = torch.compile(experts, backend=way, fullgraph=True, dynamic=True) if way == "aot_eager" else experts
+    leaves, dy = (call[0], call[2], *experts.parameters()), torch.randn_like(call[0])
+    with poisoned_allocations():
+        found, exact = ((y, *torch.autograd.grad(y, leaves, dy)) for y in (run(*call), mixed_exactly(experts, *call)))
+    for mine, wanted in zip(found, exact, strict=True):
+        assert_near(mine, wanted, 0.13)
+        assert (mine - wanted).norm() > 0.02 * wanted.norm()
+    ahead = all_of(_warm_up.kernels_for(experts, rehearse=integration.rehearse))
+    many = [each.repeat(100, 1) for each in call]
+    assert ahead.covers(kernels_of(lambda: experts(*many).sum().backward()))
+
+
 @pytest.mark.parametrize("change", ["hook", "global hook", "forward", "gate"])
 def test_experts_run_an_activation_that_a_program_has_changed(device, change, request):
     experts, call = gated_experts(device)
