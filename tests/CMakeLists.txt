@@ -180,8 +180,8 @@ endif()
 
 # Every kernel that the planner has for an older or a smaller GPU, under that GPU's instructions and shared memory.
 if(KUKRI_BUILD_EMULATOR)
-  set(capabilities 70 75 86)
-  set(types f16 f32 bf16)
+  set(capabilities 70 75 86 89)
+  set(types f16 f32 bf16 e4m3)
   foreach(capability type IN ZIP_LISTS capabilities types)
     set(test emulated_sm_${capability})
     add_test(NAME ${test} COMMAND kukri_cli profile --device=emu --A=${type} --m=150 --n=264 --k=72,75 --sweep)

@@ -6,9 +6,11 @@
 #include <kukri/tile/core_mma.hpp>
 #include <kukri/tile/fma_mma.hpp>
 #include <kukri/tile/gather_loader.hpp>
+#include <kukri/tile/k_mask.hpp>
 #include <kukri/tile/operand_tile.hpp>
 #include <kukri/tile/packed_loader.hpp>
 #include <kukri/tile/predicated_loader.hpp>
+#include <kukri/tile/promoting_mma.hpp>
 #include <kukri/tile/quad.hpp>
 #include <kukri/tile/ring.hpp>
 #include <kukri/tile/row_reduce.hpp>

@@ -36,7 +36,7 @@ std::vector<Sum> run_warp(Device& device, const std::vector<Word>& a, const std:
 /// The m16n8 instruction that takes four registers of A.
 template <class A, class B>
 struct M16n8 {
-  static constexpr Launch kLaunch{.target = Target::sm_80};
+  static constexpr Launch kLaunch{.target = kukri::detail::kOneOf<A, float_e4m3_t, float_e5m2_t> ? Target::sm_89 : Target::sm_80};
   template <class Word, class Sum>
   static KUKRI_DEVICE void run(const WarpOperands<Word, Sum>& words) {
     const int lane = thread_index();
@@ -104,6 +104,13 @@ TEST_F(Conformance, MmaM16n8k32TakesAnyMixOfBytesAndWraps) {
   check_fragments<int8_t, uint8_t>(device, 32);
   check_fragments<uint8_t, int8_t>(device, 32);
   check_fragments<uint8_t, uint8_t>(device, 32);
+}
+
+TEST_F(Conformance, MmaM16n8k32TakesAnyMixOfFp8) {
+  check_fragments<float_e4m3_t, float_e4m3_t>(device, 32);
+  check_fragments<float_e4m3_t, float_e5m2_t>(device, 32);
+  check_fragments<float_e5m2_t, float_e4m3_t>(device, 32);
+  check_fragments<float_e5m2_t, float_e5m2_t>(device, 32);
 }
 
 // As in wgmma, terms are cut to 25 bits below the largest exponent, and their exact sum is rounded toward zero.

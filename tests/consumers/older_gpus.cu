@@ -30,6 +30,14 @@ kukri::Status product(const T* a, const T* b, Sum* d, int m, int n, int k) {
                                   Plain{});
 }
 
+template <class T>
+kukri::Status block_scaled(const T* a, const T* b, float* d, int m, int n, int k, const kukri::Options& options) {
+  using kukri::epilogue::Role;
+  constexpr kukri::gemm::Config config{.tile = {64, 64, 128}, .backend = Backend::ampere};
+  constexpr kukri::epilogue::Terms terms{.scale_a = {Role::per_strip, kukri::DataType::f32}, .scale_b = {Role::per_block, kukri::DataType::f32}};
+  return kukri::gemm::run<config, terms>(kukri::row_major(a, m, k), kukri::column_major(b, k, n), kukri::row_major(d, m, n), options);
+}
+
 auto* on_volta = linear_relu<Backend::volta, 32, kukri::half_t>;
 auto* on_half2 = linear_relu<Backend::half2, 32, kukri::half_t>;
 auto* on_cuda_cores = linear_relu<Backend::cuda_cores, 8, float>;
@@ -42,3 +50,8 @@ auto* in_f32x3 = product<Backend::ampere, 32, float, kukri::Precision::f32x3>;
 auto* in_int8 = product<Backend::ampere, 64, int8_t, kukri::Precision::full, int32_t>;
 auto* in_f64 = product<Backend::ampere, 16, double>;
 auto* in_c128 = product<Backend::ampere, 8, kukri::Complex<double>>;
+
+// And these before sm_89.
+auto* in_fp8 = product<Backend::ampere, 128, kukri::float_e4m3_t, kukri::Precision::full, float>;
+auto* in_fast_fp8 = product<Backend::ampere, 64, kukri::float_e5m2_t, kukri::Precision::fast_sums, float>;
+auto* with_block_scales = block_scaled<kukri::float_e4m3_t>;

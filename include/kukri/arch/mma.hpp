@@ -75,6 +75,23 @@ KUKRI_DEVICE void mma_m16n8k32(int32_t* sums, const Fragment<uint32_t, 4>& a, ui
   }
 }
 
+/// sm_89: the same in FP8, each of float_e4m3_t or float_e5m2_t. The sums of sm_89 keep only 14 significant bits. For
+/// sm_90 ptxas converts the operands to f16, and takes two instructions.
+template <class A, class B>
+KUKRI_DEVICE void mma_m16n8k32(float* sums, const Fragment<uint32_t, 4>& a, uint32_t b0, uint32_t b1) {
+  using kukri::detail::kSame;
+  static_assert(is_fp8(kDataTypeOf<A>) && is_fp8(kDataTypeOf<B>), "mma.m16n8k32 with float sums takes FP8");
+  if constexpr (kSame<A, float_e4m3_t> && kSame<B, float_e4m3_t>) {
+    KUKRI_MMA_M16N8("k32.row.col.f32.e4m3.e4m3.f32", "+f", "r");
+  } else if constexpr (kSame<A, float_e4m3_t>) {
+    KUKRI_MMA_M16N8("k32.row.col.f32.e4m3.e5m2.f32", "+f", "r");
+  } else if constexpr (kSame<B, float_e4m3_t>) {
+    KUKRI_MMA_M16N8("k32.row.col.f32.e5m2.e4m3.f32", "+f", "r");
+  } else {
+    KUKRI_MMA_M16N8("k32.row.col.f32.e5m2.e5m2.f32", "+f", "r");
+  }
+}
+
 #undef KUKRI_MMA_M16N8
 
 /// sm_70: four separate f16 products of 8 x 4 by 4 x 8, each added to `sums[0]` to `sums[7]` of eight lanes. A lane's

@@ -10,16 +10,18 @@ inline constexpr int kWarpThreads = 32;
 inline constexpr int kWarpgroupThreads = 128;
 
 /// The instructions that a kernel needs. sm_90a is Hopper alone; the others mean that GPU or any later one.
-enum class Target : uint8_t { sm_70, sm_80, sm_90a };
+enum class Target : uint8_t { sm_70, sm_80, sm_90a, sm_89 };
 
 KUKRI_HOST_DEVICE constexpr const char* name_of(Target target) {
   if (target == Target::sm_70) return "sm_70";
+  if (target == Target::sm_89) return "sm_89";
   return target == Target::sm_80 ? "sm_80" : "sm_90a";
 }
 
 /// Whether a GPU of this compute capability (90 for 9.0) has the target's instructions.
 KUKRI_HOST_DEVICE constexpr bool runs_on(Target target, int capability) {
   if (target == Target::sm_90a) return capability == 90;
+  if (target == Target::sm_89) return capability >= 89;
   return capability >= (target == Target::sm_80 ? 80 : 70);
 }
 

@@ -5,6 +5,7 @@
 #include <kukri/epilogue/staging.hpp>
 #include <kukri/gemm/params.hpp>
 #include <kukri/gemm/problem.hpp>
+#include <kukri/gemm/repacking.hpp>
 #include <kukri/gemm/terms.hpp>
 #include <kukri/host/device.hpp>
 
@@ -24,6 +25,26 @@ inline GroupSizes group_sizes(const Problem& problem) {
           static_cast<int>(results.cols),
           groups.kind == Grouping::slots,
           groups.gather};
+}
+
+/// `values` has K along its rows, and one for every `across` of the `extent` lines in each half of its operand.
+inline tile::detail::ScaleSource scale_source(const AnyConstView& values, int across, int64_t extent, bool has_steps) {
+  return {static_cast<const float*>(values.data),
+          values.row_stride,
+          values.col_stride,
+          values.batch_count == 1 ? 0 : values.batch_stride,
+          across == 1 ? 0 : 7,
+          static_cast<int>(extent),
+          has_steps ? static_cast<int>(values.cols) : 0};
+}
+
+/// For a kernel with block scales.
+inline void bind_scales(const Config& config, const Problem& problem, const GemmOperands& inputs, Params& params) {
+  const Options& options = problem.options;
+  (config.swap ? params.scale_b : params.scale_a) = scale_source(
+      inputs.of[GemmOperands::kScales], options.scale_a.block_rows, problem.results().rows, problem.depth() > 0);
+  (config.swap ? params.scale_a : params.scale_b) = scale_source(
+      options.scale_b.values.transposed(), options.scale_b.block_cols, problem.d.cols, problem.depth() > 0);
 }
 
 /// With nothing to sum, the kernel loads only from outside its operands. Their maps still need a legal address.

@@ -19,7 +19,7 @@ KUKRI_FIELDS(Extent, m, n, k);
 /// The instructions that do the work.
 enum class Backend : uint8_t {
   hopper,      ///< sm_90a alone: TMA and wgmma, or for f64 and c128 mma.sync. f32 and c64 need tf32 or f32x3.
-  ampere,      ///< sm_80 and later: cp.async and mma.sync, for any type but FP8.
+  ampere,      ///< sm_80 and later: cp.async and mma.sync, for any type. FP8 needs sm_89.
   volta,       ///< Any GPU: mma.m8n8k4, for f16. Only sm_70 and sm_75 have tensor cores for it.
   cuda_cores,  ///< Any GPU: fused multiply-adds, for f32 and c64.
   half2,       ///< Any GPU: paired multiply-adds, for f16 with f16 sums.

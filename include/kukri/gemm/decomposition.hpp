@@ -55,7 +55,8 @@ inline Status check_decomposition(const Problem& problem, const Config& config, 
     return Status::error(StatusCode::unsupported, "options.max_sms is %d: Config::cluster needs at least %d",
                          options.max_sms, blocks_in(config.cluster));
   }
-  const bool ragged = problem.grouping() == Grouping::depth && capabilities_of(config.backend).tma;
+  const bool ragged =
+      problem.grouping() == Grouping::depth && capabilities_of(config.backend).tma && !is_fp8(problem.a.type);
   if (ragged && problem.depth() > 0 && problem.depth() < 2 * config.tile.k) {
     return Status::error(StatusCode::unsupported,
                          "K is %ld: Grouping::depth on Backend::hopper needs twice Config::tile.k", problem.depth());

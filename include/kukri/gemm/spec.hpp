@@ -98,6 +98,17 @@ struct Spec {
            !config.unaligned && config.cluster.k == 1;
   }
 
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr bool has_block_scales() const {
+    return a.scales != epilogue::Role::none || b.scales != epilogue::Role::none;
+  }
+
+  /// Whether the steps of a group along K start at the 16-byte boundary before it, as TMA and cp.async need. The kernel
+  /// then masks the neighbours' elements.
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr bool masks_groups() const {
+    return grouping == Grouping::depth && is_fp8(a.type) && a.order == Order::row_major &&
+           b.order == Order::column_major;
+  }
+
   /// A gated kernel has two sets of accumulators: for the gate half of B, and for the up half.
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr int halves() const { return gated ? 2 : 1; }
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr int binding_count() const { return operands.count * halves(); }

@@ -18,6 +18,10 @@ struct ScaleTile {
 
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr int count() const { return extent / granule; }
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr int bytes() const { return round_up(4 * count(), 8); }
+  /// Where the scale of element (mn, k) lies, if those for each kScaleDepth follow one another.
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr int offset(int mn, int k) const {
+    return (k / kScaleDepth * bytes()) + (4 * (mn / granule));
+  }
 };
 
 /// The scales in global memory. Strides count floats.

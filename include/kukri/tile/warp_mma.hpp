@@ -10,7 +10,7 @@
 
 namespace kukri::tile {
 
-/// For f16, bf16, f64, any mix of s8 and u8, and f32, which is rounded to tf32.
+/// For f16, bf16, f64, any mix of s8 and u8, any of FP8 (sm_89), and f32, which is rounded to tf32.
 template <OperandTile a, OperandTile b, int rows, int cols, int blocks = 1>
 class WarpMma : public WarpOperands<a, b, rows, cols, blocks> {
   using Base = WarpOperands<a, b, rows, cols, blocks>;
@@ -29,12 +29,7 @@ class WarpMma : public WarpOperands<a, b, rows, cols, blocks> {
   static constexpr bool kInQuads = !kColsInterleaved && cols % 32 == 0;
 
   /// The place of sum `i` of a lane. It is coord(lane, 0) + coord(0, i).
-  static KUKRI_HOST_DEVICE constexpr MatrixCoord coord(int lane, int i) {
-    const MatrixCoord in_strip = layout::accumulator_coord(lane, register_of(i) % (cols / 2));
-    const auto actual = [](int mn) { return (mn & ~15) | ((mn & 7) << 1) | ((mn >> 3) & 1); };
-    return {(16 * (i / (cols / 2))) + (kRowsInterleaved ? actual(in_strip.row()) : in_strip.row()),
-            kColsInterleaved ? actual(in_strip.column()) : in_strip.column()};
-  }
+  static KUKRI_HOST_DEVICE constexpr MatrixCoord coord(int lane, int i) { return register_coord(lane, register_of(i)); }
   static KUKRI_DEVICE Sum sum(const Sums& acc, int i) { return acc[register_of(i)]; }
 
   static KUKRI_DEVICE void multiply(Sums& acc, const Operands& operands) {
@@ -55,15 +50,18 @@ class WarpMma : public WarpOperands<a, b, rows, cols, blocks> {
     }
   }
 
- private:
-  /// Interleaved neighbours come from two instructions.
-  static KUKRI_HOST_DEVICE constexpr int register_of(int i) {
-    return kColsInterleaved ? (i & ~7) | ((i & 1) << 2) | ((i >> 1) & 3) : i;
+ protected:
+  /// The place of element `i` of a lane's Sums.
+  static KUKRI_HOST_DEVICE constexpr MatrixCoord register_coord(int lane, int i) {
+    const MatrixCoord in_strip = layout::accumulator_coord(lane, i % (cols / 2));
+    const auto actual = [](int mn) { return (mn & ~15) | ((mn & 7) << 1) | ((mn >> 3) & 1); };
+    return {(16 * (i / (cols / 2))) + (kRowsInterleaved ? actual(in_strip.row()) : in_strip.row()),
+            kColsInterleaved ? actual(in_strip.column()) : in_strip.column()};
   }
 
   /// 16 x 8 sums. The compiler rounds each word once, however many of these calls it is in.
   static KUKRI_DEVICE void add_product(Sum* acc, const Block& x, const typename Block::Element* y) {
-    if constexpr (is_int8(a.type)) {
+    if constexpr (size_of(a.type) == 1) {
       arch::mma_m16n8k32<ElementOf<a.type>, ElementOf<b.type>>(acc, x, y[0], y[1]);
     } else if constexpr (a.type == DataType::f64) {
       arch::mma_m16n8k8(acc, x, y[0], y[1]);
@@ -73,6 +71,12 @@ class WarpMma : public WarpOperands<a, b, rows, cols, blocks> {
       const auto near = [](uint32_t word) { return nearest_tf32(bit_cast<float>(word)); };
       arch::mma_m16n8k8(acc, Block{{near(x[0]), near(x[1]), near(x[2]), near(x[3])}}, near(y[0]), near(y[1]));
     }
+  }
+
+ private:
+  /// Interleaved neighbours come from two instructions.
+  static KUKRI_HOST_DEVICE constexpr int register_of(int i) {
+    return kColsInterleaved ? (i & ~7) | ((i & 1) << 2) | ((i >> 1) & 3) : i;
   }
 };
 

@@ -17,7 +17,8 @@ constexpr Config kAmpere[] = {
     {.tile = {64, 64, 64}, .backend = Backend::ampere},
 };
 
-constexpr Config kAmpereInt8[] = {
+// For int8 and FP8.
+constexpr Config kAmpereBytes[] = {
     {.tile = {128, 256, 64}, .stages = 4, .backend = Backend::ampere},
     {.tile = {128, 128, 128}, .backend = Backend::ampere},
     {.tile = {64, 64, 128}, .backend = Backend::ampere},
@@ -79,7 +80,7 @@ constexpr Config kMoreTf32[] = {
     mma({64, 64, 32}, 4, {2, 2}),    mma({64, 64, 64}, 3, {2, 2, 2}),  mma({32, 64, 32}, 4, {1, 2, 2}),
     mma({32, 32, 64}, 4, {1, 1, 4}), mma({16, 16, 128}, 3, {1, 1, 4}),
 };
-// For 16-bit elements. Those of int8 are twice as deep.
+// For 16-bit elements. Those of int8 and FP8 are twice as deep.
 constexpr Config kMoreNarrow[] = {
     mma({128, 64, 64}, 4, {2, 2}),    mma({64, 64, 128}, 3, {2, 2, 2}), mma({32, 64, 128}, 4, {1, 2, 2}),
     mma({16, 64, 128}, 4, {1, 2, 2}), mma({32, 32, 128}, 4, {1, 1, 4}), mma({16, 16, 256}, 4, {1, 1, 4}),
@@ -129,7 +130,7 @@ std::span<const Config> candidate_kernels(Backend backend, DataType type) {
     case Backend::hopper:
       return fixed_width_candidates();
     case Backend::ampere:
-      if (is_int8(type)) return kAmpereInt8;
+      if (size_of(type) == 1) return kAmpereBytes;
       if (type == DataType::f32) return kAmpereF32;
       if (size_of(type) > 4) return kAmpereWide;
       return kAmpere;

@@ -69,7 +69,7 @@ std::vector<Family> families_for(const gemm::detail::Problem& problem, const Dev
   const Precision precision = on_tensor_cores(problem);
   const bool invariant = problem.options.batch_invariant;
   if (asked == Precision::f16_sums) return {{Backend::half2, asked}};
-  if (is_fp8(type)) return {{Backend::hopper, asked}};
+  if (is_fp8(type)) return {{device.capability == 90 ? Backend::hopper : Backend::ampere, asked}};
   if (device.capability < 80 && type == DataType::f16) return {{Backend::volta, asked}};
 
   std::vector<Family> families;
@@ -279,8 +279,8 @@ std::vector<int> slice_counts(const gemm::detail::Problem& problem, const Config
 
 Status choose_config(const gemm::detail::Problem& problem, const DeviceInfo& device, Config& config,
                      std::optional<Backend> backend) {
-  if (is_fp8(problem.a.type) && device.capability != 90) {
-    return Status::error(StatusCode::wrong_target, "A is %s: FP8 needs an sm_90 GPU, and this one is sm_%d",
+  if (is_fp8(problem.a.type) && !arch::runs_on(arch::Target::sm_89, device.capability)) {
+    return Status::error(StatusCode::wrong_target, "A is %s: FP8 needs an sm_89 GPU or a later one, and this one is sm_%d",
                          name_of(problem.a.type), device.capability);
   }
   Status refusal;

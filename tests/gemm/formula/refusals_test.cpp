@@ -62,9 +62,11 @@ TEST_F(Refusals, OfTypesAndPrecisions) {
   });
 }
 
-TEST_F(Refusals, OfFp8WithoutHopper) {
-  fake.info.capability = 80;
-  EXPECT_TRUE(refused(run(fp8({})), wrong_target, "FP8 needs an sm_90 GPU, and this one is sm_80"));
+TEST_F(Refusals, OfFp8BeforeAda) {
+  fake.info.capability = 86;
+  EXPECT_TRUE(refused(run(fp8({})), wrong_target, "FP8 needs an sm_89 GPU or a later one, and this one is sm_86"));
+  constexpr gemm::Config kAmpere{.tile = {64, 64, 128}, .backend = gemm::Backend::ampere};
+  EXPECT_TRUE(refused(runtime::run<runtime::Matmul>(fp8({}), kAmpere), wrong_target, "needs an sm_89 GPU"));
 }
 
 TEST_F(Refusals, OfScales) {
@@ -139,8 +141,8 @@ TEST_F(Refusals, OfConfigurationsThatCannotRunTheCall) {
   EXPECT_TRUE(refused(runtime::run<runtime::Matmul>(fp8({}), gemm::Config{.tile = {64, 64, 32}}), unsupported,
                       "found tile {64, 64, 32}"));
   EXPECT_TRUE(
-      refused(runtime::run<runtime::Matmul>(fp8({}), gemm::Config{.tile = kTile, .backend = gemm::Backend::ampere}),
-              unsupported, "must be hopper for FP8"));
+      refused(runtime::run<runtime::Matmul>(fp8({}), gemm::Config{.tile = kTile, .backend = gemm::Backend::batched}),
+              unsupported, "must be hopper or ampere for FP8"));
   EXPECT_TRUE(refused(runtime::run<runtime::Matmul>(integers({}), gemm::Config{.tile = {64, 40, 128}}), unsupported,
                       "a multiple of 16 for int8"));
 }

@@ -134,7 +134,7 @@ std::vector<GroupedCall> each_type_on_each_route() {
       calls.push_back({call, Grouping::slots});
       calls.push_back({call, Grouping::rows, true, true});
       if (call.d.type == bf16) calls.back().call.size.k = 400;  // Rows that a kernel can gather by itself.
-      if (size_of(call.a.type) == 2 || (call.a.type == f32 && !route)) calls.push_back({call, Grouping::depth});
+      if (call.scale_a.per != strip && (call.a.type != f32 || !route)) calls.push_back({call, Grouping::depth});
     }
   }
   return calls;

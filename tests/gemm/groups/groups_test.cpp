@@ -209,11 +209,13 @@ TEST_F(GroupRefusals, NameTheArgumentAndLaunchNothing) {
     p.options.c = p.d;
   }));
   EXPECT_TRUE(refuses(
-      "FP8",
+      "Grouping::depth takes no scales in blocks",
       [](P& p, G& g) {
         g.kind = Grouping::depth;
         p.a.type = p.b.type = DataType::e4m3;
         p.b.batch_count = 1;
+        p.d = p.d.batched(4, 6400);
+        p.options.scale_a = {row_major(reinterpret_cast<const float*>(nowhere(5)), 100, 1), 1, 128};
       },
       StatusCode::unsupported));
   EXPECT_EQ(fake.launches, 0);

@@ -17,7 +17,7 @@ using enum DataType;
 class RandomCall {
  public:
   explicit RandomCall(int seed) : dice_(seed) {
-    if (rarely()) device = {.capability = 86, .sm_count = 28, .shared_bytes = 99 << 10};
+    if (rarely()) device = {.capability = often() ? 86 : 89, .sm_count = 28, .shared_bytes = 99 << 10};
     if (seed % 4 == 0 && device.capability == 90)
       device = {.sm_count = 6, .max_cluster = 1 + (seed / 4 % 2), .partition = true};
     choose_types();
@@ -55,7 +55,7 @@ class RandomCall {
   DataType term_type() { return out_ == s32 ? dice_.one_of({s8, s32}) : dice_.one_of({out_, e4m3, f16, f32, f64}); }
 
   void choose_types() {
-    in_ = dice_.one_of({f16, bf16, bf16, f32, f32, f64, c64, c128, s8, device.capability == 90 ? e4m3 : u8});
+    in_ = dice_.one_of({f16, bf16, bf16, f32, f32, f64, c64, c128, s8, device.capability >= 89 ? e4m3 : u8});
     out_ = size_of(in_) > 4 ? in_ : dice_.one_of({bf16, f32, e5m2, s8, is_int8(in_) ? s32 : f16});
     if (in_ == f32) options_.precision = dice_.one_of({Precision::full, Precision::tf32, Precision::f32x3});
     if (in_ == f16 && rarely()) options_.precision = Precision::f16_sums;
@@ -72,7 +72,7 @@ class RandomCall {
   void choose_matrices() {
     using enum Grouping;
     Groups& groups = options_.groups;
-    groups.kind = dice_.one_of({none, none, rows, rows, slots, problem.packed() || is_fp8(in_) ? none : depth});
+    groups.kind = dice_.one_of({none, none, rows, rows, slots, problem.packed() ? none : depth});
     if (groups.kind != none) groups.sizes = address<int32_t>();
     if (groups.kind == rows && often()) groups.gather = address<int32_t>();
     if (groups.kind == rows && rarely()) groups.scatter = address<int32_t>();
@@ -93,7 +93,7 @@ class RandomCall {
   /// As for A, with K along its rows.
   Scale scale_of(const Geometry& operand, bool may_share_rows) {
     if (out_ == s32 || dice_.below(3) == 0) return {};
-    if (!is_fp8(in_) || rarely()) return AnyConstView(strided(f32, often() ? operand.rows : 1, 1, some_batches()));
+    if (!is_fp8(in_) || problem.grouping() == Grouping::depth || rarely()) return AnyConstView(strided(f32, often() ? operand.rows : 1, 1, some_batches()));
     const int across = may_share_rows && often() ? 128 : 1;
     return {strided(f32, ceil_div<int64_t>(operand.rows, across), ceil_div<int64_t>(operand.cols, 128), some_batches()),
             across, 128};

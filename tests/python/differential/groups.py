@@ -5,12 +5,12 @@ import itertools
 import torch
 
 import kukri
-from differential.products import Product
+from differential.products import SCALES, SCALES_OF_ALL_K, Product
 
 
 class Grouped(Product):
-    def __init__(self, case, packs=False, takes_fp8=True):
-        super().__init__(case, packs, takes_fp8)
+    def __init__(self, case, packs=False):
+        super().__init__(case, packs)
         self.groups = case.dice.between("groups", 1, 5)
         self.m, self.n, self.depth = case.extent("M"), self.draw_columns(), case.extent("K")
 
@@ -30,10 +30,10 @@ class Grouped(Product):
         self.add_indices("offsets", ends)
         return list(itertools.pairwise([0, *ends.tolist()]))
 
-    def add_batched_terms(self):
+    def add_batched_terms(self, kinds=SCALES):
         """For the forms whose result is a batch."""
         groups, m, n = self.shape = (self.groups, self.m, self.n)
-        self.add_scales(m, n, (groups,), (groups,))
+        self.add_scales(m, n, (groups,), (groups,), kinds)
         self.add_terms([(n,), (groups, 1, n), (1, m, n), (groups, m, 1)], has_coordinates=True)
         self.add_settings()
 
@@ -117,12 +117,12 @@ class BySlots(Grouped):
 
 class ByDepth(Grouped):
     def __init__(self, case):
-        super().__init__(case, takes_fp8=False)
+        super().__init__(case)
         self.ranges = self.add_offsets(self.depth)
         unread = torch.arange(self.depth) >= self.ranges[-1][1]
         self.add_operand("a", (self.m, self.depth), self.dtype, unread if unread.any() else None)
         self.add_b((self.depth, self.n), unread[:, None] if unread.any() else None)
-        self.add_batched_terms()
+        self.add_batched_terms(SCALES_OF_ALL_K)
 
     def multiply(self, values):
         a, b = (self.scaled(values, name) for name in "ab")

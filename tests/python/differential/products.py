@@ -10,6 +10,8 @@ from differential.formats import BYTES, FP8, HALVES, WIDE, rounded
 from differential.formula import Formula
 
 BLOCK = 128
+SCALES_OF_ALL_K = ("tensor", "vector", "lines")
+SCALES = (*SCALES_OF_ALL_K, "strips", "blocks")
 
 
 def _out_dtypes(dtype):
@@ -23,8 +25,8 @@ def _out_dtypes(dtype):
 class Product(Formula):
     """What matmul and grouped_matmul share: the types, b and the scales."""
 
-    def __init__(self, case, packs=False, takes_fp8=True):
-        dtypes = HALVES if packs else [*HALVES * 3, torch.float32, *WIDE, *BYTES, *FP8 * takes_fp8]
+    def __init__(self, case, packs=False):
+        dtypes = HALVES if packs else [*HALVES * 3, torch.float32, *WIDE, *BYTES, *FP8]
         dtype = case.recipe.pick("dtype", dtypes)
         super().__init__(case, dtype, _out_dtypes(dtype))
         kin = FP8 if dtype in FP8 else BYTES if dtype in BYTES else [dtype]
@@ -64,7 +66,7 @@ class Product(Formula):
         self.values["b"] = rounded((q - zeros[..., group_of, :]) * scales[..., group_of, :], self.dtype)
         self.level += level
 
-    def add_scales(self, m, n, batch_of_a=(), batch_of_b=(), kinds=("tensor", "vector", "lines", "strips", "blocks")):
+    def add_scales(self, m, n, batch_of_a=(), batch_of_b=(), kinds=SCALES):
         if self.is_exact or self.dtype in WIDE[1:]:
             return
         strips = math.ceil(self.depth / BLOCK)

@@ -86,6 +86,21 @@ def test_along_k(xp):
     check(xp, found, np.stack([a[part].T @ b[part] for part in spans(SHORT)]))
 
 
+def test_float8_along_k(xp):
+    a, b, scale_a, scale_b = values(N, 80), values(K, 80), values(G, N), values(G, K)
+    a[:, SHORT[-1] :] = b[:, SHORT[-1] :] = np.nan
+    found = kukri.grouped_matmul(
+        xp.put(a, "float8_e5m2"),
+        xp.permuted(xp.put(b, "float8_e4m3fn"), 1, 0),
+        xp.put(SHORT, "int32"),
+        scale_a=xp.put(scale_a),
+        scale_b=xp.put(scale_b),
+        out_dtype=xp.dtype("float32"),
+    )
+    sums = np.stack([a[:, part] @ b[:, part].T for part in spans(SHORT)])
+    check(xp, found, scale_a[:, :, None] * sums * scale_b[:, None, :])
+
+
 @pytest.mark.own_kernel
 @pytest.mark.parametrize("counts", [[19, 0, 7], [11]], ids=str)
 def test_slots(xp, counts):

@@ -58,6 +58,14 @@ void mma_m16n8k32(int32_t* sums, const Fragment<uint32_t, 4>& a, uint32_t b0, ui
   issue(__func__, site, 80).mma->m16n8(emulator::kFormats<A, B>, sums, a.storage, b);
 }
 
+/// It keeps the 14 bits of sm_89 on every GPU, though later ones may keep more.
+template <class A, class B>
+void mma_m16n8k32(float* sums, const Fragment<uint32_t, 4>& a, uint32_t b0, uint32_t b1, Site site = Site::current()) {
+  static_assert(is_fp8(kDataTypeOf<A>) && is_fp8(kDataTypeOf<B>), "mma.m16n8k32 with float sums takes FP8");
+  const uint32_t b[] = {b0, b1};
+  issue(__func__, site, 89).mma->m16n8(emulator::kFormats<A, B>, sums, a.storage, b);
+}
+
 template <Major a_major, Major b_major>
 void mma_m8n8k4(float* sums, uint32_t a0, uint32_t a1, uint32_t b0, uint32_t b1, Site site = Site::current()) {
   const uint32_t a[] = {a0, a1};

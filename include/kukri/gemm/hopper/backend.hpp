@@ -18,7 +18,8 @@ struct HopperBackend {
   /// wgmma takes only 16-bit elements in either order, though its A may also come through registers, which 32-bit ones
   /// do.
   static constexpr Spec as_read(Spec spec) {
-    // A group may start at any row of a row-major operand, but TMA cannot start inside one.
+    // A group may start at any row of a row-major operand, but TMA cannot start inside one. FP8 must be K-major
+    // all the same: see EdgeMasker.
     if (spec.grouping == Grouping::rows) spec.a.order = spec.d.order = Order::row_major;
     if (spec.grouping == Grouping::depth) {
       spec.a.order = Order::column_major;
@@ -34,9 +35,8 @@ struct HopperBackend {
   /// Whether the helper warps can gather for this Spec. They neither round nor split f32, they do not wait for a
   /// reduction to give the stages back, and beside three consumers they have no registers for scales as well.
   static constexpr bool can_gather(const Spec& spec) {
-    const bool scaled = spec.a.scales != epilogue::Role::none || spec.b.scales != epilogue::Role::none;
     return size_of(spec.a.type) <= 2 && spec.config.cluster.k == 1 &&
-           !(scaled && HopperTraits::consumers_of(spec.config) == 3);
+           !(spec.has_block_scales() && HopperTraits::consumers_of(spec.config) == 3);
   }
 };
 

@@ -59,6 +59,7 @@ struct HopperBlock {
   static constexpr bool kReadsStages =
       kTraits.main_loop.synchronous() || kTraits.main_loop.dequantizes() || kTraits.main_loop.in_doubles();
   static constexpr bool kNarrows = spec.config.widest != 0;
+  static constexpr bool kMasksEdges = copy_of<spec>().masks_groups();
 
   template <bool by_warps>
   using RingOf = tile::Ring<kTraits.ring_for(spec.config, copy_of<spec>().narrowest()).stages,
@@ -117,14 +118,14 @@ struct HopperBlock {
     const tile::detail::OperandStage stage{
         start + offset,
         arch::advance_descriptor(kLoop.a.descriptor(start + kLoop.a.plain_offset(coord.first_row, 0)), offset),
-        arch::advance_descriptor(kLoop.b.descriptor(start + kOffsetOfB), offset), scales_of(ring)};
+        arch::advance_descriptor(kLoop.b.descriptor(start + kOffsetOfB), offset), side_of(ring, ring.slot())};
     ring.wait();
     return stage;
   }
 
-  /// Of the stage that the thread comes to next.
-  static KUKRI_DEVICE arch::SharedAddress scales_of(const Ring& ring) {
-    return ring.start() + kSideOffset + (ring.slot() * kSideBytes);
+  /// A stage's Resources::side_bytes: its scales, or EdgeMasker's barrier.
+  static KUKRI_DEVICE arch::SharedAddress side_of(const Ring& ring, int slot) {
+    return ring.start() + kSideOffset + (slot * kSideBytes);
   }
 };
 

@@ -163,7 +163,7 @@ class HelperWarp {
   static KUKRI_DEVICE void for_each_stage(Ring& ring, const Work& work, int& step, Fills... fills) {
     KUKRI_NO_UNROLL
     for (; step < Block::stages_of(work); step += kStride) {
-      const arch::SharedAddress scales = Block::scales_of(ring);
+      const arch::SharedAddress scales = Block::side_of(ring, ring.slot());
       const typename Ring::Stage stage = ring.join();
       if (step < work.steps) (fills({stage.data, scales}, step), ...);
       (Helpers::arrive(stage.barrier), ...);

@@ -39,6 +39,7 @@ class HopperKernel {
     if (warp == 0 && arch::elect_sync()) {
       ring.init(kTraits.readers, kTraits.needs.arrivals, kTraits.needs.releases);
       if constexpr (spec.config.schedule == Schedule::pingpong) tile::Turns::init(Block::other_barriers());
+      if constexpr (Block::kMasksEdges) EdgeMasker<spec>::init(ring);
       Block::reduction().init();
       arch::fence_mbarrier_init();
     }

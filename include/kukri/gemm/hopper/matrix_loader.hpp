@@ -2,6 +2,7 @@
 #pragma once
 
 #include <kukri/gemm/hopper/block.hpp>
+#include <kukri/gemm/hopper/edge_masker.hpp>
 #include <kukri/tile/packed_loader.hpp>
 #include <kukri/tile/tma_loader.hpp>
 
@@ -48,7 +49,9 @@ class MatrixLoader {
     for (int step = work.first_step; step < work.first_step + work.steps; ++step) {
       int k = step * loop.a.depth;
       int batch = work.batch;
-      if constexpr (spec.grouping == Grouping::depth) {
+      if constexpr (Block::kMasksEdges) {
+        k = tiles.k_of(step);
+      } else if constexpr (spec.grouping == Grouping::depth) {
         const bool empty = spec.config.cluster.k > 1 && step < 0;
         const int first = tiles.begin() + (empty ? 0 : k);
         const tile::detail::RaggedStep ragged = tile::detail::ragged_step(
@@ -56,7 +59,7 @@ class MatrixLoader {
         k = ragged.k;
         batch = ragged.batch;
       }
-      const typename Ring::Stage stage = ring.acquire(bytes);
+      const typename Ring::Stage stage = acquire(ring, bytes, tiles, step);
       const auto load_a = [&](const LoaderA& loader, int offset) {
         loader.load(stage.data + offset, work.origin.row(), k, batch, stage.barrier, left.row());
       };
@@ -93,6 +96,16 @@ class MatrixLoader {
   }
 
  private:
+  template <class Ring>
+  static KUKRI_DEVICE typename Ring::Stage acquire(Ring& ring, int bytes, [[maybe_unused]] const Tiles& tiles,
+                                                   [[maybe_unused]] int step) {
+    if constexpr (Block::kMasksEdges) {
+      return EdgeMasker<spec>::acquire(ring, bytes, tiles, step);
+    } else {
+      return ring.acquire(bytes);
+    }
+  }
+
   [[nodiscard]] KUKRI_DEVICE int loaded_cols() const {
     constexpr unsigned kUnit = kTraits.cols_per_load(spec.config);
     return static_cast<int>(round_up<unsigned>(Block::width(params_), kUnit));

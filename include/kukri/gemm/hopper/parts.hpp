@@ -53,6 +53,11 @@ KUKRI_HOST_DEVICE constexpr Resources unaligned_loader_needs() {
   return {.arrivals = 2 * kHelperWarps * arch::kWarpThreads, .helper_registers = 64};
 }
 
+/// EdgeMasker. Each stage has a second mbarrier.
+KUKRI_HOST_DEVICE constexpr Resources edge_masker_needs() {
+  return {.side_bytes = 8, .arrivals = kHelperWarps * arch::kWarpThreads, .helper_registers = 16};
+}
+
 /// ColumnSummer.
 KUKRI_HOST_DEVICE constexpr Resources column_summer_needs() {
   return {.releases = kHelperWarps, .helper_registers = 16};

@@ -8,17 +8,6 @@
 
 namespace kukri::gemm::detail {
 
-/// `values` has K along its rows, and one for every `across` of the `extent` lines in each half of its operand.
-inline tile::detail::ScaleSource scale_source(const AnyConstView& values, int across, int64_t extent, bool has_steps) {
-  return {static_cast<const float*>(values.data),
-          values.row_stride,
-          values.col_stride,
-          values.batch_count == 1 ? 0 : values.batch_stride,
-          across == 1 ? 0 : 7,
-          static_cast<int>(extent),
-          has_steps ? static_cast<int>(values.cols) : 0};
-}
-
 inline Status prepare(HopperBackend /*backend*/, const Launcher& launcher, const Spec& spec, const Problem& problem,
                       const GemmOperands& inputs, const BoundOperands& operands, Params& params) {
   Device& device = launcher.device;
@@ -46,7 +35,7 @@ inline Status prepare(HopperBackend /*backend*/, const Launcher& launcher, const
       KUKRI_TRY(tile::detail::make_packed_source(device, problem.depth() > 0 ? problem.b : view, spec.packed,
                                                  tile.depth, i == 2 && problem.depth() > 0 ? problem.d.cols : 0,
                                                  source));
-    } else if (spec.grouping == Grouping::depth && problem.depth() > 0) {
+    } else if (spec.grouping == Grouping::depth && !spec.masks_groups() && problem.depth() > 0) {
       KUKRI_TRY(tile::detail::make_ragged_source(device, view, tile, peers, source));
     } else {
       // B is mapped as the caller has it, which matters only to a refusal's message.
@@ -64,11 +53,7 @@ inline Status prepare(HopperBackend /*backend*/, const Launcher& launcher, const
     // L2 to the results, and memory is then up to 15% slower.
     if (read_once && 6 * uses <= problem.depth()) source.policy = arch::CachePolicy::evict_first;
   }
-  const Options& options = problem.options;
-  (config.swap ? params.scale_b : params.scale_a) = scale_source(
-      inputs.of[GemmOperands::kScales], options.scale_a.block_rows, problem.results().rows, problem.depth() > 0);
-  (config.swap ? params.scale_a : params.scale_b) = scale_source(
-      options.scale_b.values.transposed(), options.scale_b.block_cols, problem.d.cols, problem.depth() > 0);
+  bind_scales(config, problem, inputs, params);
   params.ring = traits.ring_for(config, config.tile.n);
   // TMA works in order, so more would hold up the first loads. That counts for less beside large weights in decoding.
   const bool streams = problem.d.rows <= 64 && problem.b.rows * problem.b.cols * size_of(problem.b.type) >= 8 << 20;

@@ -1,9 +1,10 @@
 // The producer warpgroup of the Hopper kernel. One thread keeps the ring of stages filled by TMA, and three more warps
-// run the helpers, or ColumnSummer.
+// run the helpers, ColumnSummer or EdgeMasker.
 #pragma once
 
 #include <kukri/epilogue/staged_operands.hpp>
 #include <kukri/gemm/hopper/column_summer.hpp>
+#include <kukri/gemm/hopper/edge_masker.hpp>
 #include <kukri/gemm/hopper/helpers.hpp>
 
 namespace kukri::gemm::detail {
@@ -22,6 +23,8 @@ class HopperProducer {
       if (arch::elect_sync()) load_tiles(params, operands, ring, tiles);
     } else if constexpr (spec.sums_b) {
       ColumnSummer<spec>::run(params, tiles, warp - 1);
+    } else if constexpr (Block::kMasksEdges) {
+      EdgeMasker<spec>::run(ring, tiles);
     } else if constexpr (Block::kTraits.needs.arrivals > 0) {
       HelperWarpFor<spec>::run(params, ring, tiles, warp - 1);
     }

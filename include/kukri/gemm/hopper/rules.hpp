@@ -46,8 +46,6 @@ namespace kukri::gemm::detail {
        tile.m <= 192 && (tile.m == 64 || config.schedule == Schedule::cooperative) && spec.grouping == Grouping::none, \
        "c64 on Backend::hopper takes no groups, and 64 of Config::tile.m for each consumer: up to 192, or 64 under "   \
        "Schedule::pingpong")                                                                                           \
-  RULE(scale_depth, spec.a.scales != epilogue::Role::none || spec.b.scales != epilogue::Role::none, tile.k >= 128,     \
-       "Config::tile.k must be at least 128 with scales in blocks")                                                    \
   RULE(wide_whole, spec.wide_sums, cluster.k == 1,                                                                     \
        "Config::cluster.k must be 1 where K is so deep that integer sums may leave 32 bits")                           \
   RULE(packed_tile, spec.packed.bits != 0, config.swap && cluster.n == 1 && tile.k >= 128,                             \
@@ -116,7 +114,7 @@ struct HopperRules : RuleSet {
 
   static constexpr bool is_plain(const Spec& spec) {
     return spec.grouping == Grouping::none && !spec.lower && !spec.triangular_a && !spec.im2col && !spec.wide_sums &&
-           spec.packed.bits == 0 && spec.a.scales == epilogue::Role::none && spec.b.scales == epilogue::Role::none;
+           spec.packed.bits == 0 && !spec.has_block_scales();
   }
   static constexpr bool stores_bytes_in_rows(const Spec& spec) {
     for (int i = 0; i < spec.operands.count; ++i) {

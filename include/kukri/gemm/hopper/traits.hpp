@@ -8,7 +8,7 @@
 namespace kukri::gemm::detail {
 
 /// Shared memory holds the stages (each A, then B), every consumer warp's output buffers or the main loop's scratch,
-/// the barriers, and last each stage's scales.
+/// the barriers, and last each stage's scales or second barrier.
 struct HopperTraits {
   static constexpr int kMaxStages = 32;
   static constexpr int kBarrierBytes = (16 * kMaxStages) + 32;
@@ -193,6 +193,7 @@ struct HopperTraits {
     if (main_loop.batch_scale_bytes() > 0) sum = sum + scale_loader_needs(main_loop, helpers_per_stage(spec));
     if (spec.gathers) sum = sum + gather_loader_needs();
     if (spec.config.unaligned) sum = sum + unaligned_loader_needs();
+    if (spec.masks_groups()) sum = sum + edge_masker_needs();
     if (spec.sums_b) sum = sum + column_summer_needs();
     return sum;
   }

@@ -5,7 +5,9 @@
 #include <kukri/gemm/multistage/element_loader.hpp>
 #include <kukri/gemm/multistage/finish.hpp>
 #include <kukri/gemm/multistage/main_loop.hpp>
+#include <kukri/gemm/multistage/masking_cursor.hpp>
 #include <kukri/gemm/multistage/prefetch.hpp>
+#include <kukri/gemm/multistage/scaled_loader.hpp>
 #include <kukri/gemm/multistage/widening_mma.hpp>
 #include <kukri/gemm/params.hpp>
 #include <kukri/gemm/scheduler/scheduler.hpp>
@@ -14,6 +16,7 @@
 #include <kukri/tile/core_mma.hpp>
 #include <kukri/tile/fma_mma.hpp>
 #include <kukri/tile/predicated_loader.hpp>
+#include <kukri/tile/promoting_mma.hpp>
 #include <kukri/tile/split_mma.hpp>
 #include <kukri/tile/volta_mma.hpp>
 #include <kukri/tile/warp_mma.hpp>
@@ -36,6 +39,8 @@ KUKRI_HOST_DEVICE constexpr auto warp_product_for() {
     return static_cast<WideningMma<traits.a, traits.b, rows, cols>*>(nullptr);
   } else if constexpr (traits.splits) {
     return static_cast<tile::SplitMma<traits.a, traits.b, rows, cols, spec.config.swap>*>(nullptr);
+  } else if constexpr (traits.promotes) {
+    return static_cast<tile::PromotingMma<traits.a, traits.b, rows, cols, traits.scale_a, traits.scale_b>*>(nullptr);
   } else if constexpr (spec.a.type == DataType::c128) {
     return static_cast<tile::ComplexMma<traits.a, traits.b, rows, cols>*>(nullptr);
   } else {
@@ -48,6 +53,7 @@ class MultistageKernel {
   static constexpr MultistageTraits kTraits{spec};
   static constexpr int kThreads = kTraits.threads();
   static constexpr int kWarpDepth = kTraits.warp_tile().k;
+  static constexpr bool kScaled = kTraits.scaled();
   static constexpr bool kSplitsK = spec.config.slices != 1 || (spec.config.warps.k > 1 && spec.config.cluster.k == 1);
 
   using Mma = decltype(kukri::detail::pointee(warp_product_for<spec>()));
@@ -55,8 +61,11 @@ class MultistageKernel {
   using VectorLoader = kukri::detail::Conditional<kTraits.async, tile::AsyncLoader<Storage, kThreads, Cursor>,
                                                   tile::RegisterLoader<Storage, kThreads, Cursor>>;
   template <class Storage, template <tile::detail::Deal> class Cursor>
-  using Loader = kukri::detail::Conditional<spec.config.unaligned, ElementLoader<Storage, kThreads>,
+  using PlainLoader = kukri::detail::Conditional<spec.config.unaligned, ElementLoader<Storage, kThreads>,
                                             VectorLoader<Storage, Cursor>>;
+  template <class Storage, template <tile::detail::Deal> class Cursor, tile::detail::ScaleTile scales>
+  using Loader = kukri::detail::Conditional<kScaled, ScaledLoader<VectorLoader<Storage, Cursor>, scales>,
+                                            PlainLoader<Storage, Cursor>>;
 
   /// Lines of under 64 bytes fill only a part of each row of banks.
   template <class Storage>
@@ -85,13 +94,13 @@ class MultistageKernel {
       wait_for_kernel_ahead(params);
     }
     for (;; work = tiles.next()) {
-      const Sources whole{params.strided_a, params.strided_b, params.strided_second_half};
+      const Sources whole{params.strided_a, params.strided_b, params.strided_second_half, &params.scale_a, &params.scale_b};
       if constexpr (spec.grouping == Grouping::depth) {
         const auto part = [&](const tile::StridedSource& source, tile::OperandTile operand) {
-          return source.along_k(operand.major, tiles.begin(), tiles.end());
+          return source.along_k(operand.major, tiles.k_of(0), tiles.end());
         };
         compute({part(whole.a, copy_of<spec>().tile_of_a()), part(whole.b, copy_of<spec>().tile_of_b()),
-                 part(whole.second_half, spec.config.swap ? copy_of<spec>().tile_of_a() : copy_of<spec>().tile_of_b())},
+                 part(whole.second_half, spec.config.swap ? copy_of<spec>().tile_of_a() : copy_of<spec>().tile_of_b()), nullptr, nullptr, tiles.begin() - tiles.k_of(0)},
                 store, work, params.partials);
       } else {
         compute(whole, store, work, params.partials);
@@ -125,6 +134,9 @@ class MultistageKernel {
     const tile::StridedSource& a;
     const tile::StridedSource& b;
     const tile::StridedSource& second_half;
+    const tile::detail::ScaleSource* scale_a = nullptr;
+    const tile::detail::ScaleSource* scale_b = nullptr;
+    int head = 0;  ///< See MaskedSource.
   };
 
   static KUKRI_DEVICE void wait_for_kernel_ahead(const Params& params) {
@@ -167,6 +179,11 @@ class MultistageKernel {
       const tile::StridedSource& b = half > 0 && !spec.config.swap ? sources.second_half : sources.b;
       if constexpr (spec.wide_sums) {
         sum_widening(acc[half], memory, a, b, work);
+      } else if constexpr (kScaled) {
+        sum(acc[half], memory, ScaledSource{a, *sources.scale_a, spec.config.swap ? half : 0},
+            ScaledSource{b, *sources.scale_b, spec.config.swap ? 0 : half}, work);
+      } else if constexpr (copy_of<spec>().masks_groups()) {
+        sum<MaskingCursor, MaskingCursor>(acc[half], memory, MaskedSource{a, sources.head}, MaskedSource{b, sources.head}, work);
       } else {
         sum(acc[half], memory, a, b, work);
       }
@@ -195,7 +212,7 @@ class MultistageKernel {
   static KUKRI_DEVICE void sum(typename Mma::Sums& acc, arch::SharedAddress memory, const A& a, const B& b,
                                const Work& work) {
     using MainLoop =
-        MultistageMainLoop<spec, Loader<typename Mma::StorageA, CursorA>, Loader<typename Mma::StorageB, CursorB>>;
+        MultistageMainLoop<spec, Loader<typename Mma::StorageA, CursorA, kTraits.scale_a>, Loader<typename Mma::StorageB, CursorB, kTraits.scale_b>>;
     acc.clear();
     MainLoop(memory, a, b, work).run(acc, product_of<Mma>(a, b));
     if constexpr (kTraits.splits) {

@@ -15,7 +15,7 @@ class MultistageMainLoop {
   static constexpr MultistageTraits kTraits{spec};
   static constexpr int kStages = kTraits.stages;
   static constexpr int kStageBytes = kTraits.stage_bytes();
-  static constexpr int kOffsetOfB = kTraits.bytes_of(kTraits.a);
+  static constexpr int kOffsetOfB = kTraits.offset_of_b();
   static constexpr int kWarpDepth = kTraits.warp_tile().k;
   /// No load from shared memory can sink below a copy. Where two whole sets of operands barely fit in registers, the
   /// copies come first so that the loads can wait for room.

@@ -1,4 +1,4 @@
-// Fills in what the multistage kernel is told about its matrices: strides, and the functor's operands.
+// Fills in what the multistage kernel is told about its matrices: strides, scales and the functor's operands.
 #pragma once
 
 #include <kukri/gemm/bindings.hpp>
@@ -15,6 +15,7 @@ inline Status prepare(MultistageBackend /*backend*/, const Launcher& launcher, c
     params.strided(i == 2, is_b) =
         tile::strided_source(inputs.of[i], (is_b ? spec.tile_of_b() : spec.tile_of_a()).major);
   }
+  bind_scales(spec.config, problem, inputs, params);
   // A group may start at any element of a line that runs along the caller's rows.
   const bool starts_lines = spec.grouping != Grouping::rows || (!spec.config.swap && params.d.scatter == nullptr);
   params.d.aligned = starts_lines && kukri::detail::has_aligned_strides(params.d.view, spec.as_computed().d.order);

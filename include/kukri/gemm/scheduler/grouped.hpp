@@ -98,19 +98,21 @@ class RowScheduler {
   int rank_;
 };
 
-/// For Grouping::depth. The tiles are those of a batch, and each batch has its own part of K.
-template <Config config>
+/// For Grouping::depth. The tiles are those of a batch, and each batch has its own part of K. For `masks`, see
+/// Spec::masks_groups().
+template <Config config, bool masks = false>
 class DepthScheduler : public Scheduler<config, false> {
  public:
   KUKRI_HOST_DEVICE DepthScheduler(const GroupSizes& groups, const Scheduler<config, false>& tiles)
       : Scheduler<config, false>(tiles), groups_(groups) {}
 
-  /// Its steps count from begin().
+  /// Its steps count from k_of(0).
   KUKRI_HOST_DEVICE Work next() {
     Work work = Scheduler<config, false>::next();
     while (cursor_.group < work.batch) cursor_.advance(groups_);
-    const int steps = ceil_div(end() - begin(), config.tile.k);
-    work.first_step = 0;
+    const bool skips = masks && end() == begin();
+    const int steps = skips ? 0 : ceil_div(end() - k_of(0), config.tile.k);
+    work.first_step = skips ? -1 : 0;
     work.steps = greater(steps, 1);
     if constexpr (config.cluster.k > 1) work.split_in_cluster<config.cluster.k>(steps, this->rank());
     return work;
@@ -119,6 +121,14 @@ class DepthScheduler : public Scheduler<config, false> {
   /// The K of the last Work.
   [[nodiscard]] KUKRI_HOST_DEVICE int begin() const { return cursor_.begin; }
   [[nodiscard]] KUKRI_HOST_DEVICE int end() const { return cursor_.end; }
+  /// Where one of its steps starts. Step -1 lies outside A and B.
+  [[nodiscard]] KUKRI_HOST_DEVICE int k_of(int step) const {
+    return (step < 0 ? 0 : begin() & (masks ? -16 : -1)) + (step * config.tile.k);
+  }
+  /// Whether that step reaches outside the group.
+  [[nodiscard]] KUKRI_HOST_DEVICE bool is_edge(int step) const {
+    return step >= 0 && (k_of(step) < begin() || end() - k_of(step) < config.tile.k);
+  }
 
  private:
   const GroupSizes& groups_;
