@@ -105,7 +105,10 @@ struct QuantizeAdapter {
         {{}, kInvalid, "transposed_scales is 0 x 0", [](Bad& bad) { bad.call.transposed_values = bad.turned.view(); }},
         {{}, kInvalid, "values overlaps x", [](Bad& bad) { bad.call.values.data = bad.x.view().data; }},
         {{}, kInvalid, "values is 7 x 40", [](Bad& bad) { bad.call.activation = Activation::swiglu; }},
-        {{}, kInvalid, "activation is 9", [](Bad& bad) { bad.call.activation = std::bit_cast<Activation>(uint8_t{9}); }},
+        {{},
+         kInvalid,
+         "activation is 9",
+         [](Bad& bad) { bad.call.activation = std::bit_cast<Activation>(uint8_t{9}); }},
         {{}, kInvalid, "norm_weight is 7 x 40", [](Bad& bad) { bad.call.norm_weight = bad.call.x; }},
         {{}, kUnsupported, "values is u8", [](Bad& bad) { bad.call.values.type = u8; }},
         {{}, kUnsupported, "scales is bf16", [](Bad& bad) { bad.call.scales.type = bf16; }},
@@ -209,10 +212,10 @@ TEST_P(Quantizers, TakeAGradientAndItsAmaxFromC) {
   testing::Matrix amax(device(), {f32, 1, 1});
   dy.fill([](int64_t row, int64_t col, int64_t /*batch*/) { return static_cast<double>(row - col); });
   amax.fill([](int64_t /*row*/, int64_t /*col*/, int64_t /*batch*/) { return 112.0; });
-  const kukri_matrix m[] = {describe(subject.x.view()), describe(subject.values.view()), describe(subject.scales.view()),
-                            describe(dy.view()), describe(amax.view())};
-  const kukri_quantize_call call{sizeof call, 0, m, m + 1, m + 2, nullptr, nullptr, 0, 0, m + 3, nullptr, m + 4, 0,
-                                 KUKRI_ACTIVATION_RELU};
+  const kukri_matrix m[] = {describe(subject.x.view()), describe(subject.values.view()),
+                            describe(subject.scales.view()), describe(dy.view()), describe(amax.view())};
+  const kukri_quantize_call call{sizeof call, 0, m,     m + 1,   m + 2, nullptr, nullptr,
+                                 0,           0, m + 3, nullptr, m + 4, 0,       KUKRI_ACTIVATION_RELU};
   ASSERT_EQ(kukri_quantize(&call, nullptr), KUKRI_SUCCESS);
   EXPECT_OK(subject.values.check_guards());
   EXPECT_OK(subject.scales.check_guards());

@@ -13,8 +13,8 @@ KUKRI_HOST_DEVICE constexpr uint64_t scramble(uint64_t x) {
   return x ^ (x >> 31);
 }
 
-/// Of all the runs of a warp. It is never 0. Each place has a factor of 32 bits, so an element costs one instruction, and
-/// a thread's part misses a change with a chance of about 2^-32.
+/// Of all the runs of a warp. It is never 0. Each place has a factor of 32 bits, so an element costs one instruction,
+/// and a thread's part misses a change with a chance of about 2^-32.
 KUKRI_DEVICE uint64_t fingerprint_of(const Run (&runs)[kRun]) {
   uint64_t sum = scramble(1 + tile::lane_index());
   KUKRI_UNROLL

@@ -24,7 +24,7 @@ def _is_intercepted(source: Any, node: Any) -> bool:
 def existing_gradient(source: Any, edge: int) -> Tensor | None:
     """While the node `source` runs, the tensor to which autograd is going to add what leaves along this edge."""
     node = source.next_functions[edge][0]
-    gradient = getattr(getattr(node, "variable", None), "grad", None)
+    gradient: Any = getattr(getattr(node, "variable", None), "grad", None)
     if type(gradient) is not Tensor or gradient.layout != torch.strided or gradient.numel() < SMALLEST:
         return None
     if gradient.requires_grad or not gradient.is_contiguous() or torch.is_anomaly_enabled():

@@ -22,9 +22,7 @@ def fused_product(
     operands: tuple[str, ...], results: tuple[str, ...], batch_invariant: bool, trains: bool = False
 ) -> Any:
     """See python/src/ops/linear/fused.cpp."""
-    return _core.FusedProduct(
-        TORCH, load, operands, results, batch_invariant, FEWEST_TRAINING_TOKENS if trains else 1
-    )
+    return _core.FusedProduct(TORCH, load, operands, results, batch_invariant, FEWEST_TRAINING_TOKENS if trains else 1)
 
 
 @functools.cache

@@ -40,7 +40,9 @@ def _why_not(layer: Any, is_sharded: bool) -> str | None:
     method = vars(layer).get("_old_forward", vars(layer).get("forward"))
     if method is not None and not is_stand_in(method) and getattr(method, "__func__", None) is not type(layer).forward:
         return "something has replaced its forward()"
-    chooses = layer._where_faster and not (activation_of(layer) or without_fp8(layer.precision) or layer.batch_invariant)
+    chooses = layer._where_faster and not (
+        activation_of(layer) or without_fp8(layer.precision) or layer.batch_invariant
+    )
     reason = _why_not_here(layer, chooses)
     if reason is None and chooses and isinstance(layer, Convolution):
         return why_no_faster(layer, autocast_dtype(layer.weight) or layer.weight.dtype)

@@ -110,7 +110,7 @@ def kernels_for(
         if not isinstance(layer, Product) or (like := operand_for(layer)) is None:
             continue
         if layer.precision == "fp8":
-            work = partial(_fp8.rehearse_layers, [layer], like, gradients)
+            work: Callable[[], None] = partial(_fp8.rehearse_layers, [layer], like, gradients)
             in_fp8[shape_of(layer), like.device, layer.weight.dtype] = like, work
         if activation_of(layer) is None and (layer.precision != "fp8" or layer._where_faster):
             plan = plan_for(layer._peers, without_fp8(layer.precision), layer.batch_invariant)

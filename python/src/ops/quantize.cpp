@@ -11,7 +11,8 @@ namespace {
 class QuantizeCall {
  public:
   struct Fields {
-    KUKRI_CALL_FIELDS(x, narrow, block_rows, block_cols, transposed, power_of_two, max_sms, activation, dy, norm_weight, eps, amax);
+    KUKRI_CALL_FIELDS(x, narrow, block_rows, block_cols, transposed, power_of_two, max_sms, activation, dy, norm_weight,
+                      eps, amax);
   };
 
   QuantizeCall(Request& request, const Fields& given) : context_(request, "x", given.x) {

@@ -9,9 +9,9 @@ namespace runtime {
 namespace {
 
 using quantization::detail::kRun;
+using quantization::detail::Origin;
 using quantization::detail::Output;
 using quantization::detail::RowParams;
-using quantization::detail::Origin;
 using quantization::detail::TileParams;
 
 /// Whether each whole run along a row is contiguous, and lies at a multiple of `bytes`.

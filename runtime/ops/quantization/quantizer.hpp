@@ -10,8 +10,8 @@ namespace kukri::runtime {
 struct QuantizerProblem {
   Quantize call;
   Execution execution{};
-  /// For one scale and no amax: 1 x fingerprint_words() of s32, aligned to 8 bytes and zeros at first. With these, a call
-  /// leaves the results of the one before as they are if x has the same values, which takes one read of it.
+  /// For one scale and no amax: 1 x fingerprint_words() of s32, aligned to 8 bytes and zeros at first. With these, a
+  /// call leaves the results of the one before as they are if x has the same values, which takes one read of it.
   AnyView fingerprints{};
 };
 KUKRI_FIELDS(QuantizerProblem, call, execution, fingerprints);

@@ -18,5 +18,4 @@ def mesh(device, tmp_path, monkeypatch):
 @pytest.fixture
 def always_pays(monkeypatch):
     """optimize() then takes small layers and calls to FP8."""
-    monkeypatch.setattr("kukri.nn._fp8.choice.FEWEST_TOKENS", 4)
-    monkeypatch.setattr("kukri.nn._fp8.choice.NARROWEST", 8)
+    monkeypatch.setattr("kukri.nn._fp8.choice.BREAK_EVEN", 4)

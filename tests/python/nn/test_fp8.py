@@ -225,7 +225,7 @@ def test_no_number_of_tokens_needs_another_kernel(device):
     )
     kukri.nn.optimize(block, precision="fp8")
     ahead = all_of(_warm_up.kernels_for(block))
-    for length in (1023, 1024, 1111, 3000, 4099, 20000):
+    for length in (1023, 1500, 1777, 3000, 4099, 20000):
         x = torch.empty(length, 1024, device=device, dtype=torch.bfloat16)
         assert ahead.covers(kernels_of(lambda x=x: step(block, x)))
 

@@ -19,7 +19,7 @@ def multiply(layers: list[Any], x: Any, activation: str | None = None) -> Tensor
     is_taken = (
         all(isinstance(each, Tensor) and each.dim() == 2 for each in weights)
         and choice.takes(x, weights, biases, weights[0].shape[0 if first._transposed else 1])
-        and (not first._where_faster or choice.pays(x, x.numel() // x.shape[-1]))
+        and (not first._where_faster or choice.pays(x, x.numel() // x.shape[-1], weights[-1]))
     )
     if not as_at_first(first, is_taken):
         return None

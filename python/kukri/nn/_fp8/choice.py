@@ -12,10 +12,10 @@ from kukri._backends.torch.precision import autocast_dtype
 from kukri._backends.torch.tracing import is_exporting
 from kukri.nn._route import are_plain, is_tuned_for, records_only_aten
 
-# Quantising costs in proportion to a product's operands, and FP8 saves in proportion to its volume. These are twice
-# where the two meet at an H100's speeds: of the tokens that meet a weight, and of outputs * inputs / (outputs + inputs).
-FEWEST_TOKENS = 1024
-NARROWEST = 500
+# Quantising costs in proportion to the matrices' sizes, and FP8 saves in proportion to the products' volume. On an
+# H100 that is about 2 ps for an element and 4 fs for three multiply-adds. So it pays if the reciprocals of the tokens,
+# the inputs and the outputs add up to less than that of this number.
+BREAK_EVEN = 500
 
 
 def check_settings(precision: Any, batch_invariant: bool) -> None:
@@ -25,7 +25,14 @@ def check_settings(precision: Any, batch_invariant: bool) -> None:
 
 def why_no_faster(weight: Tensor) -> str | None:
     rows, cols = weight.shape[-2:]
-    return None if rows * cols >= NARROWEST * (rows + cols) else "it is too narrow for FP8 to pay"
+    return None if rows * cols > BREAK_EVEN * (rows + cols) else "it is too narrow for FP8 to pay"
+
+
+def pays(x: Tensor, tokens: int, weight: Tensor) -> bool:
+    """A weight with a matrix for each expert shares the tokens among those."""
+    *experts, rows, cols = weight.shape
+    gain, cost = rows * cols - BREAK_EVEN * (rows + cols), BREAK_EVEN * rows * cols * (experts[0] if experts else 1)
+    return bool(tokens * gain > cost and is_tuned_for(x.device))
 
 
 def choose(model: torch.nn.Module, layers: list[Any]) -> None:
@@ -34,7 +41,9 @@ def choose(model: torch.nn.Module, layers: list[Any]) -> None:
     for layer in layers:
         if layer.precision != "fp8":
             is_head = any(layer is each for each in heads)
-            layer._why_not_fp8 = "it makes the logits, where FP8 is not safe" if is_head else why_no_faster(layer.weight)
+            layer._why_not_fp8 = (
+                "it makes the logits, where FP8 is not safe" if is_head else why_no_faster(layer.weight)
+            )
             layer.precision = layer.precision if layer._why_not_fp8 else "fp8"
 
 
@@ -60,8 +69,6 @@ def takes(x: Any, weights: list[Any], biases: list[Any], inputs: int) -> bool:
         return False
     casts = autocast_dtype(x) is not None
     others = [each for each in (*weights, *biases) if each is not None]
-    return all(each.device == x.device and (casts or each.dtype == x.dtype) and each.numel() > 0 for each in (x, *others))
-
-
-def pays(x: Tensor, tokens: int, experts: int = 1) -> bool:
-    return bool(tokens >= FEWEST_TOKENS * experts and is_tuned_for(x.device))
+    return all(
+        each.device == x.device and (casts or each.dtype == x.dtype) and each.numel() > 0 for each in (x, *others)
+    )

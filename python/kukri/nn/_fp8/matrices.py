@@ -21,7 +21,9 @@ class Quantized(NamedTuple):
     values: Tensor
     transposed: Any = None
 
-    def fill(self, x: Tensor, activation: Any = None, dy: Any = None, amax: Any = None, fingerprints: Any = None) -> None:
+    def fill(
+        self, x: Tensor, activation: Any = None, dy: Any = None, amax: Any = None, fingerprints: Any = None
+    ) -> None:
         """With `fingerprints` of the same values it changes nothing."""
         turned = self.transposed, None if self.transposed is None else self.scales[1]
         _core.quantize_into(TORCH, x, activation, dy, amax, self.values, self.scales[0], *turned, fingerprints)

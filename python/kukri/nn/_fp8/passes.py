@@ -72,7 +72,9 @@ class _Gradients:
                 part = quantized.transposed.chunk(len(layers))[place]
                 self.found[2 * index + 1] = self._of_weight(index, (quantized.scales, part), x)
             if self._needs[2 * index + 2]:
-                self.found[2 * index + 2] = bias_gradient(dy.chunk(len(layers), 1)[place], self._ctx.dtypes[2 * index + 2])
+                self.found[2 * index + 2] = bias_gradient(
+                    dy.chunk(len(layers), 1)[place], self._ctx.dtypes[2 * index + 2]
+                )
         return quantized
 
     def _of_input(self, layers: range, dy: Quantized, x_scales: Tensor, dtype: Any, finds_amax: bool) -> Any:
@@ -137,7 +139,9 @@ def _run(x: Tensor, weights: Sequence[Tensor], biases: Sequence[Any], offsets: A
     needs = [torch.is_grad_enabled() and each is not None and each.requires_grad for each in (x, *parameters)]
     with torch.no_grad():
         count = len(weights) - (form.activation is not None)
-        a = Quantized(*ops.quantize(x.reshape(-1, x.shape[-1]), VALUES, any(needs[1 : 2 * count : 2]), None, None, None))
+        a = Quantized(
+            *ops.quantize(x.reshape(-1, x.shape[-1]), VALUES, any(needs[1 : 2 * count : 2]), None, None, None)
+        )
         kept, keeps = _Kept(offsets, a.scales, a.transposed), needs[0]
         if form.activation is not None:
             keeps = any(needs[:-2])

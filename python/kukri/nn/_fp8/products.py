@@ -97,8 +97,18 @@ for _name, _schema, _fake, _tags in (
         room_for,
         (),
     ),
-    ("forward", f"({_LAYERS}, Tensor?[] biases, Tensor? offsets, bool keeps, {_RESULTS}", _forward_results, _KEEPS_MEMORY),
-    ("data_gradient", f"({_LAYERS}, Tensor x_scales, Tensor? offsets, {_RESULTS}", _data_gradient_results, _KEEPS_MEMORY),
+    (
+        "forward",
+        f"({_LAYERS}, Tensor?[] biases, Tensor? offsets, bool keeps, {_RESULTS}",
+        _forward_results,
+        _KEEPS_MEMORY,
+    ),
+    (
+        "data_gradient",
+        f"({_LAYERS}, Tensor x_scales, Tensor? offsets, {_RESULTS}",
+        _data_gradient_results,
+        _KEEPS_MEMORY,
+    ),
     (
         "weight_gradient",
         "(Tensor a_scales, Tensor a, Tensor b_scales, Tensor b, Tensor? offsets, ScalarType dtype) -> Tensor",

@@ -54,7 +54,7 @@ def _wants_fp8(experts: Any) -> bool:
 
 def _mix(experts: Any, x: Tensor, chosen: Tensor, shares: Tensor, weights: list[Tensor], biases: list[Any]) -> Tensor:
     dtype, gate, invariant = x.dtype, _gate_of(experts), getattr(experts, "_batch_invariant", False)
-    if gate is not None and _wants_fp8(experts) and _fp8.choice.pays(x, chosen.numel(), len(weights[0])):
+    if gate is not None and _wants_fp8(experts) and _fp8.choice.pays(x, chosen.numel(), weights[1]):
         form = _fp8.passes.Form(gate, experts.is_transposed, autocast_dtype(x) or dtype)
         return mix_in_fp8(x, chosen, shares, weights, form).to(dtype)
     (x, up), (_, down) = autocast(x, weights[0]), autocast(x, weights[1])

@@ -19,7 +19,8 @@ AnyView view_if_given(const DeviceContext& context, const char* name, nb::handle
 
 /// Each matrix has one scale.
 void quantize_into(const Torch& torch, nb::handle x, nb::handle activation, nb::handle dy, nb::handle amax,
-                   nb::handle values, nb::handle scales, nb::handle transposed, nb::handle transposed_scales, nb::handle fingerprints) {
+                   nb::handle values, nb::handle scales, nb::handle transposed, nb::handle transposed_scales,
+                   nb::handle fingerprints) {
   Request request{torch};
   DeviceContext context(request, "x", x);
   const runtime::QuantizerProblem problem{{.x = view_of(context.first()),
