@@ -88,7 +88,10 @@ enum {
   KUKRI_WEIGHTS_INTEGERS = 0,  ///< One to an element, of KUKRI_S8 or KUKRI_U8.
   KUKRI_WEIGHTS_GPTQ = 1,      ///< A checkpoint's qweight and qzeros, of KUKRI_S32.
   KUKRI_WEIGHTS_GPTQ_V2 = 2,
-  KUKRI_WEIGHTS_AWQ = 3
+  KUKRI_WEIGHTS_AWQ = 3,
+  KUKRI_WEIGHTS_E4M3 = 4,  ///< The codes of floats, one to an element, of KUKRI_U8.
+  KUKRI_WEIGHTS_E2M1 = 5,
+  KUKRI_WEIGHTS_NF4 = 6
 };
 
 /// The products of a convolution y of images x with filters w. kukri_options sees d as a matrix.
@@ -229,6 +232,7 @@ typedef struct kukri_packed_weights {
   int64_t permuted;  ///< If not 0, the bytes end with a permutation of K.
   /// If not 0, the magnitude of a scale whose weights would overflow f16 or lose its precision. A must then be bf16.
   double scale_beyond_f16;
+  int64_t encoding;  ///< 0 for integers, or 1, 2 or 3 for e4m3, e2m1 or NF4.
 } kukri_packed_weights;
 
 /// Integer weights in host memory. Weight (k, n) is its integer less a zero point, times a scale.

@@ -1,4 +1,4 @@
-// Packs integer weights for kukri::matmul. Plain C++17; link kukri::runtime. Every view here is of host memory, and
+// Packs quantised weights for kukri::matmul. Plain C++17; link kukri::runtime. Every view here is of host memory, and
 // nothing here needs a GPU.
 #pragma once
 
@@ -20,7 +20,7 @@ struct HostWeights {
 
   /// The weights in a copy of `bytes`, which for a product is in device memory.
   [[nodiscard]] PackedWeights at(const void* copy) const {
-    PackedWeights weights{copy, rows, cols, count, {Packing::kVersion, format, nullptr, scale_beyond_f16}};
+    PackedWeights weights{copy, rows, cols, count, {format.version(), format, nullptr, scale_beyond_f16}};
     if (permuted) weights.packing.permutation = static_cast<const int32_t*>(copy) + (weights.bytes() / 4);
     return weights;
   }
@@ -29,10 +29,13 @@ struct HostWeights {
 /// How a matrix was quantised.
 struct Quantization {
   int bits = 4;  ///< 4 or 8.
-  /// Rows that share a scale: 32, 64 or a multiple of 128. 0, -1 and anything from K up mean a whole column.
+  /// Rows that share a scale: 32, 64 or a multiple of 128, or for floats 16. 0, -1 and anything from K up mean a whole
+  /// column.
   int64_t group = 128;
   /// f16 or bf16, to which scales of f32 are rounded. Other scales keep their type.
   DataType f32_scales_as = DataType::f16;
+  /// Floats have u8 values, which are their codes, and no zero points. Scales of e2m1 may also be e4m3, or u8 for E8M0.
+  Encoding encoding = Encoding::integer;
 };
 
 /// Weight (k, n) is (values(k, n) - zero_points(k / group, n)) * scales(k / group, n).
@@ -74,8 +77,8 @@ KUKRI_EXPORT Status pack_awq_weights(const AwqWeights& from, const Quantization&
 /// `scale_beyond_f16`, which therefore need not be stored.
 KUKRI_EXPORT Status check_weights(HostWeights& weights);
 
-/// The way back: `to`, a batch of K x N f32, gets each (q - z) * s exactly, with any permutation undone. `from` is in
-/// host memory, as `weights.at(weights.bytes.data())` is.
+/// The way back: `to`, a batch of K x N f32, gets each weight, which is exact but for NF4, with any permutation undone.
+/// `from` is in host memory, as `weights.at(weights.bytes.data())` is.
 KUKRI_EXPORT Status unpack_weights(const PackedWeights& from, const AnyView& to);
 
 }  // namespace kukri

@@ -1,6 +1,7 @@
 """Weights of 4 or 8 bits, packed as the kernels read them. Users' pickles name this module."""
 
 import dataclasses
+import operator
 import struct
 import traceback
 from collections.abc import Mapping
@@ -14,16 +15,21 @@ from kukri._dispatch import backend_of
 from kukri._specs.matmul import matrix_shape
 
 _PACKING_FIELDS = 8
+ENCODINGS = ("integer", "e4m3", "e2m1", "nf4")
+SCALE_DTYPES = ("float16", "bfloat16", "float8_e4m3fn", "uint8")
+# For each version, what the last three stored fields may be.
+_KINDS = {1: (range(2), range(2), range(2)), 2: (range(1, 4), range(4), range(2))}
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class PackedWeights:
     """A b for matmul() and grouped_matmul(), from pack_weights() or from_state_dict()."""
 
-    data: Any  # uint8: the integers, scales and zero points of a matrix, or a row of those for each expert.
+    data: Any  # uint8: the codes, scales and zero points of a matrix, or a row of those for each expert.
     permutation: Any  # int32, or None: the column of a that each packed row multiplies.
-    # The format's version, K, N, the bits and the rows to a stored scale. Then 0 or 1 each for whether there are zero
-    # points, bfloat16 scales and a permutation. Weights that float16 cannot hold have one more field, which is worked
+    # The format's version, K, N, the bits and the rows to a stored scale. Then in version 1 whether there are zero points,
+    # and in version 2 the place in ENCODINGS. Then the place in SCALE_DTYPES, and whether there is a permutation.
+    # Weights that float16 cannot hold have one more field, which is worked
     # out from the data and never stored in a state_dict: the bits of such a scale, as a float32.
     packing: tuple[int, ...]
 
@@ -34,6 +40,10 @@ class PackedWeights:
     @property
     def bits(self) -> int:
         return self.packing[3]
+
+    @property
+    def encoding(self) -> str:
+        return ENCODINGS[0 if self.version == 1 else self.packing[5]]
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -86,15 +96,15 @@ def _has_values(array: Any) -> bool:
 
 def _checked(data: Any, permutation: Any, packing: tuple[int, ...], prefix: str = "") -> tuple[int, ...]:
     """The packing of stored weights, as pack_weights() gave it."""
-    if packing and packing[0] != _core.packing_version:
+    if packing and packing[0] not in _KINDS:
         raise ValueError(
-            f"the packed weights are of format version {packing[0]}: this kukri reads version {_core.packing_version}"
+            f"the packed weights are of format version {packing[0]}: this kukri reads version 1 and version 2"
         )
     are_integers = len(packing) == _PACKING_FIELDS and all(isinstance(number, int) for number in packing)
-    if not are_integers or not set(packing[-3:]) <= {0, 1}:
+    if not are_integers or not all(map(operator.contains, _KINDS[packing[0]], packing[-3:])):
         raise ValueError(
             f"{prefix}format is {packing}: it must be the {_PACKING_FIELDS} integers of state_dict(), of which the "
-            "last three are 0 or 1"
+            "last three are 0 or 1, or in version 2 up to 3"
         )
     if packing[-1] and permutation is None:
         raise ValueError(f"{prefix}permutation is missing, and {prefix}format says that the weights have one")

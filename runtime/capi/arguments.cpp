@@ -106,6 +106,9 @@ Status read_weights(const char* name, const kukri_packed_weights* given, PackedW
              known.count,
              {known.version, {known.bits, known.group, known.zero_points != 0}}};
   KUKRI_TRY(read_type(name, known.scale_type, weights.packing.format.scale_type));
+  if (known.encoding < 0 || known.encoding > static_cast<int64_t>(Encoding::nf4))
+    return Status::error(kInvalid, "%s has the encoding %ld: it must be from 0 to 3", name, known.encoding);
+  weights.packing.format.encoding = static_cast<Encoding>(known.encoding);
   weights.packing.scale_beyond_f16 = static_cast<float>(known.scale_beyond_f16);
   KUKRI_TRY(detail::check_format(weights.packing));
   KUKRI_TRY(detail::check_geometry(name, weights.view()));

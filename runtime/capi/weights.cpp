@@ -15,12 +15,18 @@ namespace {
 /// A caller's struct may end here, if it was built with an earlier header.
 constexpr size_t kLeastSize = offsetof(kukri_packed_weights, scale_beyond_f16);
 
+int32_t number_of(DataType scale_type) {
+  if (size_of(scale_type) == 1) return scale_type == DataType::u8 ? KUKRI_U8 : KUKRI_E4M3;
+  return scale_type == DataType::f16 ? KUKRI_F16 : KUKRI_BF16;
+}
+
 Status pack(const kukri_weight_source* given, HostWeights& packed) {
   kukri_weight_source source{};
   KUKRI_TRY(read_struct("source", given, source));
   int32_t kind = 0;
-  KUKRI_TRY(read_choice<int32_t>("source.kind", "KUKRI_WEIGHTS_", source.kind, KUKRI_WEIGHTS_AWQ, kind));
+  KUKRI_TRY(read_choice<int32_t>("source.kind", "KUKRI_WEIGHTS_", source.kind, KUKRI_WEIGHTS_NF4, kind));
   Quantization how{source.bits, source.group};
+  if (kind > KUKRI_WEIGHTS_AWQ) how.encoding = static_cast<Encoding>(kind - KUKRI_WEIGHTS_AWQ);
   if (source.f32_scales_as != 0) KUKRI_TRY(read_type("source.f32_scales_as", source.f32_scales_as, how.f32_scales_as));
   GptqWeights from{.v2 = kind == KUKRI_WEIGHTS_GPTQ_V2};
   KUKRI_TRY(read_matrix("source.values", source.values, from.qweight));
@@ -51,9 +57,9 @@ kukri_status kukri_pack_weights(const kukri_weight_source* source, kukri_packed_
     void* const data = std::malloc(packed.bytes.size() + 1);
     if (data == nullptr) throw std::bad_alloc();
     std::ranges::copy(packed.bytes, static_cast<uint8_t*>(data));
-    const auto& [bits, group, zero_points, scale_type] = packed.format;
+    const auto& [bits, group, zero_points, scale_type, encoding] = packed.format;
     result = {.size = result.size,
-              .version = Packing::kVersion,
+              .version = packed.format.version(),
               .data = data,
               .bytes = packed.bytes.size(),
               .rows = packed.rows,
@@ -62,9 +68,10 @@ kukri_status kukri_pack_weights(const kukri_weight_source* source, kukri_packed_
               .bits = bits,
               .group = group,
               .zero_points = zero_points ? 1 : 0,
-              .scale_type = scale_type == DataType::f16 ? KUKRI_F16 : KUKRI_BF16,
+              .scale_type = number_of(scale_type),
               .permuted = packed.permuted ? 1 : 0,
-              .scale_beyond_f16 = packed.scale_beyond_f16};
+              .scale_beyond_f16 = packed.scale_beyond_f16,
+              .encoding = static_cast<int64_t>(encoding)};
     std::memcpy(weights, &result, std::min<size_t>(result.size, sizeof result));
     return {};
   });

@@ -27,12 +27,8 @@ struct WeightArray {
     const uint8_t* const block = static_cast<const uint8_t*>(data) + block_of(k, col, matrix);
     const auto down = static_cast<int>(k % WeightFormat::kBlockDepth);
     const auto across = static_cast<int>(col % WeightFormat::kPanelCols);
-    const int bit = format.bit_of(down, across);
-    const int q = (block[bit / 8] >> (bit % 8)) & ((1 << format.bits) - 1);
-    const int z = format.zero_points ? *reinterpret_cast<const uint16_t*>(block + format.zero_point_byte(down, across))
-                                     : 1 << (format.bits - 1);
-    const Number scale = read_element(format.scale_type, block + format.scale_byte(down, across));
-    return rounded(format.scale_type, (q - z) * scale.re);
+    const float value = format.value_of(format.code_at(block, down, across), format.zero_point_at(block, down, across));
+    return rounded(format.scale_type, double{value} * format.scale_at(block, down, across));
   }
 };
 

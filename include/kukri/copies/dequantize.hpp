@@ -31,7 +31,8 @@ struct Dequantize {
   /// Consecutive threads go down a column. Their loads are scattered, but over a few kilobytes that L1 holds.
   template <class T>
   static KUKRI_DEVICE void expand_piece(const DequantizeParams& params, int piece) {
-    const char* const block = static_cast<const char*>(params.from) + (int64_t{piece} * params.format.block_bytes());
+    const uint8_t* const block =
+        static_cast<const uint8_t*>(params.from) + (int64_t{piece} * params.format.block_bytes());
     const int in_matrix = params.per_matrix.remainder(piece);
     const int k = kRun * (arch::thread_index() % kLanes);
     const int row = (WeightFormat::kBlockDepth * params.per_panel.remainder(in_matrix)) + k;
@@ -47,13 +48,10 @@ struct Dequantize {
 
   /// A run of weights from (k, col) of a block on, with zeros after the first `count`.
   template <class T>
-  static KUKRI_DEVICE Vector weights(const char* block, const WeightFormat& format, int k, int col, int count) {
-    const auto stored = arch::ld_global<uint16_t>(block + format.scale_byte(k, col));
-    const float wide = format.scale_type == DataType::f16 ? convert<float>(from_bits<half_t>(stored))
-                                                          : convert<float>(from_bits<bfloat16_t>(stored));
-    const float scale = convert<float>(convert<T>(wide));
-    const int z =
-        format.zero_points ? arch::ld_global<uint16_t>(block + format.zero_point_byte(k, col)) : 1 << (format.bits - 1);
+  static KUKRI_DEVICE Vector weights(const uint8_t* block, const WeightFormat& format, int k, int col, int count) {
+    const float scale = convert<float>(convert<T>(format.scale_at(block, k, col)));
+    const int z = format.zero_point_at(block, k, col);
+    const int apart = format.bit_of(1, 0);
     Vector vector{};
     KUKRI_UNROLL
     for (int i = 0; i < kRun; i += 2) {
@@ -61,9 +59,10 @@ struct Dequantize {
       const uint32_t pair = arch::ld_global<uint32_t>(block + (4 * (bit / 32))) >> (bit % 32);
       KUKRI_UNROLL
       for (int half = 0; half < 2; ++half) {
-        const int q = static_cast<int>(pair >> (16 * half)) & ((1 << format.bits) - 1);
+        float value = format.value_of(static_cast<int>(pair >> (apart * half)) & ((1 << format.bits) - 1), z);
+        if (format.encoding == Encoding::nf4) value = convert<float>(convert<T>(value));
         // The product is exact in f32, so it is rounded once.
-        const uint32_t weight = to_bits(convert<T>(static_cast<float>(q - z) * scale));
+        const uint32_t weight = to_bits(convert<T>(value * scale));
         if (i + half < count) vector[i / 2] |= weight << (16 * half);
       }
     }

@@ -129,10 +129,9 @@ KUKRI_FIELDS(Groups, kind, sizes, gather, scatter, rows, zero_unused);
 
 /// Says that B's data is packed integers. PackedWeights fills it in.
 struct Packing {
-  /// Of the bytes that WeightFormat describes. Stored weights keep theirs, and every later release reads it.
-  static constexpr int kVersion = 1;
+  static constexpr int kVersion = 1;  ///< That of integer weights.
 
-  int version = kVersion;
+  int version = kVersion;  ///< WeightFormat::version().
   WeightFormat format{};
   /// If set, it is in device memory, and packed row k of B multiplies column permutation[k] of A. All of B's
   /// matrices share it. An entry out of range makes the product NaN.

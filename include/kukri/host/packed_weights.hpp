@@ -1,4 +1,4 @@
-// A B of integer weights, as kukri::pack_weights makes it.
+// A B of quantised weights, as kukri::pack_weights makes it.
 #pragma once
 
 #include <kukri/core/view.hpp>
@@ -23,14 +23,36 @@ struct PackedWeights {
 
 namespace detail {
 
+inline Status check_float_format(const WeightFormat& format) {
+  const auto& [bits, group, zero_points, scale_type, encoding] = format;
+  if (encoding > Encoding::nf4 || bits != (encoding == Encoding::e4m3 ? 8 : 4) || zero_points) {
+    return Status::error(
+        StatusCode::invalid_argument,
+        "the packed weights are %s with %d bits%s: e4m3 has 8 bits, e2m1 and nf4 have 4, and only integers "
+        "have zero points",
+        name_of(encoding), bits, zero_points ? " and zero points" : "");
+  }
+  const bool has_bytes = (scale_type == DataType::e4m3 || scale_type == DataType::u8) && encoding == Encoding::e2m1;
+  const bool has_halves = scale_type == DataType::f16 || scale_type == DataType::bf16;
+  if ((group == 16 || group == 32 || group == 64) ? has_bytes || has_halves : group == 128 && has_halves) return {};
+  return Status::error(
+      StatusCode::invalid_argument,
+      "the packed weights are %s with a group size of %d and %s scales: those must be 16, 32, 64 or 128 "
+      "and f16 or bf16, or for e2m1 up to 64 and e4m3 or u8",
+      name_of(encoding), group, name_of(scale_type));
+}
+
 /// Whether this release reads such bytes.
 inline Status check_format(const Packing& packing) {
   const auto& [version, format, permutation, scale_beyond_f16] = packing;
-  if (version != Packing::kVersion) {
-    return Status::error(StatusCode::unsupported,
-                         "the packed weights are of format version %d: this kukri reads version %d", version,
-                         Packing::kVersion);
+  if (version != format.version()) {
+    return Status::error(
+        StatusCode::unsupported,
+        "the packed weights are of format version %d: this kukri reads version 1, which has integers, and "
+        "version 2, which has floats",
+        version);
   }
+  if (format.encoding != Encoding::integer) return check_float_format(format);
   if ((format.bits != 4 && format.bits != 8) || (format.group != 32 && format.group != 64 && format.group != 128) ||
       (format.scale_type != DataType::f16 && format.scale_type != DataType::bf16)) {
     return Status::error(StatusCode::invalid_argument,

@@ -39,7 +39,7 @@ struct MainLoopConfig {
   ScaleTile scale_a{};
   ScaleTile scale_b{};
   WeightFormat packed{};       ///< A's, under ATransform::dequantize.
-  bool by_subnormals = false;  ///< See SubnormalDequantizer.
+  bool by_subnormals = false;  ///< See make_dequantizer().
   bool overlapped = false;     ///< There are registers for two batches: see OverlappedMma.
 
   /// wgmma has no f64, so each warp multiplies by mma.sync: a quarter of the rows, and half of the columns.

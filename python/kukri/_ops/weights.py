@@ -9,7 +9,8 @@ from kukri._packed import PackedWeights, on_host
 
 __all__ = ["pack_weights"]
 
-Source = Literal["integers", "gptq", "gptq_v2", "awq"]
+Source = Literal["integers", "gptq", "gptq_v2", "awq", "e4m3", "e2m1", "nf4"]
+_DTYPES = {"integers": ("int8", "uint8"), "e4m3": ("float8_e4m3fn", "uint8"), "e2m1": ("uint8",), "nf4": ("uint8",)}
 
 
 def _narrowed(name: str, array: Any, holds_words: bool = False) -> Any:
@@ -27,7 +28,7 @@ def pack_weights(
     scales: Any,
     zero_points: Any = None,
     *,
-    bits: int = 4,
+    bits: int | None = None,
     group_size: int | None = 128,
     source: Source = "integers",
     g_idx: Any = None,
@@ -42,9 +43,10 @@ def pack_weights(
         scales: float16, bfloat16 or float32, with a row for each group.
         zero_points: Integers shaped as scales, or a checkpoint's qzeros. Without them int8 has 0, and uint8 has 8 or
             128.
-        bits: 4 or 8.
-        group_size: Rows that share a scale: 32, 64 or a multiple of 128. None or -1 means a whole column.
-        source: "gptq", "gptq_v2" or "awq" for the tensors of such a checkpoint.
+        bits: 4 or 8. The default is 4, or 8 for e4m3.
+        group_size: Rows that share a scale: 32, 64 or a multiple of 128, or for floats 16. None or -1 means a whole column.
+        source: "gptq", "gptq_v2" or "awq" for the tensors of such a checkpoint. "e4m3", "e2m1" or "nf4" if `values` are
+            the codes of those floats. e2m1 may also have scales of float8_e4m3fn, or of uint8 for E8M0.
         g_idx: GPTQ's group for each row. Stacked experts must all have the same.
         scale_dtype: float16, the default, or bfloat16, to which float32 scales are rounded. A scale that would
             not keep that type's full precision is refused.
@@ -56,10 +58,12 @@ def pack_weights(
         raise ValueError(f"source is {source!r}: it must be one of {', '.join(get_args(Source))}")
     if g_idx is not None and not source.startswith("gptq"):
         raise ValueError(f"g_idx is given, and source is {source!r}: only GPTQ has one")
+    if bits is None:
+        bits = 8 if source == "e4m3" else 4
     if bits not in (4, 8):
         raise ValueError(f"bits is {bits!r}: it must be 4 or 8")
     adapter = backend_of(values, "values").adapter
-    dtype, wanted = adapter.dtype_name(values.dtype), ("int8", "uint8") if source == "integers" else ("int32",)
+    dtype, wanted = adapter.dtype_name(values.dtype), _DTYPES.get(source, ("int32",))
     if dtype not in wanted:
         raise TypeError(f"values has the dtype {dtype}: with source={source!r} it must be {' or '.join(wanted)}")
     if values.ndim not in (2, 3):

@@ -50,9 +50,14 @@ inline bool keeps_precision(DataType type, float value) {
   return std::abs(double{rounded_to(type, value)} - value) <= unit_roundoff * std::abs(value);
 }
 
-/// The zero point of weights that store none.
-inline int middle(int bits) { return 1 << (bits - 1); }
+/// The zero point of integers that store none.
+inline int middle(int bits) { return WeightFormat{bits}.zero_code(); }
 inline int highest_zero_point(int bits) { return bits == 4 ? 16 : 255; }
+
+/// No code's value is larger in magnitude.
+inline float step_limit(const WeightFormat& format) {
+  return format.encoding == Encoding::e4m3 ? 448 : (format.bits == 4 ? 16 : 256);
+}
 
 /// The weights of one column of a block that share a scale, from row `k` of the block on.
 struct Group {
@@ -61,18 +66,13 @@ struct Group {
   int k;
   int col;
 
-  [[nodiscard]] float scale() const { return float_at(block + format.scale_byte(k, col), format.scale_type); }
-  [[nodiscard]] int zero_point() const {
-    return format.zero_points ? load<uint16_t>(block + format.zero_point_byte(k, col)) : middle(format.bits);
-  }
-  /// q - z of the weight that is `i` rows further down.
-  [[nodiscard]] int step(int i) const {
-    const int bit = format.bit_of(k + i, col);
-    return ((block[bit / 8] >> (bit % 8)) & ((1 << format.bits) - 1)) - zero_point();
-  }
-  /// The largest magnitude of q - z, where the matrix ends `rows_left` rows after the group's start.
-  [[nodiscard]] int largest_step(int64_t rows_left) const {
-    int largest = 0;
+  [[nodiscard]] float scale() const { return format.scale_at(block, k, col); }
+  [[nodiscard]] int zero_point() const { return format.zero_point_at(block, k, col); }
+  /// What the scale multiplies, for the weight that is `i` rows further down.
+  [[nodiscard]] float step(int i) const { return format.value_of(format.code_at(block, k + i, col), zero_point()); }
+  /// The largest magnitude of those, where the matrix ends `rows_left` rows after the group's start.
+  [[nodiscard]] float largest_step(int64_t rows_left) const {
+    float largest = 0;
     for (int i = 0; i < format.group && i < rows_left; ++i) largest = std::max(largest, std::abs(step(i)));
     return largest;
   }

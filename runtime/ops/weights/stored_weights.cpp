@@ -25,12 +25,10 @@ Status check_permutation(const int32_t* permutation, int64_t rows) {
 /// Whether a product with an A of f16 or bf16 keeps that type's precision for every weight of the group.
 bool fits(DataType type, const Group& group, int64_t rows_left) {
   const float scale = group.scale();
-  const auto overflows = [&](int step) {
-    return !std::isfinite(rounded_to(type, static_cast<float>(step) * rounded_to(type, scale)));
-  };
+  const auto overflows = [&](float step) { return !std::isfinite(rounded_to(type, step * rounded_to(type, scale))); };
   const bool precise = keeps_precision(type, scale);
-  if (precise && !overflows(1 << group.format.bits)) return true;
-  const int step = group.largest_step(rows_left);
+  if (precise && !overflows(step_limit(group.format))) return true;
+  const float step = group.largest_step(rows_left);
   return !overflows(step) && (precise || step == 0);
 }
 
@@ -45,17 +43,29 @@ Status inspect_group(const PackedWeights& weights, const Group& group, int64_t r
   if (const int last = highest_zero_point(group.format.bits); group.zero_point() > last) {
     return refuse("zero point", group.zero_point(), "it must be from 0 to " + std::to_string(last));
   }
+  if (group.format.scale_type == DataType::e4m3 && (std::signbit(scale) || scale > 448))
+    return refuse("scale", scale > 0 ? NAN : scale, "one of e4m3 must be from +0 to 448");
   if (scale == 0) return {};
   if (row >= weights.rows || col >= weights.cols) {
     return refuse("scale", scale, "that is outside the matrix, so their shape is not the one that was packed");
   }
-  // Nearly all scales end here: they are normal in f16, and so is 256 times as much.
-  if (std::abs(scale) >= 0x1p-14F && std::abs(scale) < 255) return {};
+  // Nearly all scales end here: they are normal in f16, and so is 448 times as much.
+  if (std::abs(scale) >= 0x1p-14F && std::abs(scale) < 146) return {};
   if (!fits(DataType::bf16, group, weights.rows - row)) {
     return refuse("scale", scale, "each weight (q - z) * s must be finite as bf16");
   }
   if (!fits(DataType::f16, group, weights.rows - row)) beyond_f16 = std::max(beyond_f16, std::abs(scale));
   return {};
+}
+
+/// The kernels would read a NaN of e4m3 as 480. The block starts at (row, col) of a matrix.
+Status check_codes(const WeightFormat& format, const uint8_t* block, int64_t row, int64_t col, int64_t batch) {
+  const auto is_nan = [](int code) { return (code & 0x7f) == 0x7f; };
+  if (format.encoding != Encoding::e4m3 || std::count_if(block, block + (kDepth * kCols), is_nan) == 0) return {};
+  int at = 0;
+  while (!is_nan(format.code_at(block, at / kCols, at % kCols))) ++at;
+  return Status::error(kInvalid, "the packed weights have a NaN at (%ld, %ld) of matrix %ld: each must be finite",
+                       row + (at / kCols), col + (at % kCols), batch);
 }
 
 Status check_unpacking(const PackedWeights& from, const AnyConstView& to) {
@@ -84,6 +94,7 @@ Status inspect(const PackedWeights& weights, float& scale_beyond_f16) {
     float found = 0;
     for (int64_t row = 0; row < round_up<int64_t>(weights.rows, kDepth); row += format.group) {
       const uint8_t* block = static_cast<const uint8_t*>(weights.data) + offset + (row / kDepth * format.block_bytes());
+      if (row % kDepth == 0) KUKRI_TRY(check_codes(format, block, row, first_col, batch));
       for (int i = 0; i < kCols; ++i) {
         const Group group{block, format, static_cast<int>(row % kDepth), i};
         KUKRI_TRY(inspect_group(weights, group, row, first_col + i, batch, found));
@@ -105,7 +116,8 @@ using namespace runtime::packed;
 
 Status check_weights(HostWeights& weights) {
   return runtime::guarded([&] {
-    const PackedWeights shape{nullptr, weights.rows, weights.cols, weights.count, {.format = weights.format}};
+    const PackedWeights shape{
+        nullptr, weights.rows, weights.cols, weights.count, {weights.format.version(), weights.format}};
     KUKRI_TRY(detail::check_format(shape.packing));
     KUKRI_TRY(detail::check_geometry("the weight matrix", shape.view()));
     const __int128_t bytes = (__int128_t{shape.count} * weights.format.matrix_bytes(shape.rows, shape.cols)) +
@@ -131,8 +143,7 @@ Status unpack_weights(const PackedWeights& from, const AnyView& to) {
         const int64_t row = permutation != nullptr ? permutation[k] : k;
         for (int i = 0; i < kCols && first_col + i < from.cols; ++i) {
           const Group group{block, format, static_cast<int>(k % kDepth), i};
-          *static_cast<float*>(to.address(row, first_col + i, batch)) =
-              static_cast<float>(group.step(0)) * group.scale();
+          *static_cast<float*>(to.address(row, first_col + i, batch)) = group.step(0) * group.scale();
         }
       }
       return Status{};

@@ -26,14 +26,20 @@ class Packer {
   Status start(int64_t rows, int64_t cols, int64_t count, const AnyConstView& scales, const Quantization& how) {
     KUKRI_TRY(detail::check_geometry("the weight matrix", {rows, cols, 0, 0, count}));
     const bool whole = how.group == 0 || how.group == -1 || how.group >= rows;
-    if (!whole && how.group != 32 && how.group != 64 && (how.group < 0 || how.group % kDepth != 0)) {
-      return Status::error(
-          kInvalid, "the group size is %ld: it must be 32, 64, a multiple of 128, or 0 for a whole column", how.group);
+    const bool is_float = how.encoding != Encoding::integer;
+    if (!whole && !(is_float && how.group == 16) && how.group != 32 && how.group != 64 &&
+        (how.group < 0 || how.group % kDepth != 0)) {
+      return Status::error(kInvalid,
+                           "the group size is %ld: it must be %s32, 64, a multiple of 128, or 0 for a whole column",
+                           how.group, is_float ? "16, " : "");
     }
     const DataType scale_type = scales.type == DataType::f32 ? how.f32_scales_as : scales.type;
     group_ = whole ? round_up<int64_t>(std::max<int64_t>(rows, 1), kDepth) : how.group;
     scales_ = scales;
-    result_ = {{}, rows, cols, count, {how.bits, static_cast<int>(lesser<int64_t>(group_, kDepth)), false, scale_type}};
+    const bool has_bytes = how.encoding == Encoding::e2m1 && size_of(scale_type) == 1;
+    const auto stored_group = static_cast<int>(lesser<int64_t>(group_, has_bytes ? kDepth / 2 : kDepth));
+    result_ = {{}, rows, cols, count, {how.bits, stored_group, false, scale_type, how.encoding}};
+    if (has_bytes) return check_per_group("scales", scales, {DataType::e4m3, DataType::u8}, cols);
     KUKRI_TRY(check_per_group("scales", scales, {DataType::f16, DataType::bf16, DataType::f32}, cols));
     if (scale_type == DataType::f16 || scale_type == DataType::bf16) return {};
     return Status::error(kInvalid, "f32_scales_as is %s: it must be f16 or bf16", name_of(scale_type));
@@ -94,6 +100,7 @@ class Packer {
   Status finish(const Value& value, const ZeroPoint& zero_point, bool zero_points, int bias, HostWeights& to) {
     result_.format.zero_points = zero_points;
     const PackedWeights shape = result_.at(nullptr);
+    KUKRI_TRY(detail::check_format(shape.packing));
     if (__int128_t{shape.count} * result_.format.matrix_bytes(shape.rows, shape.cols) > __int128_t{1} << 56) {
       throw std::bad_alloc();
     }
@@ -143,6 +150,10 @@ class Packer {
       const int64_t group = (block.row + k) / group_;
       for (int i = 0; i < kCols && block.col + i < result_.cols; ++i) {
         const int64_t col = block.col + i;
+        if (size_of(scales_.type) == 1) {  // check_weights() refuses those that are not finite.
+          block.bytes[format.scale_byte(k, i)] = load<uint8_t>(scales_.address(group, col, block.batch));
+          continue;
+        }
         const float scale = float_at(scales_.address(group, col, block.batch), scales_.type);
         if (!std::isfinite(scale)) {
           return Status::error(kInvalid, "scales has %g at (%ld, %ld) of matrix %ld: it must be finite", scale, group,
@@ -192,7 +203,7 @@ class Packer {
       const int64_t width = row < result_.rows ? result_.cols - block.col : 0;
       if (width > 0 && result_.permuted) row = order_[row];
       for (int i = 0; i < kCols; ++i) {
-        int64_t q = middle(format.bits);
+        int64_t q = format.zero_code();
         if (i < width) {
           q = value(row, block.col + i, block.batch) + block.bias;
           if (q < 0 || q > last) return out_of_range("values", block, row, block.col + i, q - block.bias, last);
@@ -212,9 +223,17 @@ class Packer {
   std::vector<int32_t> order_;  ///< The source's row for each packed one; empty if they are the same.
 };
 
-Status check_bits(const Quantization& how) {
+Status check_bits(const Quantization& how, bool is_checkpoint = false) {
+  if (is_checkpoint && how.encoding != Encoding::integer)
+    return Status::error(kInvalid, "the encoding is %s: GPTQ and AWQ have integers", name_of(how.encoding));
   if (how.bits == 4 || how.bits == 8) return {};
   return Status::error(StatusCode::unsupported, "bits is %d: it must be 4 or 8", how.bits);
+}
+
+Status check_values(const AnyConstView& values, Encoding encoding) {
+  if (encoding == Encoding::integer) return check_view("values", values, {DataType::s8, DataType::u8});
+  if (encoding == Encoding::e4m3) return check_view("values", values, {DataType::e4m3, DataType::u8});
+  return check_view("values", values, {DataType::u8});
 }
 
 template <class Function>
@@ -235,7 +254,7 @@ Status pack_weights(const IntegerWeights& from, const Quantization& how, HostWei
     const AnyConstView& zeros = from.zero_points;
     Packer packer;
     KUKRI_TRY(check_bits(how));
-    KUKRI_TRY(check_view("values", values, {DataType::s8, DataType::u8}));
+    KUKRI_TRY(check_values(values, how.encoding));
     KUKRI_TRY(packer.start(values.rows, values.cols, values.batch_count, from.scales, how));
     if (zeros.present()) {
       KUKRI_TRY(packer.check_per_group("zero_points", zeros, {DataType::s8, DataType::u8, DataType::s32}, values.cols));
@@ -251,7 +270,7 @@ Status pack_gptq_weights(const GptqWeights& from, const Quantization& how, HostW
   return runtime::guarded([&] {
     const AnyConstView words = from.qweight;
     Packer packer;
-    KUKRI_TRY(check_bits(how));
+    KUKRI_TRY(check_bits(how, true));
     KUKRI_TRY(check_view("qweight", words, {DataType::s32}));
     const int bits = how.bits;
     const int shift = bits == 4 ? 3 : 2;
@@ -278,6 +297,7 @@ Status pack_gptq_weights(const GptqWeights& from, const Quantization& how, HostW
 Status pack_awq_weights(const AwqWeights& from, const Quantization& how, HostWeights& to) {
   return runtime::guarded([&] {
     if (how.bits != 4) return Status::error(StatusCode::unsupported, "bits is %d: AWQ's layout has 4", how.bits);
+    KUKRI_TRY(check_bits(how, true));
     const AnyConstView& words = from.qweight;
     Packer packer;
     KUKRI_TRY(check_view("qweight", words, {DataType::s32}));

@@ -69,6 +69,32 @@ TEST_P(PackedProducts, EachWeightIsRoundedOnceAtEveryMagnitudeOfScales) {
   }
 }
 
+/// Every code, through the identity. A scale beyond f16 takes bf16 the way that does not fold.
+TEST_P(PackedProducts, EachFloatIsRoundedAsDocumented) {
+  constexpr int kDepth = 144;
+  constexpr int kCols = 70;
+  const std::vector<WeightFormat> formats = float_weight_formats();
+  for (size_t i = 0; i < (thorough() ? 3 * formats.size() : 4); ++i) {
+    const WeightFormat& format = formats[i % formats.size()];
+    const size_t way = (i + (i / formats.size()) + 1) % 3;
+    const DataType type = way == 0 ? DataType::f16 : DataType::bf16;
+    Quantized q(format, kDepth, kCols);
+    if (way == 2 && format.scale_type == DataType::bf16) q.scales[0] = 0x1p60F;
+    if (way == 2 && format.scale_type == DataType::u8) q.scales[0] = std::ldexp(1.F, (q.scale_bytes[0] = 187) - 127);
+    testing::Matrix identity(device(), {type, kDepth, kDepth});
+    identity.fill([](int64_t row, int64_t col, int64_t /*batch*/) { return row == col ? 1.0 : 0.0; });
+    testing::Reference reference;
+    for (int at = 0; at < kDepth * kCols; ++at) reference.push_back({q.weight(at / kCols, at % kCols, 0, type)});
+    HostWeights host;
+    ASSERT_OK(pack_weights(q.source(), q.quantization(), host));
+    const DeviceVector<uint8_t> bytes(device(), host.bytes);
+    testing::Matrix d(device(), {DataType::f32, kDepth, kCols});
+    ASSERT_OK(matmul(identity.view(), host.at(bytes.data()), d.view()));
+    EXPECT_OK(testing::check_exact(d, reference))
+        << name_of(format.encoding) << " in groups of " << format.group << ", way " << way;
+  }
+}
+
 using PackedRefusals = FakePlatformTest;
 
 TEST_F(PackedRefusals, NameWhatWouldWorkAndLaunchNothing) {

@@ -24,7 +24,9 @@ std::vector<uint8_t> packed(const Quantized& q) {
                                   (col / 64 * format.panel_bytes(q.rows)) + (int64_t{k / 128} * format.block_bytes())];
     const int bit = format.bit_of(k % 128, col % 64);
     block[bit / 8] |= q.values[i] << (bit % 8);
-    testing::detail::write(format.scale_type, block + format.scale_byte(k % 128, col % 64), q.scales[group]);
+    uint8_t* const scale = block + format.scale_byte(k % 128, col % 64);
+    testing::detail::write(format.scale_type, scale, q.scales[group]);
+    if (!q.scale_bytes.empty()) *scale = q.scale_bytes[group];
     if (format.zero_points) block[format.zero_point_byte(k % 128, col % 64)] = q.zeros[group];
   }
   return bytes;

@@ -187,6 +187,61 @@ TEST(Pack, Version1KeepsItsBytes) {
   }
 }
 
+// As for version 1. The places are worked out from the manual's formulas.
+TEST(Pack, Version2KeepsItsBytes) {
+  struct Stored {
+    WeightFormat format;
+    uint8_t code;
+    size_t size;
+    std::map<size_t, uint8_t> bytes;  // Those that differ from a matrix of zeros.
+  };
+  using enum DataType;
+  const Stored stored[] = {{{8, 128, false, bf16, Encoding::e4m3}, 0x7e, 8320, {{607, 0x7e}, {8231, 0x3f}}},
+                           {{4, 32, false, u8, Encoding::e2m1}, 0xd, 4352, {{599, 0xd0}, {4115, 126}}},
+                           {{4, 16, false, e4m3, Encoding::e2m1}, 0xd, 4608, {{599, 0xd0}, {4179, 0x30}}},
+                           {{4, 64, false, bf16, Encoding::nf4}, 0xd, 4352, {{599, 0xd7}, {4135, 0x3f}}}};
+  constexpr int kRow = 27;
+  constexpr int kCol = 25;
+  for (const auto& [format, code, size, bytes] : stored) {
+    Quantized q(format, 128, 64);
+    std::ranges::fill(q.values, format.zero_code());
+    std::ranges::fill(q.scales, 0);
+    std::ranges::fill(q.scale_bytes, 0);
+    HostWeights zeros;
+    ASSERT_OK(pack_weights(q.source(), q.quantization(), zeros));
+    q.values[(kRow * 64) + kCol] = code;
+    const int group = (kRow / format.group * 64) + kCol;
+    q.scales[group] = 0.5F;
+    if (!q.scale_bytes.empty()) q.scale_bytes[group] = format.scale_type == u8 ? 126 : 0x30;
+    HostWeights packed;
+    ASSERT_OK(pack_weights(q.source(), q.quantization(), packed));
+    ASSERT_EQ(packed.bytes.size(), size);
+    EXPECT_EQ(packed.at(nullptr).packing.version, 2);
+    std::map<size_t, uint8_t> found;
+    for (size_t i = 0; i < size; ++i) {
+      if (packed.bytes[i] != zeros.bytes[i]) found[i] = packed.bytes[i];
+    }
+    EXPECT_EQ(found, bytes) << name_of(format.encoding);
+  }
+}
+
+TEST(Pack, RefusesFloatsThatAreNotFiniteOrHaveOtherBits) {
+  const auto attempt = [](int index, const auto& change) {
+    Quantized q(float_weight_formats()[index], 40, 9);
+    change(q);
+    HostWeights packed;
+    return pack_weights(q.source(), q.quantization(), packed);
+  };
+  constexpr auto kInvalid = StatusCode::invalid_argument;
+  EXPECT_TRUE(refused(attempt(0, [](Quantized& q) { q.values[29] = 0xff; }), kInvalid, "a NaN at (3, 2)"));
+  EXPECT_TRUE(refused(attempt(1, [](Quantized& q) { q.scale_bytes[10] = 255; }), kInvalid, "at (32, 1)"));
+  EXPECT_TRUE(refused(attempt(2, [](Quantized& q) { q.scale_bytes[10] = 0x7f; }), kInvalid, "nan at (16, 1)"));
+  EXPECT_TRUE(refused(attempt(2, [](Quantized& q) { q.scale_bytes[0] = 0x80; }), kInvalid, "from +0 to 448"));
+  EXPECT_TRUE(refused(attempt(3, [](Quantized& q) { q.values[0] = 16; }), kInvalid, "values has 16"));
+  EXPECT_TRUE(refused(attempt(3, [](Quantized& q) { q.format.bits = 8; }), kInvalid, "nf4 with 8 bits"));
+  EXPECT_TRUE(refused(attempt(3, [](Quantized& q) { q.format.zero_points = true; }), kInvalid, "and zero points"));
+}
+
 TEST(Gptq, BothFormatsGiveTheWeightsThatWereQuantised) {
   for (const int bits : {4, 8}) {
     for (const bool v2 : {false, true}) {

@@ -213,8 +213,7 @@ struct HopperTraits {
 
     if (spec.packed.bits != 0) {
       loop.a_transform = ATransform::dequantize;
-      loop.by_subnormals =
-          spec.packed.bits == 4 && !spec.packed.zero_points && loop.b.type == DataType::bf16 && !spec.extreme_scales;
+      loop.by_subnormals = loop.b.type == DataType::bf16 && !spec.extreme_scales;
     } else if (spec.config.precision == Precision::f32x3) {
       loop.a_transform = ATransform::bf16_split;
       loop.b.type = DataType::bf16;

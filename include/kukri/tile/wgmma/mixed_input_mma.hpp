@@ -1,4 +1,4 @@
-// A warpgroup's share of a product whose A is packed integer weights. They are dequantised in registers, half a stage
+// A warpgroup's share of a product whose A is packed weights. They are dequantised in registers, half a stage
 // at a time, while the tensor cores work on the half before.
 #pragma once
 
@@ -88,20 +88,15 @@ class MixedInputMma {
       KUKRI_UNROLL
       for (int g = 0; g < kGroups && in_block % format.group == 0; ++g) {
         const int first = in_block + (g * format.group);
-        const arch::SharedAddress mine = block + (thread & ~3);
+        constexpr int kScaleBytes = size_of(format.scale_type);
+        const arch::SharedAddress mine = block + ((thread & ~3) >> (2 - kScaleBytes));
+        const auto scales =
+            arch::ld_shared<kukri::detail::Unsigned<16 * kScaleBytes>>(mine + format.scale_byte(first, 0));
         packed.groups[s][g].set(
-            converted(arch::ld_shared<uint32_t>(mine + format.scale_byte(first, 0))),
+            scales_as<shape.b.type, format.scale_type>(scales),
             format.zero_points ? arch::ld_shared<uint32_t>(mine + format.zero_point_byte(first, 0)) : 0);
       }
     }
-  }
-
-  /// Two scales, in the type of the other operand.
-  static KUKRI_DEVICE uint32_t converted(uint32_t scales) {
-    using Stored = ElementOf<shape.packed.scale_type>;
-    if (shape.packed.scale_type == shape.b.type) return scales;
-    const auto wide = NumericArrayConverter<float, Stored, 2>::convert(bit_cast<Array<Stored, 2>>(scales));
-    return bit_cast<uint32_t>(NumericArrayConverter<ElementOf<shape.b.type>, float, 2>::convert(wide));
   }
 
   static KUKRI_DEVICE void expand(Expanded& a, const Packed& packed) {

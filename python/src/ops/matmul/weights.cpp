@@ -15,11 +15,30 @@ namespace kukri::python {
 namespace {
 
 constexpr int kStoredFields = 8;
+constexpr DataType kScaleTypes[] = {DataType::f16, DataType::bf16, DataType::e4m3, DataType::u8};
+
+int field_of(nb::handle packing, int index) { return read_count("a field of the packed weights", packing[index]); }
+
+/// See PackedWeights.packing in Python.
+WeightFormat read_format(nb::handle packing) {
+  const auto field = [&](int index) { return field_of(packing, index); };
+  const int version = field(0);
+  WeightFormat format;
+  if (version == 1 || version == 2) {  // Another may have other fields.
+    if (field(5) > (version == 1 ? 1 : 3) || field(6) > 3)
+      fail(PyExc_ValueError, "no packing has the format %R", packing.ptr());
+    format = {field(3), field(4), version == 1 && field(5) != 0, kScaleTypes[field(6)],
+              static_cast<Encoding>(version == 1 ? 0 : field(5))};
+  }
+  check(detail::check_format({version, format}));
+  return format;
+}
 
 nb::tuple packing_of(const PackedWeights& weights) {
   const auto& [version, format, permutation, scale_beyond_f16] = weights.packing;
   nb::list fields(nb::make_tuple(version, weights.rows, weights.cols, format.bits, format.group,
-                                 format.zero_points ? 1 : 0, format.scale_type == DataType::bf16 ? 1 : 0,
+                                 version == 1 ? int{format.zero_points} : static_cast<int>(format.encoding),
+                                 std::ranges::find(kScaleTypes, format.scale_type) - kScaleTypes,
                                  permutation != nullptr ? 1 : 0));
   if (scale_beyond_f16 != 0) fields.append(std::bit_cast<int32_t>(scale_beyond_f16));
   return nb::tuple(fields);
@@ -80,17 +99,18 @@ void expand(const Framework& framework, nb::handle data, nb::handle packing, nb:
   check(context.run([&] { return runtime::dequantize_weights(params, stream); }));
 }
 
-/// Packs arrays on the host, of the `source` "integers", "gptq", "gptq_v2" or "awq". It gives a bytearray of data, one
-/// of any permutation, and the packing.
+/// Packs arrays on the host, of the `source` "integers", "gptq", "gptq_v2" or "awq", or an Encoding. It gives a
+/// bytearray of data, one of any permutation, and the packing.
 nb::tuple pack(const Framework& framework, nb::handle source, nb::handle values, nb::handle scales,
                nb::handle zero_points, nb::handle g_idx, int bits, int64_t group, bool as_bf16) {
   const std::string_view kind = read_text("source", source);
-  const bool is_plain = kind == "integers";
+  const std::optional<Encoding> floats = runtime::enumerator_named<Encoding>(kind);
+  const bool is_plain = kind == "integers" || floats;
   const AnyConstView q = host_matrices(framework, is_plain ? "values" : "qweight", values);
   const AnyConstView s = host_matrices(framework, "scales", scales);
   const AnyConstView z = host_matrices(framework, is_plain ? "zero_points" : "qzeros", zero_points);
   const AnyConstView order = host_matrices(framework, "g_idx", g_idx);
-  const Quantization how{bits, group, as_bf16 ? DataType::bf16 : DataType::f16};
+  const Quantization how{bits, group, as_bf16 ? DataType::bf16 : DataType::f16, floats.value_or(Encoding::integer)};
   HostWeights packed;
   check([&] {
     const nb::gil_scoped_release released;
@@ -105,9 +125,23 @@ nb::tuple pack(const Framework& framework, nb::handle source, nb::handle values,
                         packing_of(weights));
 }
 
+/// For kukri/nn/_quantized/packing.py. Two lists, for the places of a block of 64 columns by 128 of K, column after
+/// column: the first bit of each code, and of each group's scale the first byte.
+nb::tuple packed_places(nb::handle packing) {
+  const WeightFormat format = read_format(packing);
+  nb::list codes;
+  nb::list scales;
+  for (int at = 0; at < WeightFormat::kPanelCols * WeightFormat::kBlockDepth; ++at) {
+    const auto [col, k] = std::div(at, WeightFormat::kBlockDepth);
+    codes.append(format.bit_of(k, col));
+    if (k % format.group == 0) scales.append(format.scale_byte(k, col));
+  }
+  return nb::make_tuple(codes, scales);
+}
+
 const Registration kWeights([](nb::module_& module) {
   const auto optional = nb::arg().none();
-  module.attr("packing_version") = Packing::kVersion;
+  module.def("packed_places", packed_places);
   module.def("expand", expand);
   module.def("check_stored", check_stored, nb::arg(), nb::arg(), optional, nb::arg());
   module.def("pack", pack, nb::arg(), nb::arg(), optional, optional, optional, optional, nb::arg(), nb::arg(),
@@ -117,15 +151,9 @@ const Registration kWeights([](nb::module_& module) {
 }  // namespace
 
 PackedWeights read_packed(const Array& data, nb::handle packing) {
-  const auto field = [&](int index) { return read_count("a field of the packed weights", packing[index]); };
-  const int version = field(0);
-  WeightFormat format;
-  // Another version may have other fields.
-  if (version == Packing::kVersion) {
-    format = {field(3), field(4), field(5) != 0, field(6) != 0 ? DataType::bf16 : DataType::f16};
-  }
-  check(detail::check_format({version, format}));
-  PackedWeights weights{data.data, field(1), field(2), data.shape.from_end(1), {version, format}};
+  const auto field = [&](int index) { return field_of(packing, index); };
+  const WeightFormat format = read_format(packing);
+  PackedWeights weights{data.data, field(1), field(2), data.shape.from_end(1), {format.version(), format}};
   if (nb::len(packing) > kStoredFields) weights.packing.scale_beyond_f16 = std::bit_cast<float>(field(kStoredFields));
   const int64_t bytes = format.matrix_bytes(weights.rows, weights.cols);
   const bool contiguous = data.shape.product() == 0 ||
