@@ -72,9 +72,10 @@ void list_layer(const std::string& name, DataType in, DataType out, int64_t m, i
                matrix(out, m, is_gated(options.activation) ? n / 2 : n), options);
 }
 
-void list_packed(const std::string& name, int64_t m, const WeightFormat& format) {
-  list_product(name, matrix(bf16, m, 4096), PackedWeights{nullptr, 4096, 4096}.view(), matrix(bf16, m, 4096),
-               {.packing = {.format = format}});
+void list_packed(const std::string& name, int64_t m, const WeightFormat& format, DataType type = bf16,
+                 Precision precision = Precision::full) {
+  list_product(name, matrix(type, m, 4096), PackedWeights{nullptr, 4096, 4096}.view(), matrix(bf16, m, 4096),
+               {.packing = {.format = format}, .precision = precision});
 }
 
 void list_convolutions(const std::string& name, int64_t channels, int64_t groups, DataType type = bf16,
@@ -184,6 +185,8 @@ void list_hopper_products() {
                  matrix(type, 6, 21).batched(n, 126), matrix(type, 9, 21).batched(n, 189));
   }
   list_packed("int4", 16, {4, 128, false, bf16});
+  list_packed("int4_fp8", n, {4, 128, false, bf16}, e4m3, Precision::fast_sums);
+  list_packed("int4_promoted", n, {4, 32, true, f16}, e4m3);
   list_packed("int8_weights", n, {8, 32, true, f16});
 
   const AnyView experts = square.transposed().batched(8, n * n);
@@ -199,7 +202,8 @@ void list_hopper_products() {
   list_product("grouped_split_k", matrix(bf16, 2, n), matrix(bf16, 256, n).transposed().batched(2, 256 * n),
                matrix(bf16, 2, 256), {.groups = {Grouping::rows}});
   list_layer("gated_split_k", bf16, bf16, 128, 512, 65536, {.activation = Activation::swiglu});
-  list_product("grouped_depth_fp8", matrix(e4m3, n, n), matrix(e5m2, n, n).transposed(), square.batched(8, n * n), {.groups = {Grouping::depth}});
+  list_product("grouped_depth_fp8", matrix(e4m3, n, n), matrix(e5m2, n, n).transposed(), square.batched(8, n * n),
+               {.groups = {Grouping::depth}});
   list_product("grouped_depth", square.transposed(), square, square.batched(8, n * n), {.groups = {Grouping::depth}});
 }
 
@@ -232,6 +236,7 @@ void list_other_gpus() {
   list_layer("ampere", bf16, bf16, 4096, 4096, 4096);
   list_layer("ampere_f32x3", f32, f32, 4096, 4096, 4096, {.precision = Precision::f32x3});
   list_packed("expanded", 4096, {4, 128, false, bf16});
+  list_packed("expanded_s8", 4096, {4, 128, false, bf16}, s8);
   list_convolutions("ampere_conv", 64, 1);
   list_convolutions("ampere_grouped_conv", 64, 16);
   list_attention("ampere_attention", 8192, 128);

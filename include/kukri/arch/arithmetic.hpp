@@ -26,6 +26,9 @@ KUKRI_DEVICE int64_t mad_wide_s32(int32_t a, int32_t b, int64_t c) {
   return result;
 }
 
+/// The high word of a * b.
+KUKRI_DEVICE uint32_t mul_hi_u32(uint32_t a, uint32_t b) { return __umulhi(a, b); }
+
 /// x + y. Unlike C++'s, it is never fused with a product that gave x or y.
 KUKRI_DEVICE float add_rn(float x, float y) {
   float result = 0;

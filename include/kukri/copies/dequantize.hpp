@@ -8,25 +8,28 @@
 
 namespace kukri::copies::detail {
 
-struct Dequantize {
+/// DequantizeParams::to_type is one of these two, which have the same size.
+template <DataType first, DataType second>
+struct DequantizeTo {
   static constexpr arch::Launch kLaunch = DequantizeParams::kLaunch;
 
   static KUKRI_DEVICE void run(const DequantizeParams& params) {
     arch::griddepcontrol_wait();
     if (params.enable_pdl) arch::griddepcontrol_launch_dependents();
     for (int64_t piece = arch::block_index(); piece < params.pieces(); piece += arch::block_count()) {
-      if (params.to_type == DataType::f16) {
-        expand_piece<half_t>(params, static_cast<int>(piece));
+      if (params.to_type == first) {
+        expand_piece<ElementOf<first>>(params, static_cast<int>(piece));
       } else {
-        expand_piece<bfloat16_t>(params, static_cast<int>(piece));
+        expand_piece<ElementOf<second>>(params, static_cast<int>(piece));
       }
     }
   }
 
  private:
-  static constexpr int kRun = 8;  ///< Weights in a store.
+  static constexpr int kSize = size_of(first);
+  static constexpr int kRun = 16 / kSize;  ///< Weights in a store.
   static constexpr int kLanes = WeightFormat::kBlockDepth / kRun;
-  using Vector = Fragment<uint32_t, kRun / 2>;
+  using Vector = Fragment<uint32_t, 4>;
 
   /// Consecutive threads go down a column. Their loads are scattered, but over a few kilobytes that L1 holds.
   template <class T>
@@ -49,7 +52,8 @@ struct Dequantize {
   /// A run of weights from (k, col) of a block on, with zeros after the first `count`.
   template <class T>
   static KUKRI_DEVICE Vector weights(const uint8_t* block, const WeightFormat& format, int k, int col, int count) {
-    const float scale = convert<float>(convert<T>(format.scale_at(block, k, col)));
+    float scale = format.scale_at(block, k, col);
+    if constexpr (kSize == 2) scale = convert<float>(convert<T>(scale));
     const int z = format.zero_point_at(block, k, col);
     const int apart = format.bit_of(1, 0);
     Vector vector{};
@@ -60,10 +64,10 @@ struct Dequantize {
       KUKRI_UNROLL
       for (int half = 0; half < 2; ++half) {
         float value = format.value_of(static_cast<int>(pair >> (apart * half)) & ((1 << format.bits) - 1), z);
-        if (format.encoding == Encoding::nf4) value = convert<float>(convert<T>(value));
+        if (kSize == 2 && format.encoding == Encoding::nf4) value = convert<float>(convert<T>(value));
         // The product is exact in f32, so it is rounded once.
         const uint32_t weight = to_bits(convert<T>(value * scale));
-        if (i + half < count) vector[i / 2] |= weight << (16 * half);
+        if (i + half < count) vector[i * kSize / 4] |= weight << (8 * ((i + half) * kSize % 4));
       }
     }
     return vector;
@@ -74,5 +78,8 @@ struct Dequantize {
     return NumericConverter<To, From>::convert(value);
   }
 };
+
+struct Dequantize : DequantizeTo<DataType::f16, DataType::bf16> {};
+struct DequantizeToBytes : DequantizeTo<DataType::e4m3, DataType::s8> {};
 
 }  // namespace kukri::copies::detail

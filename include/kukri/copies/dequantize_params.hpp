@@ -32,7 +32,7 @@ struct DequantizeParams {
 };
 
 #ifndef __CUDACC_RTC__
-/// `packed` is a PackedWeights::view() that is not empty, and `to_type` is f16 or bf16. `to` and `line_bytes` are
+/// `packed` is a PackedWeights::view() that is not empty, and `to_type` is a type of A. `to` and `line_bytes` are
 /// multiples of 16. Batches lie end to end, and a shared matrix is expanded once. Zeros fill a column's last 16 bytes.
 inline DequantizeParams describe_dequantization(const AnyConstView& packed, WeightFormat format, DataType to_type,
                                                 void* to, int64_t line_bytes) {

@@ -103,11 +103,12 @@ inline Status check_packing(const Problem& problem) {
   if (!problem.packed() && permutation == nullptr) return {};
   KUKRI_TRY(kukri::detail::check_format(options.packing));
   KUKRI_TRY(kukri::detail::check_range(options.packing, a.type));
-  if (size_of(a.type) != 2 || options.precision != Precision::full || problem.grouping() == Grouping::depth) {
+  KUKRI_TRY(kukri::detail::check_expansion(format, a.type));
+  const bool in_blocks = options.scale_a.block_cols == tile::detail::kScaleDepth;
+  if (options.precision == Precision::f16_sums || problem.grouping() == Grouping::depth || in_blocks) {
     return Status::error(StatusCode::unsupported,
-                         "A is %s: packed weights, here with a group size of %d, need an A of f16 or bf16, "
-                         "Precision::full, and no Grouping::depth",
-                         name_of(a.type), format.group);
+                         "B is packed weights, which take no Precision::f16_sums, no Grouping::depth, and no "
+                         "options.scale_a in blocks along K");
   }
   if (reinterpret_cast<uintptr_t>(b.data) % 16 != 0 || b.pointers != nullptr || b.row_stride != 0 ||
       b.col_stride != 0 || (b.batch_count > 1 && b.batch_stride != 1) ||

@@ -26,8 +26,7 @@ inline bool gathers_in_kernel(const Problem& problem, const Spec& spec) {
   if (options.groups.gather == nullptr || options.packing.permutation != nullptr || problem.depth() == 0) return false;
   // It slows a kernel that is bound by arithmetic by a tenth or so. One copy costs less, if B is wide enough.
   // Block scales make it dearer.
-  if (problem.cols() > (spec.has_block_scales() ? 2048 : 4096) &&
-      options.groups.rows > 64 * b.batch_count)
+  if (problem.cols() > (spec.has_block_scales() ? 2048 : 4096) && options.groups.rows > 64 * b.batch_count)
     return false;
   const int size = size_of(a.type);
   return with_backend(spec.config.backend, [&](auto backend) { return backend.can_gather(spec); }) &&
@@ -55,7 +54,7 @@ inline Spec spec_of(const Problem& problem, const Config& config) {
   if (options.groups.gather != nullptr || options.packing.permutation != nullptr) spec.a.order = Order::row_major;
   if (problem.packed()) spec.b = {a.type, Order::column_major};
   if (problem.packed() && can.dequantizes) spec.packed = options.packing.format;
-  spec.extreme_scales = spec.packed.bits != 0 && options.packing.scale_beyond_f16 != 0;
+  spec.extreme_scales = spec.packed.bits != 0 && size_of(a.type) == 2 && options.packing.scale_beyond_f16 != 0;
   spec.gathers = gathers_in_kernel(problem, spec);
   spec.sums_b = options.bias_gradient.present() && problem.depth() > 0 && spec.can_sum_b();
   spec.tma_store_only = can.tma && size_of(d.type) <= 4 && spec.grouping != Grouping::rows &&

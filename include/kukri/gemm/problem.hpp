@@ -30,7 +30,7 @@ struct Problem {
   /// The deepest K at which no integer sum can leave 32 bits.
   [[nodiscard]] int64_t exact_depth() const {
     const auto largest = [](DataType type) { return type == DataType::u8 ? 255 : 128; };
-    return is_int8(a.type) ? 0x7fffffff / (largest(a.type) * largest(b.type)) : kMaxExtent;
+    return is_int8(a.type) ? 0x7fffffff / (largest(a.type) * largest(packed() ? a.type : b.type)) : kMaxExtent;
   }
   [[nodiscard]] bool needs_wide_sums() const { return depth() > exact_depth(); }
   [[nodiscard]] bool reads_c() const { return !options.beta.is(0); }

@@ -63,7 +63,18 @@ inline Status check_format(const Packing& packing) {
   return {};
 }
 
-/// Whether the weights can be expanded to this type, which is f16 or bf16.
+/// Whether weights of this format go with an A of this type.
+inline Status check_expansion(const WeightFormat& format, DataType type) {
+  const bool is_integer = format.encoding == Encoding::integer;
+  const bool to_bytes = type == DataType::e4m3 || type == DataType::s8;
+  if (size_of(type) == 2 || (to_bytes && is_integer && format.bits == 4)) return {};
+  return Status::error(StatusCode::unsupported,
+                       "A is %s and the packed weights are %s: packed weights need an A of f16 or bf16, and only int4 "
+                       "also takes e4m3 or s8",
+                       name_of(type), is_integer ? (format.bits == 4 ? "int4" : "int8") : name_of(format.encoding));
+}
+
+/// Whether the weights keep their precision in this type. In 8 bits they need not.
 inline Status check_range(const Packing& packing, DataType type) {
   if (type != DataType::f16 || packing.scale_beyond_f16 == 0) return {};
   return Status::error(StatusCode::invalid_argument,

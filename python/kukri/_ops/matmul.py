@@ -43,7 +43,8 @@ def matmul(
     All arrays are of one kind and on one device, and may have any strides.
 
     Args:
-        b: An array, or the result of pack_weights() if a is float16 or bfloat16.
+        b: An array, or the result of pack_weights() if a is float16 or bfloat16. 4-bit integers also take an a of
+            float8_e4m3fn or int8, to which each weight is then rounded.
         c: Broadcasts to x, and needs a beta. It is not read while that is 0, and it may be `out`.
         alpha, beta, scale_d: Numbers, or arrays of one element that the kernel reads.
         bias: Broadcasts to x.

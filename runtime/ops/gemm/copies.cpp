@@ -54,7 +54,7 @@ Status make_aligned_copy(const AnyConstView& matrix, void* memory, cudaStream_t 
 }
 
 Status dequantize_weights(const copies::detail::DequantizeParams& params, cudaStream_t stream) {
-  return launch_alone(dequantize_kernel(), params, stream);
+  return launch_alone(dequantize_kernel(params.to_type), params, stream);
 }
 
 }  // namespace kukri::runtime

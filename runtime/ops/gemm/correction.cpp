@@ -35,6 +35,7 @@ Features floats(Numbers... numbers) {
 }  // namespace
 
 bool is_corrected(const gemm::detail::Problem& problem, const gemm::Config& config, const DeviceInfo& device) {
+  if (problem.packed() && size_of(problem.a.type) == 1) return false;  // No sweep has had those.
   return config.backend == gemm::Backend::hopper && is_plain_layer(problem) && problem.d.batch_count == 1 &&
          problem.depth() > 0 && !device.partition &&
          detail::usable_sms(device, problem.options.max_sms) == device.sm_count;

@@ -173,6 +173,7 @@ class Estimator {
     const double strips = m / 64.0 * (is_complex(loop.a.type) ? 2 : 1);
     if (loop.dequantizes()) {
       const double expansion = traits_.readers * crowd > 1 ? model_.expansion : model_.lone_expansion;
+      if (size_ == 1) return byte_expansion_clocks(loop, expansion, crowd) / model_.clock;
       return ((strips * std::hypot(n / 2.0, expansion) * config_.tile.k / 16) + (model_.expansion_step / crowd)) /
              model_.clock;
     }
@@ -191,10 +192,23 @@ class Estimator {
     return (std::max(clocks, alone) + (model_.paused_loss * batches * each)) / model_.clock;
   }
 
+  /// Of a step whose weights become e4m3 or s8. The factors on the clocks of a 16-bit `expansion` come from counts of
+  /// instructions, for the lookups and for each group's tables, and are not fitted.
+  [[nodiscard]] double byte_expansion_clocks(const tile::detail::MainLoopConfig& loop, double expansion,
+                                             double crowd) const {
+    const double each = expansion * (1.6 + (0.3 * WeightFormat::kBlockDepth / loop.packed.group));
+    const double product = loop.b.extent / 2.0;
+    const double wgmmas = loop.strips * config_.tile.k / 32.0;  // Of one warpgroup.
+    const double together = (traits_.readers * wgmmas * std::hypot(product, each)) + (model_.expansion_step / crowd);
+    if (!loop.promotes()) return together;
+    // A warpgroup then expands, multiplies and promotes in turn, four wgmmas at a time.
+    return std::max(together, wgmmas * (each + product + ((product + (loop.parts * model_.pause)) / 4)) / crowd);
+  }
+
   /// The bytes of packed weights, over those of plain ones.
   [[nodiscard]] double weight_share() const {
     return problem_.packed() ? problem_.options.packing.format.block_bytes() /
-                                   (2.0 * WeightFormat::kPanelCols * WeightFormat::kBlockDepth)
+                                   (1.0 * size_ * WeightFormat::kPanelCols * WeightFormat::kBlockDepth)
                              : 1;
   }
 
@@ -281,7 +295,7 @@ class Estimator {
     };
     const int across = ceil_div(n, config_.tile.n * config_.cluster.n);
     const int down = ceil_div(m, config_.tile.m * config_.cluster.m);
-    double of_b = bytes_of_b(problem_) * (problem_.packed() ? 2 * weight_share() : 1);
+    double of_b = bytes_of_b(problem_) * (problem_.packed() ? size_ * weight_share() : 1);
     double readers_of_b = config_.swap ? across : down;
     if (problem_.groups_rows()) {  // Empty groups read nothing.
       const double used = expected_tiles(problem_, static_cast<int>(kMaxExtent));

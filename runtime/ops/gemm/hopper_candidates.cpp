@@ -97,6 +97,29 @@ constexpr Config kPacked[] = {
     {.tile = {64, 8, 256}, .cluster = {1, 1, 2}, .swap = true},
 };
 
+// Packed weights with an A of e4m3 or s8. Expanding 64 columns takes nearly as long as multiplying them by 128 rows, so
+// the large tiles are as long along M as the registers allow. At the rate of 8-bit products they need multicast.
+constexpr Config kPackedToBytes[] = {
+    swapped({.tile = {64, 16, 128}}),
+    swapped({.tile = {64, 16, 128}, .cluster = {1, 1, 2}}),
+    swapped({.tile = {64, 64, 128}}),
+    swapped({.tile = {128, 32, 128}}),
+    swapped({.tile = {128, 64, 128}}),
+    swapped({.tile = {128, 128, 64}}),
+    swapped({.tile = {128, 128, 64}, .cluster = {1, 1, 2}}),
+    swapped({.tile = {128, 160, 64}, .cluster = {2, 1}}),
+    swapped({.tile = {128, 192, 64}, .cluster = {2, 1}}),
+    swapped({.tile = {128, 256, 64}, .cluster = {2, 1}}),
+    swapped({.tile = {128, 256, 64}, .cluster = {1, 1, 2}}),
+};
+
+// The same under a gate, where each consumer has 64 gates and 64 values.
+constexpr Config kGatedPackedToBytes[] = {
+    swapped({.tile = {128, 16, 128}}), swapped({.tile = {128, 64, 64}}),
+    swapped({.tile = {256, 32, 64}}),  swapped({.tile = {256, 64, 64}}),
+    swapped({.tile = {256, 96, 64}}),  swapped({.tile = {256, 128, 64}, .cluster = {2, 1}}),
+};
+
 // Multicast A only: a cluster along M could straddle two experts and leave one block idle.
 constexpr Config kGrouped[] = {
     {.tile = {128, 256, 64}, .cluster = {1, 2}},
@@ -192,6 +215,8 @@ std::vector<Config> hopper_candidates(const gemm::detail::Problem& problem, Prec
   const auto all_of = [](std::span<const Config> listed) { return std::vector(listed.begin(), listed.end()); };
   const DataType type = problem.a.type;
   const bool plain = is_plain_layer(problem);
+  if (problem.packed() && size_of(type) == 1)
+    return problem.gated() ? all_of(kGatedPackedToBytes) : all_of(kPackedToBytes);
   if (problem.packed()) return plain && !problem.gated() ? layer_candidates(problem) : all_of(kPacked);
   if (problem.groups_rows()) {
     std::vector<Config> all = all_of(kGrouped);

@@ -56,9 +56,10 @@ const JitKernel& relayout_kernel() {
   return jit_kernel(kRelayout, copies::detail::RelayoutParams::kLaunch);
 }
 
-const JitKernel& dequantize_kernel() {
+const JitKernel& dequantize_kernel(DataType to_type) {
   static constexpr KernelTemplate kDequantize{"copies", "dequantize", "Dequantize", "DequantizeParams"};
-  return jit_kernel(kDequantize, copies::detail::DequantizeParams::kLaunch);
+  static constexpr KernelTemplate kToBytes{"copies", "dequantize", "DequantizeToBytes", "DequantizeParams"};
+  return jit_kernel(size_of(to_type) == 1 ? kToBytes : kDequantize, copies::detail::DequantizeParams::kLaunch);
 }
 
 const JitKernel& finish_reduction_kernel() {

@@ -48,7 +48,7 @@ struct ProductKernel {
 
 const JitKernel& repack_kernel();
 const JitKernel& relayout_kernel();
-const JitKernel& dequantize_kernel();
+const JitKernel& dequantize_kernel(DataType to_type);
 const JitKernel& zero_rows_kernel();
 const JitKernel& finish_reduction_kernel();
 

@@ -34,7 +34,7 @@ Status enqueue_product(Context& context, const Matmul::Problem& problem, const g
     KUKRI_TRY(context.load(jit_kernel(kernel.split_k_reduce()), kernels.split_k_reduce));
   if (plan.repacking.needs_repack()) KUKRI_TRY(context.load(repack_kernel(), kernels.repack));
   if (plan.repacking.needs_relayout()) KUKRI_TRY(context.load(relayout_kernel(), kernels.relayout));
-  if (plan.repacking.needs_dequantization()) KUKRI_TRY(context.load(dequantize_kernel(), kernels.expand));
+  if (plan.repacking.needs_dequantization()) KUKRI_TRY(context.load(dequantize_kernel(problem.a.type), kernels.expand));
   if (plan.reductions.bytes() > 0) KUKRI_TRY(context.load(finish_reduction_kernel(), kernels.finish_reduction));
   char* workspace = nullptr;
   KUKRI_TRY(context.take_scratch(plan.workspace_bytes(), workspace));

@@ -71,7 +71,8 @@ Matrix GroupedTrial::copy_of(const std::string& name, bool single) {
 
 void GroupedTrial::pack_b() {
   const auto rows = static_cast<int>(problem.b.rows);
-  const Quantized q(stated_.format, rows, problem.b.cols, problem.b.batch_count, !stated_.rounds);
+  Quantized q(stated_.format, rows, problem.b.cols, problem.b.batch_count, !stated_.rounds);
+  for (float& scale : q.scales) scale *= problem.a.type == DataType::s8 ? 64 : 1;  // Some weights saturate.
   HostWeights host;
   testing::detail::require(pack_weights(q.source(), q.quantization(), host));
   PackedWeights weights = host.at(packed_.emplace(*device_, host.bytes).data());

@@ -108,7 +108,21 @@ TEST_F(PackedRefusals, NameWhatWouldWorkAndLaunchNothing) {
   };
   using P = gemm::detail::Problem;
   using W = PackedWeights;
-  EXPECT_TRUE(refused(attempt([](P& p, W&) { p.a.type = DataType::s8; }), kUnsupported, "group size of 64"));
+  const auto in_bytes = [&](DataType type, WeightFormat format) {
+    return attempt([&](P& p, W& w) {
+      p.a.type = type;
+      w.packing = {format.version(), format};
+    });
+  };
+  EXPECT_TRUE(refused(in_bytes(DataType::e5m2, {4}), kUnsupported, "A is e5m2 and the packed weights are int4"));
+  EXPECT_TRUE(refused(in_bytes(DataType::u8, {4}), kUnsupported, "only int4 also takes e4m3 or s8"));
+  EXPECT_TRUE(refused(in_bytes(DataType::s8, {8}), kUnsupported, "the packed weights are int8"));
+  EXPECT_TRUE(refused(in_bytes(DataType::e4m3, float_weight_formats()[3]), kUnsupported, "weights are nf4"));
+  const auto in_strips = [](P& p, W&) {
+    p.a.type = DataType::e4m3;
+    p.options.scale_a = {{nowhere(4), DataType::f32, {16, 4, 4, 1}}, 1, 128};
+  };
+  EXPECT_TRUE(refused(attempt(in_strips), kUnsupported, "scale_a in blocks"));
   EXPECT_TRUE(refused(attempt([](P&, W& w) { w.packing.version = 2; }), kUnsupported, "version 2"));
   EXPECT_TRUE(refused(attempt([](P&, W& w) { w.packing.format.group = 0; }), kInvalid, "group size of 0"));
   EXPECT_TRUE(refused(attempt([](P&, W& w) { w.packing.format.bits = 3; }), kInvalid, "3 bits"));

@@ -1,6 +1,7 @@
 // Random quantised weights, and what they stand for.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <random>
 #include <vector>
@@ -56,6 +57,8 @@ struct Quantized {
     const int64_t at = (((batch * groups) + (k / format.group)) * cols) + col;
     const int code = values[(((batch * rows) + k) * cols) + col];
     const double value = format.encoding == Encoding::integer ? code - zeros[at] : rounded(type, float_of(code));
+    if (type == DataType::s8) return std::clamp(std::nearbyint(value * scales[at]), -128.0, 127.0);
+    if (type == DataType::e4m3) return rounded(type, std::clamp(value * scales[at], -448.0, 448.0));
     return rounded(type, value * rounded(type, scales[at]));
   }
 

@@ -140,6 +140,25 @@ def test_experts(xp):
     check(xp, found, by_rows(a, experts.weights, ENDS) + np.repeat(bias, np.diff([0, *ENDS]), 0))
 
 
+@pytest.mark.parametrize(
+    ("dtype", "precision"),
+    [("float8_e4m3fn", "fast_sums"), pytest.param("int8", "full", marks=pytest.mark.own_kernel)],
+)
+@pytest.mark.parametrize("ends", [None, pytest.param(ENDS, marks=pytest.mark.own_kernel)], ids=["dense", "experts"])
+def test_activations_of_8_bits(xp, dtype, precision, ends):
+    matrix, a = Quantized(*([len(ends)] if ends else [])), values(ROWS, K)
+    matrix.scales, matrix.weights = 8 * matrix.scales, 8 * matrix.weights  # Both types hold these weights.
+    of_rows, of_columns = 2.0 ** values(ROWS, 1), 2.0 ** values(1, N)
+    operands = xp.put(a, dtype), matrix.packed(xp)
+    settings = {"scale_a": xp.put(of_rows), "scale_b": xp.put(of_columns), "precision": precision}
+    settings["out_dtype"] = xp.dtype("float32")
+    if ends:
+        found = kukri.grouped_matmul(*operands, xp.put(ends, "int32"), **settings)
+    else:
+        found = kukri.matmul(*operands, **settings)
+    check(xp, found, (by_rows(a, matrix.weights, ends) if ends else a @ matrix.weights) * of_rows * of_columns)
+
+
 def test_state_dict(xp):
     matrix = Quantized(act_order=True)
     state = matrix.gptq(xp).state_dict("up.")

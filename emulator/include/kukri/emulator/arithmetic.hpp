@@ -36,6 +36,7 @@ inline uint32_t fma_bf16x2(uint32_t a, uint32_t b, uint32_t c, Site site = Site:
 inline int64_t mad_wide_s32(int32_t a, int32_t b, int64_t c) {
   return static_cast<int64_t>(static_cast<uint64_t>(int64_t{a} * b) + static_cast<uint64_t>(c));
 }
+inline uint32_t mul_hi_u32(uint32_t a, uint32_t b) { return static_cast<uint32_t>((uint64_t{a} * b) >> 32); }
 inline float add_rn(float x, float y) { return x + y; }
 inline double add_rn(double x, double y) { return x + y; }
 inline float ex2_approx(float x) { return x < -126 ? 0 : exp2f(x); }

@@ -76,31 +76,7 @@ struct PipelinedMainLoop {
   }
 };
 
-/// The same in runs that cannot overflow 32 bits, each of which is added to the 64-bit totals.
-template <Spec spec, class Block = HopperBlock<spec>>
-struct WideningMainLoop {
-  template <class Totals, class Overlap, class InLastStep>
-  static KUKRI_DEVICE void run(Totals& totals, Task task, const typename Block::WarpCoord& coord,
-                               typename Block::Ring& ring, Overlap overlap, InLastStep in_last_step) {
-    constexpr int kRun = kExactIntegerDepth / spec.config.tile.k;
-    constexpr int kCount = Totals::kCols / 2;
-    totals.clear();
-    KUKRI_NO_UNROLL
-    for (int left = task.steps; left > 0; left -= kRun) {
-      tile::Accumulator<Totals::kStrips, Totals::kCols, int32_t> acc;
-      PipelinedMainLoop<spec>::run(acc, {lesser(left, kRun), task.cols, task.held, task.last_tile && left <= kRun},
-                                   coord, ring, overlap, [&] {
-                                     if (left <= kRun) in_last_step();
-                                   });
-      KUKRI_UNROLL
-      for (int i = 0; i < Totals::kStrips * kCount; ++i) {
-        totals.strip[i / kCount][i % kCount] += acc.strip[i / kCount][i % kCount];
-      }
-    }
-  }
-};
-
-/// A is packed integers.
+/// A is packed weights, and the tensor cores accumulate all of K.
 template <Spec spec, class Block = HopperBlock<spec>>
 struct MixedInputMainLoop {
   template <class Accumulators, class Overlap, class InLastStep>
@@ -125,21 +101,44 @@ struct MixedInputMainLoop {
   }
 };
 
+/// Another main loop in runs that cannot overflow 32 bits, each of which is added to the 64-bit totals.
+template <Spec spec, class Narrow, class Block = HopperBlock<spec>>
+struct WideningMainLoop {
+  template <class Totals, class Overlap, class InLastStep>
+  static KUKRI_DEVICE void run(Totals& totals, Task task, const typename Block::WarpCoord& coord,
+                               typename Block::Ring& ring, Overlap overlap, InLastStep in_last_step) {
+    constexpr int kRun = kExactIntegerDepth / spec.config.tile.k;
+    constexpr int kCount = Totals::kCols / 2;
+    totals.clear();
+    KUKRI_NO_UNROLL
+    for (int left = task.steps; left > 0; left -= kRun) {
+      tile::Accumulator<Totals::kStrips, Totals::kCols, int32_t> acc;
+      Narrow::run(acc, {lesser(left, kRun), task.cols, task.held, task.last_tile && left <= kRun}, coord, ring, overlap,
+                  [&] {
+                    if (left <= kRun) in_last_step();
+                  });
+      KUKRI_UNROLL
+      for (int i = 0; i < Totals::kStrips * kCount; ++i) {
+        totals.strip[i / kCount][i % kCount] += acc.strip[i / kCount][i % kCount];
+      }
+    }
+  }
+};
+
 template <Spec spec>
 KUKRI_DEVICE auto main_loop_for([[maybe_unused]] const Params& params,
                                 [[maybe_unused]] const typename HopperBlock<spec>::WarpCoord& coord) {
   constexpr tile::detail::MainLoopConfig loop = HopperBlock<spec>::kTraits.main_loop;
+  using Direct = kukri::detail::Conditional<loop.dequantizes(), MixedInputMainLoop<spec>, PipelinedMainLoop<spec>>;
   if constexpr (loop.in_doubles()) {
     return DoublesMainLoop<spec>(params, coord);
-  } else if constexpr (loop.dequantizes()) {
-    return MixedInputMainLoop<spec>{};
   } else if constexpr (loop.synchronous()) {
     return kukri::detail::Conditional<spec.config.widest != 0, NarrowingMainLoop<spec>,
                                       PromotingMainLoop<HopperBlock<spec>, loop>>{};
   } else if constexpr (loop.accumulation == tile::detail::Accumulation::widened) {
-    return WideningMainLoop<spec>{};
+    return WideningMainLoop<spec, Direct>{};
   } else {
-    return PipelinedMainLoop<spec>{};
+    return Direct{};
   }
 }
 

@@ -64,6 +64,13 @@ KUKRI_HOST_DEVICE constexpr Resources column_summer_needs() {
 }
 
 KUKRI_HOST_DEVICE constexpr Resources a_transform_needs(const tile::detail::MainLoopConfig& loop) {
+  if (loop.dequantizes() && size_of(loop.b.type) == 1) {
+    // One batch of results. Its codes and tables are gone before the sums that will be promoted need their registers.
+    if (loop.promotes()) return {.consumer_registers = 16};
+    // Two batches of results, and one of codes and their tables.
+    const int batch = loop.a.depth / 2;
+    return {.consumer_registers = loop.strips * ((3 * batch / 8) + (8 * ceil_div(batch, loop.packed.group)))};
+  }
   if (loop.dequantizes()) {  // Two batches of results, and one of integers and their scales.
     return {.consumer_registers = loop.strips * ((loop.a.depth / 128 * (32 + loop.packed.bits)) + 4)};
   }

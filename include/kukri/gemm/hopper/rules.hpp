@@ -48,7 +48,7 @@ namespace kukri::gemm::detail {
        "Schedule::pingpong")                                                                                           \
   RULE(wide_whole, spec.wide_sums, cluster.k == 1,                                                                     \
        "Config::cluster.k must be 1 where K is so deep that integer sums may leave 32 bits")                           \
-  RULE(packed_tile, spec.packed.bits != 0, config.swap && cluster.n == 1 && tile.k >= 128,                             \
+  RULE(packed_tile, spec.packed.bits != 0, config.swap && cluster.n == 1 && is_one_of(tile.k, 128, 256),               \
        "packed weights need Config::swap, a cluster.n of 1, and a tile.k of 128 or 256")                               \
   RULE(gated_width, spec.gated && !config.swap,                                                                        \
        tile.n <= 128 && (spec.b.order == Order::column_major || tile.n % 32 == 0),                                     \

@@ -163,8 +163,8 @@ struct HopperTraits {
   KUKRI_HOST_DEVICE constexpr void plan_promotion(const Spec& spec) {
     needs = needs_of(spec);
     if (!main_loop.promotes()) return;
-    main_loop.overlapped = !main_loop.splits() && main_loop.strips == 1 && main_loop.a.depth <= 2 * main_loop.depth() &&
-                           (readers == 1 || main_loop.scale_bytes() > 0);
+    main_loop.overlapped = main_loop.a_transform == tile::detail::ATransform::none && main_loop.strips == 1 &&
+                           main_loop.a.depth <= 2 * main_loop.depth() && (readers == 1 || main_loop.scale_bytes() > 0);
     needs = needs_of(spec);
     if (spare_registers() >= kWorkingRegisters - 8 && main_loop.overlapped) return;
     main_loop.overlapped = false;

@@ -8,6 +8,7 @@
 #include <kukri/tile/main_loop_config.hpp>
 #include <kukri/tile/warpgroup.hpp>
 #include <kukri/tile/warpgroup_mma.hpp>
+#include <kukri/tile/wgmma/packed_fragments.hpp>
 
 namespace kukri::tile::detail {
 
@@ -188,9 +189,43 @@ class ComplexSplitA {
   int offset_;
 };
 
+/// For packed weights that become e4m3. A batch is one of their blocks.
+template <MainLoopConfig config>
+class DequantizedA {
+  static constexpr int kDepth = WeightFormat::kBlockDepth;
+  static constexpr int kWgmmas = kDepth / 32;
+
+ public:
+  using Fetched = Fragment<Fragment<uint32_t, 4>, kWgmmas>;
+
+  KUKRI_DEVICE explicit DequantizedA(int warp_row) : warp_row_(warp_row) {}
+
+  [[nodiscard]] KUKRI_DEVICE Fetched fetch(const OperandStage& stage, int row, int first_k) const {
+    PackedBytes<config, kDepth> packed;
+    packed.read(packed_block<config>(stage.a, warp_row_ + row, first_k), 0);
+    Fetched a;
+    packed.expand(a.storage);
+    KUKRI_UNROLL
+    for (int i = 0; i < kWgmmas; ++i) arch::pin(a[i]);
+    return a;
+  }
+
+  template <class Part, class BAt>
+  static KUKRI_DEVICE void multiply(Part& part, Fetched& a, int first_k, BAt b_at, bool accumulate) {
+    KUKRI_UNROLL
+    for (int i = 0; i < kWgmmas; ++i)
+      arch::wgmma<float_e4m3_t, arch::Major::k>(part, a[i], b_at(first_k + (32 * i)), accumulate || i > 0);
+  }
+
+ private:
+  int warp_row_;
+};
+
 template <MainLoopConfig config>
 using ATransformFor = kukri::detail::Conditional<
     config.splits(), kukri::detail::Conditional<is_complex(config.a.type), ComplexSplitA<config>, Bf16SplitA<config>>,
-    kukri::detail::Conditional<config.a_in_registers(), RegisterA<config>, SharedA<config>>>;
+    kukri::detail::Conditional<
+        config.dequantizes(), DequantizedA<config>,
+        kukri::detail::Conditional<config.a_in_registers(), RegisterA<config>, SharedA<config>>>>;
 
 }  // namespace kukri::tile::detail

@@ -13,7 +13,8 @@ from kukri._specs.matmul import matrix_shape
 
 def _columns(data: Tensor, packing: Sequence[int], dtype: Any) -> Tensor:
     *stack, rows, cols = matrix_shape(data, packing)
-    return data.new_empty((*stack, cols, (rows + 7) // 8 * 8), dtype=dtype)
+    run = 16 // dtype.itemsize
+    return data.new_empty((*stack, cols, (rows + run - 1) // run * run), dtype=dtype)
 
 
 @torch.library.custom_op(
@@ -37,5 +38,6 @@ def expanded(data: Tensor, packing: Sequence[int], permutation: Tensor | None, d
     columns = columns.index_select(-1, order)
     # If it is no permutation, a NaN in the first column reaches every sum that the gradient of a takes along that row.
     misplaced = rows != torch.arange(packing[1], device=rows.device)
-    columns[..., :1, :].masked_fill_(misplaced, torch.nan)
+    if dtype.itemsize == 2:  # An a of 8 bits has no gradient.
+        columns[..., :1, :].masked_fill_(misplaced, torch.nan)
     return columns.mT

@@ -20,8 +20,10 @@ namespace {
 /// The result's type where the caller names none.
 void check_input_types(const Array& a, const Array& b, bool packed) {
   if (packed) {
-    if (size_of(a.type) == 2) return;
-    fail(PyExc_TypeError, "a has the dtype %s: packed weights need float16 or bfloat16", dtype_name(a.type));
+    if (size_of(a.type) == 2 || a.type == DataType::e4m3 || a.type == DataType::s8) return;
+    fail(PyExc_TypeError,
+         "a has the dtype %s: packed weights need float16 or bfloat16, or with 4-bit integers float8_e4m3fn or int8",
+         dtype_name(a.type));
   }
   const bool mix = (is_fp8(a.type) && is_fp8(b.type)) || (is_int8(a.type) && is_int8(b.type));
   if (mix || (a.type == b.type && a.type != DataType::s32)) return;

@@ -79,22 +79,23 @@ nb::tuple check_stored(const Framework& framework, nb::handle data, nb::handle p
   return packing_of(weights);
 }
 
-/// Dequantises the weights' columns, in their packed order along K, into the rows of `out`. That is contiguous, of f16
-/// or bf16, and as wide as K rounded up to 8.
+/// Dequantises the weights' columns, in their packed order along K, into the rows of `out`. That is contiguous, of A's
+/// type, and as wide as K rounded up to 16 bytes.
 void expand(const Framework& framework, nb::handle data, nb::handle packing, nb::handle out) {
   Request request{framework};
   DeviceContext context(request, "b", data);
   const PackedWeights weights = read_packed(context.first(), packing);
   const Array to = context.read_output("out", out);
-  const auto line = round_up<int64_t>(weights.rows, 8);
-  if (size_of(to.type) != 2 || to.shape.product() != weights.count * weights.cols * line) {
+  check(detail::check_expansion(weights.packing.format, to.type));
+  const auto line = round_up<int64_t>(weights.rows, 16 / size_of(to.type));
+  if (to.shape.product() != weights.count * weights.cols * line) {
     fail(PyExc_ValueError, "out is %s with the shape %s, which does not fit the weights", dtype_name(to.type),
          to.shape.text().c_str());
   }
   check(detail::check_range(weights.packing, to.type));
   if (to.shape.product() == 0) return;
-  const auto params =
-      copies::detail::describe_dequantization(weights.view(), weights.packing.format, to.type, to.data, 2 * line);
+  const auto params = copies::detail::describe_dequantization(weights.view(), weights.packing.format, to.type, to.data,
+                                                              size_of(to.type) * line);
   cudaStream_t stream = context.stream();
   check(context.run([&] { return runtime::dequantize_weights(params, stream); }));
 }
