@@ -230,7 +230,7 @@ typedef struct kukri_packed_weights {
   int32_t zero_points;
   int32_t scale_type;
   int64_t permuted;  ///< If not 0, the bytes end with a permutation of K.
-  /// If not 0, the magnitude of a scale whose weights would overflow f16 or lose its precision. A must then be bf16.
+  /// If not 0, the magnitude of a scale whose weights would overflow f16 or lose its precision. A cannot then be f16.
   double scale_beyond_f16;
   int64_t encoding;  ///< 0 for integers, or 1, 2 or 3 for e4m3, e2m1 or NF4.
 } kukri_packed_weights;

@@ -177,6 +177,30 @@ TEST_F(Compiler, NorDoThoseForOtherTypesEpiloguesAndGroups) {
   expect_clean(builds);
 }
 
+TEST_F(Compiler, NorDoThoseForPackedWeightsWithAnAOf8Bits) {
+  using enum DataType;
+  std::vector<Build> builds;
+  const float* const none = nullptr;
+  for (const auto& [type, precision] :
+       {std::pair{e4m3, Precision::fast_sums}, {e4m3, Precision::full}, {s8, Precision::full}}) {
+    for (const int variant : {0, 1, 2, 3, 4, 5, 6, 7}) {
+      const bool grouped = (variant & 4) != 0;
+      const Options options{.scale_a = per_row(none, 4096),
+                            .scale_b = per_column(none, 4096),
+                            .bias = per_column(none, 4096),
+                            .activation = (variant & 1) != 0 ? Activation::swiglu : Activation::none,
+                            .groups = {grouped ? Grouping::rows : Grouping::none},
+                            .packing = {.format = {4, (variant & 2) != 0 ? 32 : 128, (variant & 2) != 0}},
+                            .precision = precision};
+      const gemm::detail::Problem problem = layer(type, bf16, options, 4096, grouped ? 8 : 1);
+      std::vector<gemm::Config> configs = runtime::candidate_configs(problem, {});
+      if (!tests_everything()) configs.resize(variant < 3 ? 1 : 0);
+      add_kernels(problem, configs, builds);
+    }
+  }
+  expect_clean(builds);
+}
+
 TEST_F(Compiler, NorDoThoseForUnalignedOperands) {
   std::vector<Build> builds;
   std::vector<gemm::Config> configs = runtime::candidate_configs(layer(DataType::bf16, DataType::bf16, {}, 101), {});

@@ -136,7 +136,7 @@ struct Packing {
   /// If set, it is in device memory, and packed row k of B multiplies column permutation[k] of A. All of B's
   /// matrices share it. An entry out of range makes the product NaN.
   const int32_t* permutation = nullptr;
-  /// If not 0, the magnitude of a scale whose weights would overflow f16 or lose its precision. A must then be bf16.
+  /// If not 0, the magnitude of a scale whose weights would overflow f16 or lose its precision. A cannot then be f16.
   float scale_beyond_f16 = 0;
 };
 KUKRI_FIELDS(Packing, version, format, permutation, scale_beyond_f16);

@@ -111,6 +111,7 @@ constexpr Config kPackedToBytes[] = {
     swapped({.tile = {128, 192, 64}, .cluster = {2, 1}}),
     swapped({.tile = {128, 256, 64}, .cluster = {2, 1}}),
     swapped({.tile = {128, 256, 64}, .cluster = {1, 1, 2}}),
+    swapped({.tile = {128, 192, 64}, .cluster = {1, 1, 2}}),
 };
 
 // The same under a gate, where each consumer has 64 gates and 64 values.
@@ -154,6 +155,9 @@ constexpr Config kLastResorts[] = {
     {.tile = {128, 16, 64}},
     {.tile = {128, 16, 64}, .swap = true},
 };
+
+// The same for packed weights, with steps of 128 of K: the first for an A of 8 bits, and the second for one of 16.
+constexpr Config kPackedLastResorts[] = {swapped({.tile = {128, 16, 64}}), swapped({.tile = {128, 16, 128}})};
 
 // For sums and maxima, whose blocks may rule out the other tiles. Their sides stay multiples of 64 under a gate.
 constexpr Config kWholeRuns[] = {
@@ -209,7 +213,9 @@ std::span<const Config> heavy_candidates(DataType type) {
 
 std::span<const Config> fixed_width_candidates() { return kFixedWidths; }
 
-std::span<const Config> last_resorts() { return kLastResorts; }
+std::span<const Config> last_resorts(const gemm::detail::Problem& problem) {
+  return problem.packed() ? std::span<const Config>(kPackedLastResorts) : kLastResorts;
+}
 
 std::vector<Config> hopper_candidates(const gemm::detail::Problem& problem, Precision precision) {
   const auto all_of = [](std::span<const Config> listed) { return std::vector(listed.begin(), listed.end()); };

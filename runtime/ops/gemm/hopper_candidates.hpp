@@ -18,6 +18,6 @@ std::vector<gemm::Config> layer_candidates(const gemm::detail::Problem& problem)
 std::span<const gemm::Config> fixed_width_candidates();
 
 /// For when the matrix operands of a functor fit the stages of no other.
-std::span<const gemm::Config> last_resorts();
+std::span<const gemm::Config> last_resorts(const gemm::detail::Problem& problem);
 
 }  // namespace kukri::runtime

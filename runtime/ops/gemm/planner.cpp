@@ -113,9 +113,7 @@ struct Planning<gemm::detail::HopperBackend> {
   }
 
   /// For when no candidate is possible.
-  static std::span<const Config> fallbacks(const gemm::detail::Problem& problem) {
-    return problem.packed() ? std::span<const Config>{} : last_resorts();
-  }
+  static std::span<const Config> fallbacks(const gemm::detail::Problem& problem) { return last_resorts(problem); }
 
   /// The candidates are written for 16-bit elements, and to multiply their own tile.
   static void adapt(Config& config, const gemm::detail::Problem& problem) {
@@ -280,7 +278,8 @@ std::vector<int> slice_counts(const gemm::detail::Problem& problem, const Config
 Status choose_config(const gemm::detail::Problem& problem, const DeviceInfo& device, Config& config,
                      std::optional<Backend> backend) {
   if (is_fp8(problem.a.type) && !arch::runs_on(arch::Target::sm_89, device.capability)) {
-    return Status::error(StatusCode::wrong_target, "A is %s: FP8 needs an sm_89 GPU or a later one, and this one is sm_%d",
+    return Status::error(StatusCode::wrong_target,
+                         "A is %s: FP8 needs an sm_89 GPU or a later one, and this one is sm_%d",
                          name_of(problem.a.type), device.capability);
   }
   Status refusal;

@@ -60,8 +60,9 @@ class RandomCall {
     if (in_ == f32) options_.precision = dice_.one_of({Precision::full, Precision::tf32, Precision::f32x3});
     if (in_ == f16 && rarely()) options_.precision = Precision::f16_sums;
     if (in_ == e4m3 && rarely()) options_.precision = Precision::fast_sums;
-    if (size_of(in_) == 2 && options_.precision == Precision::full && often()) {
-      options_.packing.format = {dice_.one_of({4, 8}), dice_.one_of({32, 64, 128}), often()};
+    const bool in_bytes = in_ == e4m3 || in_ == s8;
+    if ((in_bytes || (size_of(in_) == 2 && options_.precision == Precision::full)) && often()) {
+      options_.packing.format = {in_bytes ? 4 : dice_.one_of({4, 8}), dice_.one_of({32, 64, 128}), often()};
       if (rarely()) options_.packing.permutation = address<int32_t>();
     }
     if (!is_complex(in_) && out_ != s32) {
@@ -93,7 +94,8 @@ class RandomCall {
   /// As for A, with K along its rows.
   Scale scale_of(const Geometry& operand, bool may_share_rows) {
     if (out_ == s32 || dice_.below(3) == 0) return {};
-    if (!is_fp8(in_) || problem.grouping() == Grouping::depth || rarely()) return AnyConstView(strided(f32, often() ? operand.rows : 1, 1, some_batches()));
+    if (!is_fp8(in_) || problem.packed() || problem.grouping() == Grouping::depth || rarely())
+      return AnyConstView(strided(f32, often() ? operand.rows : 1, 1, some_batches()));
     const int across = may_share_rows && often() ? 128 : 1;
     return {strided(f32, ceil_div<int64_t>(operand.rows, across), ceil_div<int64_t>(operand.cols, 128), some_batches()),
             across, 128};
