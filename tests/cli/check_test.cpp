@@ -57,7 +57,9 @@ TEST(Inputs, GroupsAreUnevenAndCoverTheRows) {
 }
 
 TEST(Inputs, PackedWeightsAreAsLargeAsPlainOnesAndZeroPastTheEdges) {
-  for (const Weights weights : {Weights{4, 32, true}, Weights{8, 0, false}}) {
+  for (const Weights weights : {Weights{4, 32, true}, Weights{8, 0, false}, Weights{8, 128, false, Encoding::e4m3},
+                                Weights{4, 32, false, Encoding::e2m1, u8}, Weights{4, 16, false, Encoding::e2m1, e4m3},
+                                Weights{4, 64, false, Encoding::nf4}}) {
     const GemmShape shape{.n = 70, .k = 160, .weights = weights, .groups = 2};
     const Input b = arrays_of(shape).inputs.at(1);
     std::vector<uint8_t> bytes(static_cast<size_t>(bytes_of(b.layout)));

@@ -22,6 +22,8 @@ TEST_P(Profile, VerifiesAndGivesNoSpeed) {
 TEST_P(Profile, PassesEveryTermGroupsAndWeightsToTheKernelAndTheReference) {
   for (const Words& flags :
        {Words{"--m=20", "--n=72", "--k=200", "--weights=int4", "--group_size=64", "--zero_points", "--groups=3"},
+        Words{"--m=20", "--n=72", "--k=208", "--weights=int4", "--A=s8", "--scales=row"},
+        Words{"--m=20", "--n=72", "--k=200", "--weights=nf4"},
         Words{"--m=20", "--n=272", "--k=144", "--A=e4m3", "--epilogue=bias_residual_swiglu", "--scales=block"}}) {
     EXPECT_THAT(on_emulator(flags), ContainsRegex("1 of 1 results are right.succeeded$"));
   }

@@ -89,7 +89,7 @@ Arrays arrays_of(const GemmShape& shape) {
 }
 
 RandomScales random_scales(const GemmShape& shape) {
-  return {{format_of(shape), shape.k, shape.n, matrices_of_b(shape)},
+  return {{format_of(shape), shape.k, shape.n, matrices_of_b(shape), shape.a.type},
           shape.weights.group_size == 0,
           values_of(shape).b.deviation};
 }
@@ -131,7 +131,8 @@ runtime::Matmul::Problem problem_of(const GemmShape& shape, const Operands& oper
   const bool in_blocks = shape.scales == Scales::block;
   const int side = in_blocks ? kScaleBlock : 0;
   const AnyConstView b = operands.b.at(call);
-  const PackedWeights weights{b.data, shape.k, shape.n, b.batch_count, {.format = format_of(shape)}};
+  const WeightFormat format = format_of(shape);
+  const PackedWeights weights{b.data, shape.k, shape.n, b.batch_count, {format.version(), format}};
   return {operands.a.at(call),
           is_packed(shape) ? weights.view() : b,
           operands.d.at(call),

@@ -67,7 +67,7 @@ inline Terms terms_of(const gemm::detail::Problem& problem) {
            right.values.transposed(),
            side(right.block_cols),
            side(right.block_rows),
-           {options.packing.format, b.rows, b.cols, b.batch_count}},
+           {options.packing.format, b.rows, b.cols, b.batch_count, problem.a.type}},
           options.c,
           options.bias,
           options.alpha.real(),

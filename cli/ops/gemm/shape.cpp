@@ -3,8 +3,22 @@
 namespace kukri::cli {
 namespace {
 
-constexpr Name<int> kWeightBits[] = {{"none", 0}, {"int4", 4}, {"int8", 8}};
-constexpr Name<int> kGroupSizes[] = {{"32", 32}, {"64", 64}, {"128", 128}, {"0", 0}};
+/// Each with its usual group size.
+constexpr Name<Weights> kWeights[] = {{"none", {}},
+                                      {"int4", {4}},
+                                      {"int8", {8}},
+                                      {"fp8", {8, 128, false, Encoding::e4m3}},
+                                      {"mxfp4", {4, 32, false, Encoding::e2m1, DataType::u8}},
+                                      {"nvfp4", {4, 16, false, Encoding::e2m1, DataType::e4m3}},
+                                      {"nf4", {4, 64, false, Encoding::nf4}}};
+constexpr Name<int> kGroupSizes[] = {{"16", 16}, {"32", 32}, {"64", 64}, {"128", 128}, {"0", 0}};
+
+const Name<Weights>& kind_of(const Weights& weights) {
+  return *std::ranges::find_if(kWeights, [&](const Name<Weights>& kind) {
+    const Weights& usual = kind.second;
+    return usual.bits == weights.bits && usual.encoding == weights.encoding && usual.scale_type == weights.scale_type;
+  });
+}
 
 /// As in BLAS, a matrix that is not transposed (n) is column-major.
 Order parse_order(std::string_view word) {
@@ -43,13 +57,12 @@ void read_weights(Fields& fields, Weights& weights) {
     return [&weights, &value] { return weights.bits != 0 ? text_of(value) : ""; };
   };
   fields.add_custom(
-      {"weights", "NAME,...", "none, or int4 or int8 for a B of packed weights (none)"},
-      [&](const std::string& word) { weights.bits = value_named(kWeightBits, word); },
-      [&] { return name_in(kWeightBits, weights.bits); });
+      {"weights", "NAME,...", "none, or for a packed B int4, int8, fp8, mxfp4, nvfp4 or nf4 (none)"},
+      [&](const std::string& word) { weights = value_named(kWeights, word); }, [&] { return kind_of(weights).first; });
   fields.add_custom(
       {.name = "group_size",
        .value = "N,...",
-       .help = "Weights that share a scale: 32, 64, 128, or 0 for a whole column (128)",
+       .help = "Weights that share a scale: 16, 32, 64, 128, or 0 for a whole column (128; mxfp4 32, nvfp4 16, nf4 64)",
        .needs = "--weights"},
       [&](const std::string& word) { weights.group_size = value_named(kGroupSizes, word); },
       if_packed(weights.group_size));
@@ -61,7 +74,7 @@ void read_weights(Fields& fields, Weights& weights) {
       [&](const std::string& word) { weights.zero_points = parse_bool(word); }, if_packed(weights.zero_points));
   if (weights.bits != 0 || weights == Weights{}) return;
   // A list of flags may cross plain weights with these two, but a row has no reason to.
-  if (!fields.given.place.empty()) fail("'group_size' and 'zero_points' need int4 or int8 in column 'weights'");
+  if (!fields.given.place.empty()) fail("'group_size' and 'zero_points' need packed weights in column 'weights'");
   weights = {};
 }
 
@@ -103,9 +116,9 @@ void GemmShape::read(Fields& fields) {
 
 WeightFormat format_of(const GemmShape& shape) {
   if (!is_packed(shape)) return {};
-  const auto [bits, group_size, zero_points] = shape.weights;
+  const auto [bits, group_size, zero_points, encoding, scale_type] = shape.weights;
   return {bits, group_size == 0 ? WeightFormat::kBlockDepth : group_size, zero_points,
-          shape.a.type == DataType::bf16 ? DataType::bf16 : DataType::f16};
+          scale_type.value_or(shape.a.type == DataType::bf16 ? DataType::bf16 : DataType::f16), encoding};
 }
 
 // It is Python's default wherever that is valid, so that `kukri compile` serves a call that names no out_dtype.
@@ -141,8 +154,9 @@ std::string label(const GemmShape& shape) {
                                  label_of_types(shape.a.type, shape.b.type, shape.precision, layout.c_str()));
   if (shape.batch_count != 1) text += fmt::format(" batch={}", shape.batch_count);
   if (shape.groups > 0) text += fmt::format(" groups={}", shape.groups);
-  if (is_packed(shape)) text += fmt::format(" {}", name_in(kWeightBits, shape.weights.bits));
-  if (shape.weights.group_size != Weights{}.group_size) text += fmt::format(" group_size={}", shape.weights.group_size);
+  const auto& [kind, usual] = kind_of(shape.weights);
+  if (is_packed(shape)) text += fmt::format(" {}", kind);
+  if (shape.weights.group_size != usual.group_size) text += fmt::format(" group_size={}", shape.weights.group_size);
   if (shape.weights.zero_points) text += " zero_points";
   if (shape.scales != usual_scales(shape)) text += fmt::format(" scales={}", name_of(shape.scales));
   if (shape.alpha != 1) text += fmt::format(" alpha={}", shape.alpha);

@@ -1,6 +1,8 @@
 // The sizes, types and terms of a GEMM to measure, and the words for them.
 #pragma once
 
+#include <optional>
+
 #include <kukri/core/packing.hpp>
 
 #include "cli/args/fields.hpp"
@@ -22,11 +24,13 @@ struct Epilogue {
   bool operator==(const Epilogue&) const = default;
 };
 
-/// B as packed integers, with scales of A's type.
+/// B as packed weights.
 struct Weights {
   int bits = 0;          ///< 0 for a B that is not packed.
   int group_size = 128;  ///< 0 means a whole column.
   bool zero_points = false;
+  Encoding encoding = Encoding::integer;
+  std::optional<DataType> scale_type{};  ///< Without one they are bf16 for an A of bf16, and otherwise f16.
 
   bool operator==(const Weights&) const = default;
 };

@@ -14,6 +14,7 @@ struct WeightArray {
   int64_t depth = 0;
   int64_t cols = 0;
   int64_t count = 1;
+  DataType type = DataType::bf16;  ///< A's, to which each weight is rounded.
 
   /// Where the block that has this weight starts.
   [[nodiscard]] KUKRI_HOST_DEVICE int64_t block_of(int64_t k, int64_t col, int64_t matrix) const {
@@ -22,17 +23,18 @@ struct WeightArray {
            (k / WeightFormat::kBlockDepth * format.block_bytes());
   }
 
-  /// A has the type of the scales.
   [[nodiscard]] KUKRI_HOST_DEVICE Number at(const void* data, int64_t k, int64_t col, int64_t matrix) const {
     const uint8_t* const block = static_cast<const uint8_t*>(data) + block_of(k, col, matrix);
     const auto down = static_cast<int>(k % WeightFormat::kBlockDepth);
     const auto across = static_cast<int>(col % WeightFormat::kPanelCols);
     const float value = format.value_of(format.code_at(block, down, across), format.zero_point_at(block, down, across));
-    return rounded(format.scale_type, double{value} * format.scale_at(block, down, across));
+    const double scale = format.scale_at(block, down, across);
+    if (size_of(type) == 1) return rounded(type, value * scale);
+    return rounded(type, rounded(type, value).re * rounded(type, scale).re);
   }
 };
 
-/// Gives an array of random bytes its scales and zero points, each of which has a place.
+/// Gives an array of random bytes its scales and zero points, each of which has a place. It also clears NaNs.
 struct RandomScales {
   WeightArray weights;
   bool whole_columns;  ///< Otherwise each of the format's groups has its own.
@@ -54,10 +56,15 @@ struct RandomScales {
     const auto across = static_cast<int>(col % WeightFormat::kPanelCols);
 
     const double levels = 1 << format.bits;
-    const Distribution scales{false, deviation * sqrt(12.0) / levels, deviation / levels};
+    const double mean = deviation / code_deviation();
+    const double scale = Distribution{false, mean, mean / sqrt(12.0)}.draw(kScaleSeed, draw).re;
     const bool inside = k < weights.depth && col < weights.cols;
-    write_element(format.scale_type, block + format.scale_byte(down, across),
-                  inside ? scales.draw(kScaleSeed, draw) : 0);
+    const double stored = format.scale_type == DataType::u8 ? 127 + log2(scale) : scale;  // E8M0 is an exponent.
+    write_element(format.scale_type, block + format.scale_byte(down, across), inside ? stored : 0);
+    for (int i = 0; format.encoding == Encoding::e4m3 && i < format.group; ++i) {
+      uint8_t& code = block[format.bit_of(down + i, across) / 8];
+      if (code % 128 == 127) code = 0;
+    }
     if (!format.zero_points) return;
     const Distribution zero_points{false, levels / 2, levels / 12};
     *reinterpret_cast<uint16_t*>(block + format.zero_point_byte(down, across)) =
@@ -65,6 +72,18 @@ struct RandomScales {
   }
 
  private:
+  /// Of the values of codes that are uniformly distributed.
+  [[nodiscard]] KUKRI_HOST_DEVICE double code_deviation() const {
+    const WeightFormat& format = weights.format;
+    const int levels = 1 << format.bits;
+    if (format.encoding == Encoding::integer) return levels / sqrt(12.0);
+    double squares = 0;
+    for (int code = 0; code < levels; ++code) {
+      const double value = code % 128 == 127 ? 0 : format.value_of(code, 0);
+      squares += value * value;
+    }
+    return sqrt(squares / levels);
+  }
   [[nodiscard]] KUKRI_HOST_DEVICE int64_t width() const {
     return round_up<int64_t>(weights.cols, WeightFormat::kPanelCols);
   }
