@@ -61,6 +61,8 @@ def test_pytorchs_defaults(device, kind):
 def test_each_pass_follows_the_switch(device, kind, api, compiled):
     torch.compiler.reset()
     layer, x = make(kind, device)
+    if compiled and kind == "conv":  # With channels first it would be PyTorch's.
+        x = x.contiguous(memory_format=torch.channels_last)
     run = torch.compile(layer, fullgraph=True, backend="aot_eager") if compiled else layer
     for allowed in (True, False):
         switch(kind, api, allowed)
@@ -100,6 +102,5 @@ def test_a_layer_works_in_another_dtype(device, kind, precision):
 def test_an_unknown_precision_is_refused(device):
     with pytest.raises(ValueError, match="precision is 'high'"):
         make("linear", device, precision="high")
-    layer = kukri.nn.Linear(16, 16, device=device, dtype=torch.bfloat16, precision="high")
     with pytest.raises(ValueError, match="precision is 'high'"):
-        layer(layer.weight)
+        kukri.nn.Linear(16, 16, precision="high")

@@ -9,7 +9,7 @@ import torch
 
 from kukri._base.op import LinearPrecision, Precision
 from kukri.nn import _blocks, _conv, _fp8, _warm_up
-from kukri.nn._layer import SETTINGS, Layer, without_fp8
+from kukri.nn._layer import SETTINGS, without_fp8
 from kukri.nn._linear import Linear, Product, TransposedLinear, shape_of
 from kukri.nn._plan import describe, plan_for
 from kukri.nn._stand_in import StandIn
@@ -43,9 +43,13 @@ def _convert(model: torch.nn.Module, replacements: Mapping[type, type], settings
             continue
         vars(module).update(settings, activation=None)
         StandIn(module, stock, replacements[stock]).take_over()
+    for layer in _of_kind(model, tuple(replacements.values())):  # Also those that an earlier call has converted.
+        layer.precision = settings["precision"] or layer.precision
+        layer.batch_invariant = settings["batch_invariant"] or layer.batch_invariant
+        layer._where_faster = layer._where_faster and settings["precision"] != "fp8"
 
 
-def _of_kind(model: torch.nn.Module, kind: type) -> Iterator[Any]:
+def _of_kind(model: torch.nn.Module, kind: Any) -> Iterator[Any]:
     return (module for module in model.modules() if isinstance(module, kind))
 
 
@@ -67,6 +71,13 @@ def _settings(precision: Precision | None, batch_invariant: bool, where_faster: 
     return {"precision": precision, "batch_invariant": batch_invariant, "_where_faster": where_faster}
 
 
+def _check_linear(model: torch.nn.Module, precision: Any, batch_invariant: bool) -> None:
+    """Also together with what the layers have already."""
+    _fp8.choice.check_settings(precision, batch_invariant)
+    for layer in _of_kind(model, Product):
+        _fp8.choice.check_settings(precision or layer.precision, batch_invariant or layer.batch_invariant)
+
+
 def replace_linear(model: Module, *, precision: LinearPrecision | None = None, batch_invariant: bool = False) -> Module:
     """Makes every torch.nn.Linear and transformers Conv1D in the model multiply with kukri, and returns the model.
 
@@ -75,7 +86,7 @@ def replace_linear(model: Module, *, precision: LinearPrecision | None = None, b
     switches. With "fp8" every layer runs in FP8. If the model is on a GPU, it compiles the kernels for every number of
     tokens.
     """
-    _fp8.choice.check_settings(precision, batch_invariant)
+    _check_linear(model, precision, batch_invariant)
     _convert_linear(model, _settings(without_fp8(precision), batch_invariant) | {"precision": precision})
     _warm_up.compile_for(model)
     return model
@@ -106,15 +117,10 @@ def optimize(
         example_input: A tensor, a tuple of arguments or a dict of keywords, with which the model runs once. The
             convolutions' kernels are then compiled for the images that they met.
     """
-    _fp8.choice.check_settings(precision, batch_invariant)
-    for layer in _of_kind(model, Product):
-        _fp8.choice.check_settings(precision or layer.precision, batch_invariant or layer.batch_invariant)
+    _check_linear(model, precision, batch_invariant)
     settings = _settings(without_fp8(precision), batch_invariant, True)
     _convert_linear(model, settings)
     _convert(model, _conv.REPLACEMENTS, settings)
-    for layer in _of_kind(model, Layer):  # Also those that an earlier call has converted.
-        layer.precision = without_fp8(precision) or layer.precision
-        layer.batch_invariant = batch_invariant or layer.batch_invariant
     if precision == "fp8":
         _fp8.choice.choose(model, list(_of_kind(model, Product)))
     _blocks.fuse(model)

@@ -75,6 +75,10 @@ def _verdict(module: Any, why_not: str | None) -> tuple[str, str]:
     """What it runs on, and why."""
     if why_not is not None:
         return "PyTorch", why_not
+    if any(isinstance(each, Layer) and each.precision == "fp8" for each in module.children()) and _blocks.is_block(
+        module
+    ):
+        return "kukri, FP8", ""
     if isinstance(module, Layer) or hasattr(module, "_why_not_fp8"):
         is_fp8 = module.precision == "fp8" if isinstance(module, Layer) else module._why_not_fp8 is None
         return ("kukri, FP8", "") if is_fp8 else ("kukri", getattr(module, "_why_not_fp8", None) or "")

@@ -2,8 +2,10 @@
 
 import contextlib
 import copy
+import functools
 
 import torch
+from torch.utils.checkpoint import checkpoint, create_selective_checkpoint_contexts
 
 import kukri
 from kukri import _core
@@ -30,6 +32,12 @@ def poisoned_allocations():
         yield
     finally:
         torch.use_deterministic_algorithms(False)
+
+
+def selectively_checkpointed(function, *arguments):
+    """Under a dispatch mode, which has everything made again."""
+    contexts = functools.partial(create_selective_checkpoint_contexts, [])
+    return checkpoint(function, *arguments, use_reentrant=False, context_fn=contexts)
 
 
 def kernels_of(work):

@@ -11,12 +11,19 @@ from frameworks import refused
 torch = pytest.importorskip("torch")
 
 from torch.utils.checkpoint import checkpoint  # noqa: E402
-from torch.utils.flop_counter import FlopCounterMode  # noqa: E402
 
 from kukri.nn import _accumulation, _warm_up  # noqa: E402
 from kukri.nn._fp8 import weights  # noqa: E402
 
-from .models import assert_near, assert_same_step, kernels_of, poisoned_allocations, tokens, twins  # noqa: E402
+from .models import (
+    assert_near,
+    assert_same_step,
+    kernels_of,
+    poisoned_allocations,
+    selectively_checkpointed,
+    tokens,
+    twins,
+)  # noqa: E402
 from .test_optimize import all_of  # noqa: E402
 
 
@@ -174,13 +181,38 @@ def test_the_same_bits_whichever_way_it_runs(device, way):
         assert all(map(torch.equal, (y, x.grad, *(each.grad for each in model.parameters())), expected))
 
 
+@pytest.mark.usefixtures("always_pays")
 def test_it_stays_in_fp8_under_a_dispatch_mode(device):
-    ours, _ = layers(device)
+    ours = kukri.nn.optimize(Gated().to(device, torch.bfloat16), precision="fp8")
     x = tokens(device, 9)
-    with FlopCounterMode(display=False):
-        y = ours(x)
-        y.backward(y.detach())
-    assert all(map(torch.equal, (y, ours.weight.grad), step(ours, x)[::2]))
+    y = selectively_checkpointed(ours, x)
+    y.backward(y.detach())
+    assert all(map(torch.equal, (y, ours.gate.weight.grad), step(ours, x)[::2]))
+
+
+def test_one_graph_serves_every_number_of_tokens(device):
+    torch.compiler.reset()
+    ours, _ = layers(device)
+    run = torch.compile(ours, backend="aot_eager", fullgraph=True)
+    for count in (5, 128):
+        x = tokens(device, count).requires_grad_()
+        torch._dynamo.mark_dynamic(x, 0, min=2, max=4096)
+        run(x).sum().backward()
+    masked = torch.compile(lambda x: ours(x[x[:, 0] > 0]), backend="aot_eager", fullgraph=True)
+    with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True):
+        assert torch.equal(masked(x), ours(x[x[:, 0] > 0]))
+
+
+def test_batched_gradients(device):
+    ours, _ = layers(device)
+    x, dys = tokens(device, 3).requires_grad_(), torch.randn(2, 3, 48, device=device).bfloat16()
+    assert torch.equal(torch.autograd.grad(ours(x), x, dys, is_grads_batched=True)[0][1], step(ours, x, dys[1])[1])
+
+
+def test_replace_linear_takes_layers_that_optimize_has_left(device):
+    ours, theirs = twins(torch.nn.Linear(32, 48, False, device, torch.bfloat16), precision="fp8")
+    x = tokens(device, 3)
+    assert_near(kukri.nn.replace_linear(ours, precision="fp8")(x), Reference.forward(theirs, x), 0.004)
 
 
 def test_fully_shard_keeps_no_gathered_weights(device, mesh):
@@ -208,12 +240,12 @@ def test_ddp(device, mesh):
 
 @pytest.mark.usefixtures("always_pays")
 def test_the_report_says_which_layers_stay(device, capsys):
-    sizes = (32, 32), (32, 4), (32, 100)
+    sizes = (32, 32), (32, 4), (32, 128), (32, 1)
     model = torch.nn.ModuleList([torch.nn.Embedding(100, 32), *(torch.nn.Linear(*each) for each in sizes)])
     kukri.nn.report(kukri.nn.optimize(model.to(device, torch.bfloat16), precision="fp8"))
     assert [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()[1:]] == [
         "kukri, FP8 1 Linear 1",
-        "kukri 1 Linear 2 it is too narrow for FP8 to pay",
+        "kukri 2 Linear 2 it is too narrow for FP8 to pay",
         "kukri 1 Linear 3 it makes the logits, where FP8 is not safe",
     ]
 
@@ -241,6 +273,7 @@ def test_mistakes(device):
     with pytest.raises(RuntimeError):
         ours(tokens(device, 3)[:, 1:])
     x = tokens(device, 3).requires_grad_()
-    (dx,) = torch.autograd.grad(ours(x).square().sum(), x, create_graph=True)
-    with refused(RuntimeError, "differentiate twice"):
-        dx.sum().backward()
+    with refused(NotImplementedError, "no second derivative"):
+        torch.autograd.grad(ours(x).sum(), x, create_graph=True)
+    with refused(ValueError, "fast_sums, fp8"):
+        kukri.nn.Linear(8, 8, precision="FP8")

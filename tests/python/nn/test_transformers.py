@@ -21,7 +21,7 @@ from kukri.nn import transformers as integration  # noqa: E402
 from kukri.nn.transformers import _attention, _masks  # noqa: E402
 from kukri.nn.transformers._masks import structure_of  # noqa: E402
 
-from .models import assert_near, assert_same_step, kernels_of, poisoned_allocations, twins  # noqa: E402
+from .models import assert_near, assert_same_step, kernels_of, poisoned_allocations, selectively_checkpointed, twins  # noqa: E402
 from .test_optimize import all_of  # noqa: E402
 
 SIZES = {"vocab_size": 64, "hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 1, "num_attention_heads": 2}
@@ -341,6 +341,7 @@ def test_experts_in_fp8(device, way, capsys):
     for mine, wanted in zip(found, exact, strict=True):
         assert_near(mine, wanted, 0.13)
         assert (mine - wanted).norm() > 0.02 * wanted.norm()
+    assert torch.equal(selectively_checkpointed(experts, *call), found[0])
     ahead = all_of(_warm_up.kernels_for(experts, rehearse=integration.rehearse))
     many = [each.repeat(100, 1) for each in call]
     assert ahead.covers(kernels_of(lambda: experts(*many).sum().backward()))

@@ -19,7 +19,7 @@ from kukri.nn._blocks.recorded import feed_forward
 from kukri.nn._layer import without_fp8
 from kukri.nn._linear import Product, shape_of
 from kukri.nn._products import plan_text
-from kukri.nn._route import autocast, takes
+from kukri.nn._route import are_plain, autocast, takes
 
 # By their definitions, since a program may have replaced PyTorch's functions.
 _PLAIN: dict[str, Callable[[Tensor], Tensor]] = {
@@ -48,7 +48,7 @@ class FeedForward(NamedTuple):
         if dtype not in HALVES:
             return "it needs float16 or bfloat16"
         if not self.last and block._modules[self.firsts[0]].precision == "fp8":
-            return "in FP8 it needs its last layer too"
+            return "its layers run in FP8, which fuses only a block that has a last layer"
         for name in self.inner_dropouts:
             if block._modules[name].training and block._modules[name].p != 0:
                 return f"{name} drops values between its products"
@@ -62,10 +62,12 @@ class FeedForward(NamedTuple):
         layers = [block._modules[name] for name in self.firsts + self.last]
         weights, biases = [each.weight for each in layers], [each.bias for each in layers]
         dtype = autocast_dtype(x)
-        if not takes(x, *weights, *biases) or self.why_not(block, dtype or x.dtype, weights) is not None:
+        if not are_plain(x, *weights) or self.why_not(block, dtype or x.dtype, weights) is not None:
             return None
         y = _fp8.multiply(layers, x, self.activation) if layers[0].precision == "fp8" else None
         if y is None:
+            if not takes(x, *weights, *biases):
+                return None
             if dtype is not None:
                 x = x.to(dtype)
                 weights = [autocast(x, each)[1] for each in weights]

@@ -1,24 +1,30 @@
 """Which layers and which calls run in FP8."""
 
-from typing import Any
+from typing import Any, get_args
 
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 from torch.compiler import is_dynamo_compiling
+from torch.fx.experimental.symbolic_shapes import guard_or_true
 
 from kukri._backends.torch.direct import has_function_mode
 from kukri._backends.torch.precision import autocast_dtype
 from kukri._backends.torch.tracing import is_exporting
+from kukri._base.op import Precision
+from kukri.nn._heads import heads_of
 from kukri.nn._route import are_plain, is_tuned_for, records_only_aten
 
 # Quantising costs in proportion to the matrices' sizes, and FP8 saves in proportion to the products' volume. On an
 # H100 that is about 2 ps for an element and 4 fs for three multiply-adds. So it pays if the reciprocals of the tokens,
 # the inputs and the outputs add up to less than that of this number.
 BREAK_EVEN = 500
+_PRECISIONS = (*get_args(Precision), "fp8")
 
 
 def check_settings(precision: Any, batch_invariant: bool) -> None:
+    if precision not in (None, *_PRECISIONS):
+        raise ValueError(f"precision is {precision!r}: it must be None or one of {', '.join(_PRECISIONS)}")
     if precision == "fp8" and batch_invariant:
         raise ValueError("precision is 'fp8', which cannot be batch_invariant: all tokens share a scale")
 
@@ -32,28 +38,22 @@ def pays(x: Tensor, tokens: int, weight: Tensor) -> bool:
     """A weight with a matrix for each expert shares the tokens among those."""
     *experts, rows, cols = weight.shape
     gain, cost = rows * cols - BREAK_EVEN * (rows + cols), BREAK_EVEN * rows * cols * (experts[0] if experts else 1)
-    return bool(tokens * gain > cost and is_tuned_for(x.device))
+    return bool(guard_or_true(tokens * gain > cost) and is_tuned_for(x.device))
 
 
 def choose(model: torch.nn.Module, layers: list[Any]) -> None:
-    """Each of these layers gets the precision, or else the reason for report()."""
-    heads = _heads_of(model, layers)
+    """Each of these layers gets the precision, or else the reason for report().
+
+    The gradients of logits are mostly far smaller than the largest, and would vanish under one scale.
+    """
+    heads = heads_of(model, layers)
     for layer in layers:
         if layer.precision != "fp8":
-            is_head = any(layer is each for each in heads)
+            is_head = layer in heads
             layer._why_not_fp8 = (
                 "it makes the logits, where FP8 is not safe" if is_head else why_no_faster(layer.weight)
             )
             layer.precision = layer.precision if layer._why_not_fp8 else "fp8"
-
-
-def _heads_of(model: torch.nn.Module, layers: list[Any]) -> list[Any]:
-    """The gradients of logits are mostly far smaller than the largest, and would vanish under one scale."""
-    tables = [each for each in model.modules() if isinstance(each, torch.nn.Embedding)]
-    named = [each.get_output_embeddings() for each in model.modules() if hasattr(each, "get_output_embeddings")]
-    tied = [layer for layer in layers if any(layer.weight is each.weight for each in tables)]
-    last = [layer for layer in layers[-1:] if any(layer.weight.shape == each.weight.shape for each in tables)]
-    return named + tied + last
 
 
 def _can_record() -> bool:
@@ -69,6 +69,4 @@ def takes(x: Any, weights: list[Any], biases: list[Any], inputs: int) -> bool:
         return False
     casts = autocast_dtype(x) is not None
     others = [each for each in (*weights, *biases) if each is not None]
-    return all(
-        each.device == x.device and (casts or each.dtype == x.dtype) and each.numel() > 0 for each in (x, *others)
-    )
+    return all(each.device == x.device and (casts or each.dtype == x.dtype) and each.numel() > 0 for each in others)

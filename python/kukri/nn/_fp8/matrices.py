@@ -19,19 +19,18 @@ class Quantized(NamedTuple):
 
     scales: Tensor  # One for each orientation, with the same value.
     values: Tensor
-    transposed: Any = None
+    transposed: Any = None  # With its padding, since a compiled graph would depend on whether a stride hid any.
 
     def fill(
         self, x: Tensor, activation: Any = None, dy: Any = None, amax: Any = None, fingerprints: Any = None
     ) -> None:
         """With `fingerprints` of the same values it changes nothing."""
-        turned = self.transposed, None if self.transposed is None else self.scales[1]
+        turned = (None, None) if self.transposed is None else (self.transposed[..., : x.shape[-2]], self.scales[1])
         _core.quantize_into(TORCH, x, activation, dy, amax, self.values, self.scales[0], *turned, fingerprints)
 
 
-def _padded(like: Tensor, batch: Any, rows: int, cols: int, dtype: Any) -> Tensor:
-    pitch = (cols + _PITCH - 1) // _PITCH * _PITCH
-    return like.new_empty_strided((*batch, rows, cols), (*[rows * pitch for _ in batch], pitch, 1), dtype=dtype)
+def _pitch(length: int) -> int:
+    return (length + _PITCH - 1) // _PITCH * _PITCH  # type: ignore[no-any-return]
 
 
 def room_for(x: Tensor, dtype: Any, transposes: bool, activation: Any = None, dy: Any = None, _amax: Any = None) -> Any:
@@ -39,8 +38,10 @@ def room_for(x: Tensor, dtype: Any, transposes: bool, activation: Any = None, dy
     *batch, rows, cols = x.shape
     if activation in GATED and dy is None:
         cols //= 2
-    arrays = [x.new_empty((1 + transposes, *batch, 1, 1), dtype=torch.float32), _padded(x, batch, rows, cols, dtype)]
-    return [*arrays, _padded(x, batch, cols, rows, dtype)] if transposes else arrays
+    strides = *[rows * _pitch(cols) for _ in batch], _pitch(cols), 1
+    scales = x.new_empty((1 + transposes, *batch, 1, 1), dtype=torch.float32)
+    arrays = [scales, x.new_empty_strided((*batch, rows, cols), strides, dtype=dtype)]
+    return [*arrays, x.new_empty((*batch, cols, _pitch(rows)), dtype=dtype)] if transposes else arrays
 
 
 def quantize(x: Tensor, dtype: Any, transposes: bool, activation: Any = None, dy: Any = None, amax: Any = None) -> Any:

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 from torch.compiler import is_dynamo_compiling
 
 from kukri._backends.torch.epilogue import through_activation
+from kukri._backends.torch.transforms import one_at_a_time
 from kukri._core import __version__
 from kukri._specs.matmul import GATED
 from kukri.nn._accumulation import existing_gradient, nothing_more_for
@@ -54,10 +54,16 @@ class _Gradients:
         self._ctx, self._form, self._needs = ctx, ctx.form, ctx.needs_input_grad[1:]
         self._kept, self._weights = _Kept(*saved[: len(_Kept._fields)]), saved[len(_Kept._fields) :]
         self._ops = DIRECT if not (ctx.is_traced or is_dynamo_compiling()) and takes(dy) else OPERATORS
+        self._tokens = dy.numel() // dy.shape[-1]
         self.found: list[Any] = [None] * len(self._needs)
 
     def _of_weight(self, index: int, dy: tuple[Tensor, Tensor], x: tuple[Tensor, Tensor]) -> Tensor:
-        arguments = *(x + dy if self._form.transposed else dy + x), self._kept.offsets, self._ctx.dtypes[2 * index + 1]
+        arguments = (
+            *(x + dy if self._form.transposed else dy + x),
+            self._kept.offsets,
+            self._ctx.dtypes[2 * index + 1],
+            self._tokens,
+        )
         into = existing_gradient(self._ctx, self._ctx.weight_places[index]) if self._ops is DIRECT else None
         if into is None:
             return self._ops.weight_gradient(*arguments)
@@ -121,8 +127,12 @@ class _Recorded(torch.autograd.Function):
         return y
 
     @staticmethod
-    @once_differentiable
+    @one_at_a_time
     def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
+        if torch.is_grad_enabled():
+            raise NotImplementedError(
+                "a layer of kukri's with precision='fp8' has no second derivative, which create_graph=True asks for"
+            )
         gradients = _Gradients(ctx, dy)
         gradients.run(dy.reshape(-1, dy.shape[-1]))
         return None, *gradients.found

@@ -64,21 +64,25 @@ def data_gradient(
     for index, part in enumerate(dy.split([each.shape[-2] for each in weights], 1)):
         w = quantized_weight(weights[index], True, x_scales, is_backward=True)
         largest = amax[0] if amax else None
-        _DATA_GRADIENT.run(part, scales[0], w.transposed, w.scales[1], dx, index > 0, None, largest, offsets)
+        _DATA_GRADIENT.run(
+            part, scales[0], w.transposed[..., : part.shape[1]], w.scales[1], dx, index > 0, None, largest, offsets
+        )
     return results
 
 
-def _room_for_weight(_scales: Tensor, a: Tensor, _others: Tensor, b: Tensor, offsets: Any, dtype: Any) -> Tensor:
+def _room_for_weight(
+    _scales: Tensor, a: Tensor, _others: Tensor, b: Tensor, offsets: Any, dtype: Any, _tokens: int
+) -> Tensor:
     return a.new_empty((*(() if offsets is None else offsets.shape), a.shape[0], b.shape[0]), dtype=dtype)
 
 
 def weight_gradient(
     a_scales: Tensor, a: Tensor, b_scales: Tensor, b: Tensor, offsets: Tensor | None, dtype: Any,
-    into: Tensor | None = None,
+    tokens: int, into: Tensor | None = None,
 ) -> Tensor:  # fmt: skip
     """Of the transposes of dy and x, in either order. It is added to `into`, if that is given."""
-    dw = _room_for_weight(a_scales, a, b_scales, b, offsets, dtype) if into is None else into
-    _WEIGHT_GRADIENT.run(a, a_scales[1], b, b_scales[1], dw, into is not None, offsets=offsets)
+    dw = _room_for_weight(a_scales, a, b_scales, b, offsets, dtype, tokens) if into is None else into
+    _WEIGHT_GRADIENT.run(a[:, :tokens], a_scales[1], b[:, :tokens], b_scales[1], dw, into is not None, offsets=offsets)
     return dw
 
 
@@ -111,7 +115,8 @@ for _name, _schema, _fake, _tags in (
     ),
     (
         "weight_gradient",
-        "(Tensor a_scales, Tensor a, Tensor b_scales, Tensor b, Tensor? offsets, ScalarType dtype) -> Tensor",
+        "(Tensor a_scales, Tensor a, Tensor b_scales, Tensor b, Tensor? offsets, ScalarType dtype, "
+        "SymInt tokens) -> Tensor",
         _room_for_weight,
         (),
     ),

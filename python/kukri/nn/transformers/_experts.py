@@ -43,7 +43,7 @@ def _gate_of(experts: Any) -> Any:
 
 
 def why_not_fp8(experts: Any) -> str | None:
-    if experts.has_bias or _gate_of(experts) is None:
+    if experts.has_bias or _gate_of(experts) is None or why_not(experts) is not None:
         return "FP8 needs the default gate, with SiLU or GELU and no biases"
     return _fp8.choice.why_no_faster(experts.down_proj)
 
@@ -54,9 +54,6 @@ def _wants_fp8(experts: Any) -> bool:
 
 def _mix(experts: Any, x: Tensor, chosen: Tensor, shares: Tensor, weights: list[Tensor], biases: list[Any]) -> Tensor:
     dtype, gate, invariant = x.dtype, _gate_of(experts), getattr(experts, "_batch_invariant", False)
-    if gate is not None and _wants_fp8(experts) and _fp8.choice.pays(x, chosen.numel(), weights[1]):
-        form = _fp8.passes.Form(gate, experts.is_transposed, autocast_dtype(x) or dtype)
-        return mix_in_fp8(x, chosen, shares, weights, form).to(dtype)
     (x, up), (_, down) = autocast(x, weights[0]), autocast(x, weights[1])
     if gate is not None and not experts.has_bias and x.dtype == up.dtype == down.dtype:
         return mix_gated(x, chosen, shares, up, down, gate, experts.is_transposed, invariant).to(dtype)
@@ -70,9 +67,20 @@ def _biases(experts: Any) -> list[Any]:
     return [getattr(experts, f"{name}_bias") if experts.has_bias else None for name in _names(experts)]
 
 
+def _in_fp8(experts: Any, x: Tensor, chosen: Tensor, shares: Tensor, weights: list[Tensor]) -> Tensor | None:
+    gate, choice = _gate_of(experts), _fp8.choice
+    is_taken = gate is not None and choice.takes(x, weights, [], weights[0].shape[2 - experts.is_transposed])
+    if not as_at_first(experts, is_taken and choice.pays(x, chosen.numel(), weights[1])):
+        return None
+    form = _fp8.passes.Form(gate, experts.is_transposed, autocast_dtype(x) or x.dtype)
+    return mix_in_fp8(x, chosen, shares, weights, form).to(x.dtype)
+
+
 @watched_as_at_first
 def forward(experts: Any, hidden_states: Tensor, top_k_index: Tensor, top_k_weights: Tensor) -> Tensor:
     weights = [getattr(experts, name) for name in _names(experts)]
+    if _wants_fp8(experts) and (y := _in_fp8(experts, hidden_states, top_k_index, top_k_weights, weights)) is not None:
+        return y
     if (
         takes(hidden_states, *weights)
         and (autocast_dtype(hidden_states) or hidden_states.dtype) in HALVES
