@@ -185,7 +185,9 @@ Status prepare(const typename Op::Problem& given, bool loads, size_t& workspace_
   return with_device<Op>(problem, [&](const Platform& platform, const DeviceInfo& target) -> Status {
     std::shared_ptr<const Plan<Op>> plan;
     KUKRI_TRY(find_plan<Op>(problem, target, plan));
-    if (loads) KUKRI_TRY(JitKernel::load_all(plan->kernels, platform, target.capability));
+    if (loads && rehearsal != nullptr) {
+      for (const JitKernel* const kernel : plan->kernels) rehearsal->add(*kernel);
+    } else if (loads) KUKRI_TRY(JitKernel::load_all(plan->kernels, platform, target.capability));
     workspace_bytes = plan->workspace.bytes();
     return {};
   });

@@ -8,7 +8,9 @@ from kukri.nn._blocks import BlockStandIn, blank_block  # noqa: F401
 from kukri.nn._conv import Conv1d, Conv2d, Conv3d, ConvTranspose1d, ConvTranspose2d, ConvTranspose3d
 from kukri.nn._convert import optimize, replace_conv, replace_linear
 from kukri.nn._linear import Linear, TransposedLinear
-from kukri.nn._packed import PackedLinear
+from kukri.nn._quantize import quantize
+from kukri.nn._quantized.packed import PackedLinear
+from kukri.nn._quantized.scaled import ScaledLinear
 from kukri.nn._report import report
 from kukri.nn._stand_in import StandIn, blank_layer  # noqa: F401
 
@@ -21,8 +23,10 @@ __all__ = [
     "ConvTranspose3d",
     "Linear",
     "PackedLinear",
+    "ScaledLinear",
     "TransposedLinear",
     "optimize",
+    "quantize",
     "replace_conv",
     "replace_linear",
     "report",

@@ -10,7 +10,7 @@ from kukri.nn import _blocks
 from kukri.nn._conv import REPLACEMENTS, Convolution, why_no_faster
 from kukri.nn._convert import transformers_part
 from kukri.nn._layer import SETTINGS, Layer, activation_of, without_fp8
-from kukri.nn._packed import PackedLinear
+from kukri.nn._quantized.layer import QuantizedLinear
 from kukri.nn._route import has_kernels, is_tuned_for, weight_of
 from kukri.nn._stand_in import is_stand_in
 from kukri.nn._warm_up import as_it_computes, device_of
@@ -57,7 +57,7 @@ def _parts(model: torch.nn.Module) -> Iterator[tuple[str, str, str | None]]:
     fused = {outer.out_proj for outer in model.modules() if isinstance(outer, torch.nn.MultiheadAttention)}
     for name, module in model.named_modules():
         kind = type(module).__name__
-        if isinstance(module, PackedLinear):
+        if isinstance(module, QuantizedLinear):
             yield kind, name, None
         elif isinstance(module, (Layer, *stock)) and module not in fused:
             yield kind, name, _why_not(module, module in sharded)

@@ -15,6 +15,8 @@ from kukri.nn._conv import Convolution
 from kukri.nn._layer import activation_of, without_fp8
 from kukri.nn._linear import Product, shape_of
 from kukri.nn._plan import plan_for
+from kukri.nn._quantized import warm_up as quantized
+from kukri.nn._quantized.layer import QuantizedLinear
 from kukri.nn._route import ByPytorch, has_kernels, is_tuned_for, weight_of
 
 # For a model's other parts, with or without gradients: functions that make their calls, each with an operand_for() it.
@@ -105,20 +107,23 @@ def kernels_for(
     """The KernelSets for each device."""
     gradients = torch.is_grad_enabled() and any(each.requires_grad for each in model.parameters())
     found: dict[torch.device, list[Any]] = {}
-    kinds, in_fp8 = {}, {}
+    kinds = {}
+    works: dict[Any, tuple[Tensor, Callable[[], None]]] = {}
     for layer in model.modules():
+        if isinstance(layer, QuantizedLinear) and len(layer.shape) == 2 and (like := operand_for(layer)) is not None:
+            works[quantized.kind_of(layer), like.device] = like, partial(quantized.rehearse, layer, like)
         if not isinstance(layer, Product) or (like := operand_for(layer)) is None:
             continue
         if layer.precision == "fp8":
             work: Callable[[], None] = partial(_fp8.rehearse_layers, [layer], like, gradients)
-            in_fp8[shape_of(layer), like.device, layer.weight.dtype] = like, work
+            works[shape_of(layer), like.device, layer.weight.dtype] = like, work
         if activation_of(layer) is None and (layer.precision != "fp8" or layer._where_faster):
             plan = plan_for(layer._peers, without_fp8(layer.precision), layer.batch_invariant)
             kinds[plan, like.device, like.dtype, layer.weight.dtype] = like
     for (plan, device, _, bias_dtype), like in kinds.items():
         found.setdefault(device, []).extend(plan.kernels(like, bias_dtype, gradients))
     others = [] if rehearse is None else rehearse(model, gradients)
-    for like, work in (*in_fp8.values(), *_blocks.rehearsals(model, gradients, operand_for), *others):
+    for like, work in (*works.values(), *_blocks.rehearsals(model, gradients, operand_for), *others):
         with _rehearsing(like.device) as kernels:
             work()
         found.setdefault(like.device, []).append(kernels)

@@ -13,12 +13,15 @@ from torch import Tensor
 from kukri._backends.torch.epilogue import UNGATED
 from kukri._backends.torch.precision import HALVES, autocast_dtype
 from kukri.nn import _fp8
-from kukri.nn._blocks.outline import Outline, UnrecognisedError, as_function, random_values
+from kukri.nn._blocks import quantized
+from kukri.nn._blocks.outline import LINEAR, Outline, UnrecognisedError, as_function, random_values
 from kukri.nn._blocks.passes import passes_of
 from kukri.nn._blocks.recorded import feed_forward
 from kukri.nn._layer import without_fp8
-from kukri.nn._linear import Product, shape_of
+from kukri.nn._linear import shape_of
 from kukri.nn._products import plan_text
+from kukri.nn._quantized import warm_up
+from kukri.nn._quantized.layer import QuantizedLinear, needs_gradient
 from kukri.nn._route import are_plain, autocast, takes
 
 # By their definitions, since a program may have replaced PyTorch's functions.
@@ -29,6 +32,15 @@ _PLAIN: dict[str, Callable[[Tensor], Tensor]] = {
     "silu": lambda x: x * x.sigmoid(),
 }
 _TOLERANCE = 4e-6  # Of the operands' magnitudes. The two kinds of GELU are 40 times as far apart.
+
+
+def _sides(layer: Any) -> tuple[Any, ...]:
+    """Its outputs and inputs."""
+    return layer.shape[::-1] if isinstance(layer, QuantizedLinear) else shape_of(layer).weight[:2]  # type: ignore[no-any-return]
+
+
+def _operand_kind(layer: Any) -> Any:
+    return (type(layer), layer.activations, layer.has_blocks()) if isinstance(layer, QuantizedLinear) else None
 
 
 class FeedForward(NamedTuple):
@@ -65,7 +77,12 @@ class FeedForward(NamedTuple):
         if not are_plain(x, *weights) or self.why_not(block, dtype or x.dtype, weights) is not None:
             return None
         y = _fp8.multiply(layers, x, self.activation) if layers[0].precision == "fp8" else None
-        if y is None:
+        if isinstance(layers[0], QuantizedLinear):
+            if needs_gradient(x, *biases) or not takes(x):
+                return None
+            y = quantized.expand(layers[: len(self.firsts)], x, self.activation)
+            y = layers[-1](y) if self.last else y
+        elif y is None:
             if not takes(x, *weights, *biases):
                 return None
             if dtype is not None:
@@ -78,6 +95,10 @@ class FeedForward(NamedTuple):
 
     def rehearse(self, block: Any, like: Tensor, gradients: bool) -> None:
         layers = [block._modules[name] for name in self.firsts + self.last]
+        if isinstance(layers[0], QuantizedLinear):
+            work = partial(quantized.expand, layers[: len(self.firsts)], activation=self.activation, multiply=warm_up.prepare)
+            warm_up.rehearse(layers[0], like, work)
+            return
         if layers[0].precision == "fp8":
             _fp8.rehearse_layers(layers, like, gradients, self.activation)
         shapes = [each.weight.shape for each in layers]
@@ -116,8 +137,8 @@ def _calls_made(block: Any, outline: Outline, x: Tensor) -> tuple[list[_Call], l
 
     stand_ins: dict[str, Any] = {}
     for name, inner in outline.children:
-        if isinstance(child := block._modules[name], Product):
-            stand_ins[name] = partial(note, products, name, shape_of(child).weight[0])
+        if isinstance(child := block._modules[name], LINEAR):
+            stand_ins[name] = partial(note, products, name, _sides(child)[0])
         elif inner.kind is torch.nn.Dropout:
             stand_ins[name] = partial(note, dropouts, name, None)
     return products, dropouts, as_function(block, outline, stand_ins)(x)
@@ -150,24 +171,24 @@ def _try(block: Any, outline: Outline, x: Tensor) -> FeedForward:
 
 
 def is_candidate(module: Any) -> bool:
-    return 1 <= sum(isinstance(each, Product) for each in module._modules.values()) <= 3
+    return 1 <= sum(isinstance(each, LINEAR) for each in module._modules.values()) <= 3
 
 
 def shapes_of(block: Any) -> tuple[Any, ...]:
     return tuple(
         (each.weight.shape, each._transposed)
         for each in block._modules.values()
-        if isinstance(each, Product) and not each._modules
+        if isinstance(each, LINEAR) and not each._modules
     )
 
 
 def recognise(block: Any, outline: Outline) -> FeedForward:
     """x has another dtype than the products, as under autocast. Two ranks show up code that counts axes."""
-    layers = [block._modules[name] for name, _ in outline.children if isinstance(block._modules[name], Product)]
-    settings = {(each._transposed, each.precision, each.batch_invariant) for each in layers}
+    layers = [block._modules[name] for name, _ in outline.children if isinstance(block._modules[name], LINEAR)]
+    settings = {(each._transposed, each.precision, each.batch_invariant, _operand_kind(each)) for each in layers}
     if len(settings) != 1:
         raise UnrecognisedError("its layers differ in their class or their settings")
-    generator, width = torch.Generator().manual_seed(0), shape_of(layers[0]).weight[1]
+    generator, width = torch.Generator().manual_seed(0), _sides(layers[0])[1]
     found, other = (_try(block, outline, random_values(generator, *each, width).bfloat16()) for each in ((3,), (2, 3)))
     if found != other:
         raise UnrecognisedError("what it computes depends on the rank")

@@ -16,7 +16,10 @@ from torch.nn import functional
 
 from kukri.nn._layer import SETTINGS
 from kukri.nn._linear import Product
+from kukri.nn._quantized.layer import QuantizedLinear
 from kukri.nn._stand_in import StandIn
+
+LINEAR = Product, QuantizedLinear
 
 _GLOBALS = (torch, torch.nn, functional, math)
 _FUNCTIONS = (functional.gelu, functional.relu, functional.silu, torch.relu)
@@ -106,10 +109,11 @@ def has_other_forward(module: Any) -> bool:
 def _child_outline(name: str, child: Any) -> Outline:
     if type(child).__call__ is not torch.nn.Module.__call__ or has_other_forward(child):
         raise UnrecognisedError(f"something has replaced the forward() of {name}")
-    if isinstance(child, Product) and not child._modules and child.activation is None:
+    if isinstance(child, LINEAR) and not child._modules and child.activation is None:
         if "forward" not in vars(child) and type(child).forward is not type(child)._forward:
             raise UnrecognisedError(f"{name} is a subclass, which may compute something else")
-        return _outline(child, values=tuple((each, getattr(child, each)) for each in SETTINGS))
+        names = SETTINGS if isinstance(child, Product) else (*SETTINGS, "activations", "in_features", "out_features")
+        return _outline(child, values=tuple((each, getattr(child, each)) for each in names))
     if type(child) is torch.nn.Dropout:
         return _outline(child)
     if next(child.parameters(), None) is not None:

@@ -1,4 +1,4 @@
-"""Importing this lets transformers take attn_implementation="kukri" and experts_implementation="kukri"."""
+"""Importing this lets transformers take "kukri" as an implementation of attention and experts, and as a quantiser."""
 
 import inspect
 from collections.abc import Callable, Iterable
@@ -15,6 +15,9 @@ from kukri.nn._linear import TransposedLinear
 from kukri.nn._route import has_kernels, is_tuned_for, weight_of
 from kukri.nn._warm_up import operand_for
 from kukri.nn.transformers import _attention, _experts, _masks
+from kukri.nn.transformers._experts import quantize_experts, weight_names  # noqa: F401
+from kukri.nn.transformers._quantized_experts import is_quantized
+from kukri.nn.transformers._quantizer import mark_quantized, register_formats  # noqa: F401
 
 NAME = "kukri"
 AttentionInterface.register(NAME, _attention.forward)
@@ -41,7 +44,15 @@ def is_switchable(module: Any) -> bool:
     return _uses_attention_interface(module) or _experts.are_experts(module)
 
 
+def dense_experts(model: torch.nn.Module) -> list[Any]:
+    """Those that kukri can quantise."""
+    found = filter(_experts.are_experts, model.modules())
+    return [each for each in found if not is_quantized(each) and _experts.why_not(each) is None]
+
+
 def convert(model: torch.nn.Module, batch_invariant: bool, fp8: bool) -> None:
+    for module in filter(is_quantized, model.modules()):  # No other implementation knows those.
+        module.config._experts_implementation_internal, module._kukri = NAME, Registered
     devices = {each.device for each in model.parameters()}
     if not batch_invariant and not all(is_tuned_for(each) for each in devices if has_kernels(each)):
         return
@@ -85,7 +96,7 @@ def rehearse(model: torch.nn.Module, gradients: bool) -> Iterable[tuple[Tensor, 
         if why_not(module) is not None or (like := operand_for(module)) is None:
             continue
         if _experts.are_experts(module):
-            kind: Any = type(module), module.down_proj.shape
+            kind: Any = type(module), *(each.shape for each in (module.down_proj, *module.buffers()))
             works[kind, like.device, like.dtype] = like, partial(_experts.rehearse, module, like, gradients)
         elif (kind := _attention.heads_of(module)) is not None:
             works[kind, like.device, like.dtype] = like, partial(_attention.rehearse, kind, like, gradients)

@@ -13,7 +13,10 @@ from kukri._backends.torch.precision import HALVES, autocast_dtype
 from kukri.nn import _fp8
 from kukri.nn._blocks.outline import has_global_hooks, has_hooks, has_other_forward
 from kukri.nn._checkpoint import as_at_first, watched_as_at_first
+from kukri.nn._quantized.schemes import Scheme, quantized_layer
+from kukri.nn._quantized.warm_up import SAMPLED_TOKENS
 from kukri.nn._route import autocast, takes
+from kukri.nn.transformers import _quantized_experts
 from kukri.nn.transformers._mix import mix_gated, mix_in_fp8, mix_unfused
 
 _GATES = {torch.nn.SiLU: "swiglu", SiLUActivation: "swiglu", GELUTanh: "geglu_tanh", GELUActivation: "geglu"}
@@ -27,7 +30,7 @@ def why_not(experts: Any) -> str | None:
     return "it has a norm after each expert" if getattr(experts, "has_post_expert_norm", False) else None
 
 
-def _names(experts: Any) -> tuple[str, str]:
+def weight_names(experts: Any) -> tuple[str, str]:
     return "gate_up_proj" if experts.has_gate else "up_proj", "down_proj"
 
 
@@ -42,7 +45,21 @@ def _gate_of(experts: Any) -> Any:
     return gate if as_at_first(experts, is_plain) else None
 
 
+def check_quantizable(name: str, experts: Any) -> None:
+    if (reason := why_not(experts)) is not None:
+        raise NotImplementedError(f"kukri cannot run {name} quantised: {reason}")
+
+
+def quantize_experts(experts: Any, scheme: Scheme) -> None:
+    names = weight_names(experts)
+    weights = [getattr(experts, name) for name in names]
+    layers = [quantized_layer(each.mT if experts.is_transposed else each, scheme) for each in weights]
+    _quantized_experts.install(experts, names, layers, weights[0].dtype)
+
+
 def why_not_fp8(experts: Any) -> str | None:
+    if _quantized_experts.is_quantized(experts):
+        return "it is quantised"
     if experts.has_bias or _gate_of(experts) is None or why_not(experts) is not None:
         return "FP8 needs the default gate, with SiLU or GELU and no biases"
     return _fp8.choice.why_no_faster(experts.down_proj)
@@ -64,7 +81,7 @@ def _mix(experts: Any, x: Tensor, chosen: Tensor, shares: Tensor, weights: list[
 
 
 def _biases(experts: Any) -> list[Any]:
-    return [getattr(experts, f"{name}_bias") if experts.has_bias else None for name in _names(experts)]
+    return [getattr(experts, f"{name}_bias") if experts.has_bias else None for name in weight_names(experts)]
 
 
 def _in_fp8(experts: Any, x: Tensor, chosen: Tensor, shares: Tensor, weights: list[Tensor]) -> Tensor | None:
@@ -78,7 +95,10 @@ def _in_fp8(experts: Any, x: Tensor, chosen: Tensor, shares: Tensor, weights: li
 
 @watched_as_at_first
 def forward(experts: Any, hidden_states: Tensor, top_k_index: Tensor, top_k_weights: Tensor) -> Tensor:
-    weights = [getattr(experts, name) for name in _names(experts)]
+    if _quantized_experts.is_quantized(experts):
+        call = hidden_states, top_k_index, top_k_weights
+        return _quantized_experts.mix(experts, *call, _biases(experts), _gate_of(experts))
+    weights = [getattr(experts, name) for name in weight_names(experts)]
     if _wants_fp8(experts) and (y := _in_fp8(experts, hidden_states, top_k_index, top_k_weights, weights)) is not None:
         return y
     if (
@@ -93,8 +113,11 @@ def forward(experts: Any, hidden_states: Tensor, top_k_index: Tensor, top_k_weig
 
 def rehearse(experts: Any, like: Tensor, gradients: bool) -> None:
     """With stand-ins for the weights, which may be elsewhere. Without room for their gradients it leaves those out."""
+    if _quantized_experts.is_quantized(experts):
+        _quantized_experts.rehearse(experts, like, _biases(experts), _gate_of(experts))
+        return
     top_k = getattr(experts.config, "num_experts_per_tok", 2)
-    stock = [getattr(experts, name) for name in _names(experts)]
+    stock = [getattr(experts, name) for name in weight_names(experts)]
     weights = [like.new_empty(each.shape[1:]).expand(each.shape).requires_grad_(each.requires_grad) for each in stock]
     biases = [
         None if each is None else torch.empty(each.shape, dtype=each.dtype, device=like.device)
@@ -104,7 +127,7 @@ def rehearse(experts: Any, like: Tensor, gradients: bool) -> None:
         form = _fp8.passes.Form(_gate_of(experts), experts.is_transposed, like.dtype)
         _fp8.rehearse(stock, biases, form, like, gradients, like.new_zeros(len(stock[0]), dtype=torch.int32))
     width = stock[1].shape[2 if experts.is_transposed else 1]
-    for tokens in (round(1.4**power) for power in range(28)):
+    for tokens in SAMPLED_TOKENS:
         x = like.new_empty(tokens, width).requires_grad_()
         chosen, shares = like.new_zeros(tokens, top_k, dtype=torch.int64), like.new_zeros(tokens, top_k)
         shares.requires_grad_()

@@ -18,7 +18,7 @@ from kukri.nn._route import are_plain, takes
 from kukri.nn.transformers._gated_experts import Kept, passes_of, route
 
 
-def _weighed(rows: Tensor, shares: Tensor) -> Tensor:
+def weighed(rows: Tensor, shares: Tensor) -> Tensor:
     return (rows.unflatten(0, shares.shape) * shares[..., None]).sum(1)
 
 
@@ -30,7 +30,7 @@ def mix_unfused(
     order, offsets = route(chosen, len(up))
     product = partial(grouped_matmul, offsets=offsets, batch_invariant=batch_invariant)
     hidden = activation(product(x, up, gather=order // chosen.shape[1], bias=biases[0]))
-    return _weighed(product(hidden, down, scatter=order, bias=biases[1]), shares)
+    return weighed(product(hidden, down, scatter=order, bias=biases[1]), shares)
 
 
 def mix_in_fp8(x: Tensor, chosen: Tensor, shares: Tensor, weights: list[Tensor], form: fp8.Form) -> Tensor:
@@ -39,7 +39,7 @@ def mix_in_fp8(x: Tensor, chosen: Tensor, shares: Tensor, weights: list[Tensor],
     places = torch.empty_like(order).index_put_((order,), torch.arange(len(order), dtype=order.dtype, device=x.device))
     rows = x.new_empty(len(order), x.shape[1]).index_put_((places.view(chosen.shape),), x[:, None])
     results = fp8.run(rows, weights, [None, None], form, offsets)
-    return _weighed(torch.empty_like(results).index_put_((order,), results), shares)
+    return weighed(torch.empty_like(results).index_put_((order,), results), shares)
 
 
 def _unfused(x: Tensor, chosen: Tensor, shares: Tensor, up: Tensor, down: Tensor, *settings: Any) -> Tensor:

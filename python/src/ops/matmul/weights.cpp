@@ -139,8 +139,17 @@ nb::tuple packed_places(nb::handle packing) {
   return nb::make_tuple(codes, scales);
 }
 
+/// What each of the 16 codes of "e2m1" or "nf4" stands for.
+nb::list code_values(nb::handle encoding) {
+  const WeightFormat format{.bits = 4, .encoding = read_choice<Encoding>("encoding", encoding, "integer")};
+  nb::list values;
+  for (int code = 0; code < 16; ++code) values.append(format.value_of(code, format.zero_code()));
+  return values;
+}
+
 const Registration kWeights([](nb::module_& module) {
   const auto optional = nb::arg().none();
+  module.def("code_values", code_values);
   module.def("packed_places", packed_places);
   module.def("expand", expand);
   module.def("check_stored", check_stored, nb::arg(), nb::arg(), optional, nb::arg());
