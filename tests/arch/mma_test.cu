@@ -36,7 +36,8 @@ std::vector<Sum> run_warp(Device& device, const std::vector<Word>& a, const std:
 /// The m16n8 instruction that takes four registers of A.
 template <class A, class B>
 struct M16n8 {
-  static constexpr Launch kLaunch{.target = kukri::detail::kOneOf<A, float_e4m3_t, float_e5m2_t> ? Target::sm_89 : Target::sm_80};
+  static constexpr Launch kLaunch{.target = kukri::detail::kOneOf<A, float_e4m3_t, float_e5m2_t> ? Target::sm_89
+                                                                                                 : Target::sm_80};
   template <class Word, class Sum>
   static KUKRI_DEVICE void run(const WarpOperands<Word, Sum>& words) {
     const int lane = thread_index();

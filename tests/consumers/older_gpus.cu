@@ -34,8 +34,10 @@ template <class T>
 kukri::Status block_scaled(const T* a, const T* b, float* d, int m, int n, int k, const kukri::Options& options) {
   using kukri::epilogue::Role;
   constexpr kukri::gemm::Config config{.tile = {64, 64, 128}, .backend = Backend::ampere};
-  constexpr kukri::epilogue::Terms terms{.scale_a = {Role::per_strip, kukri::DataType::f32}, .scale_b = {Role::per_block, kukri::DataType::f32}};
-  return kukri::gemm::run<config, terms>(kukri::row_major(a, m, k), kukri::column_major(b, k, n), kukri::row_major(d, m, n), options);
+  constexpr kukri::epilogue::Terms terms{.scale_a = {Role::per_strip, kukri::DataType::f32},
+                                         .scale_b = {Role::per_block, kukri::DataType::f32}};
+  return kukri::gemm::run<config, terms>(kukri::row_major(a, m, k), kukri::column_major(b, k, n),
+                                         kukri::row_major(d, m, n), options);
 }
 
 auto* on_volta = linear_relu<Backend::volta, 32, kukri::half_t>;

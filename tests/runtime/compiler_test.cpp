@@ -128,12 +128,12 @@ gemm::detail::Problem layer(DataType in, DataType out, const Options& options = 
 }
 
 void add_kernels(const gemm::detail::Problem& problem, const std::vector<gemm::Config>& configs,
-                 std::vector<Build>& builds) {
+                 std::vector<Build>& builds, const DeviceInfo& target = {}) {
   for (const gemm::Config& config : configs) {
     runtime::Requirements needs;
-    ASSERT_OK(runtime::find_requirements<runtime::Matmul>(problem, config, {}, needs));
-    if (std::ranges::count(builds, needs.kernels.front(), &Build::kernel) == 0)
-      builds.push_back({needs.kernels.front(), 90});
+    ASSERT_OK(runtime::find_requirements<runtime::Matmul>(problem, config, target, needs));
+    const Build build{needs.kernels.front(), target.capability};
+    if (std::ranges::count(builds, build) == 0) builds.push_back(build);
   }
 }
 
@@ -174,6 +174,25 @@ TEST_F(Compiler, NorDoThoseForOtherTypesEpiloguesAndGroups) {
               builds);
   add_kernels(layer(s8, s32), {{.tile = {128, 208, 128}, .cluster = {2, 1}, .schedule = kPingpong}}, builds);
   add_kernels(layer(f32, f32), {{.tile = {128, 128, 32}, .precision = Precision::f32x3}}, builds);
+  expect_clean(builds);
+}
+
+TEST_F(Compiler, NorDoThoseForFp8ByDepthOrOnLaterGpus) {
+  std::vector<Build> builds;
+  const auto add = [&](const gemm::detail::Problem& problem, const DeviceInfo& target) {
+    std::vector<gemm::Config> best = runtime::candidate_configs(problem, target);
+    best.resize(2);
+    add_kernels(problem, best, builds, target);
+  };
+  const float* const none = nullptr;
+  gemm::detail::Problem by_depth = layer(DataType::e4m3, DataType::bf16, {.groups = {Grouping::depth}});
+  by_depth.d = by_depth.d.batched(8, 1 << 24);
+  add(by_depth, {});
+  const Options blocks{.scale_a = {row_major(none, 4096, 32), 1, 128}, .scale_b = {row_major(none, 32, 32), 128, 128}};
+  for (const int capability : {89, 100, 120}) {
+    for (const gemm::detail::Problem& problem : {by_depth, layer(DataType::e4m3, DataType::bf16, blocks)})
+      add(problem, {.capability = capability, .shared_bytes = 99 << 10});
+  }
   expect_clean(builds);
 }
 

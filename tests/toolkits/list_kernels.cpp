@@ -199,7 +199,8 @@ void list_hopper_products() {
   list_product("grouped_split_k", matrix(bf16, 2, n), matrix(bf16, 256, n).transposed().batched(2, 256 * n),
                matrix(bf16, 2, 256), {.groups = {Grouping::rows}});
   list_layer("gated_split_k", bf16, bf16, 128, 512, 65536, {.activation = Activation::swiglu});
-  list_product("grouped_depth_fp8", matrix(e4m3, n, n), matrix(e5m2, n, n).transposed(), square.batched(8, n * n), {.groups = {Grouping::depth}});
+  list_product("grouped_depth_fp8", matrix(e4m3, n, n), matrix(e5m2, n, n).transposed(), square.batched(8, n * n),
+               {.groups = {Grouping::depth}});
   list_product("grouped_depth", square.transposed(), square, square.batched(8, n * n), {.groups = {Grouping::depth}});
 }
 
@@ -237,6 +238,7 @@ void list_other_gpus() {
   list_attention("ampere_attention", 8192, 128);
   fake.info = {.capability = 120, .shared_bytes = 99 << 10};
   list_product("ampere_int8", matrix(s8, 4096, 4096), matrix(s8, 4096, 4096), matrix(s32, 4096, 4096));
+  list_layer("ampere_fp8", e4m3, bf16, 4096, 4096, 4096);
   fake.info = {};
 }
 

@@ -26,8 +26,7 @@ inline bool gathers_in_kernel(const Problem& problem, const Spec& spec) {
   if (options.groups.gather == nullptr || options.packing.permutation != nullptr || problem.depth() == 0) return false;
   // It slows a kernel that is bound by arithmetic by a tenth or so. One copy costs less, if B is wide enough.
   // Block scales make it dearer.
-  if (problem.cols() > (spec.has_block_scales() ? 2048 : 4096) &&
-      options.groups.rows > 64 * b.batch_count)
+  if (problem.cols() > (spec.has_block_scales() ? 2048 : 4096) && options.groups.rows > 64 * b.batch_count)
     return false;
   const int size = size_of(a.type);
   return with_backend(spec.config.backend, [&](auto backend) { return backend.can_gather(spec); }) &&

@@ -50,7 +50,8 @@ KUKRI_HOST_DEVICE auto scheduler_for(const Params& params, int block, int blocks
   } else if constexpr (spec.grouping == Grouping::none) {
     return Scheduler<spec.config, splits_k, spec.mask()>(params.tiles, params.stream_k, block, blocks);
   } else if constexpr (spec.grouping == Grouping::depth) {
-    return DepthScheduler<spec.config, copy_of<spec>().masks_groups()>(params.groups, {params.tiles, params.stream_k, block, blocks});
+    return DepthScheduler<spec.config, copy_of<spec>().masks_groups()>(params.groups,
+                                                                       {params.tiles, params.stream_k, block, blocks});
   } else {
     return RowScheduler<spec.config>(params.groups, params.tiles, block, blocks);
   }

@@ -26,14 +26,13 @@ namespace kukri::gemm::detail {
        "Config::backend must be cuda_cores or ampere for f32 and c64 unless Config::precision is tf32 or f32x3")      \
   RULE(f16_backend, is_one_of(backend, Backend::volta, Backend::half2), in == DataType::f16,                          \
        "Config::backend volta and half2 take only f16; bf16 needs ampere or hopper")                                  \
-  RULE(fp8_backend, is_fp8(in), is_one_of(backend, Backend::hopper, Backend::ampere), "Config::backend must be hopper or ampere for FP8")                 \
-  RULE(block_scales, spec.has_block_scales(), is_fp8(in),      \
-       "scales that are per_strip or per_block need FP8")                                                             \
-  RULE(depth_groups, spec.grouping == Grouping::depth && backend == Backend::hopper, size_of(in) == 2 || is_fp8(in), \
-       "Grouping::depth on Backend::hopper takes only f16, bf16 and FP8") \
-  RULE(depth_scales, spec.grouping == Grouping::depth, \
-       !spec.has_block_scales(), \
-       "Grouping::depth takes no scales in blocks along K: give one for each tensor, row of A or column of B") \
+  RULE(fp8_backend, is_fp8(in), is_one_of(backend, Backend::hopper, Backend::ampere),                                 \
+       "Config::backend must be hopper or ampere for FP8")                                                            \
+  RULE(block_scales, spec.has_block_scales(), is_fp8(in), "scales that are per_strip or per_block need FP8")          \
+  RULE(depth_groups, spec.grouping == Grouping::depth && backend == Backend::hopper, size_of(in) == 2 || is_fp8(in),  \
+       "Grouping::depth on Backend::hopper takes only f16, bf16 and FP8")                                             \
+  RULE(depth_scales, spec.grouping == Grouping::depth, !spec.has_block_scales(),                                      \
+       "Grouping::depth takes no scales in blocks along K: give one for each tensor, row of A or column of B")        \
   RULE(one_maximum, true, spec.operands.count_of(epilogue::Role::maximum) <= 1, "a functor may declare one Maximum")  \
   RULE(im2col_outputs, spec.im2col,                                                                                   \
        spec.operands.count_stored() <= 1 && spec.operands.find(epilogue::Role::extra_output) < 0 &&                   \
@@ -48,7 +47,8 @@ namespace kukri::gemm::detail {
            (config.precision != Precision::f32x3 || backend == Backend::ampere),                           \
        "a convolution takes no Config::swap, gated functor, Backend::half2 or batched, and f32x3 only on " \
        "Backend::ampere")                                                                                  \
-  RULE(scale_depth, spec.has_block_scales(), tile.k >= 128, "Config::tile.k must be at least 128 with scales in blocks") \
+  RULE(scale_depth, spec.has_block_scales(), tile.k >= 128,                                                \
+       "Config::tile.k must be at least 128 with scales in blocks")                                        \
   RULE(widest_backend, config.widest != 0, backend == Backend::hopper,                                     \
        "Config::widest must be 0 except on Backend::hopper")                                               \
   RULE(slice_count, true, config.slices >= 0 && config.slices <= 256,                                      \

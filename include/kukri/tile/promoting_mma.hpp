@@ -1,7 +1,7 @@
 // A warp's share of an FP8 product whose sums are promoted to f32. See tile/warp_mma.hpp.
 //
-// The FP8 tensor cores of sm_89 keep only 14 bits of a sum. So each mma.sync starts from zero, and the CUDA cores add
-// its result to the accumulators, times any block scales. Longer runs would need a second set of accumulators.
+// The FP8 tensor cores of sm_89 keep only 14 bits of a sum. So they sum a run of K in a second set of accumulators,
+// which an FMA then multiplies by any block scales and adds to the totals.
 #pragma once
 
 #include <kukri/tile/block_scales.hpp>
@@ -9,19 +9,23 @@
 
 namespace kukri::tile {
 
-/// An operand's scales follow its tile in shared memory. Those of a tile that has none have an extent of 0.
-template <OperandTile a, OperandTile b, int rows, int cols, detail::ScaleTile scale_a = detail::ScaleTile{},
+/// `run` divides both kScaleDepth and the warp's part of a stage. An operand's scales follow its tile in shared memory.
+template <OperandTile a, OperandTile b, int rows, int cols, int run, detail::ScaleTile scale_a = detail::ScaleTile{},
           detail::ScaleTile scale_b = detail::ScaleTile{}>
 class PromotingMma : public WarpMma<a, b, rows, cols> {
   using Base = WarpMma<a, b, rows, cols>;
+  static_assert(detail::kScaleDepth % run == 0 && run % Base::kDepth == 0);
 
  public:
-  using typename Base::Sums;
+  struct Sums : Base::Sums {
+    typename Base::Sums of_run;
+  };
 
-  /// A lane has two rows in every 16, and two columns in every 8.
+  /// The scales come with the last operands of a run, since the stage may be refilled before those are multiplied.
   struct Operands : Base::Operands {
-    float row_scales[rows / 8];
-    float column_scales[cols / 4];
+    int k;                          ///< Within the run.
+    float row_scales[rows / 8];     ///< A lane has two rows in every 16,
+    float column_scales[cols / 4];  ///< and two columns in every 8.
   };
 
   KUKRI_DEVICE explicit PromotingMma(MatrixCoord corner, int first_k = 0) : Base(corner, first_k) {
@@ -30,10 +34,10 @@ class PromotingMma : public WarpMma<a, b, rows, cols> {
     b_scales_ = Base::StorageB::kBytes + copy_of<scale_b>().offset(mine.column(), first_k);
   }
 
-  /// Inside a block of scales, `operands` keep those that the call before gave them.
   KUKRI_DEVICE void load(Operands& operands, arch::SharedAddress a_tile, arch::SharedAddress b_tile, int k) const {
     Base::load(operands, a_tile, b_tile, k);
-    if (k % detail::kScaleDepth != 0) return;
+    operands.k = k % run;
+    if (!ends_run(operands)) return;
     KUKRI_UNROLL
     for (int i = 0; i < rows / 8; ++i) {
       const int row = Base::register_coord(0, (i / 2 * cols / 2) + (2 * (i % 2))).row();
@@ -47,25 +51,20 @@ class PromotingMma : public WarpMma<a, b, rows, cols> {
   }
 
   static KUKRI_DEVICE void multiply(Sums& acc, const Operands& operands) {
+    if (operands.k == 0) acc.of_run.clear();
+    Base::multiply(acc.of_run, operands);
+    if (!ends_run(operands)) return;
     KUKRI_UNROLL
-    for (int i = 0; i < rows / 16; ++i) {
-      KUKRI_UNROLL
-      for (int turn = 0; turn < cols / 8; ++turn) {
-        const int j = Base::column_at(i, turn);
-        float part[4] = {};
-        Base::add_product(part, operands.of_a[i], &operands.of_b[j / 2][2 * (j % 2)]);
-        KUKRI_UNROLL
-        for (int n = 0; n < 4; ++n) {
-          const float of_row = scale_a.extent > 0 ? operands.row_scales[(2 * i) + (n / 2)] : 1;
-          const float of_column = scale_b.extent > 0 ? operands.column_scales[(2 * j) + (n % 2)] : 1;
-          float& total = acc[(i * cols / 2) + (4 * j) + n];
-          total = fmaf(of_row * of_column, part[n], total);
-        }
-      }
+    for (int i = 0; i < Sums::kElements; ++i) {
+      const float of_row = operands.row_scales[(2 * (i / (cols / 2))) + (i / 2 % 2)];
+      const float of_column = operands.column_scales[(2 * (i % (cols / 2) / 4)) + (i % 2)];
+      acc[i] = fmaf(of_row * of_column, acc.of_run[i], acc[i]);
     }
   }
 
  private:
+  static KUKRI_DEVICE bool ends_run(const Operands& operands) { return operands.k + Base::kDepth == run; }
+
   /// The scale `mn` and `k` beyond the lane's `first`.
   template <detail::ScaleTile tile>
   static KUKRI_DEVICE float read(arch::SharedAddress first, int mn, int k) {

@@ -16,7 +16,8 @@ class ScaleLoader {
 
  public:
   /// The tile starts at `mn`, and the first scales are number `k` along K. If it `gathers`, row i has the scales of row
-  /// `rows[i]`, or zeros unless that is below `row_count`. A tile of one half may be that of the operand's second `half`.
+  /// `rows[i]`, or zeros unless that is below `row_count`. A tile of one half may be that of the operand's second
+  /// `half`.
   KUKRI_DEVICE ScaleLoader(const ScaleSource& source, int thread, int mn, int k, int batch,
                            [[maybe_unused]] const int32_t* rows, [[maybe_unused]] unsigned row_count, int half = 0)
       : source_(source), thread_(thread), left_(k < 0 ? 0 : source.depth - k) {

@@ -59,6 +59,12 @@ class WarpMma : public WarpOperands<a, b, rows, cols, blocks> {
             kColsInterleaved ? actual(in_strip.column()) : in_strip.column()};
   }
 
+ private:
+  /// Interleaved neighbours come from two instructions.
+  static KUKRI_HOST_DEVICE constexpr int register_of(int i) {
+    return kColsInterleaved ? (i & ~7) | ((i & 1) << 2) | ((i >> 1) & 3) : i;
+  }
+
   /// 16 x 8 sums. The compiler rounds each word once, however many of these calls it is in.
   static KUKRI_DEVICE void add_product(Sum* acc, const Block& x, const typename Block::Element* y) {
     if constexpr (size_of(a.type) == 1) {
@@ -71,12 +77,6 @@ class WarpMma : public WarpOperands<a, b, rows, cols, blocks> {
       const auto near = [](uint32_t word) { return nearest_tf32(bit_cast<float>(word)); };
       arch::mma_m16n8k8(acc, Block{{near(x[0]), near(x[1]), near(x[2]), near(x[3])}}, near(y[0]), near(y[1]));
     }
-  }
-
- private:
-  /// Interleaved neighbours come from two instructions.
-  static KUKRI_HOST_DEVICE constexpr int register_of(int i) {
-    return kColsInterleaved ? (i & ~7) | ((i & 1) << 2) | ((i >> 1) & 3) : i;
   }
 };
 

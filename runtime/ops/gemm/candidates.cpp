@@ -86,6 +86,8 @@ constexpr Config kMoreNarrow[] = {
     mma({16, 64, 128}, 4, {1, 2, 2}), mma({32, 32, 128}, 4, {1, 1, 4}), mma({16, 16, 256}, 4, {1, 1, 4}),
     mma({32, 32, 64}, 3, {2, 2}),
 };
+// For where registers allow a warp only 32 x 32 sums.
+constexpr Config kMoreFp8[] = {mma({128, 64, 128}, 3, {4, 2})};
 // For f32. Those of c64 are half as deep.
 constexpr Config kMoreCores[] = {
     cores({64, 64, 16}, 4, {2, 2}), cores({32, 64, 32}, 4, {1, 2, 2}), cores({32, 32, 32}, 4, {1, 1, 4}),
@@ -162,6 +164,7 @@ std::vector<Config> product_candidates(Backend backend, DataType type, Precision
   if (backend != Backend::ampere) return configs;
   const bool splits = precision == Precision::f32x3;
   if (size <= 2) add(kMoreNarrow, 2);
+  if (is_fp8(type)) add(kMoreFp8, size);
   if (precision == Precision::tf32) add(kMoreTf32, size);
   if (type == DataType::f32 && precision != Precision::tf32)
     add(splits ? std::span<const Config>(kSplitF32) : kWidenedF32, size);

@@ -117,8 +117,9 @@ Estimate estimate_multistage(const Product& product) {
   const double blocks = wholes + shares;
   const double sm_steps = (wholes * steps) + (shares * share);
   const int operands = (warp.m + warp.n) * traits.depth * traits.size() / (traits.splits || traits.widens ? 32 : 64);
-  const double occupancy = product.occupancy(
-      traits.launch(), (halves * warp.m * warp.n * traits.sums.sum_bytes / (traits.widens ? 64 : 128)) + operands + 56);
+  const double occupancy = product.occupancy(traits.launch(), (halves * warp.m * warp.n * traits.sums.sum_bytes /
+                                                               (traits.widens || traits.promotes ? 64 : 128)) +
+                                                                  operands + 56);
   const double idle = 1 - ((whole_blocks + stream_k.shares()) / (blocks * usable));
   const bool holds_back = occupancy > blocks && product.decomposition.holds_back_next_kernel(product.spec);
   const double crowding = 1 + (occupancy > blocks && !holds_back && whole_blocks + stream_k.shares() > usable / 4

@@ -164,10 +164,26 @@ Config oriented(Config config, const gemm::detail::Problem& problem, Precision p
   return config;
 }
 
+/// The most sums that a warp can have for FP8 by mma.sync, without a spill. Only Ada and sm_120 have the instruction
+/// itself. For the others ptxas converts the operands to f16, which takes registers, as transposing them does.
+int most_fp8_sums(const gemm::detail::Spec& spec, const DeviceInfo& device) {
+  if (device.capability != 89 && device.capability < 120) return 32 * 32;
+  return spec.a.order == Order::row_major && spec.b.order == Order::column_major ? 64 * 64 : 64 * 32;
+}
+
+Status check_fp8_registers(const gemm::detail::Spec& spec, const DeviceInfo& device) {
+  if (!is_fp8(spec.a.type) || spec.config.backend != Backend::ampere) return {};
+  const gemm::Extent warp = gemm::detail::MultistageTraits(spec).warp_tile();
+  if (spec.halves() * warp.m * warp.n <= most_fp8_sums(spec, device)) return {};
+  return Status::error(StatusCode::unsupported, "FP8 on Backend::ampere leaves a warp of sm_%d registers for %d sums",
+                       device.capability, most_fp8_sums(spec, device));
+}
+
 Status check_candidate(const gemm::detail::Problem& problem, const Config& config, const DeviceInfo& device) {
   const gemm::detail::Spec spec = gemm::detail::spec_of(problem, config);
   KUKRI_TRY(gemm::detail::check(spec));
   KUKRI_TRY(check_fits(gemm::detail::launch_of(spec), device));
+  KUKRI_TRY(check_fp8_registers(spec, device));
   KUKRI_TRY(gemm::detail::check_decomposition(problem, config, device));
   if (problem.reduces()) KUKRI_TRY(check_runs(problem, config, gemm::detail::bind_operands(problem.options)));
   return splits_b(spec) && !problem.empty() ? gemm::detail::Repacking(problem, spec).check() : Status{};
@@ -280,7 +296,8 @@ std::vector<int> slice_counts(const gemm::detail::Problem& problem, const Config
 Status choose_config(const gemm::detail::Problem& problem, const DeviceInfo& device, Config& config,
                      std::optional<Backend> backend) {
   if (is_fp8(problem.a.type) && !arch::runs_on(arch::Target::sm_89, device.capability)) {
-    return Status::error(StatusCode::wrong_target, "A is %s: FP8 needs an sm_89 GPU or a later one, and this one is sm_%d",
+    return Status::error(StatusCode::wrong_target,
+                         "A is %s: FP8 needs an sm_89 GPU or a later one, and this one is sm_%d",
                          name_of(problem.a.type), device.capability);
   }
   Status refusal;

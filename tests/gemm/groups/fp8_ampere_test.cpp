@@ -47,7 +47,7 @@ TEST_P(Fp8OnAmpere, TakesEachMixLayoutAndScale) {
                  .scale_a = {block},
                  .scale_b = {block}},
                 {.name = "blocks, gated",
-                 .config = on_ampere({.tile = {16, 256, 128}, .precision = Precision::fast_sums}),
+                 .config = on_ampere({.tile = {16, 256, 128}, .precision = Precision::fast_sums, .warps = {1, 8, 1}}),
                  .size = {21, 384, 300, 1},
                  .a = {e4m3},
                  .alpha = {1.0 / 16},
@@ -63,14 +63,15 @@ TEST_P(Fp8OnAmpere, TakesGroupsOfRowsWithBlockScales) {
   gated.scale_a.per = block;
   gated.alpha = {1.0 / 16};
   gated.activation = Activation::swiglu;
-  verify({{call, Grouping::rows}, {call, Grouping::slots}, {call, Grouping::rows, true, true}, {gated, Grouping::rows}});
+  verify(
+      {{call, Grouping::rows}, {call, Grouping::slots}, {call, Grouping::rows, true, true}, {gated, Grouping::rows}});
 }
 
 TEST_P(Fp8OnAmpere, SumsDoNotStallAtFourteenBits) {
   constexpr int kDepth = 40000;
-  Trial trial(device(), {.config = on_ampere({.tile = {16, 16, 128}, .warps = {1, 1, 1}}),
-                         .size = {16, 16, kDepth},
-                         .a = {e4m3}});
+  Trial trial(
+      device(),
+      {.config = on_ampere({.tile = {16, 16, 128}, .warps = {1, 1, 1}}), .size = {16, 16, kDepth}, .a = {e4m3}});
   for (const char* name : {"A", "B"}) fill_with(trial[name], 1);
   ASSERT_OK(trial.run());
   EXPECT_OK(testing::check_exact(trial["D"], testing::Reference(size_t{16} * 16, {kDepth})));

@@ -97,9 +97,8 @@ TEST_P(Fp8ByDepth, OnEachCandidateOfThePlanner) {
       calls.push_back(call);
     }
   }
-  for_each_trial(calls, [](GroupedTrial& trial, const GroupedCall&) {
-    EXPECT_OK(trial.verify({3, 9, 9, 143, 160, 695}, 1));
-  });
+  for_each_trial(calls,
+                 [](GroupedTrial& trial, const GroupedCall&) { EXPECT_OK(trial.verify({3, 9, 9, 143, 160, 695}, 1)); });
 }
 
 }  // namespace

@@ -17,7 +17,7 @@ using enum DataType;
 class RandomCall {
  public:
   explicit RandomCall(int seed) : dice_(seed) {
-    if (rarely()) device = {.capability = often() ? 86 : 89, .sm_count = 28, .shared_bytes = 99 << 10};
+    if (rarely()) device = {.capability = dice_.one_of({86, 89, 100}), .sm_count = 28, .shared_bytes = 99 << 10};
     if (seed % 4 == 0 && device.capability == 90)
       device = {.sm_count = 6, .max_cluster = 1 + (seed / 4 % 2), .partition = true};
     choose_types();
@@ -93,7 +93,8 @@ class RandomCall {
   /// As for A, with K along its rows.
   Scale scale_of(const Geometry& operand, bool may_share_rows) {
     if (out_ == s32 || dice_.below(3) == 0) return {};
-    if (!is_fp8(in_) || problem.grouping() == Grouping::depth || rarely()) return AnyConstView(strided(f32, often() ? operand.rows : 1, 1, some_batches()));
+    if (!is_fp8(in_) || problem.grouping() == Grouping::depth || rarely())
+      return AnyConstView(strided(f32, often() ? operand.rows : 1, 1, some_batches()));
     const int across = may_share_rows && often() ? 128 : 1;
     return {strided(f32, ceil_div<int64_t>(operand.rows, across), ceil_div<int64_t>(operand.cols, 128), some_batches()),
             across, 128};

@@ -1,8 +1,8 @@
 // The part of the Hopper kernel that serves Grouping::depth on K-major operands.
 //
 // A TMA box starts at a multiple of 16 bytes and has a fixed length, so a group's first and last steps may bring
-// elements of its neighbours. TMA reports such a step to a second mbarrier of its stage. The producer's spare warps wait
-// there, zero those elements, and only then arrive at the "full" barrier, so the consumers need not know about it.
+// elements of its neighbours. TMA reports such a step to a second mbarrier of its stage. The producer's spare warps
+// wait there, zero those elements, and only then arrive at the "full" barrier, so the consumers need not know about it.
 #pragma once
 
 #include <kukri/gemm/hopper/block.hpp>

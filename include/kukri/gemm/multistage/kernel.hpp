@@ -40,7 +40,9 @@ KUKRI_HOST_DEVICE constexpr auto warp_product_for() {
   } else if constexpr (traits.splits) {
     return static_cast<tile::SplitMma<traits.a, traits.b, rows, cols, spec.config.swap>*>(nullptr);
   } else if constexpr (traits.promotes) {
-    return static_cast<tile::PromotingMma<traits.a, traits.b, rows, cols, traits.scale_a, traits.scale_b>*>(nullptr);
+    constexpr int run = lesser(traits.warp_tile().k, tile::detail::kScaleDepth);
+    return static_cast<tile::PromotingMma<traits.a, traits.b, rows, cols, run, traits.scale_a, traits.scale_b>*>(
+        nullptr);
   } else if constexpr (spec.a.type == DataType::c128) {
     return static_cast<tile::ComplexMma<traits.a, traits.b, rows, cols>*>(nullptr);
   } else {
@@ -62,7 +64,7 @@ class MultistageKernel {
                                                   tile::RegisterLoader<Storage, kThreads, Cursor>>;
   template <class Storage, template <tile::detail::Deal> class Cursor>
   using PlainLoader = kukri::detail::Conditional<spec.config.unaligned, ElementLoader<Storage, kThreads>,
-                                            VectorLoader<Storage, Cursor>>;
+                                                 VectorLoader<Storage, Cursor>>;
   template <class Storage, template <tile::detail::Deal> class Cursor, tile::detail::ScaleTile scales>
   using Loader = kukri::detail::Conditional<kScaled, ScaledLoader<VectorLoader<Storage, Cursor>, scales>,
                                             PlainLoader<Storage, Cursor>>;
@@ -94,13 +96,15 @@ class MultistageKernel {
       wait_for_kernel_ahead(params);
     }
     for (;; work = tiles.next()) {
-      const Sources whole{params.strided_a, params.strided_b, params.strided_second_half, &params.scale_a, &params.scale_b};
+      const Sources whole{params.strided_a, params.strided_b, params.strided_second_half, &params.scale_a,
+                          &params.scale_b};
       if constexpr (spec.grouping == Grouping::depth) {
         const auto part = [&](const tile::StridedSource& source, tile::OperandTile operand) {
           return source.along_k(operand.major, tiles.k_of(0), tiles.end());
         };
         compute({part(whole.a, copy_of<spec>().tile_of_a()), part(whole.b, copy_of<spec>().tile_of_b()),
-                 part(whole.second_half, spec.config.swap ? copy_of<spec>().tile_of_a() : copy_of<spec>().tile_of_b()), nullptr, nullptr, tiles.begin() - tiles.k_of(0)},
+                 part(whole.second_half, spec.config.swap ? copy_of<spec>().tile_of_a() : copy_of<spec>().tile_of_b()),
+                 nullptr, nullptr, tiles.begin() - tiles.k_of(0)},
                 store, work, params.partials);
       } else {
         compute(whole, store, work, params.partials);
@@ -183,7 +187,8 @@ class MultistageKernel {
         sum(acc[half], memory, ScaledSource{a, *sources.scale_a, spec.config.swap ? half : 0},
             ScaledSource{b, *sources.scale_b, spec.config.swap ? 0 : half}, work);
       } else if constexpr (copy_of<spec>().masks_groups()) {
-        sum<MaskingCursor, MaskingCursor>(acc[half], memory, MaskedSource{a, sources.head}, MaskedSource{b, sources.head}, work);
+        sum<MaskingCursor, MaskingCursor>(acc[half], memory, MaskedSource{a, sources.head},
+                                          MaskedSource{b, sources.head}, work);
       } else {
         sum(acc[half], memory, a, b, work);
       }
@@ -211,8 +216,8 @@ class MultistageKernel {
             template <tile::detail::Deal> class CursorB = tile::detail::Cursor, class A, class B>
   static KUKRI_DEVICE void sum(typename Mma::Sums& acc, arch::SharedAddress memory, const A& a, const B& b,
                                const Work& work) {
-    using MainLoop =
-        MultistageMainLoop<spec, Loader<typename Mma::StorageA, CursorA, kTraits.scale_a>, Loader<typename Mma::StorageB, CursorB, kTraits.scale_b>>;
+    using MainLoop = MultistageMainLoop<spec, Loader<typename Mma::StorageA, CursorA, kTraits.scale_a>,
+                                        Loader<typename Mma::StorageB, CursorB, kTraits.scale_b>>;
     acc.clear();
     MainLoop(memory, a, b, work).run(acc, product_of<Mma>(a, b));
     if constexpr (kTraits.splits) {

@@ -37,7 +37,8 @@ namespace kukri::gemm::detail {
        traits().accumulator_registers() <= 128 && traits().accumulator_registers() * traits().warp_count() <= 1024 &&  \
            (config.warps.m != 0 || traits().warp_count() <= 8),                                                        \
        "Config::tile has more sums than fit in registers: tile.m x tile.n may reach 128 x 256, or 128 x 128 for "      \
-       "f64, c64, widened f32 and block scales, or 128 x 64 for f32x3, c128, widened c64 and integer sums that may leave 32 bits, "  \
+       "f64, c64, widened f32 and promoted FP8, or 128 x 64 for f32x3, c128, widened c64 and integer sums that may "   \
+       "leave 32 bits, "                                                                                               \
        "and half that in a gated "                                                                                     \
        "kernel")                                                                                                       \
   RULE(line_length, async(),                                                                                           \

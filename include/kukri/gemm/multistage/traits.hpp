@@ -9,7 +9,8 @@
 
 namespace kukri::gemm::detail {
 
-/// Shared memory holds the stages, each A and then B, and each of those followed by any block scales. After the main loop it may hold the tile's accumulators.
+/// Shared memory holds the stages, each A and then B, and each of those followed by any block scales. After the main
+/// loop it may hold the tile's accumulators.
 struct MultistageTraits {
   /// The most that each of two blocks can have on an H100.
   static constexpr int kHalfOfSharedMemory = 113 << 10;
@@ -18,11 +19,11 @@ struct MultistageTraits {
   tile::OperandTile b;
   tile::detail::ScaleTile scale_a;
   tile::detail::ScaleTile scale_b;
-  bool async = true;    ///< cp.async fills the stages. Otherwise the operands come through registers.
-  bool splits = false;  ///< See Precision::f32x3.
-  bool widens = false;  ///< The f64 tensor cores multiply f32 or c64.
+  bool async = true;      ///< cp.async fills the stages. Otherwise the operands come through registers.
+  bool splits = false;    ///< See Precision::f32x3.
+  bool widens = false;    ///< The f64 tensor cores multiply f32 or c64.
   bool promotes = false;  ///< FP8 sums leave the tensor cores: see tile::PromotingMma.
-  bool skewed = false;  ///< The stages are those of tile::CoreStorage.
+  bool skewed = false;    ///< The stages are those of tile::CoreStorage.
   int stages = 2;
   int cluster = 1;
   int depth = 1;  ///< Of the operands that a warp loads at once.
@@ -60,10 +61,11 @@ struct MultistageTraits {
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr Extent warp_tile() const {
     return {a.extent / warps.m, b.extent / warps.n, a.depth / warps.k};
   }
-  /// A lane's registers for its accumulators. Real f32x3 counts twice, for the split operands beside them, and so do block scales, for the products of a row's and a column's.
+  /// A lane's registers for its accumulators. Real f32x3 counts twice, for the split operands beside them, and promoted
+  /// FP8 has two sets.
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr int accumulator_registers() const {
     const int bytes = sums.halves * warp_tile().m * warp_tile().n * sums.sum_bytes;
-    return bytes / (4 * arch::kWarpThreads) * (widens || scaled() || (splits && !is_complex(a.type)) ? 2 : 1);
+    return bytes / (4 * arch::kWarpThreads) * (widens || promotes || (splits && !is_complex(a.type)) ? 2 : 1);
   }
 
   /// The CUDA cores' tiles are skewed by up to 128 bytes.
@@ -75,7 +77,9 @@ struct MultistageTraits {
     return round_up(scales.offset(0, a.depth), 128);
   }
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr int offset_of_b() const { return bytes_of(a) + bytes_of(scale_a); }
-  [[nodiscard]] KUKRI_HOST_DEVICE constexpr int stage_bytes() const { return offset_of_b() + bytes_of(b) + bytes_of(scale_b); }
+  [[nodiscard]] KUKRI_HOST_DEVICE constexpr int stage_bytes() const {
+    return offset_of_b() + bytes_of(b) + bytes_of(scale_b);
+  }
 
   /// Whether several warps have a part of each sum.
   [[nodiscard]] KUKRI_HOST_DEVICE constexpr bool reduces() const { return warps.k * cluster > 1; }
@@ -110,7 +114,7 @@ struct MultistageTraits {
     // A lane's accumulators take at most 128 registers, with any second set.
     int rows = is_complex(a.type) || splits || spec.wide_sums || b.extent == 96 ? 32 : 64;
     int cols = a.type == DataType::f64 || a.type == DataType::c128 || widens || splits || spec.wide_sums ? 32 : 64;
-    if (scaled()) cols = 32;
+    if (promotes) cols = 32;
     if (b.extent == 96) cols = 48;
     rows /= spec.halves();
     const auto count = [&] { return ceil_div(a.extent, rows) * ceil_div(b.extent, cols); };
