@@ -96,7 +96,7 @@ class Ring {
     held_ = slot_ = static_cast<int>(place % size_.stages);
   }
 
- private:
+  /// For any barrier that the ring's copies or releases signal.
   static KUKRI_DEVICE void wait_for(arch::SharedAddress barrier, int parity) {
     if constexpr (blocks > 1) {
       arch::mbarrier_wait_cluster(barrier, parity);
@@ -105,6 +105,7 @@ class Ring {
     }
   }
 
+ private:
   [[nodiscard]] KUKRI_DEVICE arch::SharedAddress data(int slot) const { return data_ + (slot * size_.stage_bytes); }
   [[nodiscard]] KUKRI_DEVICE arch::SharedAddress full(int slot) const { return barriers_ + (8 * slot); }
   [[nodiscard]] KUKRI_DEVICE arch::SharedAddress empty(int slot) const { return full(stages + slot); }

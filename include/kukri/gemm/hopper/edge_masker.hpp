@@ -47,7 +47,7 @@ class EdgeMasker {
         const int slot = ring.slot();
         const typename Ring::Stage stage = ring.join();
         if (const int step = work.first_step + i; i < work.steps && tiles.is_edge(step)) {
-          arch::mbarrier_wait(Block::side_of(ring, slot), static_cast<int>((parities >> slot) & 1));
+          Ring::wait_for(Block::side_of(ring, slot), static_cast<int>((parities >> slot) & 1));
           parities ^= 1U << slot;
           mask(stage.data, tiles.begin() - tiles.k_of(step), tiles.end() - tiles.k_of(step));
         }
