@@ -33,7 +33,7 @@ def build(folder: Path) -> Path:
     library = folder / "attention.so"
     command = ["nvcc", "-std=c++20", "-O2", "-gencode=arch=compute_90a,code=sm_90a"]
     command += ["-shared", "-Xcompiler=-fPIC"]
-    command += [f"-I{bench.parent / 'include'}", str(bench / "attention.cu")]
+    command += [f"-I{bench.parent / 'include'}", str(bench / "native" / "attention.cu")]
     subprocess.run([*command, "-o", str(library)], check=True)
     return library
 

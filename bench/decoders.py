@@ -97,12 +97,12 @@ PARTS: dict[str, Callable[[list[Any]], str]] = {
 }
 
 
-def sides_of(name: str, eager: bool, **settings: Any) -> tuple[Any, Any]:
+def sides_of(name: str, eager: bool, convert: Callable[[Any], Any] = kukri.nn.optimize) -> tuple[Any, Any]:
     family, sizes = SHAPES[name]
     config = getattr(transformers, f"{family}Config")(**sizes, num_hidden_layers=LAYERS, vocab_size=VOCABULARY)
     with torch.device(DEVICE):
         theirs = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
-    ours = kukri.nn.optimize(copy.deepcopy(theirs), **settings)
+    ours = convert(copy.deepcopy(theirs))
     for model in (ours, theirs)[eager:]:
         compile_blocks(model)
         model.loss_function = torch.compile(model.loss_function)

@@ -43,7 +43,7 @@ def step(model: Any, tokens: torch.Tensor) -> Any:
 
 def compare_model(name: str) -> None:
     torch.compiler.reset()
-    sides, tokens = sides_of(name, False, precision="fp8"), ids(2, TRAINING)
+    sides, tokens = sides_of(name, False, partial(kukri.nn.optimize, precision="fp8")), ids(2, TRAINING)
     for title, work in (("a step", step), ("a further micro-batch", learn)):
         mine, peer = median_seconds([partial(work, model.train(), tokens) for model in sides])
         print(f"{name:8} {title:22} {mine * 1e3:.1f} ms, {peer / mine:.3f}x", flush=True)

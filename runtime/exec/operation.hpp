@@ -121,6 +121,13 @@ Status enqueue(Context& context, const typename Op::Problem& problem) {
 /// While it is set, this thread's calls only add their kernels to it. They compile, launch and write nothing.
 inline thread_local Requirements* rehearsal = nullptr;
 
+/// For the functions that prepare a call. A rehearsal only gets the kernels.
+inline Status load_ahead(const Requirements& needed, const Platform& platform, const DeviceInfo& target) {
+  if (rehearsal == nullptr) return JitKernel::load_all(needed.kernels, platform, target.capability);
+  for (const JitKernel* const kernel : needed.kernels) rehearsal->add(*kernel);
+  return {};
+}
+
 /// Loads the kernels, takes the workspace, and calls `enqueue(context)` to launch.
 template <class Enqueue>
 Status launch(const Platform& platform, const DeviceInfo& target, const Execution& execution,
@@ -185,9 +192,7 @@ Status prepare(const typename Op::Problem& given, bool loads, size_t& workspace_
   return with_device<Op>(problem, [&](const Platform& platform, const DeviceInfo& target) -> Status {
     std::shared_ptr<const Plan<Op>> plan;
     KUKRI_TRY(find_plan<Op>(problem, target, plan));
-    if (loads && rehearsal != nullptr) {
-      for (const JitKernel* const kernel : plan->kernels) rehearsal->add(*kernel);
-    } else if (loads) KUKRI_TRY(JitKernel::load_all(plan->kernels, platform, target.capability));
+    if (loads) KUKRI_TRY(load_ahead(*plan, platform, target));
     workspace_bytes = plan->workspace.bytes();
     return {};
   });

@@ -15,6 +15,7 @@ PACKAGE = [
     "_libraries",
     "_versions",
     "_core",
+    "_compilers",
     "_solvers",
     "_base",
     "_specs",

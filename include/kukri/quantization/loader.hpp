@@ -2,8 +2,8 @@
 #pragma once
 
 #include <kukri/epilogue/activations.hpp>
-#include <kukri/norms/rms_norm.hpp>
 #include <kukri/quantization/runs.hpp>
+#include <kukri/tile/row_means.hpp>
 
 namespace kukri::quantization::detail {
 
@@ -132,7 +132,7 @@ KUKRI_DEVICE void for_each_run(const Params& params, int64_t batch, int64_t row,
 /// What RMSNorm multiplies a row by. The whole block calls it.
 template <int threads, DataType type>
 KUKRI_DEVICE float norm_factor(const Params& params, int64_t batch, int64_t row) {
-  const norms::detail::Row<norms::detail::RowConfig{threads, kRun}, type> line{row, params.cols};
+  const tile::detail::RowMeans<threads, float> line{params.cols};
   float squares[1];
   const auto factors = line.measure(params.eps, squares, [&](float boost, bool /*again*/) {
     for_each_run<threads, Origin{type}>(params, batch, row, [&](int64_t /*col*/, const Run& run) {

@@ -1,5 +1,6 @@
 """Packs quantised weights."""
 
+import math
 import operator
 from typing import Any, Literal, get_args
 
@@ -23,6 +24,18 @@ def _narrowed(name: str, array: Any, holds_words: bool = False) -> Any:
     return backend_of(array).adapter.contiguous_int32((array + 2**31) % 2**32 - 2**31)
 
 
+def _groups_of_shard(first_row: int, rows: int, group: int, count: int) -> tuple[int, list[int]]:
+    """A size of groups at which the shard starts, and for each of those the whole matrix's group."""
+    if group <= 0:
+        return group, [0]
+    size = math.gcd(group, first_row, 128)
+    if first_row < 0 or size < min(group, 32):
+        raise ValueError(f"first_row is {first_row}: it must be a multiple of {min(group, 32)}, from 0 on")
+    if first_row + rows > count * group:
+        raise ValueError(f"the shard ends at row {first_row + rows}, and scales has {count} groups of {group}")
+    return size, [row // group for row in range(first_row, first_row + rows, size)]
+
+
 def pack_weights(
     values: Any,
     scales: Any,
@@ -33,6 +46,7 @@ def pack_weights(
     source: Source = "integers",
     g_idx: Any = None,
     scale_dtype: Any = None,
+    first_row: int | None = None,
 ) -> PackedWeights:
     """Packs a K by N matrix, whose weight (k, n) is (values[k, n] - zero_points[g, n]) * scales[g, n] for k's group g.
 
@@ -50,6 +64,8 @@ def pack_weights(
         g_idx: GPTQ's group for each row. Stacked experts must all have the same.
         scale_dtype: float16, the default, or bfloat16, to which float32 scales are rounded. A scale that would
             not keep that type's full precision is refused.
+        first_row: For a shard of K that may start inside a group: its place in the whole matrix, a multiple of 32.
+            `scales` and `zero_points` are still the whole matrix's.
 
     Raises:
         TypeError, ValueError: An argument is wrong, or a value is out of range.
@@ -78,6 +94,12 @@ def pack_weights(
     q, s, z, order = (on_host(adapter, name, array) for name, array in given.items())
     z, order = _narrowed("zero_points", z, holds_words=source != "integers"), _narrowed("g_idx", order)
     group = 0 if group_size is None else operator.index(group_size)
+    if first_row is not None:
+        if order is not None:
+            raise ValueError("first_row and g_idx are given: a shard of act-order weights has no whole groups")
+        rows = q.shape[-2] * (32 // bits if source.startswith("gptq") else 1)
+        group, groups = _groups_of_shard(operator.index(first_row), rows, group, s.shape[-2])
+        s, z = s[..., groups, :], None if z is None else z[..., groups, :]
     as_bf16 = rounded_to == "bfloat16"
     data, permutation, packing = _core.pack(backend_of(q).core, source, q, s, z, order, bits, group, as_bf16)
     packed = adapter.from_bytes(values, data, "uint8")

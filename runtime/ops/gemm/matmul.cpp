@@ -94,7 +94,7 @@ Status prepare_matmul(const AnyConstView& a, const AnyConstView& b, const AnyVie
     KUKRI_TRY(runtime::open_device(platform, options.stream, target));
     runtime::Requirements needed;
     KUKRI_TRY(runtime::find_requirements_of_rows(problem, min_rows, target, needed));
-    KUKRI_TRY(runtime::JitKernel::load_all(needed.kernels, *platform, target.capability));
+    KUKRI_TRY(runtime::load_ahead(needed, *platform, target));
     workspace_bytes = needed.workspace.bytes();
     return {};
   });

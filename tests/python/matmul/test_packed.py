@@ -254,6 +254,16 @@ def test_a_layer_loads_weights_of_another_format(device, store):
         xp.module.nn.Sequential(kukri.nn.PackedLinear(Quantized(2).packed(xp))).load_state_dict(state)
 
 
+def test_shards_may_cut_a_group(device):
+    xp, q, scales = torch_on(device.type), values(384, 9), values(3, 9, low=1)
+    weights = q * np.repeat(scales, 128, 0)
+    for first, last in ((0, 192), (160, 384)):
+        shard = kukri.pack_weights(xp.put(q[first:last], "int8"), xp.put(scales, "float16"), first_row=first)
+        check(xp, kukri.nn.PackedLinear(shard).dequantized(xp.module.float32), weights[first:last])
+    with refused(ValueError, "first_row is 100"):
+        kukri.pack_weights(xp.put(q[100:], "int8"), xp.put(scales, "float16"), first_row=100)
+
+
 def test_torch_save_and_to(device):
     matrix = Quantized(act_order=True)
     check_product(torch_on(device.type), through_torch_save(matrix.gptq(torch_on("cpu"))).to(device), matrix.weights)

@@ -10,7 +10,6 @@ from frameworks import refused
 
 torch = pytest.importorskip("torch")
 
-from kukri._backends.torch.matmul_weights import expanded  # noqa: E402
 from kukri.nn import _warm_up  # noqa: E402
 from kukri.nn._quantized import packing, rounding, schemes  # noqa: E402
 
@@ -20,15 +19,6 @@ from .test_optimize import all_of  # noqa: E402
 
 # The relative error of normally distributed weights.
 ERRORS = {"int4": 0.103, "int8": 0.0075, "fp8": 0.028, "mxfp4": 0.114, "nvfp4": 0.085, "nf4": 0.09}
-
-
-def dense(layer, dtype=torch.bfloat16):
-    """Inputs x outputs, in float32."""
-    if isinstance(layer, kukri.nn.ScaledLinear):
-        return layer.dequantized(torch.float32)
-    weights = layer.weights
-    matrices = expanded(weights.data, weights.packing, weights.permutation, dtype).float()
-    return matrices if layer.scales is None else matrices * layer.factors.unsqueeze(-2)
 
 
 def quantized(weight, *arguments, group_size=None):
@@ -41,7 +31,7 @@ def test_each_format_has_its_error_at_any_magnitude(device, monkeypatch, weights
     monkeypatch.setattr(schemes, "_AT_ONCE", 64 * 300)
     weight = (size * torch.randn(2, 75, 300, device=device)).to(dtype)
     weight[0, 3] = weight[1, 5, :128] = 0
-    found = dense(quantized(weight, weights), torch.float16 if dtype == torch.float16 else torch.bfloat16)
+    found = quantized(weight, weights).dequantized(torch.float32)
     assert 0.8 < (found - weight.mT).norm() / weight.float().norm() / ERRORS[weights] < 1
     assert not found[0, :, 3].any()
 
@@ -60,7 +50,7 @@ def test_the_device_packs_as_the_host_does(device, name, group, scales):
 def test_a_block_stays_fused_and_passes_gradients(device, scheme):
     ours, theirs = twins(Gated().to(device, torch.bfloat16), lambda model: kukri.nn.quantize(model, *scheme))
     for name in ("gate", "up", "down"):
-        getattr(theirs, name).weight.data = dense(getattr(ours, name)).T.bfloat16()
+        getattr(theirs, name).weight.data = getattr(ours, name).dequantized(torch.bfloat16).T
     x = tokens(device, 2, 5)
     tolerance = 0.06 if scheme[1:] else 0.02
     with torch.no_grad(), poisoned_allocations():

@@ -182,7 +182,7 @@ class TableDequantizer {
     if (value == 0) return 0;
     float magnitude = value < 0 ? -value : value;
     int exponent = Wide::kBias;
-    for (; magnitude < 1; magnitude *= 2) --exponent;
+    for (; exponent > 0 && magnitude < 1; --exponent) magnitude *= 2;
     const auto halves = static_cast<uint32_t>((magnitude - 1) * (2 << Wide::kMantissa));
     return (value < 0 ? 0x8000 : 0) + (exponent << Wide::kMantissa) + ((halves + 1) / 2);
   }

@@ -41,7 +41,7 @@ def marker(device: Any, dtype: Any) -> Tensor:
 
 
 class QuantizedLinear(torch.nn.Linear):
-    """For stacked experts it takes grouped_matmul's keywords. A subclass has `shape`, `operand` and `_b`."""
+    """For stacked experts it takes grouped_matmul's keywords. A subclass has `shape`, `dequantized`, `operand` and `_b`."""
 
     # As kukri's other layers have them.
     precision, batch_invariant, _transposed = None, False, False

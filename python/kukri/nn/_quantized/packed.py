@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 from torch.fx.experimental.symbolic_shapes import guard_or_true
 
+from kukri import _core
+from kukri._backends.torch.adapter import TORCH
 from kukri._base.op import Activation
 from kukri._packed import PackedWeights
 from kukri.nn._quantized.layer import Operand, QuantizedLinear, marker, needs_gradient, quantized_operand
@@ -48,6 +50,13 @@ class PackedLinear(QuantizedLinear):
     @property
     def shape(self) -> tuple[int, ...]:
         return (*self.data.shape[:-1], *self._packing[1:3])
+
+    def dequantized(self, dtype: Any) -> Tensor:
+        """Inputs x outputs. The CPU works it out."""
+        weights, matrices = self.weights.to("cpu"), torch.empty(self.shape, dtype=torch.float32, device="cpu")
+        _core.unpack(TORCH, weights.data, weights.permutation, weights.packing, matrices)
+        matrices = matrices.to(self.data.device)
+        return (matrices if self.factors is None else matrices * self.factors.unsqueeze(-2)).to(dtype)
 
     def operand(self, x: Tensor) -> Operand:
         wide = self.wide_operand(x)

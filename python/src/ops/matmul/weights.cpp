@@ -60,8 +60,7 @@ AnyConstView host_matrices(const Framework& framework, const char* name, nb::han
            strides.from_end(2, 0)}};
 }
 
-/// Refuses arrays on the host that no packing gives. It returns the packing as pack() would have.
-nb::tuple check_stored(const Framework& framework, nb::handle data, nb::handle permutation, nb::handle packing) {
+PackedWeights host_weights(const Framework& framework, nb::handle data, nb::handle permutation, nb::handle packing) {
   const Array bytes = framework.read("data", data);
   PackedWeights weights = read_packed(bytes, packing);
   if (bytes.device != kHost) fail(PyExc_ValueError, "the packed weights' data must be on the CPU to be checked");
@@ -72,6 +71,22 @@ nb::tuple check_stored(const Framework& framework, nb::handle data, nb::handle p
          dtype_name(order.type), nb::tuple(permutation.attr("shape")).ptr(), weights.rows);
   }
   weights.packing.permutation = static_cast<const int32_t*>(order.data);
+  return weights;
+}
+
+/// All arrays are on the host, and `out` is of f32.
+void unpack(const Framework& framework, nb::handle data, nb::handle permutation, nb::handle packing, nb::handle out) {
+  const PackedWeights weights = host_weights(framework, data, permutation, packing);
+  const AnyView to = view_of(framework.read("out", out));
+  check([&] {
+    const nb::gil_scoped_release released;
+    return unpack_weights(weights, to);
+  }());
+}
+
+/// Refuses arrays on the host that no packing gives. It returns the packing as pack() would have.
+nb::tuple check_stored(const Framework& framework, nb::handle data, nb::handle permutation, nb::handle packing) {
+  PackedWeights weights = host_weights(framework, data, permutation, packing);
   check([&] {
     const nb::gil_scoped_release released;
     return runtime::packed::inspect(weights, weights.packing.scale_beyond_f16);
@@ -152,6 +167,7 @@ const Registration kWeights([](nb::module_& module) {
   module.def("code_values", code_values);
   module.def("packed_places", packed_places);
   module.def("expand", expand);
+  module.def("unpack", unpack, nb::arg(), nb::arg(), optional, nb::arg(), nb::arg());
   module.def("check_stored", check_stored, nb::arg(), nb::arg(), optional, nb::arg());
   module.def("pack", pack, nb::arg(), nb::arg(), optional, optional, optional, optional, nb::arg(), nb::arg(),
              nb::arg());

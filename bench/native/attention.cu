@@ -1,5 +1,5 @@
 // The attention example as a shared library for attention.py, for bf16 and a head size of 128.
-#include "../examples/attention.hpp"
+#include "../../examples/attention.hpp"
 
 constexpr int kHeadSize = 128;
 
