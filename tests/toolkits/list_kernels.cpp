@@ -242,6 +242,7 @@ void list_other_gpus() {
   list_attention("ampere_attention", 8192, 128);
   fake.info = {.capability = 120, .shared_bytes = 99 << 10};
   list_product("ampere_int8", matrix(s8, 4096, 4096), matrix(s8, 4096, 4096), matrix(s32, 4096, 4096));
+  list_layer("ampere_fp8", e4m3, bf16, 4096, 4096, 4096);
   fake.info = {};
 }
 

@@ -17,7 +17,7 @@ using enum DataType;
 class RandomCall {
  public:
   explicit RandomCall(int seed) : dice_(seed) {
-    if (rarely()) device = {.capability = often() ? 86 : 89, .sm_count = 28, .shared_bytes = 99 << 10};
+    if (rarely()) device = {.capability = dice_.one_of({86, 89, 100}), .sm_count = 28, .shared_bytes = 99 << 10};
     if (seed % 4 == 0 && device.capability == 90)
       device = {.sm_count = 6, .max_cluster = 1 + (seed / 4 % 2), .partition = true};
     choose_types();

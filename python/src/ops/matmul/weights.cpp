@@ -10,6 +10,7 @@
 #include "python/src/common/operation.hpp"
 #include "runtime/ops/gemm/copies.hpp"
 #include "runtime/ops/weights/packed_blocks.hpp"
+#include "runtime/support/fields.hpp"
 
 namespace kukri::python {
 namespace {
@@ -60,8 +61,7 @@ AnyConstView host_matrices(const Framework& framework, const char* name, nb::han
            strides.from_end(2, 0)}};
 }
 
-/// Refuses arrays on the host that no packing gives. It returns the packing as pack() would have.
-nb::tuple check_stored(const Framework& framework, nb::handle data, nb::handle permutation, nb::handle packing) {
+PackedWeights host_weights(const Framework& framework, nb::handle data, nb::handle permutation, nb::handle packing) {
   const Array bytes = framework.read("data", data);
   PackedWeights weights = read_packed(bytes, packing);
   if (bytes.device != kHost) fail(PyExc_ValueError, "the packed weights' data must be on the CPU to be checked");
@@ -72,6 +72,22 @@ nb::tuple check_stored(const Framework& framework, nb::handle data, nb::handle p
          dtype_name(order.type), nb::tuple(permutation.attr("shape")).ptr(), weights.rows);
   }
   weights.packing.permutation = static_cast<const int32_t*>(order.data);
+  return weights;
+}
+
+/// All arrays are on the host, and `out` is of f32.
+void unpack(const Framework& framework, nb::handle data, nb::handle permutation, nb::handle packing, nb::handle out) {
+  const PackedWeights weights = host_weights(framework, data, permutation, packing);
+  const AnyView to = view_of(framework.read("out", out));
+  check([&] {
+    const nb::gil_scoped_release released;
+    return unpack_weights(weights, to);
+  }());
+}
+
+/// Refuses arrays on the host that no packing gives. It returns the packing as pack() would have.
+nb::tuple check_stored(const Framework& framework, nb::handle data, nb::handle permutation, nb::handle packing) {
+  PackedWeights weights = host_weights(framework, data, permutation, packing);
   check([&] {
     const nb::gil_scoped_release released;
     return runtime::packed::inspect(weights, weights.packing.scale_beyond_f16);
@@ -140,10 +156,20 @@ nb::tuple packed_places(nb::handle packing) {
   return nb::make_tuple(codes, scales);
 }
 
+/// What each of the 16 codes of "e2m1" or "nf4" stands for.
+nb::list code_values(nb::handle encoding) {
+  const WeightFormat format{.bits = 4, .encoding = read_choice<Encoding>("encoding", encoding, "integer")};
+  nb::list values;
+  for (int code = 0; code < 16; ++code) values.append(format.value_of(code, format.zero_code()));
+  return values;
+}
+
 const Registration kWeights([](nb::module_& module) {
   const auto optional = nb::arg().none();
+  module.def("code_values", code_values);
   module.def("packed_places", packed_places);
   module.def("expand", expand);
+  module.def("unpack", unpack, nb::arg(), nb::arg(), optional, nb::arg(), nb::arg());
   module.def("check_stored", check_stored, nb::arg(), nb::arg(), optional, nb::arg());
   module.def("pack", pack, nb::arg(), nb::arg(), optional, optional, optional, optional, nb::arg(), nb::arg(),
              nb::arg());
