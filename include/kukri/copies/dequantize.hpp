@@ -63,7 +63,9 @@ struct DequantizeTo {
       const uint32_t pair = arch::ld_global<uint32_t>(block + (4 * (bit / 32))) >> (bit % 32);
       KUKRI_UNROLL
       for (int half = 0; half < 2; ++half) {
-        float value = format.value_of(static_cast<int>(pair >> (apart * half)) & ((1 << format.bits) - 1), z);
+        const int code = static_cast<int>(pair >> (apart * half)) & ((1 << format.bits) - 1);
+        // Only integers become bytes.
+        float value = kSize == 1 ? static_cast<float>(code - z) : format.value_of(code, z);
         if (kSize == 2 && format.encoding == Encoding::nf4) value = convert<float>(convert<T>(value));
         // The product is exact in f32, so it is rounded once.
         const uint32_t weight = to_bits(convert<T>(value * scale));
