@@ -43,7 +43,6 @@ def simulated(stock: Any, scheme: str) -> Any:
     return model
 
 
-@torch.no_grad()
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
@@ -51,10 +50,13 @@ def main() -> None:
     parser.add_argument("--windows", type=int, default=12, help=f"of {LENGTH} tokens, spread evenly over the text")
     asked = parser.parse_args()
     text = asked.text.read_text("utf-8-sig") if asked.text else "\n".join(topics.values())
-    tokens = transformers.AutoTokenizer.from_pretrained(asked.model)(text, return_tensors="pt", verbose=False).input_ids[0]
+    tokens = transformers.AutoTokenizer.from_pretrained(asked.model)(
+        text, return_tensors="pt", verbose=False
+    ).input_ids[0]
     if not 0 < asked.windows * LENGTH <= len(tokens):
         parser.error(f"the text has {len(tokens)} tokens, which are not {asked.windows} windows")
     windows = [each[None, :LENGTH] for each in tokens.tensor_split(asked.windows)]
+    torch.set_grad_enabled(False)
     stock = transformers.AutoModelForCausalLM.from_pretrained(asked.model, dtype=torch.bfloat16)
     for scheme in ("bf16", *SCHEMES):
         model = copy.deepcopy(stock).float() if scheme == "bf16" else simulated(stock, scheme)

@@ -53,7 +53,8 @@ def many_rows(n: int, k: int, activations: str) -> None:
         calls = [partial(each.product, operand) for each in layers], [partial(each, x) for each in layers]
         bare, whole, peer = median_seconds([*calls, [partial(dense, x)] * len(layers)], 9)
         error = worst_row_error(layers[0](x), dense(x))
-        print(f"int4 by {activations:4} {m:4} x {n:5} x {k:5}: {peer / bare:.3f}x, {peer / whole:.3f}x with quantising; error {error:.3f}", flush=True)
+        ratios = f"{peer / bare:.3f}x, {peer / whole:.3f}x with quantising"
+        print(f"int4 by {activations:4} {m:4} x {n:5} x {k:5}: {ratios}; error {error:.3f}", flush=True)
 
 
 def timed_quantize(model: Any, scheme: list[str]) -> Any:
@@ -62,7 +63,9 @@ def timed_quantize(model: Any, scheme: list[str]) -> Any:
     billions, start = sum(each.numel() for each in model.model.layers.parameters()) / 1e9, time.perf_counter()
     kukri.nn.quantize(model, *scheme)
     torch.cuda.synchronize()
-    print(f"{'+'.join(scheme):9} takes {(time.perf_counter() - start) / billions:.2f} s for a billion weights", end="; ")
+    print(
+        f"{'+'.join(scheme):9} takes {(time.perf_counter() - start) / billions:.2f} s for a billion weights", end="; "
+    )
     return model
 
 
@@ -73,7 +76,6 @@ def whole_model(scheme: str) -> None:
     print(f"decoding {ours * 1e3:.3f} ms, {theirs / ours:.3f}x; prefill {prefill(sides)}", flush=True)
 
 
-@torch.no_grad()
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--formats", nargs="*", choices=FORMATS, default=FORMATS)
@@ -81,6 +83,7 @@ def main() -> None:
     parser.add_argument("--models", nargs="*", default=("int4", "int4+fp8", "fp8+fp8"), metavar="WEIGHTS[+ACTIVATIONS]")
     asked = parser.parse_args()
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}")
+    torch.set_grad_enabled(False)
     for n, k in SHAPES:
         for weights in asked.formats:
             few_rows(n, k, weights)

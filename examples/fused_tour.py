@@ -38,7 +38,7 @@ def layer_norm_between(x: Any, first: Any, residual: Any, gain: Any, shift: Any,
 
 
 def project_and_rotate(x: Any, factors: Any, weight: Any, bias: Any, turns: tuple[Any, Any], out: Any) -> None:
-    """Each head is a batch, and its two halves are the pair. `out` is (heads, tokens, size), such as a cache's slots."""
+    """Each head is a batch, and its two halves are the pair. `out` is (heads, tokens, size), as in a cache."""
     left, right = weight.view(len(out), 2, -1, x.shape[1]).permute(1, 0, 3, 2)
     p, q = bias.view(len(out), 2, 1, -1).unbind(1)
     texts = "(f * x + p) * c - (f * y + q) * s", "(f * y + q) * c + (f * x + p) * s"

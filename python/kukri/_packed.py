@@ -27,10 +27,10 @@ class PackedWeights:
 
     data: Any  # uint8: the codes, scales and zero points of a matrix, or a row of those for each expert.
     permutation: Any  # int32, or None: the column of a that each packed row multiplies.
-    # The format's version, K, N, the bits and the rows to a stored scale. Then in version 1 whether there are zero points,
-    # and in version 2 the place in ENCODINGS. Then the place in SCALE_DTYPES, and whether there is a permutation.
-    # Weights that float16 cannot hold have one more field, which is worked
-    # out from the data and never stored in a state_dict: the bits of such a scale, as a float32.
+    # The format's version, K, N, the bits and the rows to a stored scale. Then in version 1 whether there are zero
+    # points, and in version 2 the place in ENCODINGS. Then the place in SCALE_DTYPES, and whether there is a
+    # permutation. Weights that float16 cannot hold have one more field, which is worked out from the data and never
+    # stored in a state_dict: the bits of such a scale, as a float32.
     packing: tuple[int, ...]
 
     @property

@@ -1,5 +1,6 @@
 """Files that the first release wrote, against the values that went into them."""
 
+import copy
 import runpy
 from pathlib import Path
 
@@ -23,6 +24,10 @@ def test_state_dict(device, name):
     check(xp, kukri.matmul(xp.put(A, "float16"), packed, out_dtype=torch.float32), A @ WEIGHTS[name])
     for key, array in packed.state_dict(name + ".").items():
         assert torch.equal(array, state[key])
+    layers = torch.nn.ModuleDict({name: kukri.nn.PackedLinear(copy.deepcopy(packed))})
+    layers[name].data.zero_()
+    layers.load_state_dict({key: array for key, array in state.items() if key.startswith(name + ".")})
+    check(xp, layers[name].dequantized(torch.float32), WEIGHTS[name])
 
 
 def test_pickled_layers(device):

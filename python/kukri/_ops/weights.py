@@ -58,7 +58,8 @@ def pack_weights(
         zero_points: Integers shaped as scales, or a checkpoint's qzeros. Without them int8 has 0, and uint8 has 8 or
             128.
         bits: 4 or 8. The default is 4, or 8 for e4m3.
-        group_size: Rows that share a scale: 32, 64 or a multiple of 128, or for floats 16. None or -1 means a whole column.
+        group_size: Rows that share a scale: 32, 64 or a multiple of 128, or for floats 16. None or -1 means a whole
+            column.
         source: "gptq", "gptq_v2" or "awq" for the tensors of such a checkpoint. "e4m3", "e2m1" or "nf4" if `values` are
             the codes of those floats. e2m1 may also have scales of float8_e4m3fn, or of uint8 for E8M0.
         g_idx: GPTQ's group for each row. Stacked experts must all have the same.

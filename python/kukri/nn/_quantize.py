@@ -31,12 +31,14 @@ def _kept(model: Any, layers: list[Any]) -> set[Any]:
     """Heads, adapters, routers, and what a model of float16 keeps in float32 for its range."""
     kept = heads_of(model, layers)
     in_f16 = any(each.weight.dtype == torch.float16 for each in layers)
-    for name, module in model.named_modules():
+    for module in model.modules():
         if hasattr(module, "base_layer"):
             kept |= set(module.modules()) - set(module.base_layer.modules())
         if hasattr(module, "experts"):
             kept |= set(module.children()) & set(layers)
-        if module in layers and (min(module.weight.shape) < _NARROWEST or (in_f16 and module.weight.dtype == torch.float32)):
+        if module in layers and (
+            min(module.weight.shape) < _NARROWEST or (in_f16 and module.weight.dtype == torch.float32)
+        ):
             kept.add(module)
     return kept
 
@@ -57,7 +59,7 @@ def quantize(
     group_size: int | None = None,
     skip: Iterable[str] = (),
 ) -> Module:
-    """Quantises a model's linear layers and experts in place, one at a time on its own device. Then it calls optimize().
+    """Quantises a model's linear layers and experts in place, each on its own device, and calls optimize().
 
     Args:
         weights: "int4", "int8", "fp8", "mxfp4", "nvfp4" or "nf4".
@@ -76,7 +78,9 @@ def quantize(
     experts = [each for each in (part.dense_experts(model) if part else ()) if each not in skipped]
     if not layers and not experts:
         is_done = any(isinstance(each, QuantizedLinear) for each in model.modules())
-        raise ValueError("the model is quantised already" if is_done else "the model has no layer that kukri would quantise")
+        raise ValueError(
+            "the model is quantised already" if is_done else "the model has no layer that kukri would quantise"
+        )
     for name, module in model.named_modules():
         for key in ("weight",) if module in layers else part.weight_names(module) if module in experts else ():
             _check_weight(f"{name}.{key}".lstrip("."), getattr(module, key))

@@ -145,8 +145,8 @@ def test_state_dict(xp):
     state = matrix.gptq(xp).state_dict("up.")
     assert sorted(state) == ["up.data", "up.format", "up.permutation"]
     check_product(xp, kukri.PackedWeights.from_state_dict(state, "up."), matrix.weights)
-    with refused(ValueError, "of format version 2: this kukri reads version 1"):
-        kukri.PackedWeights.from_state_dict(state | {"up.format": xp.put([2, 0], "int32")}, "up.")
+    with refused(ValueError, "of format version 3: this kukri reads version 1"):
+        kukri.PackedWeights.from_state_dict(state | {"up.format": xp.put([3, 0], "int32")}, "up.")
     del state["up.permutation"]
     with refused(ValueError, "up.permutation is missing"):
         kukri.PackedWeights.from_state_dict(state, "up.")

@@ -50,7 +50,11 @@ def dense_state(model):
 
 @pytest.mark.parametrize(
     ("name", "settings", "scheme"),
-    [("Llama", {"tie_word_embeddings": True}, ("int4", "fp8")), ("Mixtral", MOE, ("fp8", "fp8")), ("GptOss", MOE, ("mxfp4",))],
+    [
+        ("Llama", {"tie_word_embeddings": True}, ("int4", "fp8")),
+        ("Mixtral", MOE, ("fp8", "fp8")),
+        ("GptOss", MOE, ("mxfp4",)),
+    ],
 )
 def test_saving_and_loading_keeps_every_bit(tmp_path, name, settings, scheme):
     model = kukri.nn.quantize(decoder(CPU, name, **settings), *scheme)
@@ -71,7 +75,13 @@ def test_loading_without_kukri_fails(tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "scheme"),
-    [("Mixtral", ("int4",)), *(pytest.param(*each, marks=pytest.mark.own_kernel) for each in (("Mixtral", ("fp8", "fp8")), ("GptOss", ("mxfp4",))))],
+    [
+        ("Mixtral", ("int4",)),
+        *(
+            pytest.param(*each, marks=pytest.mark.own_kernel)
+            for each in (("Mixtral", ("fp8", "fp8")), ("GptOss", ("mxfp4",)))
+        ),
+    ],
 )
 def test_experts_follow_their_dequantised_weights(device, name, scheme):
     theirs = decoder(device, name, **MOE | WIDE)
@@ -87,7 +97,9 @@ def test_experts_follow_their_dequantised_weights(device, name, scheme):
 
 def test_lora_learns_on_t5(device):
     peft = pytest.importorskip("peft")
-    config = transformers.T5Config(vocab_size=50, d_model=32, d_ff=48, d_kv=16, num_heads=2, num_layers=1, dropout_rate=0)
+    config = transformers.T5Config(
+        vocab_size=50, d_model=32, d_ff=48, d_kv=16, num_heads=2, num_layers=1, dropout_rate=0
+    )
     theirs = transformers.T5EncoderModel(config).to(device, torch.bfloat16)
     ours = kukri.nn.quantize(copy.deepcopy(theirs))
     theirs.load_state_dict(dense_state(ours), strict=False)
@@ -119,7 +131,10 @@ def as_integers(weight, method):
 
 
 def as_fp8_blocks(weight, _method):
-    values, scales = torch.randn(weight.shape).to(torch.float8_e4m3fn), torch.rand([-(-each // 128) for each in weight.shape])
+    values, scales = (
+        torch.randn(weight.shape).to(torch.float8_e4m3fn),
+        torch.rand([-(-each // 128) for each in weight.shape]),
+    )
     spread = scales.repeat_interleave(128, 0).repeat_interleave(128, 1)[: len(weight), : weight.shape[1]]
     return {"weight": values, "weight_scale_inv": scales}, values.float() * spread
 
@@ -182,7 +197,9 @@ def test_mxfp4_experts(tmp_path):
     assert_opens_as(tmp_path, theirs, 2)
 
 
-@pytest.mark.parametrize("preset", ["W4A16", "W4A16_ASYM", "W8A16", "W8A8", "FP8", "FP8_DYNAMIC", "FP8_BLOCK", "NVFP4A16", "MXFP4A16"])
+@pytest.mark.parametrize(
+    "preset", ["W4A16", "W4A16_ASYM", "W8A16", "W8A8", "FP8", "FP8_DYNAMIC", "FP8_BLOCK", "NVFP4A16", "MXFP4A16"]
+)
 def test_what_compressed_tensors_writes(tmp_path, preset):
     package = pytest.importorskip("compressed_tensors")
     from compressed_tensors import quantization

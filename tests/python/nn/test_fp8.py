@@ -15,7 +15,7 @@ from torch.utils.checkpoint import checkpoint  # noqa: E402
 from kukri.nn import _accumulation, _warm_up  # noqa: E402
 from kukri.nn._fp8 import weights  # noqa: E402
 
-from .models import (
+from .models import (  # noqa: E402
     assert_near,
     assert_same_step,
     kernels_of,
@@ -23,7 +23,7 @@ from .models import (
     selectively_checkpointed,
     tokens,
     twins,
-)  # noqa: E402
+)
 from .test_optimize import all_of  # noqa: E402
 
 

@@ -1,8 +1,8 @@
 """What kukri.nn.optimize sends to kukri, and that it compiles all of that ahead."""
 
-from functools import partial
 import copy
 import pickle
+from functools import partial
 
 import pytest
 

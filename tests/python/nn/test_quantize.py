@@ -36,7 +36,15 @@ def test_each_format_has_its_error_at_any_magnitude(device, monkeypatch, weights
     assert not found[0, :, 3].any()
 
 
-@pytest.mark.parametrize(("name", "group", "scales"), [("int4", 32, torch.bfloat16), ("nvfp4", 16, torch.float8_e4m3fn), ("nf4", 64, torch.float16), ("fp8", 128, torch.bfloat16)])
+@pytest.mark.parametrize(
+    ("name", "group", "scales"),
+    [
+        ("int4", 32, torch.bfloat16),
+        ("nvfp4", 16, torch.float8_e4m3fn),
+        ("nf4", 64, torch.float16),
+        ("fp8", 128, torch.bfloat16),
+    ],
+)
 def test_the_device_packs_as_the_host_does(device, name, group, scales):
     grid = rounding.GRIDS[name]
     codes, factors = rounding.round_groups(torch.randn(128, 256 // group, group, device=device), grid, scales)
@@ -46,7 +54,11 @@ def test_the_device_packs_as_the_host_does(device, name, group, scales):
     assert torch.equal(packing.panels_of(codes.flatten(1), factors, packed.packing), packed.data)
 
 
-@pytest.mark.parametrize("scheme", [("int4",), ("nvfp4",), ("fp8", "fp8"), pytest.param(("int8", "int8"), marks=pytest.mark.own_kernel)], ids=str)
+@pytest.mark.parametrize(
+    "scheme",
+    [("int4",), ("nvfp4",), ("fp8", "fp8"), pytest.param(("int8", "int8"), marks=pytest.mark.own_kernel)],
+    ids=str,
+)
 def test_a_block_stays_fused_and_passes_gradients(device, scheme):
     ours, theirs = twins(Gated().to(device, torch.bfloat16), lambda model: kukri.nn.quantize(model, *scheme))
     for name in ("gate", "up", "down"):

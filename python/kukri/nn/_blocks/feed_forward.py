@@ -36,7 +36,7 @@ _TOLERANCE = 4e-6  # Of the operands' magnitudes. The two kinds of GELU are 40 t
 
 def _sides(layer: Any) -> tuple[Any, ...]:
     """Its outputs and inputs."""
-    return layer.shape[::-1] if isinstance(layer, QuantizedLinear) else shape_of(layer).weight[:2]  # type: ignore[no-any-return]
+    return layer.shape[::-1] if isinstance(layer, QuantizedLinear) else shape_of(layer).weight[:2]
 
 
 def _operand_kind(layer: Any) -> Any:
@@ -96,7 +96,9 @@ class FeedForward(NamedTuple):
     def rehearse(self, block: Any, like: Tensor, gradients: bool) -> None:
         layers = [block._modules[name] for name in self.firsts + self.last]
         if isinstance(layers[0], QuantizedLinear):
-            work = partial(quantized.expand, layers[: len(self.firsts)], activation=self.activation, multiply=warm_up.prepare)
+            work = partial(
+                quantized.expand, layers[: len(self.firsts)], activation=self.activation, multiply=warm_up.prepare
+            )
             warm_up.rehearse(layers[0], like, work)
             return
         if layers[0].precision == "fp8":

@@ -92,6 +92,7 @@ DIRECT = SimpleNamespace(
 
 _LIBRARY = torch.library.Library("kukri", "FRAGMENT")
 _LAYERS = "Tensor scales, Tensor a, Tensor[] weights"
+_PAIR = "Tensor a_scales, Tensor a, Tensor b_scales, Tensor b"
 _RESULTS = "ScalarType dtype, bool finds_amax) -> Tensor[]"
 _KEEPS_MEMORY = (torch.Tag.cudagraph_unsafe,)  # Inductor's graphs let no operator do that.
 for _name, _schema, _fake, _tags in (
@@ -115,8 +116,7 @@ for _name, _schema, _fake, _tags in (
     ),
     (
         "weight_gradient",
-        "(Tensor a_scales, Tensor a, Tensor b_scales, Tensor b, Tensor? offsets, ScalarType dtype, "
-        "SymInt tokens) -> Tensor",
+        f"({_PAIR}, Tensor? offsets, ScalarType dtype, SymInt tokens) -> Tensor",
         _room_for_weight,
         (),
     ),

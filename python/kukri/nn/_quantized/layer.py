@@ -25,7 +25,7 @@ class Operand(NamedTuple):
 
 
 def quantized_operand(x: Tensor, kind: str, dtype: Any, in_blocks: bool = False) -> Operand:
-    """With a scale for each token, or each block of one. The compiler puts its own form into the kernel that makes x."""
+    """With a scale for each token, or each block of one. The compiler puts that into the kernel that makes x."""
     if not is_dynamo_compiling() or (in_blocks and x.shape[-1] % BLOCK != 0):
         values, scales = quantize(x, NARROW[kind], block=(1, BLOCK if in_blocks else None))
         return Operand(values, scales, dtype)
@@ -36,12 +36,15 @@ def quantized_operand(x: Tensor, kind: str, dtype: Any, in_blocks: bool = False)
 
 
 def marker(device: Any, dtype: Any) -> Tensor:
-    """Stands where the dense weight was. Models read its dtype, and a loader that expects that weight refuses its shape."""
+    """Stands where the dense weight was. Models read its dtype, and a loader that expects that refuses its shape."""
     return torch.zeros(1, device=device, dtype=dtype)
 
 
 class QuantizedLinear(torch.nn.Linear):
-    """For stacked experts it takes grouped_matmul's keywords. A subclass has `shape`, `dequantized`, `operand` and `_b`."""
+    """For stacked experts it takes grouped_matmul's keywords.
+
+    A subclass has `shape`, `dequantized`, `operand` and `_b`.
+    """
 
     # As kukri's other layers have them.
     precision, batch_invariant, _transposed = None, False, False

@@ -34,4 +34,6 @@ def panels_of(codes: Tensor, scales: Tensor, packing: tuple[int, ...]) -> Tensor
     if packing[3] == 4:
         values = values[..., ::2] | (values[..., 1::2] << 4)
     words = scales.view(torch.uint8 if scales.itemsize == 1 else torch.int16)
-    return torch.cat([values, _in_blocks(words, DEPTH // packing[4], of_scales).contiguous().view(torch.uint8)], 2).flatten()
+    return torch.cat(
+        [values, _in_blocks(words, DEPTH // packing[4], of_scales).contiguous().view(torch.uint8)], 2
+    ).flatten()

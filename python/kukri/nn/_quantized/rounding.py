@@ -1,4 +1,4 @@
-"""Rounds weights to the nearest codes of a format, with the scale for each group that leaves the least squared error."""
+"""Rounds weights to the nearest codes of a format, with each group's scale of the least squared error."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -29,7 +29,7 @@ def _integers(bits: int, divisors: tuple[float, ...]) -> Grid:
 
 
 def _table(encoding: str, divisors: tuple[float, ...]) -> Grid:
-    values, codes = torch.tensor(_core.code_values(encoding), device="cpu").sort(stable=True)
+    values, codes = torch.tensor(_core.code_values(encoding), dtype=torch.float32, device="cpu").sort(stable=True)
     middles = (values[1:] + values[:-1]) / 2
 
     def look_up(table: Tensor) -> Levels:

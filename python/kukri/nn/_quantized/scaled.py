@@ -32,7 +32,9 @@ class ScaledLinear(QuantizedLinear):
         if scales.shape not in shapes:
             raise ValueError(f"scales has the shape {tuple(scales.shape)}: it must be one of {shapes}")
         version = torch.tensor([_VERSION], dtype=torch.int32, device=values.device)
-        super().__init__({"values": values.contiguous().view(torch.int8), "format": version}, bias, None, scales, *kinds)
+        super().__init__(
+            {"values": values.contiguous().view(torch.int8), "format": version}, bias, None, scales, *kinds
+        )
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -39,7 +39,9 @@ def scheme_of(weights: str, activations: str | None, group_size: int | None) -> 
 def _by_outputs(weight: Tensor, name: str) -> tuple[Tensor, Tensor]:
     """8-bit codes, with a scale in float32 for each output."""
     rows = weight.flatten(0, -2)
-    parts = [round_groups(each.float(), GRIDS[name], torch.float32) for each in rows.split(1 + _AT_ONCE // rows.shape[1])]
+    parts = [
+        round_groups(each.float(), GRIDS[name], torch.float32) for each in rows.split(1 + _AT_ONCE // rows.shape[1])
+    ]
     codes, scales = map(torch.cat, zip(*parts, strict=True))
     return codes.view(weight.shape), scales.view(weight.shape[:-1])
 
@@ -89,7 +91,14 @@ def quantized_layer(weight: Tensor, scheme: Scheme) -> QuantizedLinear:
     scale_dtype = _BYTE_SCALES.get(scheme.weights, dtype)
     packing = format_of(GRIDS[scheme.weights], inputs, outputs, scheme.group_size or DEPTH, scale_dtype)
     step = max(_AT_ONCE // inputs // PANEL, 1) * PANEL
-    places = [(*index, slice(first, first + step)) for index in torch.ones(stack).nonzero().tolist() for first in range(0, outputs, step)]
-    parts = [_packed_rows(weight[at], None if factors is None else factors[at], scheme, packing, scale_dtype) for at in places]
+    places = [
+        (*index, slice(first, first + step))
+        for index in torch.ones(stack).nonzero().tolist()
+        for first in range(0, outputs, step)
+    ]
+    parts = [
+        _packed_rows(weight[at], None if factors is None else factors[at], scheme, packing, scale_dtype)
+        for at in places
+    ]
     state = {"data": torch.cat(parts).view(*stack, -1), "format": torch.tensor(packing, device="cpu")}
     return PackedLinear(PackedWeights.from_state_dict(state), scales=factors, activations=scheme.activations)

@@ -42,7 +42,10 @@ class Checkpoint:
                 for key in file.keys():  # noqa: SIM118
                     found = file.get_slice(key)
                     bits = _BITS.search(found.get_dtype())
-                    self._files[key], self._sizes[key] = path, torch.Size(found.get_shape()).numel() * int(bits[0] if bits else 8) // 8
+                    self._files[key], self._sizes[key] = (
+                        path,
+                        torch.Size(found.get_shape()).numel() * int(bits[0] if bits else 8) // 8,
+                    )
 
     def _stored_weights(self) -> Iterator[tuple[str, dict[str, str]]]:
         """For each quantised matrix, the key that it would have if dense, and the keys that it has."""
@@ -74,14 +77,22 @@ class Checkpoint:
             if target not in state:  # transformers reports it, as it would a dense weight that the model lacks.
                 continue
             path, _, name = target.rpartition(".")
-            module, place = model.get_submodule(path), ()
+            module = model.get_submodule(path)
+            place: tuple[int, ...] = ()
             if layer in _quantized_experts.LAYERS:
                 name = _experts.weight_names(module)[_quantized_experts.LAYERS.index(layer)]
-            if _experts.are_experts(module) and pattern is not None and (index := re.search(r"\.(\d+)\.\w+\.weight$", dense)):
+            if (
+                _experts.are_experts(module)
+                and pattern is not None
+                and (index := re.search(r"\.(\d+)\.\w+\.weight$", dense))
+            ):
                 sources = next(each.source_patterns for each in converters if pattern in each.source_patterns)
                 place = int(index[1]), sources.index(pattern)
             elif pattern is not None or not (_experts.are_experts(module) or type(module) in (torch.nn.Linear, Conv1D)):
-                raise NotImplementedError(f"{path} is quantised, and is a {type(module).__name__} or needs a conversion: kukri takes plain linear layers and experts")
+                raise NotImplementedError(
+                    f"{path} is quantised, and is a {type(module).__name__} or is stored in parts: kukri takes plain "
+                    "linear layers and experts"
+                )
             self._modules[path].setdefault(name, ([], state[f"{path}.{name}"]))[0].append(_Piece(place, keys))
 
     def make_room(self, model: Any) -> list[str]:

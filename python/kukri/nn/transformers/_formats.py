@@ -43,7 +43,9 @@ def _combined(parts: list[Stored], combine: Callable[[list[Tensor]], Tensor]) ->
             raise NotImplementedError("its experts' matrices are not all quantised alike")
         if first.g_idx is not None and not torch.equal(each.g_idx, first.g_idx):
             raise NotImplementedError("its experts have act-order, each with its own g_idx")
-    arrays = [None if each[0] is None else combine(list(each)) for each in zip(*(part[3:7] for part in parts), strict=True)]
+    arrays = [
+        None if each[0] is None else combine(list(each)) for each in zip(*(part[3:7] for part in parts), strict=True)
+    ]
     return Stored(*first[:3], *arrays, first.g_idx)  # type: ignore[call-arg]
 
 
@@ -62,7 +64,9 @@ def _group_of(inputs: int, groups: int) -> int | None:
     """The shapes say it, since a config may have exceptions for some layers."""
     sizes = [each for each in (16, 32, 64, *range(128, inputs, 128)) if -(-inputs // each) == groups]
     if groups > 1 and not sizes:
-        raise NotImplementedError(f"it has {groups} groups of {inputs} inputs: a group must be 32, 64 or a multiple of 128")
+        raise NotImplementedError(
+            f"it has {groups} groups of {inputs} inputs: a group must be 32, 64 or a multiple of 128"
+        )
     return None if groups == 1 else min(sizes, key=int.bit_count)
 
 
@@ -96,19 +100,25 @@ def _bytes(values: Tensor, scales: Tensor, in_blocks: bool, narrows_inputs: bool
     is_fp8 = values.dtype != torch.int8
     if narrows_inputs and in_blocks and is_fp8:
         return Stored("scaled", 8, BLOCK, values.mT, scales)
-    scales = scales.repeat_interleave(BLOCK, -1)[..., :outputs] if in_blocks else scales.expand(*scales.shape[:-1], outputs)
+    scales = (
+        scales.repeat_interleave(BLOCK, -1)[..., :outputs] if in_blocks else scales.expand(*scales.shape[:-1], outputs)
+    )
     group = _group_of(inputs, scales.shape[-2])
     if narrows_inputs and group is None:
         return Stored("scaled", 8, None, values.mT, scales.squeeze(-2))
     factors = scales.abs().amax(-2).clamp(min=torch.finfo(torch.float32).tiny)
-    return Stored("e4m3" if is_fp8 else "integers", 8, group, values.mT, scales / factors.unsqueeze(-2), factors=factors)
+    return Stored(
+        "e4m3" if is_fp8 else "integers", 8, group, values.mT, scales / factors.unsqueeze(-2), factors=factors
+    )
 
 
 def _refuse_unless(config: Mapping[str, Any], field: str, allowed: tuple[Any, ...]) -> None:
     value = config.get(field) or None
     if (value.lower() if isinstance(value, str) else value) not in allowed:
         known = ", ".join(repr(each) for each in allowed if each is not None) or "none"
-        raise NotImplementedError(f"kukri does not open this checkpoint: its {field} is {value!r}, and kukri takes {known}")
+        raise NotImplementedError(
+            f"kukri does not open this checkpoint: its {field} is {value!r}, and kukri takes {known}"
+        )
 
 
 class Format:
@@ -138,7 +148,9 @@ class Gptq(Format):
         self._source = (config.get("checkpoint_format") or config.get("format") or "gptq").lower()
 
     def read(self, tensors: Tensors, inputs: int) -> Stored:
-        return _gptq(self._source, inputs, tensors["qweight"], tensors["scales"], tensors["qzeros"], tensors.get("g_idx"))
+        return _gptq(
+            self._source, inputs, tensors["qweight"], tensors["scales"], tensors["qzeros"], tensors.get("g_idx")
+        )
 
 
 class Awq(Format):
@@ -188,7 +200,9 @@ class CompressedTensors(Format):
         _refuse_unless(config, "format", self._FORMATS)
         _refuse_unless(config, "transform_config", (None,))
         _refuse_unless(config.get("sparsity_config") or {}, "format", (None, "dense"))
-        self._schemes = [each for each in config["config_groups"].values() if isinstance(each, dict) and each.get("weights")]
+        self._schemes = [
+            each for each in config["config_groups"].values() if isinstance(each, dict) and each.get("weights")
+        ]
         for scheme in self._schemes:
             _refuse_unless(scheme, "format", (None, *self._FORMATS))
             _refuse_unless(scheme["weights"], "num_bits", (4, 8))
@@ -203,7 +217,9 @@ class CompressedTensors(Format):
             scales = scales.reshape(1, 1).expand(len(words), 1) if scales.numel() == 1 else scales
             if zeros is not None and zeros.dtype != torch.int32:
                 raise NotImplementedError("its zero points are not packed")
-            return _gptq("gptq_v2", inputs, words.T, scales.T, None if zeros is None else zeros.T, tensors.get("weight_g_idx"))
+            return _gptq(
+                "gptq_v2", inputs, words.T, scales.T, None if zeros is None else zeros.T, tensors.get("weight_g_idx")
+            )
         if "weight_g_idx" in tensors or (zeros is not None and zeros.float().any()):
             raise NotImplementedError("its unpacked weights have zero points or act-order")
         kind = "int" if tensors["weight"].dtype == torch.int8 else "float"

@@ -22,7 +22,7 @@ class StoredConfig(QuantizationConfigMixin):
     """A checkpoint's quantization_config as it stands. Each of kukri's own layers stores its format itself."""
 
     def __init__(self, **fields: Any) -> None:
-        vars(self).update(fields)
+        self.__dict__.update(fields)
 
 
 @auto.register_quantizer(METHOD)
