@@ -110,6 +110,13 @@ inline Status check_packing(const Problem& problem) {
                          "B is packed weights, which take no Precision::f16_sums, no Grouping::depth, and no "
                          "options.scale_a in blocks along K");
   }
+  if (size_of(a.type) == 1 && !options.scale_b.values.present()) {
+    return Status::error(
+        StatusCode::invalid_argument,
+        "A is %s, to which each packed weight is rounded: pack scales that bring the weights into that "
+        "type's range, and undo that with scale_b",
+        name_of(a.type));
+  }
   if (reinterpret_cast<uintptr_t>(b.data) % 16 != 0 || b.pointers != nullptr || b.row_stride != 0 ||
       b.col_stride != 0 || (b.batch_count > 1 && b.batch_stride != 1) ||
       b.batch_count * ceil_div<int64_t>(b.cols, WeightFormat::kPanelCols) > kMaxExtent) {

@@ -29,6 +29,7 @@ gemm::detail::Problem example_of(const MatmulKey& key) {
   if (key.weight_bits != 0) {
     problem.options.packing.format.bits = key.weight_bits;
     problem.b = PackedWeights{problem.b.data, key.k, key.n}.view();
+    if (size_of(key.a.type) == 1) problem.options.scale_b = {matrix({DataType::f32}, 1, key.n)};
   }
   if (key.block_scales) {
     const auto blocks = [](int length) { return ceil_div<int64_t>(length, 128); };

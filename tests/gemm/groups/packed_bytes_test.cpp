@@ -66,6 +66,7 @@ TEST_P(PackedBytes, SplitGroupedGatedAndExpanded) {
 TEST_P(PackedBytes, EachWeightIsRoundedOnceAndSaturates) {
   constexpr int kDepth = 144;
   constexpr int kCols = 70;
+  const DeviceVector<float> one(device(), std::vector{1.F});
   for (int i = 0; i < (thorough() ? 36 : 3); ++i) {
     const auto [type, precision] = kByteSums[i % 3];
     const int choice = (i / 3) + (5 * (i % 3));
@@ -86,13 +87,15 @@ TEST_P(PackedBytes, EachWeightIsRoundedOnceAndSaturates) {
     ASSERT_OK(pack_weights(q.source(), q.quantization(), host));
     const DeviceVector<uint8_t> bytes(device(), host.bytes);
     testing::Matrix d(device(), {f32, kDepth, kCols});
-    ASSERT_OK(matmul(identity.view(), host.at(bytes.data()), d.view(), {.precision = precision}));
+    ASSERT_OK(matmul(identity.view(), host.at(bytes.data()), d.view(),
+                     {.scale_b = per_tensor(one.data()), .precision = precision}));
     EXPECT_OK(testing::check_exact(d, reference)) << name_of(type) << " in groups of " << format.group;
   }
 }
 
 /// Each product is the largest there is. FP8's accumulators would stall, and 32-bit integers would wrap.
 TEST_P(PackedBytes, DeepSumsLoseNothing) {
+  const DeviceVector<float> one(device(), std::vector{1.F});
   for (const auto& [type, depth, least] : {std::tuple{e4m3, 20000, -448.0}, {s8, 131200, -128.0}}) {
     Quantized q({4}, depth, 2);
     std::ranges::fill(q.values, 0);
@@ -103,7 +106,8 @@ TEST_P(PackedBytes, DeepSumsLoseNothing) {
     testing::Matrix a(device(), {type, 1, depth});
     fill_with(a, -128);
     testing::Matrix d(device(), {f32, 1, 2});
-    ASSERT_OK(matmul(a.view(), host.at(bytes.data()), d.view(), {.batch_invariant = true}));
+    ASSERT_OK(matmul(a.view(), host.at(bytes.data()), d.view(),
+                     {.scale_b = per_tensor(one.data()), .batch_invariant = true}));
     EXPECT_OK(testing::check_exact(d, testing::Reference(2, {-128 * least * depth}))) << name_of(type);
   }
 }

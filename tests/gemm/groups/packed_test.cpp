@@ -118,6 +118,7 @@ TEST_F(PackedRefusals, NameWhatWouldWorkAndLaunchNothing) {
   EXPECT_TRUE(refused(in_bytes(DataType::u8, {4}), kUnsupported, "only int4 also takes e4m3 or s8"));
   EXPECT_TRUE(refused(in_bytes(DataType::s8, {8}), kUnsupported, "the packed weights are int8"));
   EXPECT_TRUE(refused(in_bytes(DataType::e4m3, float_weight_formats()[3]), kUnsupported, "weights are nf4"));
+  EXPECT_TRUE(refused(in_bytes(DataType::s8, {4}), kInvalid, "undo that with scale_b"));
   const auto in_strips = [](P& p, W&) {
     p.a.type = DataType::e4m3;
     p.options.scale_a = {{nowhere(4), DataType::f32, {16, 4, 4, 1}}, 1, 128};

@@ -60,7 +60,7 @@ class RandomCall {
     if (in_ == f32) options_.precision = dice_.one_of({Precision::full, Precision::tf32, Precision::f32x3});
     if (in_ == f16 && rarely()) options_.precision = Precision::f16_sums;
     if (in_ == e4m3 && rarely()) options_.precision = Precision::fast_sums;
-    const bool in_bytes = in_ == e4m3 || in_ == s8;
+    const bool in_bytes = (in_ == e4m3 || in_ == s8) && out_ != s32;
     if ((in_bytes || (size_of(in_) == 2 && options_.precision == Precision::full)) && often()) {
       options_.packing.format = {in_bytes ? 4 : dice_.one_of({4, 8}), dice_.one_of({32, 64, 128}), often()};
       if (rarely()) options_.packing.permutation = address<int32_t>();

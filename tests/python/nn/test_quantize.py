@@ -18,7 +18,7 @@ from .test_fp8 import Gated  # noqa: E402
 from .test_optimize import all_of  # noqa: E402
 
 # The relative error of normally distributed weights.
-ERRORS = {"int4": 0.103, "int8": 0.0075, "fp8": 0.028, "mxfp4": 0.114, "nvfp4": 0.085, "nf4": 0.09}
+ERRORS = {"int4": 0.107, "int8": 0.0075, "fp8": 0.028, "mxfp4": 0.114, "nvfp4": 0.086, "nf4": 0.092}
 
 
 def quantized(weight, *arguments, group_size=None):
@@ -73,7 +73,15 @@ def test_a_block_stays_fused_and_passes_gradients(device, scheme):
     assert_near(*(torch.autograd.grad(model(x), x, x.detach())[0] for model in (ours, theirs)))
 
 
-@pytest.mark.parametrize("scheme", [("int4",), ("fp8", "fp8")], ids=str)
+@pytest.mark.parametrize("activations", ["fp8", pytest.param("int8", marks=pytest.mark.own_kernel)])
+def test_int4_narrows_the_activations_of_many_tokens(device, activations):
+    layer, x = quantized(torch.randn(48, 32, device=device).bfloat16(), "int4", activations), tokens(device, 64)
+    exact = (x.float() @ layer.dequantized(torch.float32)).bfloat16()
+    assert [layer.operand(each).a.itemsize for each in (x, x[1:])] == [1, 2]
+    assert_near(layer(x), exact, 0.05)
+
+
+@pytest.mark.parametrize("scheme", [("int4", "fp8"), ("fp8", "fp8")], ids=str)
 def test_no_number_of_tokens_needs_another_kernel(device, scheme):
     block = kukri.nn.quantize(Gated().to(device, torch.bfloat16), *scheme)
     ahead = all_of(_warm_up.kernels_for(block))

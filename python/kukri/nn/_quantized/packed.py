@@ -38,6 +38,8 @@ class PackedLinear(QuantizedLinear):
             raise ValueError(f"scales has the shape {tuple(scales.shape)}: it must be {outputs}")
         if activations is not None and (weights.bits, weights.encoding) != (4, "integer"):
             raise ValueError(f"activations is {activations!r}: among packed weights, only int4 takes that")
+        if activations is not None and scales is None:
+            raise ValueError(f"activations is {activations!r}: the weights must lie in its range, and scales undo that")
         state = weights.state_dict()
         arrays = {name: state.get(name) for name in ("data", "permutation", "format")}
         super().__init__(arrays, bias, activation, scales, activations)

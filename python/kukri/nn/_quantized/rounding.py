@@ -42,13 +42,14 @@ def _as_fp8(x: Tensor) -> Tensor:
     return x.clamp(-448, 448).to(torch.float8_e4m3fn)
 
 
+# Clipping by more than about 5% lowers the error further, but raises the perplexity: large weights matter most.
 GRIDS = {
-    "int4": _integers(4, (-7.0, -7.4, -7.7, -8.0, -8.4, -8.8, -9.3, -10.0)),
-    "int8": _integers(8, (127, 131, 136, 144)),
+    "int4": _integers(4, (-7.0, -7.25, -7.5, -7.75, -8.0, -8.2, -8.4)),
+    "int8": _integers(8, (127, 130, 134)),
     "fp8": Grid("e4m3", 8, (448,), lambda x: _as_fp8(x).float(), lambda x: _as_fp8(x).view(torch.uint8)),
     "mxfp4": _table("e2m1", (4, 8)),  # The specification's power of two, and the next larger.
-    "nvfp4": _table("e2m1", (4, 4.4, 5, 5.5, 6, 6.5, 7)),
-    "nf4": _table("nf4", (0.95, 1, 1.05, 1.1, 1.16, 1.24)),
+    "nvfp4": _table("e2m1", (4, 4.4, 5, 5.5, 6, 6.4)),
+    "nf4": _table("nf4", (0.88, 0.92, 0.96, 1, 1.03, 1.06)),
 }
 
 
