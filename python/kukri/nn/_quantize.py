@@ -28,14 +28,14 @@ def _skipped(model: torch.nn.Module, patterns: Iterable[str]) -> set[Any]:
 
 
 def _kept(model: Any, layers: list[Any]) -> set[Any]:
-    """Heads, adapters, routers, and what a model of float16 keeps in float32 for its range."""
+    """Heads, adapters and the experts that have one, routers, and what a model of float16 keeps in float32 for its range."""
     kept = heads_of(model, layers)
     in_f16 = any(each.weight.dtype == torch.float16 for each in layers)
     for module in model.modules():
         if hasattr(module, "base_layer"):
-            kept |= set(module.modules()) - set(module.base_layer.modules())
+            kept |= set(module.modules()) - {module.base_layer}.intersection(layers)
         if hasattr(module, "experts"):
-            kept |= set(module.children()) & set(layers)
+            kept |= {each for name, each in module.named_children() if "gate" in name or "router" in name}
         if module in layers and (
             min(module.weight.shape) < _NARROWEST or (in_f16 and module.weight.dtype == torch.float32)
         ):
@@ -43,7 +43,10 @@ def _kept(model: Any, layers: list[Any]) -> set[Any]:
     return kept
 
 
-def _check_weight(name: str, weight: Any) -> None:
+def _check_weight(name: str, module: Any, key: str) -> None:
+    weight = getattr(module, key)
+    if key not in module._parameters and key not in module._buffers:
+        raise ValueError(f"{name} is worked out from other tensors, as under weight_norm or pruning: remove that first")
     if hasattr(weight, "__tensor_flatten__") or weight.is_meta or weight.dtype not in AUTOCAST:
         kind = f"{type(weight).__name__} of {weight.dtype} on {weight.device}"
         raise ValueError(f"{name} is a {kind}: it must be a plain tensor of 16 or 32 bits, in memory")
@@ -79,11 +82,13 @@ def quantize(
     if not layers and not experts:
         is_done = any(isinstance(each, QuantizedLinear) for each in model.modules())
         raise ValueError(
-            "the model is quantised already" if is_done else "the model has no layer that kukri would quantise"
+            "the model is quantised already"
+            if is_done
+            else "the model has no layer that kukri would quantise: it takes no subclass of Linear, no head and no narrow layer"
         )
     for name, module in model.named_modules():
         for key in ("weight",) if module in layers else part.weight_names(module) if module in experts else ():
-            _check_weight(f"{name}.{key}".lstrip("."), getattr(module, key))
+            _check_weight(f"{name}.{key}".lstrip("."), module, key)
     for layer in layers:
         quantized = quantized_layer(layer.weight.t() if isinstance(layer, transposed) else layer.weight, scheme)
         quantized.activation = layer.activation if isinstance(layer, Linear) else None

@@ -65,6 +65,8 @@ def _parts(model: torch.nn.Module) -> Iterator[tuple[str, str, str | None]]:
             yield kind, name, part.why_not(module) or _why_not_here(module)
         elif _blocks.is_block(module):
             yield kind, name, _blocks.why_not(module) or _why_not_here(module)
+        elif kind.endswith("Experts") and next(module.parameters(recurse=False), None) is not None:
+            yield kind, name, "it does not use transformers' ExpertsInterface"
         elif kind.endswith("Attention") and not any(
             type(each).__name__.endswith("Attention") for each in module.children()
         ):

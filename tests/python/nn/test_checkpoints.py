@@ -62,7 +62,42 @@ def test_saving_and_loading_keeps_every_bit(tmp_path, name, settings, scheme):
     loaded, findings = load(tmp_path, output_loading_info=True)
     assert not any(findings.values())
     assert repr(loaded) == repr(model)
+    assert all(each.data_ptr() % 16 == 0 for each in loaded.buffers())
+    model.model.save_pretrained(tmp_path / "inner")
     torch.testing.assert_close(loaded.state_dict(), model.state_dict(), rtol=0, atol=0)
+
+
+def test_a_dense_model_may_share_the_config(tmp_path):
+    config = kukri.nn.quantize(decoder(CPU)).config
+    dense = transformers.AutoModelForCausalLM.from_config(config)
+    dense.save_pretrained(tmp_path)
+    torch.testing.assert_close(load(tmp_path).state_dict(), dense.state_dict(), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(
+    ("dropped", "added", "message"),
+    [
+        ("scales", None, "scales is missing"),
+        ("format", None, "no complete quantised layer"),
+        ("data", None, "no tensor 'data'"),
+        (None, "act_fn.scales", "act_fn.scales is part of no"),
+    ],
+)
+def test_a_tensor_too_few_or_too_many_is_an_error(tmp_path, dropped, added, message):
+    kukri.nn.quantize(decoder(CPU), "nvfp4").save_pretrained(tmp_path)
+    tensors = {key: each.clone() for key, each in load_file(tmp_path / "model.safetensors").items()}
+    tensors.pop(f"model.layers.0.mlp.up_proj.{dropped}", None)
+    rewrite(
+        tmp_path, {"quant_method": "kukri"}, tensors | ({f"model.layers.0.mlp.{added}": torch.ones(4)} if added else {})
+    )
+    with refused(ValueError, message):
+        load(tmp_path)
+
+
+def test_adapters_that_need_the_weights_fail():
+    peft = pytest.importorskip("peft")
+    with pytest.raises(RuntimeError):
+        peft.get_peft_model(kukri.nn.quantize(decoder(CPU)), peft.LoraConfig(use_dora=True))
 
 
 def test_loading_without_kukri_fails(tmp_path):

@@ -14,6 +14,7 @@ from kukri._ops.quantize import quantize
 NARROW = {"fp8": torch.float8_e4m3fn, "int8": torch.int8}
 LIMITS = {"fp8": 448, "int8": 127}
 BLOCK = 128
+_ACTIVATIONS = (None, *NARROW)
 
 
 class Operand(NamedTuple):
@@ -36,8 +37,11 @@ def quantized_operand(x: Tensor, kind: str, dtype: Any, in_blocks: bool = False)
 
 
 def marker(device: Any, dtype: Any) -> Tensor:
-    """Stands where the dense weight was. Models read its dtype, and a loader that expects that refuses its shape."""
-    return torch.zeros(1, device=device, dtype=dtype)
+    """Stands where the dense weight was, for models to read its dtype.
+
+    Its shape fits no such weight, nor broadcasts to one. So a loader or an adapter that takes it for that weight fails.
+    """
+    return torch.zeros(3, device=device, dtype=dtype)
 
 
 class QuantizedLinear(torch.nn.Linear):
@@ -55,17 +59,19 @@ class QuantizedLinear(torch.nn.Linear):
         self, arrays: dict[str, Any], bias: Tensor | None, activation: Any, scales: Any, activations: str | None
     ) -> None:
         torch.nn.Module.__init__(self)
-        if activations not in (None, *NARROW):
+        if activations not in _ACTIVATIONS:
             raise ValueError(f"activations is {activations!r}: it must be None, 'fp8' or 'int8'")
         device = arrays["format"].device
         self.register_buffer("weight", marker(device, torch.int8))
-        narrow = None if activations is None else torch.tensor([[*NARROW].index(activations)], device=device)
+        if scales is not None and not scales.isfinite().all():
+            raise ValueError("scales has an infinity or a NaN")
+        parts = torch.tensor([_ACTIVATIONS.index(activations), scales is not None], dtype=torch.int32, device=device)
         bits = None if scales is None else scales.to(device, torch.float32).contiguous().view(torch.int32)
-        for name, array in (*arrays.items(), ("scales", bits), ("narrow", narrow)):
+        for name, array in (*arrays.items(), ("scales", bits), ("parts", parts)):
             self.register_buffer(name, array)
         self.register_parameter("bias", None if bias is None else torch.nn.Parameter(bias))
         self.activation = activation
-        self.activations = activations  # What the buffer `narrow` says. Reading that would wait for the device.
+        self.activations = activations  # What the buffer `parts` says. Reading that would wait for the device.
 
     @property
     def in_features(self) -> int:
@@ -108,20 +114,26 @@ class QuantizedLinear(torch.nn.Linear):
 
     def _adopt(self, state: dict[str, Any], prefix: str, names: tuple[str, ...]) -> None:
         """Makes room for a state_dict's arrays, since weights of this layer's shape may come in another format."""
-        for name in (*names, "scales", "narrow"):
+        if prefix + "weight" not in state:  # As 0.1.0 stored it.
+            state.update({prefix + name: each for name, each in plain_buffers(self.format.device).items()})
+        self.activations = activations_in(state, prefix)
+        for name in (*names, "scales"):
             tensor = state.get(prefix + name)
             if getattr(tensor, "shape", None) != getattr(getattr(self, name), "shape", None):
                 setattr(self, name, None if tensor is None else torch.empty_like(tensor, device=self.format.device))
-        self.activations = activations_in(state, prefix)
-        state.setdefault(prefix + "weight", self.weight)
+
+
+def plain_buffers(device: Any) -> dict[str, Tensor]:
+    """Of a layer with neither scales nor narrow activations."""
+    return {"weight": marker(device, torch.int8), "parts": torch.zeros(2, dtype=torch.int32, device=device)}
 
 
 def activations_in(state: Any, prefix: str = "") -> str | None:
-    if (narrow := state.get(prefix + "narrow")) is None:
-        return None
-    if narrow.tolist() not in ([0], [1]):
-        raise ValueError(f"{prefix}narrow is {narrow.tolist()}: it must be [0] or [1]")
-    return [*NARROW][narrow.item()]  # type: ignore[no-any-return]
+    """`parts` has their place in _ACTIVATIONS, and then whether there are scales."""
+    parts, has_scales = state[prefix + "parts"].tolist(), prefix + "scales" in state
+    if parts not in [[place, has_scales] for place in range(len(_ACTIVATIONS))]:
+        raise ValueError(f"{prefix}parts is {parts}, and {prefix}scales is {'given' if has_scales else 'missing'}")
+    return _ACTIVATIONS[parts[0]]  # type: ignore[no-any-return]
 
 
 def needs_gradient(x: Tensor, *others: Tensor | None) -> bool:

@@ -11,7 +11,7 @@ from kukri import _core
 from kukri._backends.torch.adapter import TORCH
 from kukri._base.op import Activation
 from kukri._packed import PackedWeights
-from kukri.nn._quantized.layer import Operand, QuantizedLinear, marker, needs_gradient, quantized_operand
+from kukri.nn._quantized.layer import Operand, QuantizedLinear, needs_gradient, plain_buffers, quantized_operand
 
 # With fewer for each matrix, reading the weights takes all the time, and the activations keep their 16 bits.
 _FEWEST_NARROW_TOKENS = 64
@@ -83,7 +83,7 @@ class PackedLinear(QuantizedLinear):
         super().__setstate__(state)
         self._packing = copy.copy(self.weights).packing
         if "weight" not in self._buffers:  # As 0.1.0 stored it.
-            self._buffers.update(weight=marker(self.data.device, torch.int8), scales=None, narrow=None)
+            self._buffers.update(plain_buffers(self.data.device), scales=None)
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *rest: Any) -> None:
         if prefix + "data" in state_dict:

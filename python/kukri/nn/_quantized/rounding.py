@@ -33,7 +33,7 @@ def _table(encoding: str, divisors: tuple[float, ...]) -> Grid:
     middles = (values[1:] + values[:-1]) / 2
 
     def look_up(table: Tensor) -> Levels:
-        return lambda x: table.to(x.device)[torch.bucketize(x, middles.to(x.device), out_int32=True)]
+        return lambda x: table.to(x.device)[torch.bucketize(x.contiguous(), middles.to(x.device), out_int32=True)]
 
     return Grid(encoding, 4, divisors, look_up(values), look_up(codes.byte()))
 

@@ -33,6 +33,7 @@ class Checkpoint:
 
     def __init__(self, files: Iterable[Any], form: Any) -> None:
         self._form, self._files, self._sizes = form, {}, {}
+        self._narrow: set[str] = set()  # The keys of 8-bit tensors.
         # For each module, the pieces of each of its dense weights, and that weight on the meta device.
         self._modules: dict[str, dict[str, tuple[list[_Piece], torch.Tensor]]] = defaultdict(dict)
         for path in files:
@@ -41,11 +42,9 @@ class Checkpoint:
             with safetensors.safe_open(path, "pt") as file:
                 for key in file.keys():  # noqa: SIM118
                     found = file.get_slice(key)
-                    bits = _BITS.search(found.get_dtype())
-                    self._files[key], self._sizes[key] = (
-                        path,
-                        torch.Size(found.get_shape()).numel() * int(bits[0] if bits else 8) // 8,
-                    )
+                    size = int(bits[0]) // 8 if (bits := _BITS.search(found.get_dtype())) else 1
+                    self._files[key], self._sizes[key] = path, torch.Size(found.get_shape()).numel() * size
+                    self._narrow.update([key] * (size == 1))
 
     def _stored_weights(self) -> Iterator[tuple[str, dict[str, str]]]:
         """For each quantised matrix, the key that it would have if dense, and the keys that it has."""
@@ -67,7 +66,9 @@ class Checkpoint:
         mapping, state = get_model_conversion_mapping(model), model.state_dict()
         converters = [each for each in mapping if isinstance(each, WeightConverter)]
         renamings = [each for each in mapping if not isinstance(each, WeightConverter)]
+        claimed: set[str] = set()
         for dense, keys in self._stored_weights():
+            claimed.update(keys.values())
             stem, _, layer = dense.removesuffix(".weight").rpartition(".")
             if layer in _quantized_experts.LAYERS:
                 dense = f"{stem}.down_proj"
@@ -76,6 +77,8 @@ class Checkpoint:
                 target, pattern = rename_source_key(dense, [], [], model.base_model_prefix, state)
             if target not in state:  # transformers reports it, as it would a dense weight that the model lacks.
                 continue
+            if target in (*model.all_tied_weights_keys, *model.all_tied_weights_keys.values()):
+                raise NotImplementedError(f"{target} is quantised, and is tied to another weight")
             path, _, name = target.rpartition(".")
             module = model.get_submodule(path)
             place: tuple[int, ...] = ()
@@ -94,11 +97,22 @@ class Checkpoint:
                     "linear layers and experts"
                 )
             self._modules[path].setdefault(name, ([], state[f"{path}.{name}"]))[0].append(_Piece(place, keys))
+        for key in self._files.keys() - claimed:
+            self._check_unclaimed(
+                key, state.get(rename_source_key(key, renamings, converters, model.base_model_prefix, state)[0])
+            )
+
+    def _check_unclaimed(self, key: str, target: Any) -> None:
+        """transformers would skip a scale that the model lacks, and take codes without theirs for weights."""
+        names = _formats.OWN_NAMES if self._form is None else self._form.MARKS + self._form.NAMES
+        is_stray = target is None and key.rpartition(".")[2] in {*names, "scales"} - {"weight"}
+        if is_stray or (key in self._narrow and target is not None and target.is_floating_point()):
+            raise ValueError(f"kukri cannot open the checkpoint: {key} is part of no complete quantised layer")
 
     def make_room(self, model: Any) -> list[str]:
         """Takes the dense weights out of a model on the meta device. It gives the keys that load() reads."""
         self._find(model)
-        if not self._modules:
+        if not self._modules and self._form is not None:  # A dense model may share a quantised one's config.
             raise ValueError("the checkpoint's config says that it is quantised, and none of its tensors is")
         taken = []
         for path, weights in self._modules.items():
@@ -123,7 +137,7 @@ class Checkpoint:
         tensors = {}
         for name, key in piece.keys.items():
             with safetensors.safe_open(self._files[key], "pt") as file:
-                tensors[name] = file.get_tensor(key)
+                tensors[name] = file.get_tensor(key).clone()  # The file aligns it to its elements only.
         return tensors
 
     def _layer(self, pieces: list[_Piece], shape: tuple[int, ...], dtype: Any) -> Any:
@@ -143,8 +157,6 @@ class Checkpoint:
         for path, weights in self._modules.items():
             module = model.get_submodule(path)
             device, layers = module.room.device, {}
-            if device.type == "meta":
-                raise NotImplementedError(f"{path} is offloaded: kukri's quantised layers must stay on their device")
             del module.room
             for name, (pieces, dense) in weights.items():
                 shape = tuple((dense if module.is_transposed else dense.mT).shape)

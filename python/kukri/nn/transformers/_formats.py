@@ -145,12 +145,12 @@ class Gptq(Format):
         _refuse_unless(config, "pack_dtype", (None, "int32"))
         for field in ("is_marlin_format", "rotation", "adapter"):
             _refuse_unless(config, field, (None,))
+        self._has_act_order = bool(config.get("desc_act")) and not config.get("static_groups")
         self._source = (config.get("checkpoint_format") or config.get("format") or "gptq").lower()
 
     def read(self, tensors: Tensors, inputs: int) -> Stored:
-        return _gptq(
-            self._source, inputs, tensors["qweight"], tensors["scales"], tensors["qzeros"], tensors.get("g_idx")
-        )
+        g_idx = tensors["g_idx"] if self._has_act_order else tensors.get("g_idx")
+        return _gptq(self._source, inputs, tensors["qweight"], tensors["scales"], tensors["qzeros"], g_idx)
 
 
 class Awq(Format):
@@ -211,9 +211,13 @@ class CompressedTensors(Format):
     def read(self, tensors: Tensors, inputs: int) -> Stored:
         scales, zeros = tensors["weight_scale"], tensors.get("weight_zero_point")
         if (words := tensors.get("weight_packed")) is not None and words.dtype == torch.uint8:
-            whole = tensors.get("weight_global_scale")
-            return _fp4(words, scales, None if whole is None else 1 / whole)
+            return _fp4(words, scales, None if scales.dtype == torch.uint8 else 1 / tensors["weight_global_scale"])
         if words is not None:
+            ways = [each["weights"] for each in self._schemes if each["weights"].get("type", "int") == "int"]
+            if zeros is None and not any(each.get("symmetric", True) for each in ways):
+                raise KeyError("weight_zero_point")
+            if "weight_g_idx" not in tensors and all(each.get("actorder") in (True, "group") for each in ways):
+                raise KeyError("weight_g_idx")
             scales = scales.reshape(1, 1).expand(len(words), 1) if scales.numel() == 1 else scales
             if zeros is not None and zeros.dtype != torch.int32:
                 raise NotImplementedError("its zero points are not packed")
@@ -230,14 +234,14 @@ class CompressedTensors(Format):
 
 
 FORMATS = {"gptq": Gptq, "awq": Awq, "compressed-tensors": CompressedTensors, "fp8": Fp8, "mxfp4": Mxfp4}
-OWN_NAMES = ("format", "data", "permutation", "values", "scales", "narrow", "weight")
+OWN_NAMES = ("format", "data", "permutation", "values", "scales", "parts", "weight")
 
 
 def own_layer(tensors: Tensors) -> QuantizedLinear:
     """From a quantised layer's state_dict."""
     scales = tensors["scales"].view(torch.float32) if "scales" in tensors else None
     activations = activations_in(tensors)
-    if "values" not in tensors:
+    if tensors["format"].numel() > 1:
         return PackedLinear(PackedWeights.from_state_dict(tensors), scales=scales, activations=activations)
     check_version(tensors)
     return ScaledLinear(tensors["values"].view(torch.int8 if activations == "int8" else torch.float8_e4m3fn), scales)

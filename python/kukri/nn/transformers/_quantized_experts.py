@@ -8,7 +8,7 @@ from torch import Tensor
 
 from kukri.nn._blocks.quantized import expand
 from kukri.nn._quantized import warm_up
-from kukri.nn._quantized.layer import marker, needs_gradient
+from kukri.nn._quantized.layer import QuantizedLinear, marker, needs_gradient
 from kukri.nn.transformers._gated_experts import route
 from kukri.nn.transformers._mix import weighed
 
@@ -30,6 +30,8 @@ def install(experts: Any, names: Sequence[str], layers: Sequence[Any], dtype: An
 def mix(experts: Any, x: Tensor, chosen: Tensor, shares: Tensor, biases: Sequence[Any], gate: str | None) -> Tensor:
     """Without a `gate`, the module's own code activates."""
     up, down = experts.quantized_up, experts.quantized_down
+    if not (isinstance(up, QuantizedLinear) and isinstance(down, QuantizedLinear)):
+        raise NotImplementedError(f"quantised experts take no adapter: leave {' and '.join(LAYERS)} out of its targets")
     order, offsets = route(chosen, up.shape[0])
     first = {"offsets": offsets, "gather": order // chosen.shape[1], "bias": biases[0]}
     if gate is None or needs_gradient(x, biases[0]):

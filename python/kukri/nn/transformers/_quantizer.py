@@ -10,6 +10,7 @@ from transformers.quantizers.base import HfQuantizer
 from transformers.utils.quantization_config import QuantizationConfigMixin
 
 from kukri.nn._convert import optimize
+from kukri.nn._quantized.layer import QuantizedLinear
 from kukri.nn._quantized.schemes import Scheme
 from kukri.nn.transformers._checkpoints import Checkpoint
 from kukri.nn.transformers._formats import FORMATS
@@ -49,8 +50,16 @@ class Quantizer(HfQuantizer):
     def _process_model_after_weight_loading(self, model: Any, **_others: Any) -> Any:
         if any(hasattr(each, "placements") for each in model.parameters()):
             raise NotImplementedError("kukri's quantised layers cannot be loaded under a tp_plan or fully_shard")
+        places = {str(each) for each in getattr(model, "hf_device_map", {}).values()}
+        if "disk" in places or ("cpu" in places and len(places) > 1):
+            raise NotImplementedError(
+                f"the device_map has {sorted(places)}: kukri's quantised layers cannot be offloaded"
+            )
         self._checkpoint.load(model)
         self._checkpoint = None
+        if not any(isinstance(each, QuantizedLinear) for each in model.modules()):
+            self.remove_quantization_config(model)
+            return model
         mark_quantized(model)
         with torch.no_grad():
             return optimize(model)
@@ -58,14 +67,17 @@ class Quantizer(HfQuantizer):
 
 def mark_quantized(model: torch.nn.Module, scheme: Scheme | None = None) -> None:
     """So that save_pretrained() writes kukri's layers as they are, and says so in the config."""
-    outermost = next((each for each in model.modules() if isinstance(each, PreTrainedModel)), None)
-    if outermost is None:
+    models = [each for each in model.modules() if isinstance(each, PreTrainedModel)]
+    if not models:
         return
+    for each in models:
+        each._weight_conversions = []
+    outermost = models[0]
     config = StoredConfig(quant_method=METHOD, **(scheme._asdict() if scheme else {}))
     if scheme is None and getattr(outermost.config.quantization_config, "quant_method", None) == METHOD:
         config = outermost.config.quantization_config
     outermost.config.quantization_config, outermost.hf_quantizer = config, Quantizer(config)
-    outermost.is_quantized, outermost.quantization_method, outermost._weight_conversions = True, METHOD, []
+    outermost.is_quantized, outermost.quantization_method = True, METHOD
 
 
 def register_formats(*methods: str) -> None:
