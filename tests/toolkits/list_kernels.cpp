@@ -75,7 +75,7 @@ void list_layer(const std::string& name, DataType in, DataType out, int64_t m, i
 void list_packed(const std::string& name, int64_t m, const WeightFormat& format, DataType type = bf16,
                  Precision precision = Precision::full) {
   list_product(name, matrix(type, m, 4096), PackedWeights{nullptr, 4096, 4096}.view(), matrix(bf16, m, 4096),
-               {.scale_b = size_of(type) == 1 ? matrix(f32, 1, 4096) : AnyView{},
+               {.scale_b = size_of(type) == 1 ? Scale(matrix(f32, 1, 4096)) : Scale(),
                 .packing = {.format = format},
                 .precision = precision});
 }
