@@ -28,7 +28,7 @@ def _skipped(model: torch.nn.Module, patterns: Iterable[str]) -> set[Any]:
 
 
 def _kept(model: Any, layers: list[Any]) -> set[Any]:
-    """Heads, adapters and the experts that have one, routers, and what a model of float16 keeps in float32 for its range."""
+    """Heads, routers, adapters and experts that have one, and what a model of float16 keeps in float32."""
     kept = heads_of(model, layers)
     in_f16 = any(each.weight.dtype == torch.float16 for each in layers)
     for module in model.modules():
@@ -80,12 +80,9 @@ def quantize(
     layers = [each for each in layers if each not in skipped]
     experts = [each for each in (part.dense_experts(model) if part else ()) if each not in skipped]
     if not layers and not experts:
-        is_done = any(isinstance(each, QuantizedLinear) for each in model.modules())
-        raise ValueError(
-            "the model is quantised already"
-            if is_done
-            else "the model has no layer that kukri would quantise: it takes no subclass of Linear, no head and no narrow layer"
-        )
+        if any(isinstance(each, QuantizedLinear) for each in model.modules()):
+            raise ValueError("the model is quantised already")
+        raise ValueError("the model has no layer that kukri would quantise: it leaves subclasses and narrow layers")
     for name, module in model.named_modules():
         for key in ("weight",) if module in layers else part.weight_names(module) if module in experts else ():
             _check_weight(f"{name}.{key}".lstrip("."), module, key)

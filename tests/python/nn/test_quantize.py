@@ -10,7 +10,7 @@ from frameworks import refused
 
 torch = pytest.importorskip("torch")
 
-import torch.nn.utils.prune  # noqa: E402
+from torch.nn.utils import prune  # noqa: E402
 
 from kukri.nn import _warm_up  # noqa: E402
 from kukri.nn._quantized import packing, rounding, schemes  # noqa: E402
@@ -126,7 +126,7 @@ def test_mistakes_change_nothing(device):
     model.down.weight.data[3, 3] = torch.nan
     with refused(ValueError, "down.weight has an infinity or a NaN"):
         kukri.nn.quantize(model)
-    torch.nn.utils.prune.identity(model.gate, "weight")
+    prune.identity(model.gate, "weight")
     with refused(ValueError, "gate.weight is worked out from other tensors"):
         kukri.nn.quantize(model)
     assert {type(each) for each in model.children()} == {torch.nn.Linear}
