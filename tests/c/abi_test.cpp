@@ -121,7 +121,8 @@ TEST(Abi, WeightLayouts) {
   EXPECT_FIELD(kukri_packed_weights, scale_type, int32_t, 60);
   EXPECT_FIELD(kukri_packed_weights, permuted, int64_t, 64);
   EXPECT_FIELD(kukri_packed_weights, scale_beyond_f16, double, 72);
-  EXPECT_EQ(sizeof(kukri_packed_weights), 80U);
+  EXPECT_FIELD(kukri_packed_weights, encoding, int64_t, 80);
+  EXPECT_EQ(sizeof(kukri_packed_weights), 88U);
   EXPECT_FIELD(kukri_weight_source, size, uint32_t, 0);
   EXPECT_FIELD(kukri_weight_source, kind, int32_t, 4);
   EXPECT_FIELD(kukri_weight_source, values, const kukri_matrix*, 8);

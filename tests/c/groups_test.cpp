@@ -120,8 +120,8 @@ TEST(CWeights, APermutationTravelsInTheBytes) {
   EXPECT_TRUE(refused(from_c(kukri_unpack_weights(&gptq.weights, gptq.matrices)), kInvalid, "as they were packed"));
   gptq.source.kind = KUKRI_WEIGHTS_AWQ;
   EXPECT_TRUE(refused(gptq.pack(), kInvalid, "only for GPTQ"));
-  gptq.source.kind = 4;
-  EXPECT_TRUE(refused(gptq.pack(), kInvalid, "source.kind is 4"));
+  gptq.source.kind = 7;
+  EXPECT_TRUE(refused(gptq.pack(), kInvalid, "source.kind is 7"));
 }
 
 using CGroups = RuntimeTest;

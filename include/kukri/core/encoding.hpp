@@ -31,14 +31,19 @@ KUKRI_HOST_DEVICE constexpr float minifloat(int code, int bits, int mantissa_bit
 static_assert(minifloat(1, 4, 1) == 0.5F && minifloat(5, 4, 1) == 3 && minifloat(15, 4, 1) == -6);
 static_assert(minifloat(1, 8, 3) == 0x1p-9F && minifloat(0x7e, 8, 3) == 448);
 
-KUKRI_HOST_DEVICE constexpr float normal_float(int code) {
-  constexpr float kQuantiles[] = {
+/// It halves the range of codes, since an index would put the table in local memory.
+template <int first = 0, int count = 16>
+KUKRI_HOST_DEVICE constexpr float normal_float([[maybe_unused]] int code) {
+  [[maybe_unused]] constexpr float kQuantiles[] = {
       -1.F,          -0.696192801F, -0.525073051F, -0.394917488F, -0.284441382F, -0.18477343F, -0.0910500363F, 0.F,
       0.0795802996F, 0.160930201F,  0.246112302F,  0.337915242F,  0.440709829F,  0.562617004F, 0.722956836F,   1.F};
-  float value = 0;
-  KUKRI_UNROLL
-  for (int i = 0; i < 16; ++i) value = code == i ? kQuantiles[i] : value;  // An index would put them in local memory.
-  return value;
+  if constexpr (count == 1) {
+    constexpr float kValue = kQuantiles[first];
+    return kValue;
+  } else {
+    return (code & (count / 2)) != 0 ? normal_float<first + (count / 2), count / 2>(code)
+                                     : normal_float<first, count / 2>(code);
+  }
 }
 
 /// A scale's bits. u8 is E8M0, which is 2 to the power of 127 less than it, but 0 for 0. 255 is not finite.

@@ -104,6 +104,7 @@ class RandomCall {
     options_.scale_a = scale_of(problem.a, options_.groups.gather == nullptr);
     const Scale of_b = scale_of(problem.b.transposed(), true);
     options_.scale_b = {of_b.values.transposed(), of_b.block_cols, of_b.block_rows};
+    if (problem.packed() && size_of(in_) == 1) options_.scale_b = AnyConstView(strided(f32, 1, problem.b.cols, 1));
   }
 
   void choose_terms() {
