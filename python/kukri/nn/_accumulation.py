@@ -1,6 +1,8 @@
 """Lets a weight's gradient be added to `.grad` inside its product, where nothing can tell the difference."""
 
 import functools
+from collections.abc import Sequence
+from itertools import accumulate
 from typing import Any
 
 import torch
@@ -19,6 +21,11 @@ def _is_intercepted(source: Any, node: Any) -> bool:
     """Whether a hook would get the gradient on its way."""
     ways = source.register_hook, node.register_prehook, node.register_hook
     return bool(node.variable._backward_hooks) or any(map(_has_hooks, ways))
+
+
+def weight_edges(parameters: Sequence[Tensor | None]) -> list[int]:
+    """For a node whose inputs are x and then each layer's weight and bias. An absent bias has no edge."""
+    return [*accumulate((1 if each is None else 2 for each in parameters[1:-1:2]), initial=1)]
 
 
 def existing_gradient(source: Any, edge: int) -> Tensor | None:

@@ -21,8 +21,8 @@ from kukri.nn._layer import without_fp8
 from kukri.nn._linear import shape_of
 from kukri.nn._products import plan_text
 from kukri.nn._quantized import warm_up
-from kukri.nn._quantized.layer import QuantizedLinear, needs_gradient
-from kukri.nn._route import are_plain, autocast, takes
+from kukri.nn._quantized.layer import QuantizedLinear
+from kukri.nn._route import are_plain, autocast, records, takes
 
 # By their definitions, since a program may have replaced PyTorch's functions.
 _PLAIN: dict[str, Callable[[Tensor], Tensor]] = {
@@ -74,16 +74,19 @@ class FeedForward(NamedTuple):
         layers = [block._modules[name] for name in self.firsts + self.last]
         weights, biases = [each.weight for each in layers], [each.bias for each in layers]
         dtype = autocast_dtype(x)
-        if not are_plain(x, *weights) or self.why_not(block, dtype or x.dtype, weights) is not None:
+        is_taken, wants_fp8 = takes(x, *weights, *biases), layers[0].precision == "fp8"
+        if not (is_taken or (wants_fp8 and are_plain(x, *weights))):  # FP8 also runs under dispatch modes.
             return None
-        y = _fp8.multiply(layers, x, self.activation) if layers[0].precision == "fp8" else None
+        if self.why_not(block, dtype or x.dtype, weights) is not None:
+            return None
+        y = _fp8.multiply(layers, x, self.activation) if wants_fp8 else None
         if isinstance(layers[0], QuantizedLinear):
-            if needs_gradient(x, *biases) or not takes(x):
+            if any(records(x, *pair) for pair in zip(weights, biases, strict=True)):
                 return None
             y = quantized.expand(layers[: len(self.firsts)], x, self.activation)
             y = layers[-1](y) if self.last else y
         elif y is None:
-            if not takes(x, *weights, *biases):
+            if not is_taken:
                 return None
             if dtype is not None:
                 x = x.to(dtype)

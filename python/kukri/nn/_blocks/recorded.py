@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Sequence
-from itertools import accumulate
 from typing import Any
 
 import torch
@@ -11,7 +10,7 @@ from torch.compiler import is_dynamo_compiling
 
 from kukri._backends.torch.epilogue import activate
 from kukri.nn import _products
-from kukri.nn._accumulation import existing_gradient
+from kukri.nn._accumulation import existing_gradient, weight_edges
 from kukri.nn._blocks.passes import Biases, Passes, passes_of
 from kukri.nn._route import are_plain
 
@@ -41,8 +40,7 @@ class _Recorded(torch.autograd.Function):
         ctx.plan, ctx.shape, ctx.bias_dtype = passes.plan, y.shape, dtypes[0] if dtypes else None
         weights = [each if needs[0] or index >= count else None for index, each in enumerate(parameters[::2])]
         ctx.save_for_backward(x if any(needs[1 : 2 * count : 2]) else None, pre, *weights)
-        # An absent bias has no edge.
-        ctx.weight_places = [*accumulate((1 if each is None else 2 for each in parameters[1:-1:2]), initial=1)]
+        ctx.weight_places = weight_edges(parameters)
         ctx.set_materialize_grads(False)
         return y, pre
 

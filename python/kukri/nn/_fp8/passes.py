@@ -5,7 +5,6 @@ activation and its gradient are inside the quantiser.
 """
 
 from collections.abc import Sequence
-from itertools import accumulate
 from typing import Any, NamedTuple
 
 import torch
@@ -16,7 +15,7 @@ from kukri._backends.torch.epilogue import through_activation
 from kukri._backends.torch.transforms import one_at_a_time
 from kukri._core import __version__
 from kukri._specs.matmul import GATED
-from kukri.nn._accumulation import existing_gradient, nothing_more_for
+from kukri.nn._accumulation import existing_gradient, nothing_more_for, weight_edges
 from kukri.nn._fp8.matrices import GRADIENTS, VALUES, Quantized
 from kukri.nn._fp8.products import DIRECT, OPERATORS
 from kukri.nn._products import bias_gradient
@@ -117,8 +116,7 @@ class _Recorded(torch.autograd.Function):
     def forward(ctx: Any, state: tuple[Tensor, _Kept, Form, bool], x: Tensor, *parameters: Any) -> Tensor:
         y, kept, ctx.form, ctx.is_traced = state
         ctx.x_shape, ctx.dtypes = x.shape, [None if each is None else each.dtype for each in (x, *parameters)]
-        # An absent bias has no edge.
-        ctx.weight_places = [*accumulate((1 if each is None else 2 for each in parameters[1:-1:2]), initial=1)]
+        ctx.weight_places = weight_edges(parameters)
         weights, needs = list(parameters[::2]), ctx.needs_input_grad[1:]
         used = [needs[0]] * len(weights)
         if ctx.form.activation is not None:

@@ -134,7 +134,3 @@ def activations_in(state: Any, prefix: str = "") -> str | None:
     if parts not in [[place, has_scales] for place in range(len(_ACTIVATIONS))]:
         raise ValueError(f"{prefix}parts is {parts}, and {prefix}scales is {'given' if has_scales else 'missing'}")
     return _ACTIVATIONS[parts[0]]  # type: ignore[no-any-return]
-
-
-def needs_gradient(x: Tensor, *others: Tensor | None) -> bool:
-    return torch.is_grad_enabled() and any(each is not None and each.requires_grad for each in (x, *others))

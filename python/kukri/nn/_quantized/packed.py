@@ -11,10 +11,11 @@ from kukri import _core
 from kukri._backends.torch.adapter import TORCH
 from kukri._base.op import Activation
 from kukri._packed import PackedWeights
-from kukri.nn._quantized.layer import Operand, QuantizedLinear, needs_gradient, plain_buffers, quantized_operand
+from kukri.nn._quantized.layer import Operand, QuantizedLinear, plain_buffers, quantized_operand
+from kukri.nn._route import records
 
 # With fewer for each matrix, reading the weights takes all the time, and the activations keep their 16 bits.
-_FEWEST_NARROW_TOKENS = 64
+FEWEST_NARROW_TOKENS = 64
 
 
 class PackedLinear(QuantizedLinear):
@@ -62,9 +63,9 @@ class PackedLinear(QuantizedLinear):
 
     def operand(self, x: Tensor) -> Operand:
         wide = self.wide_operand(x)
-        if self.activations is None or needs_gradient(x, self.bias):
+        if self.activations is None or records(x, self.weight, self.bias):
             return wide
-        is_many = guard_or_true(x.numel() >= _FEWEST_NARROW_TOKENS * self.data.shape[:-1].numel() * self.in_features)
+        is_many = guard_or_true(x.numel() >= FEWEST_NARROW_TOKENS * self.data.shape[:-1].numel() * self.in_features)
         return quantized_operand(x, self.activations, wide.dtype) if is_many else wide
 
     def _b(self, operand: Operand) -> dict[str, Any]:

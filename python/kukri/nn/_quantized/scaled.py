@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
-from kukri.nn._quantized.layer import BLOCK, NARROW, Operand, QuantizedLinear, needs_gradient, quantized_operand
+from kukri.nn._quantized.layer import BLOCK, NARROW, Operand, QuantizedLinear, quantized_operand
+from kukri.nn._route import records
 
 _VERSION = 1
 
@@ -57,7 +58,7 @@ class ScaledLinear(QuantizedLinear):
 
     def operand(self, x: Tensor) -> Operand:
         wide = self.wide_operand(x)
-        if needs_gradient(x, self.bias):
+        if records(x, self.weight, self.bias):
             return wide
         return quantized_operand(x, self.activations, wide.dtype, self.has_blocks())  # type: ignore[arg-type]
 

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from kukri._ops.grouped import prepare_matmul
+from kukri.nn._quantized.packed import FEWEST_NARROW_TOKENS
 
 _MOST_TOKENS = 8192  # More take the kernels of these.
 SAMPLED_TOKENS = [round(1.4**power) for power in range(28)]  # For experts.
@@ -16,7 +17,7 @@ prepare = partial(prepare_matmul, min_rows=1)
 
 def inputs_for(layer: Any, like: Tensor) -> Iterator[Tensor]:
     """A few tokens, which int4 takes in 16 bits, and many."""
-    for tokens in (63, _MOST_TOKENS) if layer.activations else (_MOST_TOKENS,):
+    for tokens in (FEWEST_NARROW_TOKENS - 1, _MOST_TOKENS) if layer.activations else (_MOST_TOKENS,):
         yield like.new_empty(tokens, layer.in_features)
 
 

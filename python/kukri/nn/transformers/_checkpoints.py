@@ -1,5 +1,6 @@
 """Finds which of a checkpoint's tensors belong to which quantised module, and loads those a module at a time."""
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -32,24 +33,28 @@ class Checkpoint:
     """A `form` of None is kukri's own."""
 
     def __init__(self, files: Iterable[Any], form: Any) -> None:
-        self._form, self._files, self._sizes = form, {}, {}
-        self._narrow: set[str] = set()  # The keys of 8-bit tensors.
+        self._form = form
+        self._marks: tuple[str, ...] = ("format",) if form is None else form.MARKS
+        self._names: tuple[str, ...] = _formats.OWN_NAMES if form is None else form.MARKS + form.NAMES
+        self._files: dict[str, Any] = {}  # The open file of each key.
         # For each module, the pieces of each of its dense weights, and that weight on the meta device.
         self._modules: dict[str, dict[str, tuple[list[_Piece], torch.Tensor]]] = defaultdict(dict)
         for path in files:
             if not str(path).endswith(".safetensors"):
                 raise NotImplementedError(f"kukri opens quantised checkpoints only as safetensors, which {path} is not")
-            with safetensors.safe_open(path, "pt") as file:
-                for key in file.keys():  # noqa: SIM118
-                    found = file.get_slice(key)
-                    size = int(bits[0]) // 8 if (bits := _BITS.search(found.get_dtype())) else 1
-                    self._files[key], self._sizes[key] = path, torch.Size(found.get_shape()).numel() * size
-                    self._narrow.update([key] * (size == 1))
+            file = safetensors.safe_open(path, "pt")
+            self._files.update(dict.fromkeys(file.keys(), file))
+
+    def _item_size(self, key: str) -> int:
+        bits = _BITS.search(self._files[key].get_slice(key).get_dtype())
+        return int(bits[0]) // 8 if bits else 1
+
+    def _size(self, key: str) -> int:
+        return math.prod(self._files[key].get_slice(key).get_shape()) * self._item_size(key)
 
     def _stored_weights(self) -> Iterator[tuple[str, dict[str, str]]]:
         """For each quantised matrix, the key that it would have if dense, and the keys that it has."""
-        form = self._form
-        marks, names = (("format",), _formats.OWN_NAMES) if form is None else (form.MARKS, form.MARKS + form.NAMES)
+        marks, names = self._marks, self._names
         for key in self._files:
             stem, _, last = key.rpartition(".")
             for mark in marks:
@@ -104,9 +109,8 @@ class Checkpoint:
 
     def _check_unclaimed(self, key: str, target: Any) -> None:
         """transformers would skip a scale that the model lacks, and take codes without theirs for weights."""
-        names = _formats.OWN_NAMES if self._form is None else self._form.MARKS + self._form.NAMES
-        is_stray = target is None and key.rpartition(".")[2] in {*names, "scales"} - {"weight"}
-        if is_stray or (key in self._narrow and target is not None and target.is_floating_point()):
+        is_stray = target is None and key.rpartition(".")[2] in {*self._names, "scales"} - {"weight"}
+        if is_stray or (self._item_size(key) == 1 and target is not None and target.is_floating_point()):
             raise ValueError(f"kukri cannot open the checkpoint: {key} is part of no complete quantised layer")
 
     def make_room(self, model: Any) -> list[str]:
@@ -128,17 +132,14 @@ class Checkpoint:
                 delattr(module, name)
                 module.register_buffer(name, dense.new_empty(0, 0), persistent=False)
             # For a device_map to count.
-            size = sum(self._sizes[key] for key in keys)
+            size = sum(map(self._size, keys))
             module.register_buffer("room", torch.empty(size, dtype=torch.uint8, device="meta"), persistent=False)
             taken += keys
         return taken
 
     def _read(self, piece: _Piece) -> dict[str, torch.Tensor]:
-        tensors = {}
-        for name, key in piece.keys.items():
-            with safetensors.safe_open(self._files[key], "pt") as file:
-                tensors[name] = file.get_tensor(key).clone()  # The file aligns it to its elements only.
-        return tensors
+        """A copy, since the file aligns a tensor to its elements only."""
+        return {name: self._files[key].get_tensor(key).clone() for name, key in piece.keys.items()}
 
     def _layer(self, pieces: list[_Piece], shape: tuple[int, ...], dtype: Any) -> Any:
         if self._form is None:

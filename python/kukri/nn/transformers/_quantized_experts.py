@@ -8,7 +8,8 @@ from torch import Tensor
 
 from kukri.nn._blocks.quantized import expand
 from kukri.nn._quantized import warm_up
-from kukri.nn._quantized.layer import QuantizedLinear, marker, needs_gradient
+from kukri.nn._quantized.layer import QuantizedLinear, marker
+from kukri.nn._route import records
 from kukri.nn.transformers._gated_experts import route
 from kukri.nn.transformers._mix import weighed
 
@@ -34,7 +35,7 @@ def mix(experts: Any, x: Tensor, chosen: Tensor, shares: Tensor, biases: Sequenc
         raise NotImplementedError(f"quantised experts take no adapter: leave {' and '.join(LAYERS)} out of its targets")
     order, offsets = route(chosen, up.shape[0])
     first = {"offsets": offsets, "gather": order // chosen.shape[1], "bias": biases[0]}
-    if gate is None or needs_gradient(x, biases[0]):
+    if gate is None or records(x, up.weight, biases[0]):
         hidden = (experts._apply_gate if experts.has_gate else experts.act_fn)(up(x, **first))
     else:
         hidden = expand([up], x, gate, **first)
