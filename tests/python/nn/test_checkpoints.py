@@ -218,6 +218,19 @@ def test_checkpoints_with_a_matrix_for_each_expert(tmp_path, config, write):
     torch.testing.assert_close(load(tmp_path / "again").state_dict(), ours.state_dict(), rtol=0, atol=0)
 
 
+def test_a_sorted_g_idx_must_still_have_whole_groups(tmp_path):
+    decoder(CPU, **WIDE).save_pretrained(tmp_path)
+    tensors = {key: each.clone() for key, each in load_file(tmp_path / "model.safetensors").items()}
+    stem = "model.layers.0.mlp.up_proj."
+    stored, _ = as_integers(tensors.pop(stem + "weight"), "gptq")
+    stored["g_idx"] = torch.arange(256, dtype=torch.int32) // 80
+    rewrite(
+        tmp_path, {"quant_method": "gptq", "bits": 4}, tensors | {stem + name: each for name, each in stored.items()}
+    )
+    with refused(Exception, "that group already has its 64 rows"):
+        load(tmp_path)
+
+
 def test_mxfp4_experts(tmp_path):
     theirs = decoder(CPU, "GptOss", **MOE)
     tensors = {key: each.clone() for key, each in theirs.state_dict().items()}

@@ -80,7 +80,7 @@ def _gptq(source: str, inputs: int, words: Tensor, scales: Tensor, zeros: Any, g
     bits = _bits_of(len(words), inputs)
     if zeros is None:
         zeros = words.new_full((len(scales), -(-words.shape[1] * bits // 32)), _MIDDLES[bits])
-    order = None if g_idx is None or g_idx.numel() == 0 or bool((g_idx.diff() >= 0).all()) else g_idx
+    order = None if g_idx is None or (g_idx < 0).all() else g_idx  # Writers leave an unused one empty, or all -1.
     return Stored(source, bits, _group_of(inputs, len(scales)), words, scales, zeros, g_idx=order)
 
 
